@@ -1,0 +1,1 @@
+"""How good a map is, as functions of arrays. Classes are positions, counted from 0."""

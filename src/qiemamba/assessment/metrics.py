@@ -1,0 +1,103 @@
+"""Accuracy from a confusion matrix, whose rows are the reference and whose columns are the map."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from qiemamba.classes import Classes
+
+SUMMARY = {"overall_accuracy": "OA", "average_accuracy": "AA", "kappa": "kappa"}
+
+
+def confusion_matrix(truth: np.ndarray, mapped: np.ndarray, classes: int) -> np.ndarray:
+    cells = truth.astype("int64") * classes + mapped
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+
+
+def summary(right: np.ndarray, truth: np.ndarray, mapped: np.ndarray) -> dict[str, np.ndarray]:
+    """OA, AA and kappa from a matrix's diagonal, row sums and column sums, each (..., classes).
+
+    AA is over the classes that have reference pixels.
+    """
+    total = truth.sum(axis=-1, dtype=float)
+    overall = right.sum(axis=-1) / total
+    average = (right / np.maximum(truth, 1)).sum(axis=-1) / (truth > 0).sum(axis=-1)
+    chance = (truth.astype(float) * mapped).sum(axis=-1) / total**2
+    kappa = (overall - chance) / np.maximum(1 - chance, 1e-300)
+    return dict(zip(SUMMARY, (overall, average, kappa), strict=True))
+
+
+class Metrics(dict[str, Any]):
+    """What metrics.json holds. Keys also read as attributes; None means "not tested"."""
+
+    @classmethod
+    def of(cls, truth: np.ndarray, mapped: np.ndarray, classes: Classes) -> "Metrics":
+        matrix = confusion_matrix(truth, mapped, len(classes))
+        right, support, claimed = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+        scores = summary(right, support, claimed) if len(truth) else {}
+        rows = zip(classes.codes, classes.names, *np.array([right, support, claimed]).tolist(), strict=True)
+        per_class = [
+            {
+                "code": code,
+                "name": name,
+                "support": n,
+                "precision": hits / max(m, 1) if n else None,
+                "recall": hits / n if n else None,
+                "f1": 2 * hits / (n + m) if n else None,
+            }
+            for code, name, hits, n, m in rows
+        ]
+        tested = [row["f1"] for row in per_class if row["support"]]
+        return cls(
+            {key: float(scores[key]) if scores else None for key in SUMMARY},
+            macro_f1=float(np.mean(tested)) if tested else None,
+            pixels=len(truth),
+            per_class=per_class,
+            confusion_matrix=matrix.tolist(),
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self:
+            return self[name]
+        raise AttributeError(name)
+
+    def headline(self) -> str:
+        if self["overall_accuracy"] is None:
+            return "No score: no labels could be held out."
+        low, high = (self.get("intervals") or {}).get("overall_accuracy", (None, None))
+        interval = f" (95% interval {percent(low)} to {percent(high)})" if high else ""
+        return (
+            f"OA {percent(self['overall_accuracy'])}{interval}, "
+            f"AA {percent(self['average_accuracy'])}, kappa {self['kappa']:.3f}, "
+            f"on {self['pixels']:,} pixels."
+        )
+
+    def table(self) -> list[list[str]]:
+        """A header, then one row a class."""
+        rows = [["Class", "Test pixels", "Precision", "Recall", "F1"]]
+        for row in self["per_class"]:
+            scores = (percent(row[key]) for key in ("precision", "recall", "f1"))
+            rows.append([row["name"], f"{row['support']:,}", *scores])
+        if "area" in self:
+            rows[0].append("Mapped area")
+            for cells, area in zip(rows[1:], self["area"], strict=True):
+                known = area["hectares"] is not None
+                cells.append(f"{area['hectares']:,.2f} ha" if known else f"{area['pixels']:,} px")
+        return rows
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self.headline())}</p>{html_table(self.table())}"
+
+
+def percent(share: float | None) -> str:
+    return "not tested" if share is None else f"{100 * share:.1f}%"
+
+
+def html_table(rows: Sequence[Sequence[str]]) -> str:
+    lines = (
+        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+        for row, tag in zip(rows, ["th"] + ["td"] * (len(rows) - 1), strict=True)
+    )
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

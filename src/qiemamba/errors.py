@@ -1,0 +1,43 @@
+"""The errors that users see. Each message names the file, the cause and the remedy."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+
+class QiemambaError(Exception):
+    """Base of every error that the command prints without a traceback."""
+
+
+class InputError(QiemambaError):
+    """A file, array or setting cannot be used as given."""
+
+
+class OutputError(QiemambaError):
+    """A result cannot be written where it was asked for."""
+
+
+@contextmanager
+def reading(name: object, kind: str) -> Iterator[None]:
+    """Turn whatever a format's library raises on a damaged file into an InputError."""
+    try:
+        yield
+    except QiemambaError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{name} cannot be read as {kind}: {error.__cause__ or error}. "
+            "Check that it is the right file, and copy it again if it is damaged or cut short."
+        ) from error
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise QiemambaError(
+            f"This needs {module}, which is not installed. "
+            f'In the qiemamba source folder, run: pip install ".[{extra}]"'
+        ) from error

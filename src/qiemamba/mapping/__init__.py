@@ -1,0 +1,1 @@
+"""The tile engine: read a window with its halo, classify it, write it."""

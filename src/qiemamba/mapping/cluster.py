@@ -1,0 +1,89 @@
+"""Running tasks on Dask distributed: a local cluster on loopback, or an existing one."""
+
+import logging
+import os
+import pickle
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from qiemamba.console import log
+from qiemamba.errors import InputError, QiemambaError, import_extra
+from qiemamba.mapping.engine import in_order
+
+LOOPBACK = "127.0.0.1"
+PATIENCE = "120s"  # for a first worker to join
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """False, and unused, unless it has `workers` or a `scheduler`."""
+
+    workers: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and (self.scheduler or self.workers < 1):
+            raise InputError("Give either --workers, of at least 1, or --scheduler.")
+
+    def __bool__(self) -> bool:
+        return bool(self.workers or self.scheduler)
+
+    def map(
+        self, function: Callable[[Any, Any], Any], shared: object, items: Iterable[Any], unit: str
+    ) -> Iterator[Any]:
+        """Yield `function(shared, item)` for each item, in order. `shared` is sent once."""
+        distributed = import_extra("distributed", "cluster")
+        done = Counter[str]()
+        with ExitStack() as stack:
+            client = stack.enter_context(self._connect(distributed, stack))
+            # Held as a task, not as scattered data, it is rebuilt if its workers die.
+            held = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
+            ahead = max(8 * sum(client.nthreads().values()), 32)
+            threads = max((os.cpu_count() or 1) // self.workers, 1) if self.workers else 1
+
+            def submit(item: Any) -> Any:
+                return client.submit(_on_worker, function, held, item, threads, pure=False)
+
+            try:
+                for worker, result in in_order(submit, items, ahead):
+                    done[worker] += 1
+                    yield result
+            except distributed.KilledWorker as error:
+                raise QiemambaError(
+                    "One task killed every worker that tried it. Give the workers more memory."
+                ) from error
+        for worker, count in sorted(done.items()):
+            log.info(f"Worker {worker} did {count} {unit}.")
+
+    def _connect(self, distributed: Any, stack: ExitStack) -> Any:
+        address = self.scheduler or stack.enter_context(
+            distributed.LocalCluster(
+                n_workers=self.workers,
+                threads_per_worker=1,
+                host=LOOPBACK,
+                dashboard_address=f"{LOOPBACK}:0",
+                worker_dashboard_address=f"{LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=None,
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        try:
+            client = distributed.Client(address, timeout=10, set_as_default=False)
+            client.wait_for_workers(self.workers or 1, timeout=PATIENCE)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask workers answer at {address}: {error}. Start `dask scheduler` and "
+                "`dask worker` first, or use --workers."
+            ) from error
+        return client
+
+
+def _on_worker(function: Callable[..., Any], shared: Any, item: Any, threads: int) -> tuple[str, Any]:
+    torch.set_num_threads(threads)
+    return import_extra("distributed", "cluster").get_worker().address, function(shared, item)

@@ -1,0 +1,131 @@
+"""Cutting a scene into windows, and the one function that maps a window anywhere."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+
+from qiemamba.mapping.classify import PRODUCTS, Runner, even_pieces
+from qiemamba.model import Model
+from qiemamba.models.base import PatchNetwork
+from qiemamba.scene.grid import Window
+from qiemamba.scene.mirror import MARGIN_PER_REACH
+from qiemamba.scene.scene import Scene
+from qiemamba.training.device import choose_device
+
+if TYPE_CHECKING:
+    from qiemamba.scene.mask import Mask
+
+T = TypeVar("T")
+WINDOW_BYTES = 48 * 2**20  # of cube, for each thread
+MOST_THREADS = 8  # beyond this, Python's lock is the limit: use processes
+
+
+class Task(NamedTuple):
+    tile: int
+    window: Window
+
+
+class Result(NamedTuple):
+    task: Task
+    layers: dict[str, np.ndarray]  # ready to write; empty if the window is all nodata
+    counts: np.ndarray  # mapped pixels of each class
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Everything a worker needs. `scene` already conforms to the model."""
+
+    model: Model
+    scene: Scene
+    mask: "Mask | None" = None
+    products: tuple[str, ...] = ()
+    device: str = "cpu"
+
+    @cached_property
+    def runner(self) -> Runner:
+        return Runner(self.model, choose_device(self.device))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "runner"}
+
+    def tasks(self, tile: int, size: int | None = None) -> list[Task]:
+        """Windows sized in bytes and laid along the file's own blocks, unless `size` is given."""
+        whole, layer = self.scene.tiles[tile].grid.window, self.scene.hsi
+        if size:
+            return [Task(tile, window) for window in whole.pieces(size, size)]
+        pixel_bytes = layer.count * layer.dtype.itemsize if layer else 0
+        pixels = WINDOW_BYTES // max(pixel_bytes, 160)
+        if isinstance(self.model.network, PatchNetwork):
+            return [Task(tile, window) for window in even_pieces(whole, 64)]
+        block = layer.rasters[tile].block if layer else (1, 1)
+        if block == (1, 1):
+            return [Task(tile, window) for window in even_pieces(whole, int(pixels**0.5))]
+        cols = _whole_blocks(pixels**0.5, block[1])
+        rows = _whole_blocks(max(pixels / min(cols, whole.cols), 64), block[0])
+        # Each window stops short of a block's edge by its margin, and so spares the next block.
+        margin = MARGIN_PER_REACH * self.model.radius
+        spans = (_spans(*sizes, margin) for sizes in ((whole.rows, rows), (whole.cols, cols)))
+        down, across = spans
+        return [Task(tile, Window(r, c, h, w)) for r, h in down for c, w in across]
+
+
+def _whole_blocks(wanted: float, block: int) -> int:
+    return max(round(wanted / block), 1) * block
+
+
+def _spans(length: int, step: int, early: int) -> list[tuple[int, int]]:
+    cuts = [0, *(cut - early for cut in range(step, length, step) if cut > early), length]
+    return [(start, stop - start) for start, stop in pairwise(cuts)]
+
+
+def map_window(job: Job, task: Task) -> Result:
+    model, (tile, window) = job.model, task
+    nothing = Result(task, {}, np.zeros(len(model.classes), int))
+    wanted = job.mask.read(job.scene.tiles[tile].grid.part(window)) if job.mask else np.True_
+    block = job.scene.read(tile, window, model.radius) if wanted.any() else None
+    if block is None or not (valid := block.valid & wanted).any():
+        return nothing
+    device = job.runner.device
+    # On its own stream, one thread's transfers overlap another's computing.
+    with torch.cuda.stream(torch.cuda.Stream(device)) if device.type == "cuda" else nullcontext():
+        layers = job.runner.classify(block._replace(valid=valid), job.scene.scale, job.products)
+    counts = np.bincount(layers["map"][0][valid], minlength=len(model.classes))
+    layers["map"] = np.array(model.classes.codes, model.classes.dtype)[layers["map"]]
+    for name, values in layers.items():
+        values[:, ~valid] = PRODUCTS[name].nodata if name in PRODUCTS else model.classes.nodata
+    return Result(task, layers, counts)
+
+
+def in_order(submit: Callable[[T], Any], items: Iterable[T], ahead: int) -> Iterator[Any]:
+    """The results of the futures that `submit` makes, with at most `ahead` of them held."""
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[Result]:
+    """One window a thread: each reads while others compute, and none waits inside an operation."""
+    threads = torch.get_num_threads()
+    workers = min(threads, MOST_THREADS)
+    _ = job.runner, job.scene.hsi  # built once, before the threads race for them
+    try:
+        with ThreadPoolExecutor(workers, None, torch.set_num_threads, (threads // workers,)) as pool:
+            yield from in_order(lambda task: pool.submit(map_window, job, task), tasks, 4 * workers)
+    finally:
+        torch.set_num_threads(threads)

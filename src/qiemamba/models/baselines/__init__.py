@@ -1,0 +1,1 @@
+"""The networks that the paper compares with, rebuilt from their published descriptions."""

@@ -1,0 +1,68 @@
+"""Small layers on tensors whose last axis is channels."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`, by the fastest route for images of shape (batch, rows, cols, channels)."""
+    if x.ndim != 4 or not x.is_cpu:
+        return F.linear(x, weight, bias)
+    # oneDNN's convolution is twice as fast as the BLAS call. Dilation means nothing to a 1x1
+    # kernel, but without it torch skips oneDNN whenever it runs on one thread.
+    images = F.conv2d(x.permute(0, 3, 1, 2), weight[:, :, None, None], bias, dilation=2)
+    return images.permute(0, 2, 3, 1)
+
+
+def depthwise(
+    x: Tensor, kernel: Tensor, bias: Tensor | None = None, padding: int = 0, dilation: int = 1
+) -> Tensor:
+    """Filter each channel of (batch, rows, cols, channels) with a (channels, 1, h, w) kernel."""
+    images = F.conv2d(x.permute(0, 3, 1, 2), kernel, bias, 1, padding, dilation, len(kernel))
+    return images.permute(0, 2, 3, 1)
+
+
+def inner(x: Tensor, margin: int) -> Tensor:
+    return x[:, margin:-margin, margin:-margin] if margin else x
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return pointwise(x, self.weight, self.bias)
+
+    def absorb(self, norm: nn.Module) -> nn.Module:
+        """Take over a BatchNorm that comes just before. Returns what remains of the norm."""
+        if not isinstance(norm, BatchNorm):
+            return norm
+        gain, shift = norm.affine_map()
+        self.bias = nn.Parameter(F.linear(shift, self.weight, self.bias), requires_grad=False)
+        self.weight.mul_(gain)
+        return nn.Identity()
+
+    def rescale(self, gain: Tensor, shift: Tensor | float = 0.0) -> None:
+        """Take over `gain * output + shift`."""
+        self.weight.mul_(gain[:, None])
+        self.bias.mul_(gain).add_(shift)
+
+
+class BatchNorm(nn.BatchNorm2d):
+    """For (batch, rows, cols, channels). Once trained it is a fixed affine map of each pixel."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+    def affine_map(self) -> tuple[Tensor, Tensor]:
+        assert self.running_mean is not None and self.running_var is not None
+        gain = self.weight * torch.rsqrt(self.running_var + self.eps)
+        return gain, self.bias - gain * self.running_mean
+
+
+def mlp(inputs: int, hidden: int, outputs: int, activation: nn.Module) -> nn.Sequential:
+    return nn.Sequential(Linear(inputs, hidden), activation, Linear(hidden, outputs))
+
+
+def box_mean(x: Tensor, radius: int) -> Tensor:
+    """The mean of each square window that lies wholly inside the image."""
+    column = x.new_full((x.shape[-1], 1, 2 * radius + 1, 1), 1 / (2 * radius + 1))
+    return depthwise(depthwise(x, column), column.mT.contiguous()) if radius else x

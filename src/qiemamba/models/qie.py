@@ -1,0 +1,116 @@
+"""`qie`: the paper's pipeline, fully convolutional, so that neighbouring pixels share their work.
+
+A pixel's class depends on its 15x15 window and nothing else. Batch normalisation stands where the
+paper has layer normalisation: once trained it is a fixed map, which folds into the next layer.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from qiemamba.models.base import Freezable, Network, present
+from qiemamba.models.convnext import ConvNeXtBlock
+from qiemamba.models.fusion import ConfidenceFusion, Head, joiner
+from qiemamba.models.layers import BatchNorm, Linear, box_mean, depthwise, inner
+from qiemamba.models.statespace import Scan
+from qiemamba.settings import Settings
+
+DILATIONS = (1, 1, 2)  # the blocks reach 4 pixels
+TOKEN_REACH = 3  # a pixel's 16 tokens lie at row and column offsets -3, -1, 1 and 3
+RADIUS = sum(DILATIONS) + TOKEN_REACH
+CONTEXT_RADII = (1, 3, RADIUS)
+
+
+class Encoder(Freezable):
+    def __init__(self, bands: int, width: int, dim: int, context: bool) -> None:
+        super().__init__()
+        self.stem = Linear(bands, width)
+        options = {"padded": False, "norm": BatchNorm, "layer_scale": 0.5}
+        self.blocks = nn.Sequential(
+            *(ConvNeXtBlock(width, 3, 2, dilation=step, **options) for step in DILATIONS)  # type: ignore[arg-type]
+        )
+        self.project = Linear(width, dim)
+        self.norm: nn.Module = BatchNorm(dim)
+        self.context = nn.ModuleList(Linear(width, dim) for _ in CONTEXT_RADII if context)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Tokens, still padded by TOKEN_REACH, and each pixel's summary, the mean of Eq. (37).
+
+        The summary is the pixel's own token, plus means of the stem over its window.
+        """
+        stem = self.stem(image.permute(0, 2, 3, 1).contiguous())
+        tokens = self.norm(self.project(self.blocks(stem)))
+        summary = inner(tokens, TOKEN_REACH)
+        for radius, layer in zip(CONTEXT_RADII, self.context, strict=False):
+            summary = layer(box_mean(inner(stem, RADIUS - radius), radius)).add_(summary)
+        return tokens, summary
+
+    def freeze(self) -> None:
+        assert isinstance(self.norm, BatchNorm)
+        self.project.rescale(*self.norm.affine_map())
+        self.norm = nn.Identity()
+
+
+class CollapsedScan(Freezable):
+    """Eq. (16) to (23), (31) and (39) for every pixel at once.
+
+    The scan is linear, so scan, real measurement and mean are exactly one 4x4 filter a channel.
+    """
+
+    def __init__(self, s: Settings) -> None:
+        super().__init__()
+        channels = int(s.dim * s.expansion)
+        self.norm: nn.Module = BatchNorm(s.dim)  # Eq. (16)
+        self.enter, self.out = Linear(s.dim, channels), Linear(channels, s.dim)
+        self.scan = Scan(
+            channels, s.state_size, 16, s.decoherence, s.decoherence_rate, s.learn_decoherence
+        )
+        self.fixed: Tensor | None
+        self.register_buffer("fixed", None)
+
+    def kernel(self) -> Tensor:
+        return self.scan.weights().mean(dim=1).reshape(-1, 1, 4, 4)
+
+    def forward(self, real: Tensor) -> Tensor:
+        z = self.enter(self.norm(real))  # Eq. (17)
+        # In half precision, the gradient of a dilated depthwise filter can be silently wrong.
+        with torch.autocast("cuda" if z.is_cuda else "cpu", enabled=False):
+            kernel = self.kernel() if self.fixed is None else self.fixed
+            y = depthwise(z.to(kernel.dtype), kernel, dilation=2)
+        return self.out(y)  # Eq. (23)
+
+    def freeze(self) -> None:
+        self.norm, self.fixed = self.enter.absorb(self.norm), self.kernel()
+
+
+class Qie(Network):
+    """Logits (batch, classes, rows, cols) from inputs (batch, bands, rows + 14, cols + 14)."""
+
+    radius = RADIUS
+
+    def __init__(
+        self, bands: int, lidar_bands: int, classes: int, settings: Settings | None = None
+    ) -> None:
+        super().__init__()
+        s = settings or Settings()
+        counts = [count for count in (bands, lidar_bands) if count]
+        self.encoders = nn.ModuleList(
+            Encoder(count, width, s.dim, s.context)
+            for count, width in zip(counts, (s.dim, s.dim // 2), strict=False)
+        )
+        self.join = joiner(len(counts), s)
+        self.blocks = nn.Sequential(CollapsedScan(s))
+        self.fusion = ConfidenceFusion(len(counts), s.dim, learned=s.variant == "full")
+        self.head = Head(s.dim, s.dim, classes, s.dropout, BatchNorm)
+
+    def _encode(self, hsi: Tensor, lidar: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        pairs = [e(image) for e, image in zip(self.encoders, present(hsi, lidar), strict=True)]
+        return [tokens for tokens, _ in pairs], [summary for _, summary in pairs]
+
+    def forward(self, hsi: Tensor, lidar: Tensor) -> Tensor:
+        tokens, summaries = self._encode(hsi, lidar)
+        measured = self.blocks(self.join(tokens, real_only=True).real)
+        return self.head(self.fusion(measured, summaries)).permute(0, 3, 1, 2)
+
+    def hsi_weight(self, hsi: Tensor, lidar: Tensor) -> Tensor:
+        """The first source's weight in Eq. (40): (batch, rows, cols)."""
+        return self.fusion.first_weight(self._encode(hsi, lidar)[1])[..., 0]

@@ -1,0 +1,96 @@
+"""Which bands of a cube are worth reading, and finding the same ones in another cube."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qiemamba.console import log
+from qiemamba.errors import InputError
+from qiemamba.scene.raster import Raster
+from qiemamba.scene.sampling import SAMPLE_PIXELS, sample_windows
+
+
+@dataclass(frozen=True)
+class Bands:
+    """The bands `kept`, counted from 0, of a cube that has `count`."""
+
+    count: int
+    kept: tuple[int, ...]
+    wavelength_nm: tuple[float, ...] | None = None  # of all `count` bands
+
+    @property
+    def kept_nm(self) -> list[float] | None:
+        return [self.wavelength_nm[band] for band in self.kept] if self.wavelength_nm else None
+
+    def find(self, cube: Raster) -> list[int | None]:
+        """For each kept band, the cube's band that matches it, if there is a good one."""
+        offered = cube.bands
+        theirs = cube.wavelength_nm and tuple(cube.wavelength_nm[band] for band in offered)
+        found: list[int | None]
+        if self.wavelength_nm and theirs and theirs != self.wavelength_nm:
+            spacing = np.diff(np.unique(self.wavelength_nm))
+            reach = np.median(spacing) / 2 if len(spacing) else 1
+            gaps = np.abs(np.subtract.outer(np.array(self.kept_nm), theirs))
+            found = [offered[row.argmin()] if row.min() <= reach else None for row in gaps]
+        elif len(offered) == self.count:
+            found = [offered[band] for band in self.kept]
+        elif len(offered) == len(self.kept):
+            found = [offered[rank] for rank in np.argsort(np.argsort(self.kept))]
+        else:
+            raise InputError(
+                f"{cube.name} has {len(offered)} bands and no wavelengths to match them by, but "
+                f"{self.count} are expected. Choose the same bands with #bands=1-10,12, "
+                "or train on this sensor."
+            )
+        return [None if band in cube.bad_bands else band for band in found]
+
+    def select(self, cube: Raster) -> Raster:
+        found = self.find(cube)
+        if None in found:
+            names = self.kept_nm or [band + 1 for band in self.kept]
+            lacking = [name for name, band in zip(names, found, strict=True) if band is None]
+            raise InputError(
+                f"{cube.name} lacks {len(lacking)} of the {len(found)} bands that the model needs "
+                f"({min(lacking):g} to {max(lacking):g}{' nm' if self.kept_nm else ''}), or marks "
+                "them bad. Train on the bands that both cubes have, chosen with #bands=."
+            )
+        return replace(cube, selection=tuple(band for band in found if band is not None))
+
+
+def usable_bands(cubes: Sequence[Raster]) -> Bands:
+    """The bands that every cube has, less those marked bad, empty or constant, by wavelength."""
+    first = cubes[0]
+    wavelengths = first.wavelength_nm and tuple(first.wavelength_nm[b] for b in first.bands)
+    order = np.argsort(wavelengths or range(len(first.bands)), kind="stable")
+    bands = Bands(len(first.bands), tuple(order.tolist()), wavelengths)
+    shared = np.all([[band is not None for band in bands.find(cube)] for cube in cubes], axis=0)
+    if shared.mean() < 0.5 and len(cubes) > 1:
+        raise InputError(
+            f"{first.name} shares only {shared.sum()} of its {bands.count} bands with the other "
+            "cubes. Give cubes from one sensor."
+        )
+    bands = replace(bands, kept=tuple(order[shared].tolist()))
+    kept = order[shared][_varying([bands.select(cube) for cube in cubes])] if shared.any() else []
+    if len(kept) == 0:
+        raise InputError(f"{first.name} holds only nodata or constant values. Check the file.")
+    if len(kept) < bands.count:
+        log.info(f"Dropped {bands.count - len(kept)} bands that are marked bad, empty or constant.")
+    return replace(bands, kept=tuple(map(int, kept)))
+
+
+def _varying(cubes: Sequence[Raster]) -> np.ndarray:
+    """Which bands have differing values, on a sample of the pixels that are not all fill."""
+    spectra, seen = [], 0
+    for tile, window in sample_windows([cube.grid.window for cube in cubes]):
+        values = cubes[tile].read(window)
+        values = np.where(cubes[tile].missing(values), np.nan, values.astype("float32"))
+        values = values.reshape(len(values), -1)
+        spectra.append(values[:, np.nan_to_num(values).any(axis=0)])
+        if (seen := seen + spectra[-1].shape[1]) >= SAMPLE_PIXELS:
+            break
+    sample = np.concatenate(spectra, axis=1)
+    if not seen:
+        return np.zeros(len(sample), bool)
+    mostly_there = np.isfinite(sample).mean(axis=1) > 0.5
+    return mostly_there & (np.fmax.reduce(sample, axis=1) > np.fmin.reduce(sample, axis=1))

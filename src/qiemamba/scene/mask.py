@@ -1,0 +1,41 @@
+"""The area to be mapped, from polygons or from a raster's nonzero pixels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from rasterio.features import rasterize
+
+from qiemamba.errors import InputError
+from qiemamba.files import digest
+from qiemamba.scene.arrays import Expected
+from qiemamba.scene.grid import Grid, Tile
+from qiemamba.scene.layer import Layer
+from qiemamba.scene.opening import PICTURES, RASTERS, open_rasters, paired
+from qiemamba.scene.source import Source
+from qiemamba.scene.vectors import VECTORS, Features, is_vector, read_features
+
+
+class Mask:
+    def __init__(self, given: Any, tiles: Sequence[Tile]) -> None:
+        source = Source.of(given)
+        self.files = source.files(RASTERS | PICTURES | VECTORS)
+        self.area: Features | Layer
+        if is_vector(source, RASTERS | PICTURES):
+            self.area = features = read_features(source, tiles)
+            self.key = digest([shape and shape.wkb for shape in features.geometries])
+        else:
+            expected = Expected("mask", {tile.stored.shape for tile in tiles})
+            self.area = Layer(paired(open_rasters(source, expected), tiles))
+            self.area.require_overlap(tiles)
+            self.key = digest(self.area)
+
+    def read(self, grid: Grid) -> np.ndarray:
+        if isinstance(self.area, Layer):
+            values, valid = self.area.read(grid)
+            return valid & (values[0] != 0)
+        shapes = self.area.in_pixels(grid, self.area.near(grid))
+        if not len(shapes):
+            return np.zeros(grid.shape, bool)
+        return rasterize(shapes, grid.shape, transform=Affine.translation(1e-6, 1e-6)) > 0

@@ -1,0 +1,97 @@
+"""Where pixels come from. A store reads a window as (bands, rows, cols), from any thread.
+
+Stores of files hold only a path and its stamp, so they travel cheaply to other processes.
+The arrays they return keep the file's own memory order, which saves a transposition.
+"""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+import rasterio
+
+from qiemamba.files import digest
+from qiemamba.scene.grid import Window
+
+Axes = tuple[int, ...]  # the stored axes of bands, rows and columns; without bands if 2-D
+Stamp = tuple[str, int, int, int]
+
+# Each block is wanted once, so GDAL's cache would only cost memory.
+GDAL_OPTIONS = {"GDAL_CACHEMAX": 32 * 2**20, "GTIFF_DIRECT_IO": "YES"}
+
+
+class Store(Protocol):
+    """Its repr identifies its content."""
+
+    def read(self, window: Window) -> np.ndarray: ...
+
+
+def _cut(array: Any, axes: Axes, window: Window) -> np.ndarray:
+    index = [slice(None)] * len(axes)
+    _, index[axes[-2]], index[axes[-1]] = window.slices
+    values = np.asarray(array[tuple(index)]).transpose(axes)
+    return values if len(axes) == 3 else values[None]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MemoryStore:
+    array: Any
+    axes: Axes
+
+    def read(self, window: Window) -> np.ndarray:
+        return _cut(self.array, self.axes, window)
+
+    def __repr__(self) -> str:
+        return digest(np.ascontiguousarray(self.array).data, self.axes)
+
+
+@dataclass(frozen=True)
+class RawStore:
+    """An uncompressed array in a file: ENVI or .npy."""
+
+    file: Stamp
+    dtype: str
+    offset: int
+    shape: tuple[int, ...]
+    axes: Axes
+
+    def read(self, window: Window) -> np.ndarray:
+        # Mapped anew for each read, so that pages already seen do not stay resident.
+        mapped = np.memmap(self.file[0], self.dtype, "r", self.offset, self.shape)
+        return _cut(mapped, self.axes, window)
+
+
+@dataclass(frozen=True)
+class Hdf5Store:
+    file: Stamp
+    dataset: str
+    axes: Axes
+
+    def read(self, window: Window) -> np.ndarray:
+        import h5py
+
+        with h5py.File(self.file[0], "r") as file:
+            return _cut(file[self.dataset], self.axes, window)
+
+
+@lru_cache(maxsize=96)
+def _handle(file: Stamp, thread: int) -> Any:
+    return rasterio.open(file[0], sharing=False, num_threads=1)
+
+
+@dataclass(frozen=True)
+class GdalStore:
+    file: Stamp
+    pixel_interleaved: bool
+
+    def read(self, window: Window) -> np.ndarray:
+        with rasterio.Env(**GDAL_OPTIONS):
+            dataset = _handle(self.file, threading.get_ident())
+            row, col, rows, cols = window
+            if self.pixel_interleaved:
+                out = np.empty((rows, cols, dataset.count), dataset.dtypes[0]).transpose(2, 0, 1)
+            else:
+                out = np.empty((dataset.count, rows, cols), dataset.dtypes[0])
+            return dataset.read(window=((row, row + rows), (col, col + cols)), out=out)

@@ -1,0 +1,42 @@
+"""The training set, as equal squares of prepared pixels, and batches drawn from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from qiemamba.models.base import Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Crops:
+    features: Tensor  # (n, side + 2 radius, side + 2 radius, channels), the cube's channels first
+    targets: Tensor  # (n, side, side), -1 where unlabelled
+    bands: int  # how many channels are the cube's
+
+    @property
+    def radius(self) -> int:
+        return (self.features.shape[1] - self.targets.shape[1]) // 2
+
+    def to(self, device: torch.device) -> "Crops":
+        return replace(self, features=self.features.to(device), targets=self.targets.to(device))
+
+    def pixels(self) -> Tensor:
+        """(crop, row, col) of every labelled pixel."""
+        return (self.targets >= 0).nonzero()
+
+    def take(self, items: Tensor) -> "Crops":
+        """Whole crops by their index, or the windows of rows of `pixels()`."""
+        if items.ndim == 1:
+            return Crops(self.features[items], self.targets[items], self.bands)
+        side, at = 2 * self.radius + 1, tuple(items.T)
+        windows = self.features.unfold(1, side, 1).unfold(2, side, 1).movedim(3, -1)
+        return Crops(windows[at], self.targets[at][:, None, None], self.bands)
+
+    def batch(self) -> Batch:
+        images = self.features.permute(0, 3, 1, 2)
+        return Batch(images[:, : self.bands], images[:, self.bands :], self.targets)
+
+    def batches(self, items: Tensor, size: int) -> Iterator[Batch]:
+        return (self.take(part).batch() for part in items.split(size))

@@ -1,0 +1,128 @@
+"""`train`: hold labels out, score, calibrate, then learn from everything."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qiemamba.assessment.calibration import FEWEST_PIXELS, Calibration
+from qiemamba.assessment.metrics import Metrics
+from qiemamba.classifier import AnyPath, Classifier, load, model_file, require_free
+from qiemamba.console import collect_notes, log
+from qiemamba.errors import InputError
+from qiemamba.fitting import Fitter, labelled_logits
+from qiemamba.model import Model
+from qiemamba.models.catalogue import count_parameters
+from qiemamba.scene.scene import Scene
+from qiemamba.scene.sensor import Sensor
+from qiemamba.scene.splits import Split
+from qiemamba.scoring import Study, score
+from qiemamba.settings import NETWORK, Settings
+from qiemamba.training.device import choose_device
+from qiemamba.training.loop import History
+
+
+def train(
+    scene: Scene,
+    labels: Any,
+    *,
+    out: AnyPath | None = None,
+    test_labels: Any = None,
+    model: str | None = None,
+    config: AnyPath | None = None,
+    start_from: AnyPath | Classifier | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+    **settings: Any,
+) -> Classifier:
+    """Train a model, and say how good it is. Any field of `Settings` can be given by name.
+
+    With `out`, the run is saved there, and the same call resumes after an interruption.
+    """
+    started, checkpoints = time.perf_counter(), None
+    start = start_from if isinstance(start_from, Classifier | None) else load(start_from)
+    chosen = Settings.of(model or (start and start.settings.model), config, **settings)
+    if out is not None:
+        require_free(Path(out), overwrite)
+        checkpoints = model_file(Path(out)).with_name(f".resume-{model_file(Path(out)).stem}")
+        if chosen.model in ("forest", "svm"):
+            raise InputError(f"{chosen.model} cannot be saved. Use it in `qiemamba compare`.")
+    where = choose_device(device)
+    with collect_notes() as notes:
+        if start:
+            chosen, scene = _continuing(chosen, start), start.model.sensor.conform(scene)
+        study = Study.of(scene, labels, test_labels, chosen)
+        sensor = start.model.sensor if start else Sensor.of(study.scene, chosen.heights)
+        scene = sensor.applied(study.scene)
+        fitter = Fitter(scene, sensor, chosen, where, None, start and start.model, checkpoints)
+        trained, history, splits = _train(study, fitter)
+    trained.metrics.update(
+        model=chosen.model,
+        parameters=count_parameters(trained.network),
+        offset_px=list(scene.offset),
+        adapted=start is not None,
+        seconds=round(time.perf_counter() - started, 1),
+    )
+    from qiemamba.report.run import Run, run_page
+
+    inputs = {"hsi": scene.sources[0], "lidar": scene.sources[1]}
+    inputs |= {"labels": study.labels.name, "test-labels": study.test and study.test.name}  # type: ignore[dict-item]
+    inputs |= {"from": start and start.path}  # type: ignore[dict-item]
+    told = tuple(dict.fromkeys([*scene.notes, *notes]))
+    run = Run(trained, scene, study.labels, splits, history, told, inputs, device)
+    classifier = Classifier(trained, cache(partial(run_page, run)))
+    if out is not None and checkpoints:
+        classifier.save(out, overwrite=overwrite)
+        shutil.rmtree(checkpoints, ignore_errors=True)
+    return classifier
+
+
+def _continuing(settings: Settings, start: Classifier) -> Settings:
+    """The settings, with the network and inputs of the model that training starts from."""
+    if settings.model != start.settings.model:
+        raise InputError(f"--from gives a {start.settings.model} model. Leave out --model.")
+    return replace(settings, **{k: v for k, v in asdict(start.settings).items() if k in NETWORK})
+
+
+def _train(study: Study, fitter: Fitter) -> tuple[Model, History, list[Split]]:
+    settings, radius = fitter.settings, fitter.radius()
+    protocol = "test-labels" if study.test is not None else settings.split
+    splits = study.splits(settings, radius)
+    fits = [_held_out(fitter, split) for split in splits]
+    if splits:
+        metrics = score(splits, [logits.argmax(axis=1) for _, _, logits in fits], radius)
+    else:
+        log.info("No labels were held out, so this run has no score and no confidence.")
+        metrics = Metrics.of(np.zeros(0, int), np.zeros(0, int), study.labels.classes)
+    keeps_split = bool(splits) and protocol != "blocks"
+    model, history = fits[0][:2] if keeps_split else fitter.fit(study.labels)
+    trained_on = splits[0].train if keeps_split else study.labels
+    for row, count in zip(metrics["per_class"], trained_on.counts.tolist(), strict=False):
+        row["train_pixels"] = count
+    metrics.update(split=protocol if splits else "none", train_pixels=len(trained_on))
+    blocks = splits if protocol == "blocks" else []
+    if protocol == "test-labels" and settings.model == "qie":  # others are too slow to fit twice
+        blocks = study.blocks(settings, radius)
+        fits = [_held_out(fitter, split) for split in blocks]
+    calibration, metrics["calibration"] = _calibrate(blocks, [logits for _, _, logits in fits])
+    return replace(model, calibration=calibration, metrics=metrics), history, splits
+
+
+def _held_out(fitter: Fitter, split: Split) -> tuple[Model, History, np.ndarray]:
+    model, history = fitter.fit(split.train)
+    return model, history, labelled_logits(model, fitter.scene, split.test, fitter.device)
+
+
+def _calibrate(
+    splits: Sequence[Split], logits: Sequence[np.ndarray]
+) -> tuple[Calibration | None, dict[str, Any] | None]:
+    if sum(len(split.test) for split in splits) < FEWEST_PIXELS:
+        return None, None
+    pooled = np.concatenate(logits), np.concatenate([split.test.target for split in splits])
+    calibration = Calibration.fit(*pooled)
+    return calibration, asdict(calibration) | calibration.quality(*pooled)
