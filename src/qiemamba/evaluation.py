@@ -13,7 +13,7 @@ from qiemamba.errors import InputError
 from qiemamba.mapping.maps import READ_SIDE, Map
 from qiemamba.scene.labelling import read_labels
 from qiemamba.scene.labels import Labels, class_counts
-from qiemamba.scene.splits import BOOTSTRAP_SIDE, spatial_blocks, thinned
+from qiemamba.scene.splits import BOOTSTRAP_SIDE, spatial_blocks
 
 MOST_FOR_INTERVALS = 1_000_000
 
@@ -60,7 +60,9 @@ def _look_up(mapped: Map, labels: Labels) -> tuple[Labels, np.ndarray]:
     if not len(kept):
         raise InputError(f"Every label of {labels.name} lies on nodata in the map. Give others.")
     if len(kept) < len(labels):
-        log.info(f"Dropped labels on nodata ({class_counts(labels.classes, labels.target[guess < 0])}).")
+        log.info(
+            f"Dropped labels on nodata ({class_counts(labels.classes, labels.target[guess < 0])})."
+        )
     if len(labels.tiles) > 1:
         kept = kept[np.sort(np.unique(labels.position[kept], axis=0, return_index=True)[1])]
     return labels[kept], guess[kept]

@@ -71,7 +71,9 @@ def export_onnx(model: Model, path: Path) -> None:
         node.metadata_props.clear()  # stack traces, with the paths of this computer
     legend = zip(model.classes.codes, model.classes.names, model.classes.colours, strict=True)
     described = {
-        "classes": [{"code": code, "name": name, "colour": colour} for code, name, colour in legend],
+        "classes": [
+            {"code": code, "name": name, "colour": colour} for code, name, colour in legend
+        ],
         "halo": model.radius,
         "calibrated": model.calibration is not None,
         "sensor": asdict(sensor),

@@ -11,7 +11,7 @@ from qiemamba.assessment.applicability import Applicability
 from qiemamba.console import log, track
 from qiemamba.mapping.classify import Runner
 from qiemamba.model import Model, as_batch, descriptors
-from qiemamba.models.base import Network
+from qiemamba.models.base import Batch, Network
 from qiemamba.models.catalogue import Factory, kind_of
 from qiemamba.models.prepare import Examples, Preparation
 from qiemamba.scene.grid import Window
@@ -27,6 +27,7 @@ from qiemamba.training.loop import History, Watcher, fit
 CROP_SIDES = (1, 4, 8, 12, 16, 20, 24)
 MOST_CROP_BYTES = 2**30
 MOST_EXAMPLE_VALUES = 8_000_000
+MOST_WINDOWS = 1000
 SCORING_SIDE = 96
 CPU = torch.device("cpu")
 
@@ -70,6 +71,11 @@ class Fitter:
         parts = self.settings, labels.classes, self.sensor, preparation, network.eval()
         return Model(*parts, applicability=applicability), history
 
+    def windows(self, model: Model, labels: Labels) -> Batch:
+        """The prepared windows of an even sample of the labels."""
+        sample = labels[np.arange(0, len(labels), len(labels) // MOST_WINDOWS + 1)]
+        return self._crops(sample, 1, model.radius, model.preparation)[0].batch()
+
     def _squares(
         self, labels: Labels, side: int, radius: int, most: int | None = None
     ) -> Iterator[tuple[Block, np.ndarray]]:
@@ -77,7 +83,9 @@ class Fitter:
         windows = list(labels.windows(side))
         if most:
             order = np.random.default_rng(0).permutation(len(windows))
-            firsts = np.unique([labels.target[windows[i][2][0]] for i in order], return_index=True)[1]
+            firsts = np.unique([labels.target[windows[i][2][0]] for i in order], return_index=True)[
+                1
+            ]
             windows = [windows[i] for i in sorted({*order[:most], *order[firsts]})]
         for tile, tight, members in track(windows, "Reading labelled ground"):
             grid = self.scene.tiles[tile].grid
@@ -104,7 +112,7 @@ class Fitter:
         count, wide = len(np.unique(labels.squares(side))), side + 2 * radius
         features = torch.empty(count, wide, wide, sum(preparation.channels))
         indices = np.empty((count, side, side), int)
-        for at, (block, indices[at]) in enumerate(self._squares(labels, side, radius)):  # noqa: B020
+        for at, (block, indices[at]) in enumerate(self._squares(labels, side, radius)):
             sources = as_batch(block.hsi, CPU), as_batch(block.lidar, CPU)
             features[at] = torch.cat(preparation(*sources, self.scene.scale), 1)[0].permute(1, 2, 0)
         targets = torch.from_numpy(np.where(indices >= 0, labels.target[indices], -1)).long()

@@ -60,7 +60,9 @@ class Model:
         if self.applicability:
             arrays = vars(self.applicability).items()
             parts["applicability"] = {key: torch.tensor(np.asarray(value)) for key, value in arrays}
-        return {f"{p}.{key}": t.contiguous() for p, part in parts.items() for key, t in part.items()}
+        return {
+            f"{p}.{key}": t.contiguous() for p, part in parts.items() for key, t in part.items()
+        }
 
     @cached_property
     def key(self) -> str:
@@ -136,7 +138,8 @@ class Model:
 def _fields(text: str) -> Any:
     """JSON, with tuples in place of the lists that stand for them."""
     return json.loads(
-        text, object_hook=lambda d: {k: tuple(v) if isinstance(v, list) else v for k, v in d.items()}
+        text,
+        object_hook=lambda d: {k: tuple(v) if isinstance(v, list) else v for k, v in d.items()},
     )
 
 

@@ -14,7 +14,15 @@ from qiemamba.scene.labelling import on_data, read_labels, settled_by
 from qiemamba.scene.labels import Labels
 from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
-from qiemamba.scene.splits import BOOTSTRAP_SIDE, Split, block_splits, nearest, random_split, spatial_blocks, thinned
+from qiemamba.scene.splits import (
+    BOOTSTRAP_SIDE,
+    Split,
+    block_splits,
+    nearest,
+    random_split,
+    spatial_blocks,
+    thinned,
+)
 from qiemamba.settings import Settings
 
 MOST_LABELS = 1_000_000
@@ -39,7 +47,9 @@ class Study:
         test = None
         if test_labels is not None:
             if settings.split == "random" or settings.folds > 1:
-                raise InputError("--test-labels is a split of its own. Leave out --split and --folds.")
+                raise InputError(
+                    "--test-labels is a split of its own. Leave out --split and --folds."
+                )
             test = on_data(read_labels(test_labels, scene.tiles, fields[0]), scene)
             if np.any(shared := nearest(known, test)[0] == 0):
                 log.info(f"Left {shared.sum():,} pixels out of training that are also test labels.")

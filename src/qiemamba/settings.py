@@ -145,7 +145,9 @@ def _checked(item: Field[Any], value: Any) -> Any:
     elif kind in (str, bool):
         wanted = "text" if kind is str else "true or false"
     else:
-        fits = fits and all(math.isfinite(n) and limits["least"] <= n <= limits["most"] for n in numbers)
+        fits = fits and all(
+            math.isfinite(n) and limits["least"] <= n <= limits["most"] for n in numbers
+        )
         noun = {int: "a whole number", float: "a number", tuple: "a list of whole numbers"}[kind]
         wanted = f"{noun} from {limits['least']:g} to {limits['most']:g}"
     if not fits:

@@ -20,6 +20,7 @@ from qiemamba.model import Model
 from qiemamba.models.catalogue import count_parameters
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
+from qiemamba.scene.source import Source
 from qiemamba.scene.splits import Split
 from qiemamba.scoring import Study, score
 from qiemamba.settings import NETWORK, Settings
@@ -70,9 +71,9 @@ def train(
     )
     from qiemamba.report.run import Run, run_page
 
-    inputs = {"hsi": scene.sources[0], "lidar": scene.sources[1]}
-    inputs |= {"labels": study.labels.name, "test-labels": study.test and study.test.name}  # type: ignore[dict-item]
-    inputs |= {"from": start and start.path}  # type: ignore[dict-item]
+    given = {"hsi": scene.sources[0], "lidar": scene.sources[1], "labels": labels}
+    given |= {"test-labels": test_labels, "from": start and start.path}
+    inputs = {flag: Source.of(value) for flag, value in given.items() if value is not None}
     told = tuple(dict.fromkeys([*scene.notes, *notes]))
     run = Run(trained, scene, study.labels, splits, history, told, inputs, device)
     classifier = Classifier(trained, cache(partial(run_page, run)))

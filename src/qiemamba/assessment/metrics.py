@@ -37,7 +37,9 @@ class Metrics(dict[str, Any]):
         matrix = confusion_matrix(truth, mapped, len(classes))
         right, support, claimed = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
         scores = summary(right, support, claimed) if len(truth) else {}
-        rows = zip(classes.codes, classes.names, *np.array([right, support, claimed]).tolist(), strict=True)
+        rows = zip(
+            classes.codes, classes.names, *np.array([right, support, claimed]).tolist(), strict=True
+        )
         per_class = [
             {
                 "code": code,
@@ -87,8 +89,23 @@ class Metrics(dict[str, Any]):
                 cells.append(f"{area['hectares']:,.2f} ha" if known else f"{area['pixels']:,} px")
         return rows
 
+    def estimates_table(self) -> list[list[str]]:
+        """Olofsson's estimates, each with the half-width of its 95% interval."""
+
+        def cell(entry: dict[str, Any], form: str = "{:.1%}") -> str:
+            known = entry["estimate"] is not None
+            return " ± ".join(map(form.format, entry.values())) if known else "not tested"
+
+        found = self["estimates"]
+        rows = [["Class", f"Estimated area ({found['unit']})", "User's", "Producer's"]]
+        for row in found["per_class"]:
+            accuracies = cell(row["users_accuracy"]), cell(row["producers_accuracy"])
+            rows.append([row["name"], cell(row["area"], "{:,.2f}"), *accuracies])
+        return [*rows, ["Overall accuracy", "", cell(found["overall_accuracy"]), ""]]
+
     def _repr_html_(self) -> str:
-        return f"<p>{escape(self.headline())}</p>{html_table(self.table())}"
+        tables = [self.table(), *([self.estimates_table()] if "estimates" in self else [])]
+        return f"<p>{escape(self.headline())}</p>{''.join(map(html_table, tables))}"
 
 
 def percent(share: float | None) -> str:

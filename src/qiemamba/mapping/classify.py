@@ -56,7 +56,9 @@ class Runner:
         return self.preparation(as_batch(hsi, self.device), as_batch(lidar, self.device), scale)
 
     @torch.inference_mode()
-    def logits_at(self, block: Block, scale: float, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    def logits_at(
+        self, block: Block, scale: float, rows: np.ndarray, cols: np.ndarray
+    ) -> np.ndarray:
         return self._at(self.prepared(block.hsi, block.lidar, scale), rows, cols)
 
     def _at(self, sources: tuple[Tensor, Tensor], rows: np.ndarray, cols: np.ndarray) -> np.ndarray:

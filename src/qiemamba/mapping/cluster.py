@@ -84,6 +84,8 @@ class Cluster:
         return client
 
 
-def _on_worker(function: Callable[..., Any], shared: Any, item: Any, threads: int) -> tuple[str, Any]:
+def _on_worker(
+    function: Callable[..., Any], shared: Any, item: Any, threads: int
+) -> tuple[str, Any]:
     torch.set_num_threads(threads)
     return import_extra("distributed", "cluster").get_worker().address, function(shared, item)

@@ -72,9 +72,13 @@ class Map:
     @cached_property
     def rasters(self) -> dict[str, list[Raster]]:
         def opened(item: Raster | Path) -> Raster:
-            return open_rasters(Source(item), Expected("map"))[0] if isinstance(item, Path) else item
+            return (
+                open_rasters(Source(item), Expected("map"))[0] if isinstance(item, Path) else item
+            )
 
-        return {name: apart([opened(item) for item in items]) for name, items in self.layers.items()}
+        return {
+            name: apart([opened(item) for item in items]) for name, items in self.layers.items()
+        }
 
     def read(self, layer: str = "map", tile: int | None = None) -> np.ndarray:
         """A layer on its cube's grid. Probabilities are floats, with NaN for nodata."""
@@ -117,9 +121,14 @@ class Map:
 
         raster, file = self.rasters["map"][0], io.BytesIO()
         corner = next(raster.grid.window.pieces(2 * READ_SIDE, 2 * READ_SIDE))
-        Image.fromarray(self.classes.paint(self.classes.positions(raster.read(corner)[0]))).save(file, "PNG")
+        Image.fromarray(self.classes.paint(self.classes.positions(raster.read(corner)[0]))).save(
+            file, "PNG"
+        )
         counts = (f"{count:,}" for count in self.counts.sum(axis=0))
-        rows = [("Class", "Colour", "Pixels"), *zip(self.classes.names, self.classes.colours, counts, strict=True)]
+        rows = [
+            ("Class", "Colour", "Pixels"),
+            *zip(self.classes.names, self.classes.colours, counts, strict=True),
+        ]
         table = html_table(rows)
         for rgb in {bytes.fromhex(colour[1:]).hex() for colour in self.classes.colours}:
             table = table.replace(f"<td>#{rgb}</td>", f'<td style="background:#{rgb}"></td>')

@@ -18,7 +18,9 @@ def name_outputs(given: Mapping[str, Path], tiles: Sequence[Tile]) -> dict[str, 
     paths = {}
     for layer, path in given.items():
         if len(tiles) > 1 and (path.is_file() or path.suffix.lower() in (".tif", ".tiff")):
-            raise OutputError(f"{path} names a file, but there are {len(tiles)} tiles. Give a folder.")
+            raise OutputError(
+                f"{path} names a file, but there are {len(tiles)} tiles. Give a folder."
+            )
         folder = len(tiles) > 1 or path.is_dir()
         paths[layer] = [path / f"{Path(t.name).stem}.tif" for t in tiles] if folder else [path]
     return paths

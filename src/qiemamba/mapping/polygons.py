@@ -26,7 +26,9 @@ def polygon_votes(mapped: Map, features: Features) -> tuple[np.ndarray, np.ndarr
             window = Window.around(rows + 0.5, cols + 0.5)
             at = 0, rows - window.row, cols - window.col
             kinds = mapped.classes.positions(raster.read(window)[at])
-            weights = sureness.true_values(sureness.read(window))[at] if sureness else kinds * np.nan
+            weights = (
+                sureness.true_values(sureness.read(window))[at] if sureness else kinds * np.nan
+            )
             votes[feature] += np.bincount(kinds + 1, minlength=votes.shape[1] + 1)[1:]
             belief[feature] += np.bincount(kinds + 1, weights, votes.shape[1] + 1)[1:]
     pixels, best = votes.sum(axis=1), (votes + 1e-9 * np.nan_to_num(belief)).argmax(axis=1)

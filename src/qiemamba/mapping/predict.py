@@ -56,7 +56,9 @@ def predict(
             counts[tile] = [tally[code] for code in classes.codes]
         else:
             todo += job.tasks(tile, tile_size)
-    results: Any = cluster.map(map_window, job, todo, "tiles") if cluster else map_locally(job, todo)
+    results: Any = (
+        cluster.map(map_window, job, todo, "tiles") if cluster else map_locally(job, todo)
+    )
     with closing(results):
         tracked: Iterator[Result] = iter(track(results, "Mapping", len(todo)))
         for tile, windows in groupby(tracked, lambda result: result.task.tile):

@@ -84,10 +84,17 @@ def file_sink(output: Output, path: Path, job: str) -> Iterator[Sink]:
     size = grid.rows * grid.cols * output.count * np.dtype(output.product.dtype).itemsize
     small = size <= MOST_BYTES_IN_MEMORY
     profile = {
-        **({"driver": "MEM"} if small else {"driver": "GTiff", "tiled": True, "bigtiff": "IF_SAFER"}),
+        **(
+            {"driver": "MEM"}
+            if small
+            else {"driver": "GTiff", "tiled": True, "bigtiff": "IF_SAFER"}
+        ),
         **({"crs": grid.crs, "transform": grid.transform} if grid.placed else {}),
-        **{"height": grid.rows, "width": grid.cols, "count": output.count},
-        **{"dtype": output.product.dtype, "nodata": output.nodata},
+        "height": grid.rows,
+        "width": grid.cols,
+        "count": output.count,
+        "dtype": output.product.dtype,
+        "nodata": output.nodata,
     }
     try:
         with finished(path) as partial, rasterio.Env(GDAL_CACHEMAX=GDAL_OPTIONS["GDAL_CACHEMAX"]):

@@ -33,7 +33,9 @@ class Network(nn.Module):
     def loss(self, batch: Batch, class_weights: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the logits that it came from."""
         logits = self(batch.hsi, batch.lidar)
-        return F.cross_entropy(logits, batch.targets, class_weights, ignore_index=-1), logits  # Eq. (44)
+        return F.cross_entropy(
+            logits, batch.targets, class_weights, ignore_index=-1
+        ), logits  # Eq. (44)
 
     def finish(self, batches: Iterable[Batch]) -> None:
         """Called once after training, in evaluation mode, with the training pixels."""
@@ -69,7 +71,9 @@ class PatchNetwork(Network):
 
     def at(self, hsi: Tensor, lidar: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
         side = 2 * self.radius + 1
-        views = [x[0].unfold(1, side, 1).unfold(2, side, 1).permute(1, 2, 3, 4, 0) for x in (hsi, lidar)]
+        views = [
+            x[0].unfold(1, side, 1).unfold(2, side, 1).permute(1, 2, 3, 4, 0) for x in (hsi, lidar)
+        ]
         parts = zip(rows.split(PATCHES_AT_ONCE), cols.split(PATCHES_AT_ONCE), strict=True)
         return torch.cat(
             [self.classify(*(view[at].permute(0, 3, 1, 2) for view in views)) for at in parts]

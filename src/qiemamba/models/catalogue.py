@@ -112,5 +112,7 @@ def list_models(bands: int, lidar_bands: int, classes: int) -> dict[str, dict[st
         if not objection:
             with torch.device("meta"):
                 network = kind.build(bands, lidar_bands, classes, Settings.of(name))[1]
-            listing[name].update(parameters=count_parameters(network), window=2 * network.radius + 1)
+            listing[name].update(
+                parameters=count_parameters(network), window=2 * network.radius + 1
+            )
     return listing

@@ -35,7 +35,9 @@ class Classical(Network):
         x = torch.cat([hsi, lidar], dim=1).permute(0, 2, 3, 1)
         return torch.cat([box_mean(inner(x, self.radius - r), r) for r in MEAN_RADII], dim=-1).cpu()
 
-    def learn(self, features: np.ndarray, targets: np.ndarray, crops: np.ndarray, seed: int) -> None:
+    def learn(
+        self, features: np.ndarray, targets: np.ndarray, crops: np.ndarray, seed: int
+    ) -> None:
         """Tune on three folds of whole crops, for the mean of OA and AA, then fit."""
         from sklearn.model_selection import GridSearchCV, GroupKFold
 

@@ -158,7 +158,9 @@ class Spectra(Preparation):
         spread = values.std(dim=0, correction=0)
         if self.damp:  # by the correlation of neighbouring pixels, which noise lacks
             steps = pixels(channels.diff(dim=3), seen[..., 1:] & seen[..., :-1])
-            spread = spread / (1 - steps.square().mean(dim=0) / (2 * spread**2 + 1e-30)).clamp(0.02, 1)
+            spread = spread / (1 - steps.square().mean(dim=0) / (2 * spread**2 + 1e-30)).clamp(
+                0.02, 1
+            )
         self.hsi.fit(values.mean(dim=0), spread)
 
     def _spectra(self, hsi: Tensor, scale: float) -> Tensor:

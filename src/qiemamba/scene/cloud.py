@@ -20,14 +20,11 @@ from scipy import ndimage
 from qiemamba.console import log, track
 from qiemamba.errors import InputError
 from qiemamba.files import cache_folder, digest, finished, stamp
-from qiemamba.scene.arrays import Expected
 from qiemamba.scene.grid import Grid, Tile, Window, metres_per_unit
 from qiemamba.scene.ground import GROUND_REACH, estimated_ground, filled
 from qiemamba.scene.las import CHUNK_POINTS, Cloud
 from qiemamba.scene.layer import Layer, no_overlap
-from qiemamba.scene.opening import open_rasters
 from qiemamba.scene.raster import Raster
-from qiemamba.scene.source import Source
 from qiemamba.scene.structure import BINS, FEATURES, REACH, RECIPE, height_bins, structure
 
 SIDE = 256  # so that a block's cells are numbered by 16 bits

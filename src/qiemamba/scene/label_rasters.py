@@ -1,7 +1,7 @@
 """Labels from rasters of class codes, and from pictures with one colour a class."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -95,7 +95,9 @@ def _labelled(
                 yield np.stack(np.broadcast_arrays(*columns)).astype("int32")
 
 
-def _code_classes(source: Source, raster: Raster, counts: Counter[int]) -> tuple[Classes, list[int]]:
+def _code_classes(
+    source: Source, raster: Raster, counts: Counter[int]
+) -> tuple[Classes, list[int]]:
     ignored = source.ignore if source.ignore is not None else _background(raster, counts)
     codes = sorted(set(counts) - {NODATA, *ignored})
     colours = {code: c for code, c in raster.colours.items() if c != "#000000"}
@@ -134,7 +136,9 @@ def _picture_classes(
         backgrounds = [colour for colour in (NODATA, BLACK, WHITE) if colour in counts]
         codes = sorted(set(counts) - set(backgrounds[:1]))
         if _blended(raster):
-            raise InputError(f"{source} has {len(codes)} colours, many only at edges. {_REMEDY[True]}")
+            raise InputError(
+                f"{source} has {len(codes)} colours, many only at edges. {_REMEDY[True]}"
+            )
     names = [f"#{code:06x}" for code in codes]
     return Classes.from_names(names, names), codes
 

@@ -68,9 +68,9 @@ def vector_labels(
         keys = enumerate(_cleaned(features.field(group_field)))
         shared = [(i, leaders.setdefault(key, i)) for i, key in keys if key is not None]
         pairs = np.concatenate([pairs, np.array(shared, int).reshape(-1, 2).T], axis=1)
-    groups = linked(len(targets), *pairs)[feature[kept]]
-    columns = (column[kept].astype("int32") for column in (tile, row, col, targets[feature]))
-    return Labels(features.name, classes, tiles, *columns, feature_group=groups)  # type: ignore[misc]
+    tile, row, col, feature = (column[kept].astype("int32") for column in (tile, row, col, feature))
+    groups = linked(len(targets), *pairs)
+    return Labels(features.name, classes, tiles, tile, row, col, targets[feature], feature, groups)
 
 
 def _cleaned(values: np.ndarray) -> list[Any]:

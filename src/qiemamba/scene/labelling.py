@@ -55,5 +55,7 @@ def on_data(labels: Labels, scene: Scene) -> Labels:
             f"{scene.name}, which covers {scene.tiles[0].grid}. Check with `qiemamba inspect`."
         )
     if not valid.all():
-        log.info(f"Dropped labels on nodata ({class_counts(labels.classes, labels.target[~valid])}).")
+        log.info(
+            f"Dropped labels on nodata ({class_counts(labels.classes, labels.target[~valid])})."
+        )
     return labels[valid]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-
 from typing import Any
 
 import numpy as np
@@ -25,15 +24,22 @@ class Labels:
     row: np.ndarray
     col: np.ndarray
     target: np.ndarray
-    feature_group: np.ndarray | None = None  # None where the labels are a raster
+    feature: np.ndarray | None = None  # which polygon or point; None for a raster's labels
+    feature_groups: np.ndarray | None = None  # the group of each feature
+
+    def __str__(self) -> str:
+        return self.name
 
     def __len__(self) -> int:
         return len(self.target)
 
     def __getitem__(self, chosen: np.ndarray) -> "Labels":
-        columns = self.tile, self.row, self.col, self.target
-        groups = None if self.feature_group is None else self.feature_group[chosen]
-        return Labels(self.name, self.classes, self.tiles, *(c[chosen] for c in columns), groups)
+        columns: Any = {name: column[chosen] for name, column in self._columns().items()}
+        return replace(self, **columns)
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        names = "tile", "row", "col", "target", "feature"
+        return {name: column for name in names if (column := getattr(self, name)) is not None}
 
     @property
     def counts(self) -> np.ndarray:
@@ -42,8 +48,7 @@ class Labels:
     @staticmethod
     def joined(parts: Sequence["Labels"]) -> "Labels":
         """Parts of one set of labels, end to end."""
-        names = ["tile", "row", "col", "target"]
-        names += ["feature_group"] * (parts[0].feature_group is not None)
+        names = parts[0]._columns()
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
         return replace(parts[0], **columns)
 
@@ -72,8 +77,8 @@ class Labels:
     @cached_property
     def group(self) -> np.ndarray:
         """Pixels that must stay on one side of a split share a number."""
-        if self.feature_group is not None:
-            return self.feature_group
+        if self.feature_groups is not None:
+            return self.feature_groups[self.feature]
         rows, cols = (self.position - self.position.min(axis=0) + 1).T
         width = cols.max() + 2
         places, place = np.unique(

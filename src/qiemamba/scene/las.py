@@ -35,7 +35,9 @@ class Cloud(Tile):
         with reading(self.name, "a point cloud"), laspy.open(self.name) as reader:
             for chunk in reader.chunk_iterator(CHUNK_POINTS):
                 kind = np.asarray(chunk.classification)
-                keep = (kind != LOW_NOISE) & (kind != HIGH_NOISE) & (np.asarray(chunk.withheld) == 0)
+                keep = (
+                    (kind != LOW_NOISE) & (kind != HIGH_NOISE) & (np.asarray(chunk.withheld) == 0)
+                )
                 z = np.asarray(chunk.z) * self.z_factor
                 ground = (kind == GROUND) | (kind == WATER)
                 if self.starts_at_zero:  # heights that are already above ground stay so

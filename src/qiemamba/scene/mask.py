@@ -7,7 +7,6 @@ import numpy as np
 from affine import Affine
 from rasterio.features import rasterize
 
-from qiemamba.errors import InputError
 from qiemamba.files import digest
 from qiemamba.scene.arrays import Expected
 from qiemamba.scene.grid import Grid, Tile

@@ -14,7 +14,9 @@ MOST_WINDOWS = 5000
 def sample_windows(areas: Sequence[Window | None]) -> Iterator[tuple[int, Window]]:
     """Yield (tile, window) in a fixed random order, from each tile's area. Stop when satisfied."""
     across = [-(-area.cols // SIDE) if area else 0 for area in areas]
-    counts = [n * -(-area.rows // SIDE) if area else 0 for n, area in zip(across, areas, strict=True)]
+    counts = [
+        n * -(-area.rows // SIDE) if area else 0 for n, area in zip(across, areas, strict=True)
+    ]
     starts = np.cumsum([0, *counts])
     for cell in np.random.default_rng(0).choice(starts[-1], min(starts[-1], MOST_WINDOWS), False):
         tile = int(np.searchsorted(starts, cell, side="right")) - 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiemamba.console import collect_notes
+from qiemamba.console import collect_notes, log
 from qiemamba.errors import InputError
 from qiemamba.files import digest
 from qiemamba.scene.arrays import Expected
@@ -74,11 +74,19 @@ class Scene:
             tiles, layer, recipe = open_lidar(lidar, cubes) if lidar else (cubes, None, None)
         return cls(tiles, cubes, layer, (hsi, lidar), recipe, tuple(notes))
 
-    def settled(self, shapes: Collection[tuple[int, int]] = (), bands: int | None = None) -> "Scene":
+    def settled(
+        self, shapes: Collection[tuple[int, int]] = (), bands: int | None = None
+    ) -> "Scene":
         """This scene, with the band axis of a bare array decided by labels or by a model."""
         if not any(cube.band_axis_guessed for cube in self.cubes):
             return self
         return self._open(*self.sources, Expected("cube", shapes, bands))
+
+    def announced(self) -> "Scene":
+        """This scene, after logging any guess about its axes that nothing has settled."""
+        if any(cube.band_axis_guessed for cube in self.cubes):
+            log.info("Took the cube's last axis as its bands. If it is not, add #band-axis=0.")
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "samples": {}}
@@ -125,7 +133,9 @@ class Scene:
 
     def changed(self, **changes: Any) -> "Scene":
         """A copy that reads differently, without choosing its bands again."""
-        return replace(self, **{"chosen_bands": changes.get("chosen_bands") or self.bands} | changes)
+        return replace(
+            self, **{"chosen_bands": changes.get("chosen_bands") or self.bands} | changes
+        )
 
     def read(self, tile: int, window: Window, halo: int = 0) -> Block | None:
         """The window and a halo, mirrored where no tile has data. None if the window has none."""
@@ -133,7 +143,7 @@ class Scene:
         lidar, valid = self.read_lidar(tile, wide)
         if not valid[window.within(wide)].any():
             return None
-        hsi, has_cube = self._read_cube(tile, wide)
+        hsi, has_cube = self.read_cube(tile, wide)
         valid = valid & has_cube
         if not valid[window.within(wide)].any():
             return None
@@ -147,7 +157,7 @@ class Scene:
                 layers[index][:, rows, cols] = whole[:, sources[0], sources[1]]
         return Block(layers[0], layers[1], valid[window.within(wide)])
 
-    def _read_cube(self, tile: int, window: Window) -> Pixels:
+    def read_cube(self, tile: int, window: Window) -> Pixels:
         grid = self.tiles[tile].grid.part(window)
         return self.hsi.read(grid, tile) if self.hsi else _absent(grid)
 
@@ -184,7 +194,7 @@ class Scene:
         for tile, window in sample_windows(areas):
             lidar, has_lidar = self.read_delivered_lidar(tile, window)
             if has_lidar.any():
-                hsi, has_cube = self._read_cube(tile, window)
+                hsi, has_cube = self.read_cube(tile, window)
                 if (valid := has_lidar & has_cube).any():
                     sample.append(Sampled(tile, window, hsi, lidar, valid))
                     seen += valid.sum()

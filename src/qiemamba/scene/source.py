@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class Source:
     ignore: tuple[int, ...] | None = None
     xy: tuple[str, ...] | None = None
     colours: tuple[str, ...] | None = None
+    text: str | None = None  # as it was typed
 
     def __post_init__(self) -> None:
         if self.z_unit is not None and self.z_unit not in Z_UNITS:
@@ -47,7 +48,7 @@ class Source:
                 break
             path, _, hint = path.rpartition("#")
             hints.update(_parse_hint(hint, given))
-        return replace(cls(path), **hints)
+        return cls(path, text=os.fspath(given), **hints)
 
     @property
     def in_memory(self) -> bool:

@@ -107,7 +107,9 @@ class _Search:
         self.weights = np.array([len(members) for members in classes]) / len(labels)
         trees = (KDTree(labels.position[members]) for members in runs(block))
         reach = {"p": np.inf, "distance_upper_bound": buffer + 0.5}
-        self.near = np.array([t.query(labels.position[sample], **reach)[0] <= buffer for t in trees])
+        self.near = np.array(
+            [t.query(labels.position[sample], **reach)[0] <= buffer for t in trees]
+        )
 
     def cost(self, held: np.ndarray, share: float) -> float:
         test = np.bincount(self.kind, held[self.block]) / self.sizes

@@ -120,7 +120,9 @@ def _read(path: Path, source: Source) -> Features:
         if path.suffix.lower() in TABLES:
             geometries, fields, crs = read_points(path, source.xy)
         else:
-            meta, _, wkb, columns = pyogrio.raw.read(path, layer=_layer(path, source), force_2d=True)
+            meta, _, wkb, columns = pyogrio.raw.read(
+                path, layer=_layer(path, source), force_2d=True
+            )
             geometries = shapely.make_valid(shapely.from_wkb(wkb, on_invalid="fix"))
             fields, crs = dict(zip(meta["fields"], columns, strict=True)), meta["crs"]
     if skipped := np.sum(shapely.is_missing(geometries) | shapely.is_empty(geometries)):

@@ -26,7 +26,7 @@ CROP_PIXELS = 34 * 34  # what one unit of `batch_size` buys a dense network
 CHECKPOINT_SECONDS = 15.0
 POINTS_A_CURVE = 50
 
-Watcher = Callable[[Network], None]
+Watcher = Callable[[Network, Crops], None]
 
 
 @dataclass
@@ -167,10 +167,12 @@ class Trainer:
         history.gradient_norm.append(norm)
         if len(self.validation):
             batches = self.crops.batches(self.validation, 256)
-            hits = [self.network.eval()(h, li).argmax(1)[t >= 0] == t[t >= 0] for h, li, t in batches]
+            hits = [
+                self.network.eval()(h, li).argmax(1)[t >= 0] == t[t >= 0] for h, li, t in batches
+            ]
             history.held_out.append(torch.cat(hits).float().mean().item())
         if watch:
-            watch(self.network.eval())
+            watch(self.network.eval(), self.crops)
 
     def _key(self) -> str:
         tensors = self.crops.features, self.crops.targets, *self.network.state_dict().values()

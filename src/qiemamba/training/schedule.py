@@ -37,7 +37,9 @@ def optimisers_for(network: nn.Module, settings: Settings) -> list[torch.optim.O
             peak = settings.encoder_learning_rate or peak
         groups.setdefault((kind, peak), []).append(parameter)
     return [
-        OPTIMISERS[kind]([{"params": group, "peak": peak}], peak, weight_decay=settings.weight_decay)
+        OPTIMISERS[kind](
+            [{"params": group, "peak": peak}], peak, weight_decay=settings.weight_decay
+        )
         for (kind, peak), group in groups.items()
     ]
 

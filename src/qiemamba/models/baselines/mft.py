@@ -48,7 +48,9 @@ class CrossAttentionBlock(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         heads = self.norm(tokens).unflatten(2, (HEADS, -1)).transpose(1, 2)
         scores = self.query(heads[:, :, :1]) @ self.key(heads).mT / (WIDTH // HEADS) ** 0.5
-        tokens = tokens + self.join((scores.softmax(dim=-1) @ self.value(heads)).flatten(1))[:, None]
+        tokens = (
+            tokens + self.join((scores.softmax(dim=-1) @ self.value(heads)).flatten(1))[:, None]
+        )
         return tokens + self.mlp(tokens)
 
 

@@ -1,0 +1,85 @@
+"""The accuracy yardstick's scenes and splits.
+
+Each case has three test folds, which give the published figures, and three validation folds, on
+which design choices are made. No validation fold scores a pixel that its case tests on.
+"""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from qiemamba.scene.labelling import on_data, read_labels
+from qiemamba.scene.labels import linked
+from qiemamba.scene.scene import Scene
+from qiemamba.scene.splits import Split, block_splits, buffered, random_split
+
+BUFFER = 14
+CROWNS, ALL_CROWNS = "idtrees/crowns.gpkg", "idtrees/crowns_all_taxa.gpkg"
+PINES = "indian_pines/Indian_pines_corrected.mat"
+PINES_TRAIN = "indian_pines/disjoint_train.mat"
+
+
+def whole_plots(labels, fold, _):
+    """Six folds of plots. Plots close enough to share a window stay together."""
+    first = labels.tiles[0].grid
+    places = [first.footprint(tile.grid) for tile in labels.tiles]
+    close = np.array([[bool(a.grown(BUFFER + 1).overlap(b)) for a in places] for b in places])
+    cluster = linked(len(places), *np.nonzero(close))
+    dealt = np.random.default_rng(0).permutation(cluster.max() + 1) % 6
+    return buffered(labels, dealt[cluster][labels.tile] == fold, BUFFER)
+
+
+@cache
+def _six_blocks(labels):
+    return block_splits(labels, BUFFER, seed=0, folds=6)
+
+
+def blocks(labels, fold, _):
+    return _six_blocks(labels)[fold]
+
+
+def disjoint(labels, fold, official_test):
+    """The published split or, to validate, each training field cut in two."""
+    if fold < 3:
+        return Split(labels, official_test)
+    along = [labels.row, -labels.col, -labels.row][fold - 3]
+    cuts = [np.quantile(along[labels.group == g], 0.55) for g in range(labels.group.max() + 1)]
+    held = along > np.array(cuts)[labels.group]
+    return Split(labels[~held], labels[held])
+
+
+def ten_a_class(labels, fold, official_test):
+    drawn = random_split(labels, fold, per_class=10)
+    return Split(drawn.train, official_test) if fold < 3 else drawn
+
+
+CASES = {  # cube, LiDAR, labels, split
+    "idtrees-chm": ("idtrees/hsi", "idtrees/chm", CROWNS, whole_plots),
+    "idtrees-points": ("idtrees/hsi", "idtrees/las", CROWNS, whole_plots),
+    "idtrees-31-taxa": ("idtrees/hsi", "idtrees/chm", ALL_CROWNS, whole_plots),
+    "pines-blocks": (PINES, None, "indian_pines/Indian_pines_gt.mat", blocks),
+    "pines-disjoint": (PINES, None, PINES_TRAIN, disjoint),
+    "pines-10-a-class": (PINES, None, PINES_TRAIN, ten_a_class),
+    "muufl-lidar": (None, "muufl/LiDAR.mat", "muufl/gt.mat", blocks),
+    "trento-lidar": (None, "trento/Italy_lidar.mat", "trento/allgrd.mat", blocks),
+    "idtrees-cube-only": ("idtrees/hsi", None, CROWNS, whole_plots),
+    "idtrees-chm-only": (None, "idtrees/chm", CROWNS, whole_plots),
+}
+
+
+@cache
+def _opened(data: Path, name: str):
+    *paths, labels, _ = CASES[name]
+    scene = Scene.open(*(path and data / path for path in paths))
+    known = on_data(read_labels(data / labels, scene.tiles, "taxon"), scene).present()
+    official_test = None
+    if labels == PINES_TRAIN:
+        official_test = read_labels(data / "indian_pines/disjoint_test.mat", scene.tiles)
+    return scene, known, official_test
+
+
+def case(data: Path, name: str, fold: int) -> tuple[Scene, Split]:
+    """Folds 0 to 2 test, and 3 to 5 validate."""
+    scene, labels, official_test = _opened(data, name)
+    return scene, CASES[name][-1](labels, fold, official_test)

@@ -1,0 +1,63 @@
+"""The `qiemamba` command. Each subcommand parses, calls the library and prints."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from qiemamba import __version__
+from qiemamba.cli import everyday, research
+from qiemamba.console import log
+from qiemamba.errors import QiemambaError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+class Notes(logging.Handler):
+    """Prints each distinct note once, on standard error."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (note := record.getMessage()) not in self.seen:
+            self.seen.add(note)
+            print(note, file=sys.stderr)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"qiemamba {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+    ] = False,
+) -> None:
+    """Land-cover and tree-species maps from a hyperspectral image, LiDAR and some labels."""
+    log.handlers = [Notes()]
+
+
+@app.command()
+def demo(out: Annotated[str, typer.Option(help="A folder for its files.")] = "demo") -> None:
+    """Simulate a small scene, then train on it and map it."""
+    for arguments in everyday.demo_commands(out):
+        app(arguments, standalone_mode=False)
+
+
+for command in (*everyday.COMMANDS, *research.COMMANDS):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="qiemamba")
+    except QiemambaError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error}. Check the path, its permissions and the free disk space.")

@@ -1,0 +1,1 @@
+"""Comparisons, searches and the paper's experiments, all over one runner."""

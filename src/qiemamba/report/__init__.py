@@ -1,0 +1,1 @@
+"""Pictures, charts and the self-contained HTML pages that hold them."""

@@ -1,0 +1,117 @@
+"""Charts as data URIs, drawn without pyplot so that no global state is touched."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from qiemamba.classes import Classes, default_colour
+from qiemamba.report.pictures import Picture, data_uri
+
+STYLE: Any = {
+    "text.parse_math": False,  # a class name with dollar signs is still a name
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+    "legend.frameon": False,
+}
+
+
+@dataclass
+class Chart:
+    title: str
+    png: bytes = b""
+
+    @property
+    def uri(self) -> str:
+        return data_uri(self.png, "image/png")
+
+
+@contextmanager
+def drawing(chart: Chart, size: tuple[float, float] = (4.4, 3.1), **grid: Any) -> Iterator[Any]:
+    """Yield axes, and keep what is drawn on them in `chart`."""
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(size, dpi=130, layout="constrained")
+        yield figure.subplots(**grid)
+        figure.savefig(file := io.BytesIO(), format="png")
+    chart.png = file.getvalue()
+
+
+def lines(
+    title: str,
+    series: Mapping[str, tuple[Any, Any]],
+    x: str,
+    y: str,
+    colours: Sequence[str] = (),
+    log: str = "",
+) -> Chart:
+    """`log` names the axes that are logarithmic. With `colours`, the page holds the legend."""
+    with drawing(chart := Chart(title)) as axes:
+        for index, (name, (xs, ys)) in enumerate(series.items()):
+            colour = colours[index] if colours else default_colour(index)
+            axes.plot(xs, ys, color=colour, label=name, marker="o" * (len(xs) < 12), lw=1.3, ms=4)
+        axes.set(xlabel=x, ylabel=y, **{f"{axis}scale": "log" for axis in log})
+        for axis in log:
+            getattr(axes, f"{axis}axis").set(major_formatter="{x:g}", minor_formatter="")
+        if len(series) > 1 and not colours:
+            axes.legend()
+    return chart
+
+
+def bars(title: str, names: Sequence[str], values: Any, spread: Any, x: str) -> Chart:
+    with drawing(chart := Chart(title), (4.4, 1 + 0.22 * len(names))) as axes:
+        axes.errorbar(values, range(len(names)), xerr=spread, fmt="o", color=default_colour(0))
+        axes.set(
+            xlabel=x, yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5)
+        )
+    return chart
+
+
+def reliability_diagram(bins: Sequence[Sequence[float]]) -> Chart:
+    count, confidence, accuracy = np.array(bins).T
+    with drawing(
+        chart := Chart("Reliability on held-out blocks (larger dots hold more pixels)")
+    ) as axes:
+        axes.plot([0, 1], [0, 1], color="#999", lw=1, ls="--")
+        axes.scatter(confidence, accuracy, 12 + 160 * count / count.max(), default_colour(0))
+        axes.set(xlabel="Stated confidence", ylabel="Share that is right")
+    return chart
+
+
+def heat_map(title: str, matrix: np.ndarray) -> Chart:
+    with drawing(chart := Chart(title), (6, 6)) as axes:
+        axes.imshow(matrix / matrix.sum(axis=1, keepdims=True).clip(1), cmap="Greens")
+        axes.set(xlabel="Mapped class", ylabel="Reference class")
+    return chart
+
+
+def scatter(title: str, points: Any, targets: Any, classes: Classes) -> Chart:
+    with drawing(chart := Chart(title), (3.4, 3.4)) as axes:
+        axes.scatter(*np.array(points).T, s=7, c=[classes.colours[t] for t in targets], lw=0)
+        axes.set_axis_off()
+    return chart
+
+
+def contact_sheet(pictures: Sequence[Picture]) -> Chart:
+    """The pictures in a row, or in a column if they are wide."""
+    rows, cols = pictures[0].rgba.shape[:2]
+    count, wide = len(pictures), cols > 2 * rows
+    size = (
+        (10, count * (0.5 + 10 * rows / cols))
+        if wide
+        else (5 * count, 0.8 + min(5 * rows / cols, 8))
+    )
+    grid = {"nrows" if wide else "ncols": count, "squeeze": False}
+    with drawing(chart := Chart("Quick look"), size, **grid) as panels:
+        for axes, picture in zip(panels.flat, pictures, strict=True):
+            axes.imshow(picture.rgba, interpolation="nearest")
+            axes.set(title=picture.title, xticks=[], yticks=[], facecolor="#eee")
+            if picture.legend and len(picture.legend) <= 24:
+                dots = [axes.scatter([], [], color=colour) for colour in picture.legend.colours]
+                axes.legend(dots, picture.legend.names, loc="upper left", bbox_to_anchor=(1, 1))
+    return chart

@@ -1,0 +1,44 @@
+"""Filling the templates. Everything put into a page is escaped, so users' text stays text."""
+
+import csv
+import io
+from collections.abc import Sequence
+from importlib.metadata import version
+from platform import platform, python_version
+from typing import Any
+
+import jinja2
+
+from qiemamba import __version__
+from qiemamba.assessment.metrics import percent
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("qiemamba.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.filters.update(percent=percent, thousands="{:,}".format)
+
+
+def render(template: str, **values: Any) -> str:
+    packages = [f"{name} {version(name)}" for name in ("torch", "numpy", "rasterio")]
+    versions = [
+        f"qiemamba {__version__}",
+        *packages,
+        f"Python {python_version()}",
+        platform(terse=True),
+    ]
+    return _ENVIRONMENT.get_template(template).render(versions=", ".join(versions), **values)
+
+
+def csv_text(rows: Sequence[Sequence[Any]]) -> str:
+    """With a quote before any text that a spreadsheet would run as a formula."""
+
+    def inert(cell: Any) -> Any:
+        risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if risky else cell
+
+    csv.writer(file := io.StringIO()).writerows([inert(cell) for cell in row] for row in rows)
+    return file.getvalue()

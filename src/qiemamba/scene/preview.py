@@ -1,0 +1,100 @@
+"""As much of a scene as a picture can hold, laid out on one canvas."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from qiemamba.scene.grid import Window
+from qiemamba.scene.labels import Labels
+from qiemamba.scene.scene import Scene
+
+GAP = 2  # pixels between scattered tiles
+READ_SIDE = 256
+
+
+@dataclass(frozen=True)
+class Panel:
+    tile: int
+    window: Window  # of the tile
+    place: Window  # on the canvas
+
+
+@dataclass(frozen=True)
+class Preview:
+    panels: tuple[Panel, ...]
+    shape: tuple[int, int]
+    whole: bool  # it holds the entire scene
+    scattered: bool  # tiles are set side by side, not where they lie
+
+    @classmethod
+    def of(cls, scene: Scene, labels: Labels | None, pixels: int) -> "Preview":
+        """At most about `pixels` pixels, from where the labels are."""
+        counts = np.bincount(labels.tile if labels else [0], minlength=len(scene.tiles))
+        windows, left = {}, pixels
+        for tile in np.argsort(-counts, kind="stable").tolist():
+            window = scene.tiles[tile].grid.window
+            if not windows and window.rows * window.cols > left:
+                window = _around_labels(scene, tile, labels, pixels)
+            elif window.rows * window.cols > left:
+                continue
+            windows[tile], left = window, left - window.rows * window.cols
+        tiles, shown = sorted(windows), pixels - left
+        first = scene.tiles[tiles[0]].grid
+        places = [first.aligned(scene.tiles[t].grid.part(windows[t])) for t in tiles]
+        laid = [place for place in places if place]
+        if scattered := len(laid) < len(places) or math.prod(_hull(laid)[2:]) > 3 * shown:
+            laid = _shelved([windows[tile] for tile in tiles])
+        hull = _hull(laid)
+        panels = tuple(
+            Panel(tile, windows[tile], place.moved(-hull.row, -hull.col))
+            for tile, place in zip(tiles, laid, strict=True)
+        )
+        return cls(panels, (hull.rows, hull.cols), shown == scene.pixels, scattered)
+
+    def pieces(self, side: int = READ_SIDE) -> Iterator[Panel]:
+        for panel in self.panels:
+            shift = panel.place.row - panel.window.row, panel.place.col - panel.window.col
+            for window in panel.window.pieces(side, side):
+                yield Panel(panel.tile, window, window.moved(*shift))
+
+    def mark(self, labels: Labels, values: np.ndarray | int, canvas: np.ndarray) -> np.ndarray:
+        """Set `values` on the canvas where the labels lie."""
+        for panel in self.panels:
+            rows, cols = labels.row - panel.window.row, labels.col - panel.window.col
+            shown = (labels.tile == panel.tile) & (rows >= 0) & (cols >= 0)
+            shown &= (rows < panel.window.rows) & (cols < panel.window.cols)
+            own = np.broadcast_to(values, len(labels))[shown]
+            canvas[panel.place.slices][rows[shown], cols[shown]] = own
+        return canvas
+
+
+def _around_labels(scene: Scene, tile: int, labels: Labels | None, pixels: int) -> Window:
+    grid = scene.tiles[tile].grid
+    rows = min(grid.rows, max(math.isqrt(pixels), pixels // grid.cols))
+    cols = min(grid.cols, pixels // rows)
+    row, col = grid.rows // 2, grid.cols // 2
+    if labels:
+        own = labels[labels.tile == tile]
+        _, window, _ = max(own.windows(max(rows, cols)), key=lambda found: len(found[2]))
+        row, col = window.row + window.rows // 2, window.col + window.cols // 2
+    top, left = np.clip([row - rows // 2, col - cols // 2], 0, [grid.rows - rows, grid.cols - cols])
+    return Window(int(top), int(left), rows, cols)
+
+
+def _hull(places: list[Window]) -> Window:
+    row, col, rows, cols = np.array(places).T
+    return Window.around(np.r_[row, row + rows], np.r_[col, col + cols])
+
+
+def _shelved(windows: list[Window]) -> list[Window]:
+    """Left to right in rows, to make a canvas somewhat wider than it is tall."""
+    width = math.sqrt(1.6 * sum((w.rows + GAP) * (w.cols + GAP) for w in windows))
+    places, row, col, tallest = [], 0, 0, 0
+    for window in windows:
+        if col and col + window.cols > width:
+            row, col, tallest = row + tallest + GAP, 0, 0
+        places.append(Window(row, col, window.rows, window.cols))
+        col, tallest = col + window.cols + GAP, max(tallest, window.rows)
+    return places
