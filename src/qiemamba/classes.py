@@ -68,6 +68,16 @@ class Classes:
             positions.append(names.index(name) if other.textual else codes.index(code))
         return Classes(tuple(codes), tuple(names), tuple(colours), self.textual), positions
 
+    def only(self, kept: Sequence[int]) -> "Classes":
+        codes, names, colours = (
+            zip(*(self.legend[index] for index in kept), strict=True) if kept else ((), (), ())
+        )
+        return Classes(codes, names, colours, self.textual)
+
+    @property
+    def legend(self) -> list[tuple[int, str, str]]:
+        return list(zip(self.codes, self.names, self.colours, strict=True))
+
     def positions(self, codes: np.ndarray) -> np.ndarray:
         return positions_among(codes, self.codes)
 

@@ -124,7 +124,8 @@ class Classifier:
         return Path(path)
 
     def __repr__(self) -> str:
-        return f"Classifier({self.settings.model}, {len(self.classes)} classes. {self.metrics.headline()})"
+        described = f"{self.settings.model}, {len(self.classes)} classes"
+        return f"Classifier({described}. {self.metrics.headline()})"
 
     def _repr_html_(self) -> str:
         return self.metrics._repr_html_()

@@ -34,7 +34,8 @@ def evaluate(
     reference = read_labels(labels, mapped.rasters["map"], label_field)
     if not set(mapped.classes.names) & set(reference.classes.names) and reference.classes.textual:
         raise InputError(
-            f"{reference.name} has the classes {', '.join(reference.classes.names[:8])}, but the map "
+            f"{reference.name} has the classes {', '.join(reference.classes.names[:8])}, but the "
+            "map "
             f"has {', '.join(mapped.classes.names[:8])}. Choose the right --label-field."
         )
     reference, guess = _look_up(mapped, reference.among(mapped.classes))

@@ -66,10 +66,10 @@ def export_onnx(model: Model, path: Path) -> None:
     for value in (*program.model.graph.inputs, *program.model.graph.outputs):
         prefix = "" if value.name == "probabilities" else "padded_"
         shape = import_extra("onnx_ir", "onnx").Shape
-        value.shape = shape([*value.shape[:2], f"{prefix}rows", f"{prefix}cols"])
+        value.shape = shape([*list(value.shape or ())[:2], f"{prefix}rows", f"{prefix}cols"])
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this computer
-    legend = zip(model.classes.codes, model.classes.names, model.classes.colours, strict=True)
+    legend = model.classes.legend
     described = {
         "classes": [
             {"code": code, "name": name, "colour": colour} for code, name, colour in legend

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
-
 from qiemamba.errors import OutputError
 
 
@@ -36,6 +34,8 @@ def write_text(path: Path, text: str) -> None:
 
 
 def cache_folder() -> Path:
+    import platformdirs
+
     return Path(os.environ.get("QIEMAMBA_CACHE") or platformdirs.user_cache_dir("qiemamba"))
 
 

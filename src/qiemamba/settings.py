@@ -7,8 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 from qiemamba.errors import InputError, reading
 
 
@@ -79,6 +77,7 @@ class Settings:
         "How the rate changes",
         *("one-cycle", "cosine", "constant", "steps", "inverse", "plateau"),
     )
+    fix_norms_at: float = setting(0.3, "`qie`: the share of training that uses batch statistics")
     keep: str = setting("last", "Which epoch's weights, by training accuracy", "last", "best")
     class_weight_power: float = setting(0.5, "A class weighs its count to minus this", most=2)
     turns: bool = setting(True, "Flip and turn each crop at random")
@@ -111,9 +110,9 @@ class Settings:
             values = {name: value for name, value in values.items() if name in RUN}
         values["model"] = model or values.get("model", "qie")
         given = {name: value for name, value in given.items() if value is not None}
-        if given.keys() & {"train_fraction", "train_per_class"}:
-            if given.setdefault("split", "random") != "random":
-                raise InputError("--train-fraction and --train-per-class need --split random.")
+        draws = given.keys() & {"train_fraction", "train_per_class"}
+        if draws and given.setdefault("split", "random") != "random":
+            raise InputError("--train-fraction and --train-per-class need --split random.")
         values = DEFAULTS.get(str(values["model"]), BASELINE) | values | given
         if unknown := sorted(values.keys() - _NAMES):
             raise InputError(
@@ -125,9 +124,12 @@ class Settings:
     def for_model(self, model: str, **given: Any) -> "Settings":
         """The same run with `model`, which takes its own recipe unless it is this one."""
         kept = {k: v for k, v in asdict(self).items() if k in RUN or model == self.model}
-        return Settings(**DEFAULTS.get(model, BASELINE) | kept | {"model": model} | given)
+        kept["model"] = model
+        return Settings(**DEFAULTS.get(model, BASELINE) | kept | given)
 
     def toml(self) -> str:
+        import tomli_w
+
         return tomli_w.dumps(asdict(self))
 
 
@@ -197,7 +199,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "optimiser": "sgd", "learning_rate": 0.01, "batch_size": 100, "schedule": "plateau",
     },
     "hybridsn": BASELINE | {
-        "components": 30, "patch_size": 25, "batch_size": 256, "schedule": "inverse", "keep": "best",
+        "components": 30, "patch_size": 25, "batch_size": 256, "schedule": "inverse",
+        "keep": "best",
     },
     "mft": BASELINE | {
         "epochs": 500, "learning_rate": 5e-4, "weight_decay": 5e-3, "schedule": "steps",

@@ -47,7 +47,7 @@ def train(
     """
     started, checkpoints = time.perf_counter(), None
     start = start_from if isinstance(start_from, Classifier | None) else load(start_from)
-    chosen = Settings.of(model or (start and start.settings.model), config, **settings)
+    chosen = Settings.of(model or (start.settings.model if start else None), config, **settings)
     if out is not None:
         require_free(Path(out), overwrite)
         checkpoints = model_file(Path(out)).with_name(f".resume-{model_file(Path(out)).stem}")
@@ -60,7 +60,9 @@ def train(
         study = Study.of(scene, labels, test_labels, chosen)
         sensor = start.model.sensor if start else Sensor.of(study.scene, chosen.heights)
         scene = sensor.applied(study.scene)
-        fitter = Fitter(scene, sensor, chosen, where, None, start and start.model, checkpoints)
+        fitter = Fitter(
+            scene, sensor, chosen, where, None, start.model if start else None, checkpoints
+        )
         trained, history, splits = _train(study, fitter)
     trained.metrics.update(
         model=chosen.model,

@@ -1,4 +1,4 @@
-"""Area and accuracy from a probability sample (Olofsson et al. 2014, doi:10.1016/j.rse.2014.02.015)."""
+"""Area and accuracy from a probability sample (Olofsson et al. 2014)."""
 
 import numpy as np
 

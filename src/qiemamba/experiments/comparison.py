@@ -54,7 +54,9 @@ def compare(
     base = Settings.of(None, config, **settings)
     shared = {name: value for name, value in settings.items() if value is not None}
     study = Study.of(scene, labels, test_labels, base)
-    runner = Runner(study, out and Path(out), quick, device, Cluster(workers, scheduler), overwrite)
+    runner = Runner(
+        study, Path(out) if out else None, quick, device, Cluster(workers, scheduler), overwrite
+    )
     entrants = {}
     for model in models.split(",") if isinstance(models, str) else models:
         name, factory = _resolve(model)
@@ -126,7 +128,8 @@ def run_comparison(
             "differences",
             f"Is any model better than {leader}?",
             _difference_rows(data, leader),
-            "Intervals come from a block bootstrap of all runs' test pixels, with the same draws for "
+            "Intervals come from a block bootstrap of all runs' test pixels, with the same "
+            "draws for "
             "both models. They leave out the randomness of training, which the SDs above show.",
         ),
         Section(

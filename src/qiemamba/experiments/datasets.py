@@ -66,7 +66,8 @@ DATASETS = {
             "lidar": (f"{MUUFL}#hsi.Lidar.0.z", "muufl_lidar.mat", "muufl.mat#lidar_1"),
             "all": (f"{MUUFL}#hsi.sceneLabels.labels", "muufl_gt.mat", "muufl.mat#gt"),
         },
-        "Cite Gader et al. (University of Florida, REP-2013-570) and Du and Zare (report 20170417).",
+        "Cite Gader et al. (University of Florida, REP-2013-570) and Du and Zare (report "
+        "20170417).",
         "https://github.com/GatorSense/MUUFLGulfport/archive/refs/tags/v0.1.zip",
         "2219e6259e3ad80521a8a7ff879916624efa61eb6df1bfd80538f6f2d4befa2c",
     ),
@@ -79,8 +80,10 @@ DATASETS = {
         {
             "hsi": ("data_HS_LR.mat", "augsburg_hsi.mat"), "lidar": ("data_DSM.mat",),
             "all": ("augsburg_gt.mat",),
-            "train": ("TrainImage.mat", "train_test_gt.mat#train_data", "augsburg_index.mat#augsburg_train"),
-            "test": ("TestImage.mat", "train_test_gt.mat#test_data", "augsburg_index.mat#augsburg_test"),
+            "train": ("TrainImage.mat", "train_test_gt.mat#train_data",
+                      "augsburg_index.mat#augsburg_train"),
+            "test": ("TestImage.mat", "train_test_gt.mat#test_data",
+                     "augsburg_index.mat#augsburg_test"),
         },
         "Get the folder 'HS-SAR-DSM Augsburg' from the links at https://github.com/danfenghong/ISPRS_S2FL",
     ),
@@ -112,7 +115,8 @@ class Benchmark:
     def official_split(self) -> tuple[Labels, Labels]:
         if self.train is None or self.test is None:
             raise InputError(
-                f"No official split of {self.name} was found. Put TRLabel.mat and TSLabel.mat in its "
+                f"No official split of {self.name} was found. "
+                "Put TRLabel.mat and TSLabel.mat in its "
                 "folder, or leave out --official."
             )
         return self.train, self.test
@@ -133,7 +137,8 @@ def benchmark(name: str, folder: str | PathLike[str] | None = None) -> Benchmark
                 n.split("#")[0] for n in (*dataset.files.get(role, ()), *USUAL_NAMES[role])
             )
             raise InputError(
-                f"{root} lacks {name}'s {role} file. Put {' or '.join(names)} there. {dataset.source}"
+                f"{root} lacks {name}'s {role} file. Put {' or '.join(names)} there. "
+                f"{dataset.source}"
             )
     scene = Scene.open(found.pop("hsi"), found.pop("lidar"))
     codes = range(1, len(dataset.legend) + 1)
@@ -173,7 +178,8 @@ def _download(dataset: Dataset, root: Path) -> None:
         archive = pooch.retrieve(dataset.url, f"sha256:{dataset.sha256}", "download.zip", root)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{dataset.url} could not be downloaded: {error} Fetch it yourself, and unzip it in {root}."
+            f"{dataset.url} could not be downloaded: "
+            f"{error} Fetch it yourself, and unzip it in {root}."
         ) from error
     wanted = {name.split("#")[0] for names in dataset.files.values() for name in names}
     with zipfile.ZipFile(archive) as members:
@@ -198,7 +204,7 @@ def _labels(source: Source, scene: Scene, everything: Labels | None) -> Labels:
 
 
 def _regions_of_interest(path: Path, shape: tuple[int, int]) -> np.ndarray:
-    """ENVI's text export: rows of point number, column and row, from 1. Each class restarts at 1."""
+    """ENVI's text export: point number, column and row, from 1. Each class restarts at 1."""
     file: Path | zipfile.Path = path
     if path.suffix.lower() == ".zip":
         names = zipfile.ZipFile(path).namelist()

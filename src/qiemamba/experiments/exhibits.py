@@ -155,7 +155,8 @@ def domain(f: Findings) -> list[Section]:
     ]
     rows = [["Quantity", "After training"], *([name, curve[-1]] for name, curve in f.probe.items())]
     text = (
-        "Each source's tokens against the real part of its term in Eq. 10. MMD is the biased squared "
+        "Each source's tokens against the real part of its term in Eq. 10. "
+        "MMD is the biased squared "
         "estimate with a Gaussian kernel. The paper defines neither, so its values may not compare."
     )
     return [Section(f.name, f.title, rows, text, figures).beside(f.reported, "In the paper")]
@@ -197,7 +198,9 @@ def theory(f: Findings) -> list[Section]:
     rows.append(["Quantum over classical mutual information", quantum / max(classical, 1e-12)])
     rows += [[claim, "pass" if holds else "fail"] for claim, holds in claims.items()]
     text = (
-        "Mutual information between the two sources is a Gaussian estimate on eight components. The "
-        "paper's density matrices are pure states, whose entropy is 0; the mixed ones average a batch."
+        "Mutual information between the two sources is a Gaussian estimate on eight components. "
+        "The "
+        "paper's density matrices are pure states, whose entropy is 0; "
+        "the mixed ones average a batch."
     )
     return [Section(f.name, f.title, rows, text).beside(f.reported, "In the paper")]

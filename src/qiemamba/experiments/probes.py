@@ -41,7 +41,7 @@ def amplitudes(network: Network, batch: Batch) -> dict[str, Any]:
 
 
 class DomainWatcher:
-    """Table 6, through training. A source's pseudomodality is the real part of its term in Eq. (10)."""
+    """Table 6. A source's pseudomodality is the real part of its term in Eq. (10)."""
 
     def __init__(self) -> None:
         self.curves: dict[str, list[float]] = {}
@@ -77,14 +77,16 @@ def theory(network: Network, batch: Batch) -> dict[str, Any]:
     """Table 15's quantities."""
     paper, join, tokens = _inside(network, batch)
     real = [source.mean(dim=1) for source in tokens]
-    terms = [torch.cat([*term], dim=-1).mean(dim=1) for term in join.superposition.terms(tokens)]
-    states = {"real": torch.cat(real, dim=1), "complex": torch.complex(*join.superposition(real))}
+    terms = [
+        torch.view_as_real(term.complex()).flatten(1) for term in join.superposition.terms(real)
+    ]
+    states = {"real": torch.cat(real, dim=1), "complex": join.superposition(real).complex()}
     block = paper.blocks[0]
     assert isinstance(block, QuantumMambaBlock) and isinstance(block.scan, Scan)
     quantum = [*join.parameters(), *paper.blocks.parameters()]
     found = {
-        "Classical mutual information (bits)": estimators.gaussian_information(*real),
-        "Quantum mutual information (bits)": estimators.gaussian_information(*terms),
+        "Classical mutual information (bits)": estimators.gaussian_information(real[0], real[1]),
+        "Quantum mutual information (bits)": estimators.gaussian_information(terms[0], terms[1]),
         **{
             f"Pure-state entropy, {k} (bits)": round(estimators.von_neumann_entropy(v[:1]), 9)
             for k, v in states.items()
@@ -117,7 +119,9 @@ def _stability(scan: Scan, z: Tensor) -> dict[str, float]:
 def _run_times(like: Scan, dim: int) -> dict[str, float]:
     times = []
     for length in SEQUENCE_LENGTHS:
-        block = QuantumMambaBlock(dim, Scan(*like.a.shape, length, like.model, 0.0, False), False)
+        block = QuantumMambaBlock(
+            dim, Scan(len(like.a), like.a.shape[1], length, like.model, 0.0, False), False
+        )
         times.append(best_time(block, State(*torch.randn(2, 64, length, dim))) * 1000)
     fits = (np.polyval(np.polyfit(SEQUENCE_LENGTHS, times, n), SEQUENCE_LENGTHS) for n in (1, 2))
     linear, quadratic = (float(np.corrcoef(fit, times)[0, 1] ** 2) for fit in fits)

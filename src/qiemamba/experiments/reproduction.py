@@ -57,11 +57,13 @@ def reproduce(
             f"The experiments vary QIE-Mamba, not {base.model}. Choose qie or qie-paper."
         )
     study = Study.of(scene, labels, test_labels, base)
-    runner = Runner(study, out and Path(out), quick, device, Cluster(workers, scheduler), overwrite)
+    runner = Runner(
+        study, Path(out) if out else None, quick, device, Cluster(workers, scheduler), overwrite
+    )
     as_in_paper = known and (base.model, base.split, test_labels) == ("qie-paper", "random", None)
     reported = tomllib.loads((files(__package__) / "reported.toml").read_text("utf-8"))
     seeds = seeds or (1 if quick else 3)
-    plan = _Plan(runner, runner.budgeted(base), seeds, reported[known] if as_in_paper else {})
+    plan = _Plan(runner, runner.budgeted(base), seeds, reported[str(known)] if as_in_paper else {})
     possible = [e for e in chosen if not e.probe or plan.can_probe(e)]
     runner.estimate([trial for experiment in possible for trial in plan.trials(experiment)])
     sections = [section for experiment in possible for section in plan.run(experiment)]
@@ -72,8 +74,10 @@ def reproduce(
         "The paper's own figures stand in the columns marked so."
         if as_in_paper
         else "This scene, model or split is not the paper's, so its figures are not shown.",
-        f"{honesty['leakage']['pixel']:.0%} of test pixels have a training pixel in their window, and "
-        f"copying the nearest training label scores {percent(honesty['coordinates_only_accuracy'])}.",
+        f"{honesty['leakage']['pixel']:.0%} of test pixels have a training pixel in their "
+        "window, and "
+        "copying the nearest training label scores "
+        f"{percent(honesty['coordinates_only_accuracy'])}.",
         *(
             f"{e.title} was left out: it needs the full qie-paper and both sources."
             for e in chosen

@@ -113,15 +113,14 @@ class Runner:
             shares["hsi_weight"] = self.network.hsi_weight(*sources).cpu().numpy()
         for name in shares.keys() & set(names):
             yield name, (shares[name] * FIXED_POINT + 0.5).astype("uint16")
-        if "applicability" in names:
-            yield "applicability", self.unlike(sources, self.model.radius)[None].view("uint8")
+        if "applicability" in names and self.model.applicability:
+            features = self.descriptors(sources, self.model.radius)
+            unlike = self.model.applicability.unlike(features.reshape(valid.size, -1))
+            yield "applicability", unlike.reshape(1, *valid.shape).view("uint8")
 
-    def unlike(self, sources: tuple[Tensor, Tensor], padding: int) -> np.ndarray:
-        """Which pixels of a prepared, padded block are unlike anything in training."""
-        assert self.model.applicability is not None
-        features = descriptors(torch.cat(sources, dim=1).permute(0, 2, 3, 1), padding)[0]
-        unlike = self.model.applicability.unlike(features.flatten(0, 1).cpu().numpy())
-        return unlike.reshape(features.shape[:2])
+    def descriptors(self, sources: tuple[Tensor, Tensor], padding: int) -> np.ndarray:
+        """What applicability compares, (rows, cols, features), for a prepared and padded block."""
+        return descriptors(torch.cat(sources, dim=1).permute(0, 2, 3, 1), padding)[0].cpu().numpy()
 
 
 def even_pieces(window: Window, side: int) -> Iterator[Window]:

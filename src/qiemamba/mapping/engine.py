@@ -126,7 +126,7 @@ def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[Result]:
     _ = job.runner, job.scene.hsi  # built once, before the threads race for them
     try:
         with ThreadPoolExecutor(
-            workers, None, torch.set_num_threads, (threads // workers,)
+            workers, "map", torch.set_num_threads, (threads // workers,)
         ) as pool:
             yield from in_order(lambda task: pool.submit(map_window, job, task), tasks, 4 * workers)
     finally:

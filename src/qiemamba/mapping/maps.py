@@ -58,7 +58,8 @@ class Map:
                 raise InputError(f"{raster.name} has {raster.count} bands. A class map has one.")
             if raster.names != rasters[0].names:
                 raise InputError(
-                    f"{raster.name} names other classes than {rasters[0].name}. Give one model's maps."
+                    f"{raster.name} names other classes than {rasters[0].name}. "
+                    "Give one model's maps."
                 )
         tallies = [count_codes(raster) for raster in rasters]
         codes = sorted(set(rasters[0].names).union(*tallies))

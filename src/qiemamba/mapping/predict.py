@@ -21,8 +21,6 @@ from qiemamba.mapping.writer import ArraySink, Output, Sink, file_sink, write_le
 from qiemamba.model import DESCRIPTOR_RADIUS
 from qiemamba.scene.gdal import open_gdal
 
-SAMPLED_FOR_APPLICABILITY = 8000  # pixels
-
 
 def predict(
     job: Job,
@@ -86,18 +84,18 @@ def predict(
 def unlike_share(job: Job) -> float | None:
     """The share of pixels unlike anything in training, in the scene's sample."""
     scene, reach = job.scene, min(job.model.radius, DESCRIPTOR_RADIUS)
-    side, flags = 2 * reach + 1, []
-    rows = max(SAMPLED_FOR_APPLICABILITY // sum(p.window.cols for p in scene.sample), 4) + 2 * reach
-    for part in scene.sample[:24] if job.model.applicability else ():
-        strip = part.window._replace(rows=min(rows, part.window.rows))
-        valid = part.valid[: strip.rows]
+    side, found = 2 * reach + 1, []
+    for part in scene.sample if job.model.applicability else ():
+        valid, lidar = part.valid, part.lidar
         if job.mask:
-            valid = valid & job.mask.read(scene.tiles[part.tile].grid.part(strip))
+            valid = valid & job.mask.read(scene.tiles[part.tile].grid.part(part.window))
         if min(valid.shape) >= side:
-            lidar = part.lidar[:, : strip.rows]
             if scene.surface_bands or any(scene.offset):
-                lidar = scene.read_lidar(part.tile, strip)[0]
-            hsi = np.where(valid, part.hsi[:, : strip.rows], 0)
-            unlike = job.runner.unlike(job.runner.prepared(hsi, lidar, scene.scale), reach)
-            flags.append(unlike[sliding_window_view(valid, (side, side)).all(axis=(2, 3))])
-    return float(np.concatenate(flags).mean()) if sum(map(len, flags)) else None
+                lidar = scene.read_lidar(part.tile, part.window)[0]
+            features = job.runner.descriptors(
+                job.runner.prepared(part.hsi, lidar, scene.scale), reach
+            )
+            found.append(features[sliding_window_view(valid, (side, side)).all(axis=(2, 3))][::7])
+    if not (job.model.applicability and sum(map(len, found))):
+        return None
+    return float(job.model.applicability.unlike(np.concatenate(found)).mean())

@@ -21,7 +21,7 @@ from qiemamba.mapping.classify import PRODUCTS, Product
 from qiemamba.scene.gdal import CLASS_TAG
 from qiemamba.scene.grid import Tile, Window
 from qiemamba.scene.raster import Raster
-from qiemamba.scene.stores import GDAL_OPTIONS, MemoryStore
+from qiemamba.scene.stores import GDAL_CACHE_BYTES, MemoryStore
 
 JOB_TAG = "QIEMAMBA_JOB"
 MOST_BYTES_IN_MEMORY = 16 * 2**20
@@ -97,7 +97,7 @@ def file_sink(output: Output, path: Path, job: str) -> Iterator[Sink]:
         "nodata": output.nodata,
     }
     try:
-        with finished(path) as partial, rasterio.Env(GDAL_CACHEMAX=GDAL_OPTIONS["GDAL_CACHEMAX"]):
+        with finished(path) as partial, rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
             with rasterio.open(partial.with_name("draft"), "w+", **profile) as draft:
                 _describe(draft, output, job)
                 yield (sink := _DatasetSink(draft, output.tile))
@@ -123,10 +123,11 @@ def _describe(dataset: Any, output: Output, job: str) -> None:
     names = [f"{name}: " for name in classes.names] if product.per_class else [""]
     dataset.descriptions = [name + product.description for name in names]
     if output.name == "map":
-        legend = list(zip(classes.codes, classes.names, classes.colours, strict=True))
-        dataset.update_tags(1, **{f"{CLASS_TAG}{code}": name for code, name, _ in legend})
+        dataset.update_tags(1, **{f"{CLASS_TAG}{code}": name for code, name, _ in classes.legend})
         if classes.dtype != "uint32":
-            colours = {code: (*bytes.fromhex(colour[1:]), 255) for code, _, colour in legend}
+            colours = {
+                code: (*bytes.fromhex(colour[1:]), 255) for code, _, colour in classes.legend
+            }
             dataset.write_colormap(1, colours | {classes.nodata: (0, 0, 0, 0)})
 
 

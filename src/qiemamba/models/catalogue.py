@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -63,14 +64,14 @@ KINDS = {
     "cnn1d": Kind(
         "1D-CNN of one spectrum (Hu 2015)",
         _fixed(Cnn1d),
-        lambda *shape: Ranges(*shape, shared=True),
+        partial(Ranges, shared=True),
         fewest_bands=1,
         lidar="unused",
     ),
     "hybridsn": Kind(
         "3D and 2D CNN (Roy 2020)",
         _hybridsn,
-        lambda *shape: Components(*shape, whiten=True),
+        partial(Components, whiten=True),
         fewest_bands=1,
         lidar="unused",
     ),

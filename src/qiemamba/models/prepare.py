@@ -76,7 +76,7 @@ class Rescale(nn.Module):
 
 
 class Preparation(nn.Module):
-    """`forward(hsi, lidar, scale)` gives the network's two inputs. True spectra are `scale * hsi`."""
+    """`forward(hsi, lidar, scale)` gives the network's inputs. True spectra are `scale * hsi`."""
 
     channels: tuple[int, int]
 
@@ -104,7 +104,7 @@ class Ranges(Preparation):
 
 
 class Components(Ranges):
-    """Principal components of the bands in [0, 1] or, if `whiten`, whitened ones of the raw cube."""
+    """Principal components of bands in [0, 1] or, if `whiten`, whitened ones of the raw cube."""
 
     def __init__(
         self, bands: int, lidar_bands: int, classes: int, settings: Settings, whiten: bool = False

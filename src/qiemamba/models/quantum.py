@@ -20,6 +20,10 @@ class State(NamedTuple):
     real: Tensor
     imag: Tensor | None = None
 
+    def complex(self) -> Tensor:
+        assert self.imag is not None
+        return torch.complex(self.real, self.imag)
+
     def polar(self) -> tuple[Tensor, Tensor]:
         assert self.imag is not None
         real, imag = self.real.float(), self.imag.float()

@@ -37,7 +37,7 @@ class Scan(nn.Module):
 
     def decay(self) -> Tensor:
         steps = torch.arange(self.length, device=self.d.device, dtype=self.d.dtype)
-        return decoherence(self.model, abs(self.rate), steps)
+        return decoherence(self.model, torch.as_tensor(self.rate).abs(), steps)
 
     def weights(self) -> Tensor:
         """(channels, t, s): how much input s adds to output t."""

@@ -124,7 +124,8 @@ def _spectra(run: Run) -> list[charts.Chart]:
             ]
             np.add.at(sums, labels.target[members], spectra.T * scene.scale)
     axis = np.array(scene.bands.kept_nm or np.add(scene.bands.kept, 1), float)
-    gaps = np.flatnonzero(np.diff(axis) > 3 * np.median(np.diff(axis))) + 1 if len(axis) > 1 else []
+    steps = np.diff(axis, prepend=axis[0])
+    gaps = np.flatnonzero(steps > 3 * np.median(steps))  # lines break where bands were dropped
     means = np.insert(sums / labels.counts[:, None].clip(1), gaps, np.nan, axis=1)
     series = {str(k): (np.insert(axis, gaps, np.nan), mean) for k, mean in enumerate(means)}
     x = "Wavelength (nm)" if scene.bands.kept_nm else "Band"

@@ -48,7 +48,9 @@ def open_gdal(path: Path) -> Raster:
         raster = Raster(
             str(path),
             grid,
-            GdalStore(stamp(path), dataset.interleaving is Interleaving.pixel),
+            GdalStore(
+                stamp(path), dataset.interleaving is Interleaving.pixel, _is_whole(dataset, path)
+            ),
             dataset.count,
             dataset.dtypes[0],
             dataset.nodata,
@@ -68,6 +70,17 @@ def open_gdal(path: Path) -> Raster:
             return raster
         header = {key.lower(): value for key, value in dataset.tags(ns="ENVI").items()}
         return _with_envi_header(raster, path, header)
+
+
+def _is_whole(dataset: Any, path: Path) -> bool:
+    """Whether this is an uncompressed GeoTIFF with all of its bytes."""
+    if dataset.driver != "GTiff" or dataset.compression:
+        return False
+    row, col = (np.array(dataset.shape) - 1) // dataset.block_shapes[0]
+    items = (f"BLOCK_{item}_{col}_{row}" for item in ("OFFSET", "SIZE"))
+    end = sum(int(dataset.get_tag_item(item, "TIFF", dataset.count) or 0) for item in items)
+    pixels = math.prod(dataset.shape) * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+    return path.stat().st_size >= max(end, pixels)
 
 
 def _palette(dataset: Any) -> dict[int, str]:

@@ -63,8 +63,8 @@ class Window(NamedTuple):
 def _transformer(source: str, target: str) -> Any:
     import pyproj
 
-    flat = [pyproj.CRS(crs).to_2d() for crs in (source, target)]
-    return None if flat[0] == flat[1] else pyproj.Transformer.from_crs(*flat, always_xy=True)
+    first, second = (pyproj.CRS(crs).to_2d() for crs in (source, target))
+    return None if first == second else pyproj.Transformer.from_crs(first, second, always_xy=True)
 
 
 def same_crs(source: str | None, target: str | None) -> bool:

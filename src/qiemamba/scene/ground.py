@@ -20,10 +20,11 @@ def filled(known: np.ndarray) -> np.ndarray:
     """Gaps filled with a mean of the known cells around them, the nearest weighing most."""
     present = np.isfinite(known)
     terms = np.stack([np.where(present, known, 0), present]).astype(float)
-    total, weight = sum(
-        ndimage.uniform_filter(terms, 2 * radius + 1, mode="constant", axes=(1, 2)) / radius**3
-        for radius in FILL_RADII
-    )
+    total, weight = sums = np.zeros_like(terms)
+    for radius in FILL_RADII:
+        sums += (
+            ndimage.uniform_filter(terms, 2 * radius + 1, mode="constant", axes=(1, 2)) / radius**3
+        )
     return np.where(present, known, total / np.where(weight > 1e-10, weight, np.nan))
 
 

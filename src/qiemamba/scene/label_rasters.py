@@ -36,9 +36,9 @@ def raster_labels(source: Source, tiles: Sequence[Tile]) -> Labels:
     Layer(rasters).require_overlap(tiles)
     counts = Counter[int]()
     for raster in rasters:
-        extent = raster.grid.window
-        for codes in (_codes(raster, raster.read(w)) for w in extent.pieces(READ_SIDE, READ_SIDE)):
-            counts.update(dict(zip(*(a.tolist() for a in np.unique_counts(codes)), strict=True)))
+        for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
+            values = _codes(raster, raster.read(window))
+            counts.update(dict(zip(*(a.tolist() for a in np.unique_counts(values)), strict=True)))
             if not source.colours:
                 check_limit(source, "classes", len(counts), _REMEDY[picture])
     classes, codes = (_picture_classes if picture else _code_classes)(source, first, counts)
@@ -69,7 +69,8 @@ def _codes(raster: Raster, values: np.ndarray) -> np.ndarray:
     codes = np.where(absent, 0, values[0])
     if codes.dtype.kind == "f" and (codes % 1).any():
         raise InputError(
-            f"{raster.name} holds fractions, such as {codes[codes % 1 != 0][0]:g}. Labels are whole "
+            f"{raster.name} holds fractions, such as {codes[codes % 1 != 0][0]:g}. "
+            "Labels are whole "
             "numbers; if they were resampled, do it again by nearest neighbour."
         )
     return np.where(absent, NODATA, codes.astype("int64"))
@@ -116,7 +117,8 @@ def _background(raster: Raster, counts: Counter[int]) -> tuple[int, ...]:
         others = ",255" * (255 in suspects)
         raise InputError(
             f"{raster.name} has {listing}, so 0 may be a class or may mean unlabelled. Add "
-            f"#ignore=0{others} to its name if unlabelled, or #ignore={others[1:] or -1} if a class."
+            f"#ignore=0{others} to its name if unlabelled, or #ignore={others[1:] or -1} if a "
+            "class."
         )
     if suspects in ([0], [255]):
         log.info(f"Took {suspects[0]} to mean unlabelled.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import shapely
 
 from qiemamba.classes import Classes
 from qiemamba.console import log
@@ -27,7 +28,8 @@ def feature_classes(features: Features, field: str | None) -> tuple[Classes, np.
     distinct: list[Any] = sorted(set(values) - {None})
     if not distinct or any(isinstance(value, float) for value in distinct):
         raise InputError(
-            f"The column {field} of {features.name} holds {'fractions' if distinct else 'nothing'}. "
+            f"The column {field} of {features.name} holds "
+            f"{'fractions' if distinct else 'nothing'}. "
             "Choose a column of names or whole numbers with --label-field."
         )
     if isinstance(distinct[0], int):
@@ -54,7 +56,8 @@ def vector_labels(
     if not claims:
         raise features.off_scene(tiles[0])
     tile, row, col, feature = np.concatenate(claims, axis=1)
-    if len(astray := np.setdiff1d(np.flatnonzero(targets >= 0), feature)):
+    drawn = shapely.get_num_coordinates(features.geometries) > 0
+    if len(astray := np.setdiff1d(np.flatnonzero(drawn & (targets >= 0)), feature)):
         log.info(f"Dropped features off the scene ({class_counts(classes, targets[astray])}).")
     _, first, pixel = np.unique((tile << 42) + (row << 21) + col, True, True)
     owner = feature[first][pixel]

@@ -55,9 +55,7 @@ class Labels:
     def present(self) -> "Labels":
         """Without the classes that have no pixel. The others keep their codes."""
         kept, target = np.unique(self.target, return_inverse=True)
-        legend = self.classes.codes, self.classes.names, self.classes.colours
-        columns: Any = (tuple(column[index] for index in kept) for column in legend)
-        return replace(self, classes=Classes(*columns, textual=self.classes.textual), target=target)
+        return replace(self, classes=self.classes.only(kept.tolist()), target=target)
 
     def among(self, classes: Classes) -> "Labels":
         """The same labels, numbered as in `classes`, which gains any class that it lacks."""

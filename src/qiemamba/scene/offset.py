@@ -88,7 +88,7 @@ def _detail(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     sums = np.zeros((len(values) + 1, valid.shape[0] + 4, valid.shape[1] + 4), "float32")
     sums[:-1, 2:-2, 2:-2], sums[-1, 2:-2, 2:-2] = values, valid
     for _ in range(2):
-        sums = sum(sums[:, step : sums.shape[1] - 4 + step] for step in range(5)).swapaxes(1, 2)
+        sums = np.add.reduce([sums[:, step : step - 4 or None] for step in range(5)]).swapaxes(1, 2)
     return values - sums[:-1] / sums[-1].clip(1)
 
 

@@ -32,7 +32,8 @@ class Preview:
     def of(cls, scene: Scene, labels: Labels | None, pixels: int) -> "Preview":
         """At most about `pixels` pixels, from where the labels are."""
         counts = np.bincount(labels.tile if labels else [0], minlength=len(scene.tiles))
-        windows, left = {}, pixels
+        windows: dict[int, Window] = {}
+        left = pixels
         for tile in np.argsort(-counts, kind="stable").tolist():
             window = scene.tiles[tile].grid.window
             if not windows and window.rows * window.cols > left:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,7 @@ class Raster(Tile):
 
     def has_data(self, values: np.ndarray, blank_is_fill: bool) -> np.ndarray:
         """Which pixels have a value in every band: (rows, cols)."""
-        valid = np.ones(values.shape[1:], bool)
+        valid: Any = np.ones(values.shape[1:], bool)
         low, high = values.min(), values.max()
         if self.missing(np.array([low, high])).any() or (self.nodata and low < self.nodata < high):
             valid = ~self.missing(values).any(axis=0)

@@ -133,9 +133,8 @@ class Scene:
 
     def changed(self, **changes: Any) -> "Scene":
         """A copy that reads differently, without choosing its bands again."""
-        return replace(
-            self, **{"chosen_bands": changes.get("chosen_bands") or self.bands} | changes
-        )
+        changes["chosen_bands"] = changes.get("chosen_bands") or self.bands
+        return replace(self, **changes)
 
     def read(self, tile: int, window: Window, halo: int = 0) -> Block | None:
         """The window and a halo, mirrored where no tile has data. None if the window has none."""

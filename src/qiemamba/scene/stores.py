@@ -18,8 +18,7 @@ from qiemamba.scene.grid import Window
 Axes = tuple[int, ...]  # the stored axes of bands, rows and columns; without bands if 2-D
 Stamp = tuple[str, int, int, int]
 
-# Each block is wanted once, so GDAL's cache would only cost memory.
-GDAL_OPTIONS = {"GDAL_CACHEMAX": 32 * 2**20, "GTIFF_DIRECT_IO": "YES"}
+GDAL_CACHE_BYTES = 32 * 2**20  # each block is wanted once, so more would only cost memory
 
 
 class Store(Protocol):
@@ -85,9 +84,10 @@ def _handle(file: Stamp, thread: int) -> Any:
 class GdalStore:
     file: Stamp
     pixel_interleaved: bool
+    direct: bool  # bypass GDAL's blocks, which is faster but reads past the end of a short file
 
     def read(self, window: Window) -> np.ndarray:
-        with rasterio.Env(**GDAL_OPTIONS):
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GTIFF_DIRECT_IO=self.direct):
             dataset = _handle(self.file, threading.get_ident())
             row, col, rows, cols = window
             if self.pixel_interleaved:

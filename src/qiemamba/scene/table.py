@@ -40,7 +40,8 @@ def read_points(
         np.array([_number(path, *cell) for cell in zip(rows, table[:, keys.index(k)], strict=True)])
         for k in pair
     )
-    points = np.where(np.isfinite(x + y), shapely.points(x, y), None)
+    points = shapely.points(x, y)
+    points[~np.isfinite(x + y)] = None
     fields = {name: table[:, i] for i, name in enumerate(header) if name and keys[i] not in pair}
     return points, fields, "EPSG:4326" if pair[1].startswith("lat") else None
 
@@ -63,7 +64,7 @@ def _find_header(
                 names = " and ".join(",".join(pair) for pair in found)
                 raise InputError(f"{path} has the coordinates {names}. Choose, as in #xy=X,Y.")
             if found and len(found[0]) == 2:
-                rest = {reader.line_num: [cell.strip() for cell in later] for later in reader}
+                rest = dict((reader.line_num, [cell.strip() for cell in r]) for r in reader)  # noqa: C402
                 return [cell.strip() for cell in row], found[0], rest
     raise InputError(
         f"{path} has no header with the columns {' or '.join(','.join(p) for p in pairs)}. "

@@ -16,6 +16,7 @@ from qiemamba.errors import QiemambaError
 from qiemamba.files import digest, finished
 from qiemamba.models.base import Network, PatchNetwork
 from qiemamba.models.classical import Classical
+from qiemamba.models.layers import BatchNorm
 from qiemamba.settings import Settings
 from qiemamba.training.augment import Augmenter
 from qiemamba.training.crops import Crops
@@ -59,8 +60,8 @@ def fit(
     started, labelled = time.perf_counter(), crops.targets >= 0
     parts = crops.batches(torch.arange(len(labelled)), 64)
     features = torch.cat([network.features(b.hsi, b.lidar)[b.targets >= 0] for b in parts])
-    columns = features, crops.targets[labelled], crops.pixels()[:, 0]
-    network.learn(*(column.numpy() for column in columns), seed=settings.seed)  # type: ignore[misc]
+    targets, crop = crops.targets[labelled].numpy(), crops.pixels()[:, 0].numpy()
+    network.learn(features.numpy(), targets, crop, settings.seed)
     return History(seconds=time.perf_counter() - started)
 
 
@@ -88,6 +89,7 @@ class Trainer:
         self.augment = Augmenter(settings, self.crops.take(self.items[[0] * self.size]))
         self.history, self.queue = History(), self.items[:0]
         self.best: dict[str, Tensor] = {}
+        self.norms = [layer for layer in network.modules() if isinstance(layer, BatchNorm)]
 
     def run(self, checkpoints: Path | None, watch: Watcher | None) -> History:
         path = checkpoints and checkpoints / f"{self._key()}.pt"
@@ -141,18 +143,22 @@ class Trainer:
         batch = self._draw().batch()
         if not self.network.training:
             self.network.train()
+        # A few crops make a poor sample of the scene, so the network must not come to rely on
+        # their statistics. It finishes with the fixed ones that it will predict with.
+        for norm in self.norms:
+            norm.training = progress < self.settings.fix_norms_at
         with mixed_precision(self.device):
             loss, logits = self.network.loss(batch, class_weights)
         self.network.zero_grad()
         self.scaler.scale(loss).backward()
         gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
-        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
-        norm = (norm / self.scaler.get_scale()).nan_to_num(0, 0)
+        length = torch.nn.utils.get_total_norm(gradients, foreach=True)
+        length = (length / self.scaler.get_scale()).nan_to_num(0, 0)
         for optimiser in self.optimisers:
             self.scaler.step(optimiser)
         self.scaler.update()
         accuracy = (logits.argmax(dim=1) == batch.targets).sum() / (batch.targets >= 0).sum()
-        return torch.stack([loss.detach().float(), accuracy, norm])
+        return torch.stack([loss.detach().float(), accuracy, length])
 
     @torch.no_grad()
     def _record(self, step: int, means: Tensor, watch: Watcher | None) -> None:

@@ -1,4 +1,4 @@
-"""MFT with the channel tokeniser: Roy, Deria, Hong, Rasti, Plaza and Chanussot, IEEE TGRS 61, 2023."""
+"""MFT with the channel tokeniser: Roy et al., IEEE TGRS 61, 2023."""
 
 import torch
 from torch import Tensor, nn

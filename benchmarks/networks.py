@@ -1,0 +1,107 @@
+"""The networks alone, on random inputs of Houston's shapes. It needs only torch and NumPy.
+
+PYTHONPATH=src python benchmarks/networks.py [cpu|cuda]
+"""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import oracle
+
+from qiemamba.models.catalogue import KINDS
+from qiemamba.models.layers import pointwise
+from qiemamba.settings import Settings
+from qiemamba.training.crops import Crops
+from qiemamba.training.device import choose_device, mixed_precision
+from qiemamba.training.loop import fit
+
+DEVICE = choose_device(sys.argv[1] if sys.argv[1:] else "auto")
+HOUSTON_TRAINING_PIXELS = 2998
+
+
+def seconds(function, repeats: int = 3) -> float:
+    times = []
+    for _ in range(repeats + 1):
+        started = time.perf_counter()
+        function()
+        if DEVICE.type == "cuda":
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return min(times[1:])
+
+
+def dense() -> float:
+    """Pixels a second for `qie` with its preparation, a piece a thread as in the tile engine."""
+    preparation, network = KINDS["qie"].build(144, 1, 15, Settings())
+    preparation, network = preparation.to(DEVICE), network.frozen().to(DEVICE)
+    side, pieces, threads = (
+        (2048, 2, 1) if DEVICE.type == "cuda" else (128, 32, torch.get_num_threads())
+    )
+    hsi, lidar = (
+        torch.rand(1, side + 14, side + 14, n, device=DEVICE).permute(0, 3, 1, 2) for n in (144, 1)
+    )
+
+    @torch.inference_mode()
+    def classify(_: object = None) -> None:
+        inputs = preparation(hsi, lidar)
+        with mixed_precision(DEVICE):
+            network(*inputs).argmax(dim=1)
+
+    with FlopCounterMode(display=False) as counter:
+        classify()
+    x, weight = torch.rand(1, 128, 128, 512, device=DEVICE), torch.rand(512, 512, device=DEVICE)
+    limit = 2 * x.numel() * 512 / seconds(lambda: pointwise(x, weight), 10)
+    with ThreadPoolExecutor(threads, "map", torch.set_num_threads, (1,)) as pool:
+        each = seconds(lambda: list(pool.map(classify, range(pieces)))) / pieces
+    torch.set_num_threads(threads)
+    share = counter.get_total_flops() / each / limit
+    print(
+        f"qie maps {side**2 / each:,.0f} pixels a second: {share:.0%} of {limit / 1e9:.0f} GFLOPS"
+    )
+    return side**2 / each
+
+
+def main() -> None:
+    fast, settings = dense(), Settings.of("qie-paper")
+    network = KINDS["qie-paper"].build(144, 1, 15, settings)[1].to(DEVICE)
+    frozen, optimiser = network.frozen(), torch.optim.AdamW(network.parameters(), fused=True)
+    with DEVICE:
+        hsi, lidar = (torch.rand(256, 15, 15, n).permute(0, 3, 1, 2) for n in (144, 1))
+        targets = torch.randint(15, (256,))
+
+        def step(logits) -> None:
+            optimiser.zero_grad()
+            oracle.loss(logits(), targets).backward()
+            optimiser.step()
+
+        def literal() -> torch.Tensor:
+            return oracle.logits(network, hsi, lidar, settings)
+
+        with torch.no_grad():
+            maps = seconds(lambda: frozen.classify(hsi, lidar)), seconds(literal, 1)
+        trains = (
+            seconds(lambda: step(lambda: network.classify(hsi, lidar))),
+            seconds(lambda: step(literal), 1),
+        )
+    for verb, (ours, slow) in (("maps", maps), ("trains", trains)):
+        print(
+            f"qie-paper {verb} {256 / ours:,.0f} pixels a second: "
+            f"{slow / ours:.1f}x the literal network"
+        )
+    print(f"qie maps {fast * maps[1] / 256:,.0f}x as fast as the literal network")
+    if DEVICE.type == "cuda":
+        targets = torch.randint(15, (HOUSTON_TRAINING_PIXELS, 1, 1))
+        crops = Crops(torch.rand(len(targets), 15, 15, 145), targets, 144)
+        print(
+            f"100 epochs at Houston's size: {fit(network, crops, settings, DEVICE).seconds:.0f} s"
+        )
+
+
+if __name__ == "__main__":
+    main()

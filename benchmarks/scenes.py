@@ -1,0 +1,121 @@
+"""Large scenes in every layout, tiled from the real IDTReeS plots."""
+
+import math
+from functools import cache
+from pathlib import Path
+
+import h5py
+import laspy
+import numpy as np
+import pyproj
+import rasterio
+from affine import Affine
+
+from qiemamba.scene.labelling import read_labels
+from qiemamba.scene.scene import Scene
+
+CRS, X, Y, PLOT = "EPSG:32617", 400_000, 3_300_000, 20
+TRANSFORM = Affine(1, 0, X, 0, -1, Y)
+LAYOUTS = {
+    "striped": {},
+    "band-striped": {"interleave": "band"},
+    "tiled": {"tiled": True},
+    "compressed": {"tiled": True, "compress": "deflate", "predictor": 2, "zlevel": 1},
+    "compressed-strips": {"compress": "deflate", "predictor": 2, "zlevel": 1},
+    **{order: {"driver": "ENVI", "interleave": order} for order in ("bsq", "bil", "bip")},
+}
+
+
+@cache
+def plots(data: Path, bands: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cubes, heights and class codes, each (plots, bands, 20, 20)."""
+    scene = Scene.open(data / "idtrees/hsi", data / "idtrees/chm")
+    window, picks = scene.tiles[0].grid.window, np.linspace(0, 368, bands).round().astype(int)
+    cubes = np.stack([cube.read(window)[picks] for cube in scene.cubes])
+    heights = np.stack([scene.read_lidar(tile, window)[0] for tile in range(len(cubes))])
+    labels, codes = read_labels(data / "idtrees/crowns.gpkg", scene.tiles, "taxon"), 0 * heights
+    codes[labels.tile, 0, labels.row, labels.col] = labels.target + 1
+    return cubes, heights, codes.astype("uint8")
+
+
+def mosaic(stack: np.ndarray, choice: np.ndarray) -> np.ndarray:
+    rows, cols = choice.shape
+    return stack[choice].transpose(2, 0, 3, 1, 4).reshape(-1, rows * PLOT, cols * PLOT)
+
+
+def write(path: Path, stack: np.ndarray, choice: np.ndarray, at=(0, 0), **options) -> Path:
+    rows, cols = np.multiply(choice.shape, PLOT).tolist()
+    layout = cols, rows, stack.shape[1], CRS, TRANSFORM @ Affine.translation(*at[::-1]), stack.dtype
+    with rasterio.open(path, "w", options.pop("driver", "GTiff"), *layout, **options) as dataset:
+        for top in range(0, rows, 256):
+            part = mosaic(stack, choice[top // PLOT : (top + 256) // PLOT + 1])[:, top % PLOT :][
+                :, :256
+            ]
+            dataset.write(part, window=((top, top + part.shape[1]), (0, cols)))
+    return path
+
+
+def write_neon(path: Path, stack: np.ndarray, choice: np.ndarray) -> Path:
+    with h5py.File(path, "w") as file:
+        group, shape = file.create_group("SITE/Reflectance"), np.multiply(choice.shape, PLOT)
+        cube = group.create_dataset("Reflectance_Data", (*shape, stack.shape[1]), "i2")
+        cube.attrs.update(Data_Ignore_Value=-9999.0, Scale_Factor=1.0)
+        for row in range(len(choice)):
+            cube[row * PLOT : (row + 1) * PLOT] = mosaic(stack, choice[row : row + 1]).transpose(
+                1, 2, 0
+            )
+        group["Metadata/Coordinate_System/Map_Info"] = f"UTM, 1, 1, {X}, {Y}, 1, 1"
+        group["Metadata/Coordinate_System/EPSG Code"] = "32617"
+    return path
+
+
+def write_cloud(path: Path, data: Path, choice: np.ndarray) -> Path:
+    """Each plot's own points, levelled so that the ground runs on from plot to plot."""
+    clouds = []
+    for plot in sorted((data / "idtrees/hsi").iterdir()):
+        points = laspy.read(data / f"idtrees/las/{plot.stem}.las")
+        with rasterio.open(plot) as cube:
+            x, y = np.asarray(points.x) - cube.bounds.left, np.asarray(points.y) - cube.bounds.top
+        kind, z = np.asarray(points.classification), np.asarray(points.z)
+        clouds.append(np.stack([x, y, z - np.median(z[kind == 2]) + 100, kind]))
+    header = laspy.LasHeader(point_format=1, version="1.2")
+    header.offsets, header.scales = [X, Y, 0], [0.01] * 3
+    header.add_crs(pyproj.CRS(CRS))
+    with laspy.open(path, "w", header=header) as writer:
+        for row, line in enumerate(choice):
+            parts = [
+                clouds[p] + [[X + c * PLOT], [Y - row * PLOT], [0], [0]] for c, p in enumerate(line)
+            ]
+            x, y, z, kind = np.concatenate(parts, axis=1)
+            record = laspy.ScaleAwarePointRecord.zeros(len(x), header=header)
+            record.x, record.y, record.z, record.classification = x, y, z, kind.astype("uint8")
+            writer.write_points(record)
+    return path
+
+
+def write_training(folder: Path, data: Path, bands: int) -> tuple[Path, Path, Path]:
+    """All 63 plots once, side by side: cube, heights and labels."""
+    choice, names = np.arange(63).reshape(7, 9), ("hsi", "chm", "labels")
+    stacks = zip(names, plots(data, bands), strict=True)
+    return tuple(write(folder / f"{name}.tif", stack, choice) for name, stack in stacks)
+
+
+def write_scene(folder: Path, data: Path, megapixels: float, bands: int, layout: str):
+    """A square scene of plots in random order: the cube, and the LiDAR."""
+    cubes, heights, _ = plots(data, bands)
+    side = round(math.sqrt(megapixels * 1e6) / PLOT)
+    choice = np.random.default_rng(0).integers(63, size=(side, side))
+    if layout == "small-tiles":  # of 60 x 60 pixels, which touch
+        for name, stack in (("hsi", cubes), ("chm", heights)):
+            (folder / name).mkdir()
+            for row, col in 3 * np.argwhere(np.ones((side // 3, side // 3))):
+                part, at = choice[row : row + 3, col : col + 3], (row * PLOT, col * PLOT)
+                write(folder / name / f"{row}_{col}.tif", stack, part, at)
+        return folder / "hsi", folder / "chm"
+    lidar = write(folder / "chm.tif", heights, choice)
+    if layout == "neon":
+        return write_neon(folder / "hsi.h5", cubes, choice), lidar
+    if layout == "points":
+        return write(folder / "hsi.tif", cubes, choice), write_cloud(folder / "c.laz", data, choice)
+    name = "hsi.img" if "driver" in LAYOUTS[layout] else "hsi.tif"
+    return write(folder / name, cubes, choice, **LAYOUTS[layout]), lidar

@@ -1,0 +1,84 @@
+"""Whether a default run's statements about itself hold on IDTReeS plots held out whole.
+
+python benchmarks/trust.py DATA
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from affine import Affine
+from cases import case
+
+import qiemamba
+from qiemamba.fitting import CPU, labelled_logits
+from qiemamba.scene.layer import Layer
+from qiemamba.scene.offset import measure_offset
+
+
+def flagged(classifier, scene, labels) -> float:
+    mapped = classifier.predict(scene, applicability=True)
+    tiles = np.stack([mapped.read("applicability", tile) for tile in range(len(scene.tiles))])
+    return tiles[labels.tile, labels.row, labels.col].mean()
+
+
+def calibration(data: Path) -> None:
+    print("| Fold | Stated OA | Real OA | ECE | Set coverage | Set size | Flagged |")
+    rows = []
+    for fold in range(6):
+        scene, split = case(data, "idtrees-chm", fold)
+        classifier = qiemamba.train(scene, split.train, seed=fold)
+        model, test = classifier.model, split.test.among(classifier.classes)
+        logits = labelled_logits(model, model.sensor.conform(scene), test, CPU)
+        quality = model.calibration.quality(logits, test.target)
+        scores = classifier.metrics.overall_accuracy, np.mean(logits.argmax(axis=1) == test.target)
+        found = (quality[key] for key in ("ece", "set_coverage", "set_size"))
+        rows.append([*scores, *found, flagged(classifier, scene, test)])
+        print(f"| {fold} | {' | '.join(f'{value:.3f}' for value in rows[-1])} |", flush=True)
+    print(f"| Mean | {' | '.join(f'{value:.3f}' for value in np.mean(rows, axis=0))} |")
+
+
+def applicability(data: Path) -> None:
+    """The layer depends on the inputs and labels, not on how long the network trains."""
+    scene, split = case(data, "idtrees-chm", 0)
+    virginia = np.array(["MLBS" in tile.name for tile in scene.tiles])
+    pine = split.train.classes.names.index("PIPA2")
+    for name, unseen in (
+        ("site OSBS", lambda labels: ~virginia[labels.tile]),
+        ("site MLBS", lambda labels: virginia[labels.tile]),
+        ("class PIPA2", lambda labels: labels.target == pine),
+    ):
+        classifier = qiemamba.train(
+            scene, split.train[~unseen(split.train)], split="none", max_steps=1
+        )
+        new, known = (
+            flagged(classifier, scene, split.test[side])
+            for side in (unseen(split.test), ~unseen(split.test))
+        )
+        print(
+            f"Without {name}: {new:.0%} of it is flagged, and {known:.0%} of the other test pixels"
+        )
+
+
+def offsets(data: Path) -> None:
+    scene, errors, corrected = case(data, "idtrees-chm", 0)[0], [], 0
+    shifts = [(0, 0), *np.random.default_rng(0).integers(-5, 6, (20, 2)).tolist()]
+    for rows, cols in shifts:
+        move = Affine.translation(cols, rows)
+        rasters = [
+            replace(r, stored=replace(r.stored, transform=r.stored.transform @ move))
+            for r in scene.lidar.rasters
+        ]
+        found = measure_offset(scene.changed(lidar=Layer(rasters), samples={}))
+        errors.append(max(abs(found.rows - rows), abs(found.cols - cols)))
+        corrected += found.correction == (rows, cols)
+    print(
+        f"Offsets: largest error {max(errors):.2f} pixels; "
+        f"{corrected} of {len(shifts)} handled right"
+    )
+
+
+if __name__ == "__main__":
+    for check in (offsets, applicability, calibration):
+        check(Path(sys.argv[1]))

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from qiemamba.assessment.applicability import Applicability
+from qiemamba.assessment.area import olofsson
+from qiemamba.assessment.calibration import Calibration, conformal_threshold, softmax
+from qiemamba.assessment.intervals import block_intervals, leakage
+from qiemamba.assessment.metrics import Metrics
+from qiemamba.classes import Classes
+
+
+def test_metrics_worked_by_hand():
+    truth, mapped = (
+        np.repeat([0, 0, 1, 1], [20, 5, 10, 15]),
+        np.repeat([0, 1, 0, 1], [20, 5, 10, 15]),
+    )
+    metrics = Metrics.of(truth, mapped, Classes.from_codes([3, 5, 9]))
+    assert (metrics.overall_accuracy, metrics.average_accuracy, metrics.kappa) == pytest.approx(
+        (0.7, 0.7, 0.4)
+    )
+    first, _, untested = metrics.per_class
+    assert (first["precision"], first["recall"], first["f1"]) == pytest.approx((2 / 3, 0.8, 8 / 11))
+    assert untested["recall"] is None and metrics.table()[-1][-1] == "not tested"
+    assert metrics.confusion_matrix[0] == [20, 5, 0]
+
+
+def test_leakage_around_one_training_pixel():
+    distances = np.abs(np.indices((41, 41)) - 20).max(axis=0).ravel()
+    assert leakage(distances[distances > 0], 5) == {"pixel": 120 / 1680, "window": 440 / 1680}
+
+
+def test_the_bootstrap_counts_blocks_and_pairs_its_draws():
+    blocks = np.repeat(np.arange(100), 50)
+    truth, mapped = np.zeros(5000, int), (blocks < 20).astype(int)
+    interval = block_intervals(truth, mapped, blocks)["overall_accuracy"]
+    assert interval == pytest.approx([0.8 - 1.96 * 0.04, 0.8 + 1.96 * 0.04], abs=0.012)
+    worse = np.where(np.arange(5000) % 50 == 0, 1, mapped)
+    low, high = block_intervals(truth, mapped, blocks, worse)["overall_accuracy"]
+    assert 0.013 < low < 0.016 < high < 0.019
+
+
+def test_calibration_recovers_a_planted_temperature_and_covers():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (40_000, 5))
+    truth = (softmax(logits).cumsum(axis=1) < random.random((40_000, 1))).sum(axis=1)
+    calibration = Calibration.fit(3 * logits[::2], truth[::2])
+    quality = calibration.quality(3 * logits[1::2], truth[1::2])
+    assert calibration.temperature == pytest.approx(3, rel=0.03)
+    assert quality["ece"] < 0.015 and quality["set_coverage"] == pytest.approx(0.9, abs=0.01)
+    assert Calibration(1, 0).quality(3 * logits, truth)["ece"] > 0.15
+
+
+def test_the_conformal_rank():
+    assert conformal_threshold(np.arange(1.0, 20), 0.9) == 18
+    assert conformal_threshold(np.arange(8.0), 0.9) == np.inf
+
+
+def test_applicability_flags_a_cluster_left_out():
+    random = np.random.default_rng(0)
+    targets = np.arange(3000) % 3
+    features = (
+        random.normal(size=(3000, 3)) + 6 * np.eye(3)[targets] + 6 * targets[:, None]
+    ).astype("float32")
+    seen = targets < 2
+    area = Applicability.fit(features[seen], targets[seen], np.arange(2000) // 100, 0)
+    assert area.unlike(features[seen]).mean() < 0.1 and area.unlike(features[~seen]).mean() > 0.99
+
+
+def test_olofssons_table_8():
+    counts = np.array([[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]])
+    found = olofsson(counts, 0.09 * np.array([200_000, 150_000, 3_200_000, 6_450_000]))
+    areas = [[21157.76, 11686.15, 285769.93, 581386.15], [6157.63, 3755.83, 15509.84, 16281.66]]
+    np.testing.assert_allclose(found["area"], areas, atol=0.01)
+    expected = {
+        "users_accuracy": [[0.88, 0.7333, 0.9273, 0.9631], [0.074, 0.1008, 0.0397, 0.0205]],
+        "producers_accuracy": [[0.7487, 0.8472, 0.9345, 0.9616], [0.2133, 0.2544, 0.0343, 0.0184]],
+        "overall_accuracy": [0.9465, 0.0185],
+    }
+    for key, values in expected.items():
+        np.testing.assert_allclose(found[key], values, atol=1e-4)

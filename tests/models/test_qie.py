@@ -1,0 +1,130 @@
+import oracle
+import pytest
+import torch
+
+from qiemamba.models import Qie
+from qiemamba.models.base import Batch
+from qiemamba.models.baselines.calc import Calc
+from qiemamba.models.baselines.coupled import CoupledCnn
+from qiemamba.models.catalogue import list_models
+from qiemamba.models.layers import depthwise
+from qiemamba.models.prepare import discriminants
+from qiemamba.models.qie import CollapsedScan
+from qiemamba.settings import Settings
+
+
+@pytest.mark.parametrize("model", ["markovian", "non-markovian"])
+def test_collapsed_scan_matches_a_plain_loop(model):
+    torch.manual_seed(0)
+    settings = Settings(dim=8, decoherence=model, decoherence_rate=0.07, learn_decoherence=True)
+    block, image = CollapsedScan(settings).eval(), torch.randn(2, 9, 11, 8)
+    z = block.enter(block.norm(image))
+    tokens = [z[:, r : r + 3, c : c + 5] for r in (0, 2, 4, 6) for c in (0, 2, 4, 6)]
+    y = oracle.scan(torch.stack(tokens, 3).flatten(0, 2), block.scan, model, block.scan.rate)
+    expected, found = block.out(y).mean(dim=1), block(image).flatten(0, 2)
+    torch.testing.assert_close(found, expected)
+    gradients = (
+        torch.autograd.grad(v.square().sum(), block.parameters()) for v in (found, expected)
+    )
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.fixture
+def network():
+    torch.manual_seed(0)
+    network = Qie(5, 2, 3)
+    network(torch.randn(4, 5, 20, 20) * 2 + 1, torch.randn(4, 2, 20, 20))  # moves the norms
+    return network.eval()
+
+
+def test_a_pixel_sees_its_whole_window_and_nothing_else(network):
+    hsi = torch.randn(2, 5, 21, 25, requires_grad=True)
+    network(hsi, torch.randn(2, 2, 21, 25))[0, :, 3, 4].square().sum().backward()
+    expected = torch.zeros(2, 21, 25, dtype=bool)
+    expected[0, 3:18, 4:19] = True
+    assert torch.equal(hsi.grad.any(dim=1), expected)
+
+
+def test_freezing_changes_no_output(network):
+    inputs = torch.randn(1, 5, 20, 23), torch.randn(1, 2, 20, 23)
+    torch.testing.assert_close(network.frozen()(*inputs), network(*inputs), atol=1e-5, rtol=1e-4)
+
+
+def test_the_token_filter_has_float32_gradients_under_autocast():
+    torch.manual_seed(0)
+    block, image = CollapsedScan(Settings()), torch.randn(8, 32, 32, 32)
+    exact = torch.autograd.grad(block(image).square().sum(), block.scan.c)[0]
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = block(image).float().square().sum()
+    assert (torch.autograd.grad(loss, block.scan.c)[0] - exact).norm() < 0.03 * exact.norm()
+
+
+def test_it_learns_in_someone_elses_loop():
+    torch.manual_seed(0)
+    network, hsi = Qie(4, 0, 2), torch.randn(4, 4, 22, 22)
+    targets = (hsi[:, 0, 7:-7, 7:-7] > 0).long()
+    optimiser = torch.optim.Adam(network.parameters(), 0.01)
+    for _ in range(30):
+        loss = torch.nn.functional.cross_entropy(network(hsi, hsi[:, :0]), targets)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    assert loss < 0.1
+
+
+def test_depthwise_keeps_rows_and_columns_apart():
+    image = torch.arange(6.0).view(1, 2, 3, 1)
+    assert depthwise(image, torch.ones(1, 1, 2, 1)).flatten().tolist() == [3, 5, 7]
+
+
+def test_discriminants_find_a_planted_direction_under_louder_noise():
+    torch.manual_seed(0)
+    targets = torch.arange(4000) % 2
+    values = torch.randn(4000, 3).double() * torch.tensor([10, 0.1, 10])
+    values[:, 1] += targets
+    (axis,) = discriminants(values, targets, values.T.cov(), 1)
+    assert abs(axis[1]) > 0.999 * axis.norm()
+
+
+@pytest.mark.parametrize(
+    ("shape", "counts"),
+    [
+        ((144, 1, 15), {"cnn1d": 65_955, "hybridsn": 5_122_047, "mft": 321_903}),
+        ((144, 1, 15), {"calc": 284_144, "coupled-cnn": 104_781}),
+        ((64, 2, 11), {"mft": 258_219}),
+        ((180, 1, 7), {"mft": 350_183}),
+        ((63, 1, 6), {"mft": 272_358}),
+        ((200, 0, 16), {"hybridsn": 5_122_176, "mft": None}),
+    ],
+)
+def test_baselines_have_their_published_sizes(shape, counts):
+    listing = list_models(*shape)
+    assert {name: listing[name]["parameters"] for name in counts} == counts
+
+
+def test_calc_has_the_gradients_of_its_three_published_losses():
+    torch.manual_seed(0)
+    network, targets = Calc(144, 1, 15).double(), torch.arange(4)
+    sizes = [sum(p.numel() for p in judge.parameters()) for judge in network.discriminators]
+    assert sizes == [330_481, 289_297]
+    sources = torch.rand(4, 144, 17, 17).double(), torch.rand(4, 1, 17, 17).double()
+    heads, fused = network._encode(*sources)
+    p1, p2, p3 = heads.unbind(1)
+    main = torch.nn.functional.cross_entropy(p3, targets)
+    main, judged = main + (p3 - p2).square().mean() + (p3 - p1).square().mean(), 0
+    for x, painter, judge in zip(sources, network.painters, network.discriminators, strict=True):
+        fake = painter(network.decoder(fused)).sigmoid()
+        main = main + 0.005 * (1 - judge(fake))
+        judged = judged + 1 - judge(x[..., :16, :16]) + judge(fake.detach())
+    ours = network.loss(Batch(*sources, targets[:, None, None]), torch.ones(15).double())[0]
+    gradients = (torch.autograd.grad(loss, network.parameters()) for loss in (ours, main + judged))
+    torch.testing.assert_close(*gradients)
+
+
+def test_decision_fusion_weighs_heads_by_their_hits():
+    network = CoupledCnn(2, 1, 2)
+    votes = torch.tensor([[0, 0, 1], [0, 1, 1], [1, 1, 0]])  # pixels by heads
+    network.heads = lambda *_: torch.eye(2)[votes]
+    network.finish([Batch(None, None, torch.tensor([0, 0, 1])[:, None, None])])
+    expected = torch.tensor([[2 / 3, 1 / 2], [1 / 3, 1 / 2], [0, 0]])
+    torch.testing.assert_close(network.trust, expected, atol=1e-4, rtol=0)

@@ -1,0 +1,48 @@
+"""These need only torch and NumPy of the heavy packages, and skip without a GPU."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from qiemamba.models import Qie, QiePaper
+from qiemamba.settings import Settings
+from qiemamba.training.crops import Crops
+from qiemamba.training.device import mixed_precision, seeded
+from qiemamba.training.loop import fit
+
+CUDA = pytest.param(
+    "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+)
+
+
+def crops():
+    targets = torch.arange(16)[:, None, None].expand(16, 6, 6) % 2
+    return Crops(torch.randn(16, 20, 20, 6) + targets[:, :1, :1, None], targets, 5)
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.parametrize("kind", [Qie, QiePaper])
+def test_training_learns_and_mixed_precision_agrees(kind, device):
+    device = torch.device(device)
+    small = {"dim": 16, "depths": (1, 1, 1, 1), "batch_size": 16}
+    settings = (
+        Settings(max_steps=30) if kind is Qie else Settings.of("qie-paper", **small, max_steps=30)
+    )
+    with seeded(0):
+        network = kind(5, 1, 2, settings)
+        fit(network, crops(), settings, device)
+        hsi, lidar, targets = crops().batch()
+    exact = network(hsi, lidar).argmax(dim=1)
+    with mixed_precision(device):
+        fast = network.frozen().to(device)(hsi.to(device), lidar.to(device)).argmax(dim=1).cpu()
+    assert (exact == targets).float().mean() > 0.95
+    assert (fast == exact).float().mean() >= 0.999
+
+
+def test_models_and_training_import_nothing_else_heavy():
+    code = "import sys, qiemamba.training.loop, qiemamba.models.catalogue; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    others = {"rasterio", "scipy", "sklearn", "rich", "tomli_w", "platformdirs", "safetensors"}
+    assert not loaded & others

@@ -1,0 +1,223 @@
+"""`train`, the run that it saves, and `evaluate`."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.torch
+import shapely
+import xarray
+from helpers import DATA, X, Y, box, needs_data, read, simulated, write_tif, write_vector
+
+from qiemamba import Scene, Settings, evaluate, load, train
+from qiemamba.errors import InputError, OutputError
+from qiemamba.scene.raster import Raster
+from qiemamba.training.schedule import rate
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+def test_a_run_holds_everything(world):
+    metrics = json.loads((world.run / "metrics.json").read_text())
+    assert metrics["overall_accuracy"] > 0.95 > 0.7 > metrics["coordinates_only_accuracy"]
+    assert metrics["leakage"] == {"pixel": 0, "window": 0}
+    assert metrics["train_pixels"] == (world.truth > 0).sum()
+    assert Settings.of(config=world.run / "config.toml") == world.classifier.settings
+    for path in (world.run, world.run / "model.safetensors"):
+        assert load(path).model.key == world.classifier.model.key
+        assert load(path).metrics == metrics
+
+
+def test_a_run_of_format_1_still_gives_its_map(tmp_path):
+    scene = Scene.open(FORMAT_1 / "hsi.tif", FORMAT_1 / "chm.tif")
+    for path in (FORMAT_1 / "run", FORMAT_1 / "run/model.safetensors"):
+        mapped = load(path).predict(scene, confidence=True, applicability=True)
+        np.testing.assert_array_equal(mapped, read(FORMAT_1 / "map.tif"))
+        np.testing.assert_allclose(
+            mapped.read("confidence"), read(FORMAT_1 / "confidence.tif") / 1e4, atol=2e-3
+        )
+    assert Settings.of(config=FORMAT_1 / "run/config.toml") == load(FORMAT_1 / "run").settings
+    copy = load(FORMAT_1 / "run").save(tmp_path / "copy")
+    assert (copy / "report.html").read_text("utf-8") == (FORMAT_1 / "run/report.html").read_text(
+        "utf-8"
+    )
+
+
+def test_the_seed_alone_decides_the_model(world):
+    runs = [train(world.scene, world.labels, max_steps=3, seed=seed).model for seed in (1, 1, 2)]
+    weights = [model.network.head.out.weight.tolist() for model in runs]
+    assert weights[0] == weights[1] != weights[2]
+
+
+def test_test_labels_change_nothing_but_the_score(world):
+    left = np.arange(96) < 60
+    honest, scrambled = world.truth * ~left, np.array([0, 2, 3, 9])[world.truth] * ~left
+    first, second = (
+        train(world.scene, world.truth, test_labels=test, max_steps=30)
+        for test in (honest, scrambled)
+    )
+    assert first.model.key == second.model.key
+    assert first.metrics.train_pixels == (world.truth * left > 0).sum()
+    assert first.metrics.overall_accuracy > 0.95 > 0.05 > second.metrics.overall_accuracy
+    assert second.metrics.per_class[-1]["name"] == "9"
+
+
+def test_the_random_split_shows_its_leak_and_gives_no_confidence(world):
+    classifier = train(world.scene, world.labels, train_per_class=300, max_steps=2)
+    assert classifier.metrics.train_pixels == 900
+    assert (
+        classifier.metrics.leakage["pixel"] == 1
+        and classifier.metrics.coordinates_only_accuracy > 0.95
+    )
+    with pytest.raises(InputError, match="cannot give confidence"):
+        classifier.predict(world.scene, confidence=True)
+
+
+def test_folds_score_each_label_at_most_once(world):
+    metrics = train(world.scene, world.labels, folds=3, max_steps=2).metrics
+    assert len(metrics.folds) == 3
+    assert 0.9 * (world.truth > 0).sum() < metrics.pixels <= (world.truth > 0).sum()
+
+
+def test_a_scene_too_small_to_split_trains_without_a_score(tmp_path):
+    labels = np.zeros((6, 8), int)
+    labels[0, 0], labels[5, 7] = 1, 2
+    classifier = train(Scene.open(simulated(6, 8)[0]), labels, out=tmp_path / "run", max_steps=20)
+    assert classifier.metrics.overall_accuracy is None
+    assert "This map has no score" in (tmp_path / "run/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["qie-paper", "cnn1d", "hybridsn", "mft", "calc", "coupled-cnn"])
+def test_every_network_learns_saves_and_maps(tmp_path, name):
+    cube, heights, truth = simulated(24, 36)
+    changes = {
+        "qie-paper": {"dim": 16, "depths": (1, 1, 1, 1)},
+        "cnn1d": {"epochs": 60, "learning_rate": 0.1},
+        "hybridsn": {"patch_size": 9, "components": 13, "epochs": 40},
+    }.get(name, {})
+    scene, options = (
+        Scene.open(cube, heights),
+        {"train_per_class": 43, "batch_size": 16, "epochs": 8},
+    )
+    classifier = train(
+        scene, truth, model=name, **options | changes
+    )  # 129 pixels: one is left over
+    mapped = load(classifier.save(tmp_path / "m.safetensors")).predict(scene, tile_size=17).read()
+    np.testing.assert_array_equal(mapped, classifier.predict(scene))
+    assert np.mean(((mapped == 3) == (truth == 3))[truth > 0]) > 0.85
+
+
+def test_each_source_alone_separates_what_it_can(world):
+    for sources, telling in (({"hsi": world.hsi}, 3), ({"lidar": world.lidar}, 2)):
+        scene = Scene.open(**sources)
+        mapped = train(scene, world.labels, split="none", max_steps=30).predict(scene).read()
+        assert np.mean(((mapped == telling) == (world.truth == telling))[world.truth > 0]) > 0.95
+
+
+def test_a_model_adapts_to_a_new_class_list(world, tmp_path):
+    labels = np.array([0, 1, 1, 3])[world.truth] * (np.arange(96) < 48)
+    train(
+        world.scene,
+        labels,
+        start_from=world.run,
+        split="none",
+        max_steps=1,
+        learning_rate=1e-9,
+        out=tmp_path,
+    )
+    mapped = load(tmp_path).predict(world.scene).read()
+    assert set(mapped.ravel()) == {1, 3}
+    assert np.mean((mapped == world.truth)[np.isin(world.truth, (1, 3))]) > 0.98
+
+
+def test_training_reads_only_around_its_labels(tmp_path, monkeypatch):
+    """The scene has a billion pixels, which repeat one row and so take no memory."""
+    huge = np.broadcast_to(simulated(1, 40_000, 4)[0], (4, 25_000, 40_000))
+    coords = {"y": Y - np.arange(25_000) - 0.5, "x": X + np.arange(40_000) + 0.5}
+    scene = Scene.open(xarray.DataArray(huge, coords, ("band", "y", "x")))
+    labels = write_vector(
+        tmp_path / "y.gpkg", [box(9, 2, 5, 5), box(20_000, 30_002, 5, 5)], kind=[1, 2]
+    )
+    pixels, real = [], Raster.read
+    monkeypatch.setattr(Raster, "read", lambda s, w: pixels.append(w.rows * w.cols) or real(s, w))
+    assert train(scene, labels, max_steps=1).metrics.train_pixels == 50
+    assert sum(pixels) < 100_000
+
+
+def test_strange_model_files_are_refused(world, tmp_path):
+    good = world.run / "model.safetensors"
+    with safetensors.safe_open(good, "pt") as file:
+        newer = file.metadata() | {"format_version": "2"}
+    contents = {
+        "cannot be read": pickle.dumps({"weights": 1}),
+        "cut short": good.read_bytes()[:-100],
+        "format version 2": safetensors.torch.save(safetensors.torch.load_file(good), newer),
+    }
+    for message, content in contents.items():
+        (tmp_path / "m.safetensors").write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            load(tmp_path / "m.safetensors")
+    with pytest.raises(OutputError, match="already holds a model"):
+        train(world.scene, world.labels, out=world.run)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"epocs": 3}, "unknown setting epocs"),
+        ({"epochs": "3"}, "whole number"),
+        ({"split": "rows"}, "one of blocks"),
+        ({"blocks": 2}, "qie-paper"),
+        ({"split": "blocks", "train_fraction": 0.5}, "--split random"),
+    ],
+)
+def test_bad_settings_are_named(given, message):
+    with pytest.raises(InputError, match=message):
+        Settings.of(**given)
+
+
+def test_schedules():
+    assert rate("cosine", 1, 0.5, 0, []) == pytest.approx(0.5, abs=1e-5)
+    assert rate("cosine", 1, 1, 0, []) == pytest.approx(1e-6)
+    assert rate("one-cycle", 1, 0.15, 0, []) == 1
+    assert rate("steps", 1, 120 / 500, 0, []) == pytest.approx(0.81)
+    assert rate("inverse", 1, 0, 1_000_000, []) == 0.5
+    assert [rate("plateau", 1, 0, 0, [0.5] * n) for n in (26, 27)] == pytest.approx([1, 0.1])
+
+
+def test_evaluate_gives_areas_and_estimates(tmp_path):
+    codes = np.where(np.arange(100) < 25, 1, 2) * np.ones((100, 1), "uint8")
+    path = write_tif(tmp_path / "m.tif", codes.astype("uint8"))
+    points = shapely.points(X + np.repeat([5.5, 50.5], 10), Y - np.arange(20) - 0.5)
+    sample = write_vector(tmp_path / "y.gpkg", points, kind=[1] * 8 + [2] * 12)
+    metrics = evaluate(path, sample, probability_sample=True)
+    assert [row["hectares"] for row in metrics.area] == [0.25, 0.75]
+    assert (metrics.overall_accuracy, metrics.estimates["overall_accuracy"]["estimate"]) == (
+        0.9,
+        0.95,
+    )
+    assert metrics.estimates["per_class"][0]["area"] == pytest.approx(
+        {"estimate": 0.2, "margin": 1.96 / 30}
+    )
+
+
+@needs_data
+def test_indian_pines_reaches_its_mark_on_the_disjoint_split():
+    folder = DATA / "indian_pines"
+    scene, test = Scene.open(folder / "Indian_pines_corrected.mat"), folder / "disjoint_test.mat"
+    classifier = train(scene, folder / "disjoint_train.mat", split="none")
+    assert evaluate(classifier.predict(scene), test).overall_accuracy > 0.88
+
+
+@needs_data
+def test_idtrees_trains_and_maps_from_points():
+    scene, crowns = (
+        Scene.open(DATA / "idtrees/hsi", DATA / "idtrees/las"),
+        DATA / "idtrees/crowns.gpkg",
+    )
+    classifier = train(scene, crowns, label_field="taxon", max_steps=60)
+    assert classifier.metrics.overall_accuracy > classifier.metrics.coordinates_only_accuracy + 0.1
+    assert classifier.predict(scene).counts.sum() == 63 * 400
