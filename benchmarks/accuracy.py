@@ -29,7 +29,7 @@ from qiemamba.settings import Settings
 RESULTS = Path(__file__).parent / "results" / "accuracy.json"
 SLOW = ("coupled-cnn", "mft", "hybridsn", "calc", "qie-paper")
 MODELS = ("qie", "forest", "svm", *SLOW)
-BUDGET = {"max_seconds": 12.0, "batch_size": 32}  # for each slow model; its schedule fits the time
+BUDGET = {"max_seconds": 15.0, "batch_size": 32}  # for each slow model; its schedule fits the time
 ONE_SOURCE = ("idtrees-cube-only", "idtrees-chm-only")
 ABLATION_CASES = ("idtrees-chm", "pines-disjoint")
 ABLATIONS = {
@@ -38,6 +38,7 @@ ABLATIONS = {
     "no noise damping": {"damp_noise": False},
     "AdamW for Muon": {"optimiser": "adamw"},
     "no jitter": {"jitter": False},
+    "noise 0.1": {"noise": 0.1},
     "no cut-mix": {"cut_mix": False},
 }
 
@@ -88,7 +89,7 @@ def print_yardstick(kept: dict, names: list[str]) -> None:
         rows.append([name, *(cell(runs[model], keys) for model in MODELS)])
         peers = [model for model in MODELS[1:] if None not in runs[model]]
         leads.append([name])
-        for key in keys if peers else ():
+        for key in keys if peers and None not in runs["qie"] else ():
             best = max(peers, key=lambda model: sum(run[key] for run in runs[model]))
             gaps = [a[key] - b[key] for a, b in zip(runs["qie"], runs[best], strict=True)]
             leads[-1].append(f"{np.mean(gaps):+.1f} ± {np.std(gaps, ddof=1):.1f} ({best})")

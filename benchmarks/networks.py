@@ -41,7 +41,7 @@ def dense() -> float:
     preparation, network = KINDS["qie"].build(144, 1, 15, Settings())
     preparation, network = preparation.to(DEVICE), network.frozen().to(DEVICE)
     side, pieces, threads = (
-        (2048, 2, 1) if DEVICE.type == "cuda" else (128, 32, torch.get_num_threads())
+        (2048, 2, 1) if DEVICE.type == "cuda" else (112, 32, torch.get_num_threads())
     )
     hsi, lidar = (
         torch.rand(1, side + 14, side + 14, n, device=DEVICE).permute(0, 3, 1, 2) for n in (144, 1)

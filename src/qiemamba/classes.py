@@ -1,6 +1,7 @@
 """The legend of a map: each class's code, name and colour."""
 
 import colorsys
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,10 @@ PALETTE = (
     "#2e8b57", "#e69f00", "#56b4e9", "#cc3311", "#8856a7", "#f0e442", "#0060a8", "#cc79a7",
     "#8c510a", "#99d594", "#00b3a4", "#555555", "#fdbf9f", "#7a8b00", "#c2c2f0", "#7f0040",
 )  # fmt: skip
+WORDS = {  # positions in PALETTE
+    "tree": 0, "forest": 0, "broadleaf": 0, "conifer": 13, "grass": 9, "soil": 8, "sand": 12,
+    "water": 2, "road": 11, "roof": 3, "building": 3,
+}  # fmt: skip
 
 
 def default_colour(index: int) -> str:
@@ -17,6 +22,16 @@ def default_colour(index: int) -> str:
         return PALETTE[index]
     rgb = colorsys.hls_to_rgb(index * 0.618034 % 1, (0.35, 0.55, 0.75)[index % 3], 0.65)
     return "#" + bytes(round(255 * part) for part in rgb).hex()
+
+
+def colours_for(names: Sequence[str]) -> list[str]:
+    """Water is blue and grass is green, if the names say so. No two classes look alike."""
+    colours: dict[int, str] = {}
+    for index, name in enumerate(names):
+        fitting = [PALETTE[at] for word, at in WORDS.items() if word in name.lower()]
+        colours |= {index: colour for colour in fitting if colour not in colours.values()}
+    spare = (c for c in map(default_colour, itertools.count()) if c not in colours.values())
+    return [colours.get(index) or next(spare) for index in range(len(names))]
 
 
 def positions_among(values: np.ndarray, codes: Sequence[int]) -> np.ndarray:
@@ -50,7 +65,7 @@ class Classes:
 
     @classmethod
     def from_names(cls, names: Sequence[str], colours: Sequence[str] = ()) -> "Classes":
-        colours = colours or [default_colour(i) for i in range(len(names))]
+        colours = colours or colours_for(names)
         return cls(tuple(range(1, len(names) + 1)), tuple(names), tuple(colours), textual=True)
 
     def __len__(self) -> int:

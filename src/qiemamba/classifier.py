@@ -1,6 +1,7 @@
 """A trained model as users hold it: it predicts, saves, exports and shows its scores."""
 
 import json
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -76,14 +77,18 @@ class Classifier:
         }
         if (polygons is None) != (polygons_out is None):
             raise InputError("To label polygons, give both --polygons and --polygons-out.")
-        files = {name: Path(to) for name, to in wanted.items() if to and not isinstance(to, bool)}
+        files = {
+            name: os.fspath(to) for name, to in wanted.items() if not isinstance(to, bool) and to
+        }
         if polygons_out:
             from qiemamba.mapping.polygons import write_polygons
             from qiemamba.scene.vectors import VECTORS, read_features
 
             features = read_features(source := Source.of(polygons), scene.tiles)
             inputs += source.files(VECTORS)
-            refuse_clashes([Path(polygons_out), *files.values()], [*inputs, *scene.files])
+            refuse_clashes(
+                [Path(polygons_out), *map(Path, files.values())], [*inputs, *scene.files]
+            )
             refuse_existing(Path(polygons_out), overwrite)
             wanted["confidence"] = confidence or self.model.calibration is not None
         products = tuple(name for name, to in wanted.items() if to and name != "map")

@@ -38,7 +38,7 @@ class Study:
 
     @classmethod
     def of(cls, scene: Scene, labels: Any, test_labels: Any, settings: Settings) -> "Study":
-        scene = aligned(settled_by(scene, labels), settings.offset)
+        scene = aligned(settled_by(scene, labels).announced(), settings.offset)
         fields = settings.label_field or None, settings.group_field or None
         known = on_data(read_labels(labels, scene.tiles, *fields), scene)
         if len(known) > MOST_LABELS:

@@ -37,7 +37,6 @@ class Settings:
     discriminants: int = setting(16, "Most linear discriminants added to them", most=64)
     damp_noise: bool = setting(True, "Scale each spectral channel down by how noisy it is")
     # The network
-    context: bool = setting(True, "`qie`: add window means to each pixel's summary")
     variant: str = setting(
         "full", "A row of Table 14", "full", "no-confidence", "no-superposition", "classical"
     )
@@ -77,11 +76,10 @@ class Settings:
         "How the rate changes",
         *("one-cycle", "cosine", "constant", "steps", "inverse", "plateau"),
     )
-    fix_norms_at: float = setting(0.3, "`qie`: the share of training that uses batch statistics")
     keep: str = setting("last", "Which epoch's weights, by training accuracy", "last", "best")
     class_weight_power: float = setting(0.5, "A class weighs its count to minus this", most=2)
     turns: bool = setting(True, "Flip and turn each crop at random")
-    noise: float = setting(0.3, "Standard deviation of the noise added to spectra", most=10)
+    noise: float = setting(0.6, "Standard deviation of the noise added to spectra", most=10)
     jitter: bool = setting(True, "Swap each spectrum with a random neighbour's")
     cut_mix: bool = setting(True, "`qie`: paste patches of one crop into another")
 

@@ -86,7 +86,7 @@ def write_scene(folder: Path, seed: int = 0) -> list[Path]:
     paths = [folder / name for name in FILES]
     _write_raster(paths[0], cube.transpose(2, 0, 1).astype("int16"))
     _write_raster(paths[1], height[None].astype("float32"))
-    labelled = [(shape.buffer(-0.5), name) for shape, name in objects if random.random() < 0.7]
+    labelled = [(shape, name) for shape, name in objects if random.random() < 0.7]
     polygons = shapely.transform(
         [s for s, _ in labelled], lambda *xy: TRANSFORM @ xy, interleaved=False
     )

@@ -60,7 +60,7 @@ def test_cutting_the_scene_into_files_changes_nothing(world, tmp_path):
 
 
 def test_windows_follow_a_compressed_files_blocks(world, tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "WINDOW_BYTES", 160 * 32 * 32)
+    monkeypatch.setattr(engine, "WINDOW_BYTES", 60 * 32 * 32)
     options = {"tiled": True, "blockxsize": 32, "blockysize": 32, "compress": "deflate"}
     scene = Scene.open(write_tif(tmp_path / "a.tif", world.cube, **options), world.lidar)
     tasks = engine.Job(world.classifier.model, scene).tasks(0)

@@ -46,7 +46,7 @@ class Calibration:
             return log_loss(softmax(logits.astype(float) / math.exp(log_temperature)), truth)
 
         # Held-out pixels that are all right would otherwise drive the temperature to zero.
-        temperature = math.exp(minimize_scalar(loss, bounds=(math.log(0.2), math.log(20))).x)
+        temperature = math.exp(minimize_scalar(loss, bounds=(math.log(0.5), math.log(20))).x)
         own = softmax(logits.astype(float) / temperature)[np.arange(len(truth)), truth]
         return cls(temperature, max(1 - conformal_threshold(1 - own, coverage), 0), coverage)
 

@@ -1,5 +1,7 @@
 """The `qiemamba` command. Each subcommand parses, calls the library and prints."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -55,6 +57,10 @@ for command in (*everyday.COMMANDS, *research.COMMANDS):
 
 
 def main() -> None:
+    # Importing torch makes a million objects that live to the end. Sweeping them for garbage, as
+    # they appear and again at exit, would be a third of a short job.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="qiemamba")
     except QiemambaError as error:

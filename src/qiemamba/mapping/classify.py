@@ -16,7 +16,7 @@ from qiemamba.scene.grid import Window
 from qiemamba.scene.scene import Block
 from qiemamba.training.device import mixed_precision
 
-PIECE_SIDE = {"cpu": 128, "cuda": 2048}
+PIECE_SIDE = {"cpu": 112, "cuda": 2048}
 FIXED_POINT = 10_000  # probabilities are stored as multiples of one over this
 
 

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from qiemamba.scene.mask import Mask
 
 T = TypeVar("T")
-WINDOW_BYTES = 48 * 2**20  # of cube, for each thread
+WINDOW_BYTES = 16 * 2**20  # of cube. Much larger arrays are paged in anew for each window
+COMPRESSED_WINDOWS = 3  # times larger, because a margin costs whole blocks
 MOST_THREADS = 8  # beyond this, Python's lock is the limit: use processes
 
 
@@ -68,6 +69,7 @@ class Job:
         block = layer.rasters[tile].block if layer else (1, 1)
         if block == (1, 1):
             return [Task(tile, window) for window in even_pieces(whole, int(pixels**0.5))]
+        pixels *= COMPRESSED_WINDOWS
         cols = _whole_blocks(pixels**0.5, block[1])
         rows = _whole_blocks(max(pixels / min(cols, whole.cols), 64), block[0])
         # Each window stops short of a block's edge by its margin, and so spares the next block.

@@ -1,27 +1,30 @@
 """Naming a prediction's files, keeping earlier results safe, and resuming."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from qiemamba.console import log
 from qiemamba.errors import OutputError
 from qiemamba.files import refuse_existing
 from qiemamba.mapping.writer import job_of
-from qiemamba.scene.grid import Tile
+from qiemamba.scene.scene import Scene
 
 SIDECARS = (".aux.xml", ".ovr")  # a GIS would show these in place of a new file's own content
 
 
-def name_outputs(given: Mapping[str, Path], tiles: Sequence[Tile]) -> dict[str, list[Path]]:
+def name_outputs(given: Mapping[str, str], scene: Scene) -> dict[str, list[Path]]:
     """One path for each layer and tile. With several tiles, or a folder, names follow the cubes."""
-    paths = {}
-    for layer, path in given.items():
+    paths, tiles, source = {}, scene.tiles, scene.sources[0] or scene.sources[1]
+    listed = source and source.text and not os.path.isfile(source.data)  # a folder or glob of one
+    for layer, text in given.items():
+        path = Path(text)
         if len(tiles) > 1 and (path.is_file() or path.suffix.lower() in (".tif", ".tiff")):
             raise OutputError(
                 f"{path} names a file, but there are {len(tiles)} tiles. Give a folder."
             )
-        folder = len(tiles) > 1 or path.is_dir()
+        folder = len(tiles) > 1 or path.is_dir() or text.endswith(("/", os.sep))
+        folder = folder or bool(listed and not path.suffix)
         paths[layer] = [path / f"{Path(t.name).stem}.tif" for t in tiles] if folder else [path]
     return paths
 

@@ -24,7 +24,7 @@ from qiemamba.scene.gdal import open_gdal
 
 def predict(
     job: Job,
-    files: Mapping[str, Path],
+    files: Mapping[str, str],
     protected: Sequence[Path] = (),
     overwrite: bool = False,
     tile_size: int | None = None,
@@ -39,16 +39,17 @@ def predict(
         )
     if tile_size is not None and tile_size < 1:
         raise InputError(f"The tile size is {tile_size}. It must be at least 1.")
-    paths = name_outputs(files, scene.tiles)
+    paths = name_outputs(files, scene)
     inputs = [*protected, *scene.files, *(job.mask.files if job.mask else ())]
     refuse_clashes((path for layer in paths.values() for path in layer), inputs)
     key = digest(job.model.key, scene.key, job.mask and job.mask.key) if files else ""
     destinations = Destinations(paths, key, overwrite)
     names = ("map", *job.products)
-    layers: dict[str, list[Any]] = {name: paths.get(name, []) for name in names}
+    layers: dict[str, list[Any]] = {n: paths.get(n) or [None] * len(scene.tiles) for n in names}
     counts = np.zeros((len(scene.tiles), len(classes)), "int64")
     todo = []
-    for tile in range(len(scene.tiles)):
+    places = [scene.tiles[0].grid.footprint(tile.grid) for tile in scene.tiles]
+    for tile in sorted(range(len(places)), key=places.__getitem__):  # neighbours share reads
         if len(paths) == len(names) and destinations.is_done(tile):
             tally = count_codes(open_gdal(destinations.path("map", tile)))
             counts[tile] = [tally[code] for code in classes.codes]
@@ -69,7 +70,7 @@ def predict(
                         sinks[name] = stack.enter_context(file_sink(output, path, key))
                     else:
                         sinks[name] = in_memory = ArraySink(output)
-                        layers[name].append(in_memory.raster)
+                        layers[name][tile] = in_memory.raster
                 for _, result in zip(job.tasks(tile, tile_size), windows, strict=False):
                     counts[tile] += result.counts
                     for name, values in result.layers.items():

@@ -21,7 +21,7 @@ from qiemamba.mapping.classify import PRODUCTS, Product
 from qiemamba.scene.gdal import CLASS_TAG
 from qiemamba.scene.grid import Tile, Window
 from qiemamba.scene.raster import Raster
-from qiemamba.scene.stores import GDAL_CACHE_BYTES, MemoryStore
+from qiemamba.scene.stores import GDAL_OPTIONS, PIXELS_ONLY, MemoryStore
 
 JOB_TAG = "QIEMAMBA_JOB"
 MOST_BYTES_IN_MEMORY = 16 * 2**20
@@ -97,14 +97,14 @@ def file_sink(output: Output, path: Path, job: str) -> Iterator[Sink]:
         "nodata": output.nodata,
     }
     try:
-        with finished(path) as partial, rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+        with finished(path) as partial, rasterio.Env(**GDAL_OPTIONS):
             with rasterio.open(partial.with_name("draft"), "w+", **profile) as draft:
                 _describe(draft, output, job)
                 yield (sink := _DatasetSink(draft, output.tile))
                 options = {"compress": "DEFLATE", "level": 1, "overview_resampling": "NEAREST"}
                 rasterio.shutil.copy(draft, partial, "COG", bigtiff="IF_SAFER", **options)
             # GDAL only logs some failures to write, such as a disk that fills as a file closes.
-            with rasterio.open(partial) as written:
+            with rasterio.open(partial, **PIXELS_ONLY) as written:
                 for place, checksum in sink.checksums.items():
                     if zlib.crc32(written.read(window=place).data) != checksum:
                         raise OSError("it does not read back as written")

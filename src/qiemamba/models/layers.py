@@ -11,6 +11,7 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return F.linear(x, weight, bias)
     # oneDNN's convolution is twice as fast as the BLAS call. Dilation means nothing to a 1x1
     # kernel, but without it torch skips oneDNN whenever it runs on one thread.
+    x = x.reshape(-1).view(x.shape)  # an odd stride on a batch of one would hide the layout
     images = F.conv2d(x.permute(0, 3, 1, 2), weight[:, :, None, None], bias, dilation=2)
     return images.permute(0, 2, 3, 1)
 

@@ -4,45 +4,37 @@ A pixel's class depends on its 15x15 window and nothing else. Batch normalisatio
 paper has layer normalisation: once trained it is a fixed map, which folds into the next layer.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from qiemamba.models.base import Freezable, Network, present
 from qiemamba.models.convnext import ConvNeXtBlock
 from qiemamba.models.fusion import ConfidenceFusion, Head, joiner
-from qiemamba.models.layers import BatchNorm, Linear, box_mean, depthwise, inner
+from qiemamba.models.layers import BatchNorm, Linear, depthwise, inner
 from qiemamba.models.statespace import Scan
 from qiemamba.settings import Settings
 
 DILATIONS = (1, 1, 2)  # the blocks reach 4 pixels
 TOKEN_REACH = 3  # a pixel's 16 tokens lie at row and column offsets -3, -1, 1 and 3
 RADIUS = sum(DILATIONS) + TOKEN_REACH
-CONTEXT_RADII = (1, 3, RADIUS)
 
 
 class Encoder(Freezable):
-    def __init__(self, bands: int, width: int, dim: int, context: bool) -> None:
+    """An image (batch, bands, rows, cols) to a token for each pixel, less the blocks' reach."""
+
+    def __init__(self, bands: int, width: int, dim: int) -> None:
         super().__init__()
         self.stem = Linear(bands, width)
-        options = {"padded": False, "norm": BatchNorm, "layer_scale": 0.5}
-        self.blocks = nn.Sequential(
-            *(ConvNeXtBlock(width, 3, 2, dilation=step, **options) for step in DILATIONS)  # type: ignore[arg-type]
-        )
+        block = partial(ConvNeXtBlock, width, 3, 2, padded=False, norm=BatchNorm, layer_scale=0.5)
+        self.blocks = nn.Sequential(*(block(dilation=step) for step in DILATIONS))
         self.project = Linear(width, dim)
         self.norm: nn.Module = BatchNorm(dim)
-        self.context = nn.ModuleList(Linear(width, dim) for _ in CONTEXT_RADII if context)
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        """Tokens, still padded by TOKEN_REACH, and each pixel's summary, the mean of Eq. (37).
-
-        The summary is the pixel's own token, plus means of the stem over its window.
-        """
+    def forward(self, image: Tensor) -> Tensor:
         stem = self.stem(image.permute(0, 2, 3, 1).contiguous())
-        tokens = self.norm(self.project(self.blocks(stem)))
-        summary = inner(tokens, TOKEN_REACH)
-        for radius, layer in zip(CONTEXT_RADII, self.context, strict=False):
-            summary = layer(box_mean(inner(stem, RADIUS - radius), radius)).add_(summary)
-        return tokens, summary
+        return self.norm(self.project(self.blocks(stem)))
 
     def freeze(self) -> None:
         assert isinstance(self.norm, BatchNorm)
@@ -94,7 +86,7 @@ class Qie(Network):
         s = settings or Settings()
         counts = [count for count in (bands, lidar_bands) if count]
         self.encoders = nn.ModuleList(
-            Encoder(count, width, s.dim, s.context)
+            Encoder(count, width, s.dim)
             for count, width in zip(counts, (s.dim, s.dim // 2), strict=False)
         )
         self.join = joiner(len(counts), s)
@@ -103,13 +95,15 @@ class Qie(Network):
         self.head = Head(s.dim, s.dim, classes, s.dropout, BatchNorm)
 
     def _encode(self, hsi: Tensor, lidar: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        pairs = [e(image) for e, image in zip(self.encoders, present(hsi, lidar), strict=True)]
-        return [tokens for tokens, _ in pairs], [summary for _, summary in pairs]
+        """Each source's tokens, and the pixels' own ones, which stand for the means of Eq. (37)."""
+        pairs = zip(self.encoders, present(hsi, lidar), strict=True)
+        tokens = [encoder(image) for encoder, image in pairs]
+        return tokens, [inner(source, TOKEN_REACH).contiguous() for source in tokens]
 
     def forward(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        tokens, summaries = self._encode(hsi, lidar)
+        tokens, own = self._encode(hsi, lidar)
         measured = self.blocks(self.join(tokens, real_only=True).real)
-        return self.head(self.fusion(measured, summaries)).permute(0, 3, 1, 2)
+        return self.head(self.fusion(measured, own)).permute(0, 3, 1, 2)
 
     def hsi_weight(self, hsi: Tensor, lidar: Tensor) -> Tensor:
         """The first source's weight in Eq. (40): (batch, rows, cols)."""

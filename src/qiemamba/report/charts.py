@@ -74,9 +74,7 @@ def bars(title: str, names: Sequence[str], values: Any, spread: Any, x: str) -> 
 
 def reliability_diagram(bins: Sequence[Sequence[float]]) -> Chart:
     count, confidence, accuracy = np.array(bins).T
-    with drawing(
-        chart := Chart("Reliability on held-out blocks (larger dots hold more pixels)")
-    ) as axes:
+    with drawing(chart := Chart("Reliability (larger dots hold more pixels)")) as axes:
         axes.plot([0, 1], [0, 1], color="#999", lw=1, ls="--")
         axes.scatter(confidence, accuracy, 12 + 160 * count / count.max(), default_colour(0))
         axes.set(xlabel="Stated confidence", ylabel="Share that is right")

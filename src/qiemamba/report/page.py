@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 from importlib.metadata import version
-from platform import platform, python_version
+from platform import machine, python_version, system
 from typing import Any
 
 import jinja2
@@ -28,7 +28,7 @@ def render(template: str, **values: Any) -> str:
         f"qiemamba {__version__}",
         *packages,
         f"Python {python_version()}",
-        platform(terse=True),
+        f"{system()} {machine()}",
     ]
     return _ENVIRONMENT.get_template(template).render(versions=", ".join(versions), **values)
 

@@ -17,7 +17,7 @@ from qiemamba.files import stamp
 from qiemamba.scene.grid import Grid
 from qiemamba.scene.raster import Raster, in_nanometres
 from qiemamba.scene.source import ENVI_DATA
-from qiemamba.scene.stores import GdalStore, RawStore
+from qiemamba.scene.stores import SMALL_BYTES, GdalStore, RawStore
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # such images pair by shape
 
@@ -48,9 +48,7 @@ def open_gdal(path: Path) -> Raster:
         raster = Raster(
             str(path),
             grid,
-            GdalStore(
-                stamp(path), dataset.interleaving is Interleaving.pixel, _is_whole(dataset, path)
-            ),
+            _store(dataset, path),
             dataset.count,
             dataset.dtypes[0],
             dataset.nodata,
@@ -72,15 +70,16 @@ def open_gdal(path: Path) -> Raster:
         return _with_envi_header(raster, path, header)
 
 
-def _is_whole(dataset: Any, path: Path) -> bool:
-    """Whether this is an uncompressed GeoTIFF with all of its bytes."""
-    if dataset.driver != "GTiff" or dataset.compression:
-        return False
-    row, col = (np.array(dataset.shape) - 1) // dataset.block_shapes[0]
-    items = (f"BLOCK_{item}_{col}_{row}" for item in ("OFFSET", "SIZE"))
-    end = sum(int(dataset.get_tag_item(item, "TIFF", dataset.count) or 0) for item in items)
-    pixels = math.prod(dataset.shape) * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
-    return path.stat().st_size >= max(end, pixels)
+def _store(dataset: Any, path: Path) -> GdalStore:
+    size = math.prod(dataset.shape) * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+    direct = dataset.driver == "GTiff" and not dataset.compression
+    if direct:  # only if the file has all of its bytes
+        row, col = (np.array(dataset.shape) - 1) // dataset.block_shapes[0]
+        items = (f"BLOCK_{item}_{col}_{row}" for item in ("OFFSET", "SIZE"))
+        end = sum(int(dataset.get_tag_item(item, "TIFF", dataset.count) or 0) for item in items)
+        direct = path.stat().st_size >= max(end, size)
+    interleaved = dataset.interleaving is Interleaving.pixel
+    return GdalStore(stamp(path), interleaved, direct, small=size <= SMALL_BYTES)
 
 
 def _palette(dataset: Any) -> dict[int, str]:

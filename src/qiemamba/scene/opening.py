@@ -14,6 +14,7 @@ from qiemamba.scene.gdal import data_file, open_gdal
 from qiemamba.scene.grid import Tile
 from qiemamba.scene.raster import Raster
 from qiemamba.scene.source import Source
+from qiemamba.scene.stores import GDAL_OPTIONS
 
 CONTAINERS = {".mat", ".h5", ".hdf5", ".he5"}
 RASTERS = {".tif", ".tiff", ".hdr", ".img", ".vrt", ".jp2", ".asc", ".npy", *CONTAINERS}
@@ -25,7 +26,7 @@ def open_rasters(source: Source, expected: Expected) -> list[Raster]:
         return [_hinted(open_memory(source, expected), source)]
     suffixes = RASTERS | PICTURES if expected.role in ("labels", "mask") else RASTERS
     paths = sorted({data_file(path) for path in source.files(suffixes)})
-    with rasterio.Env():
+    with rasterio.Env(**GDAL_OPTIONS):
         return [_hinted(_open_file(path, source, expected), source) for path in paths]
 
 

@@ -50,7 +50,7 @@ class Raster(Tile):
         return tuple(range(self.count)) if self.selection is None else self.selection
 
     def read(self, window: Window) -> np.ndarray:
-        """Stored values of the selected bands, north up: (bands, rows, cols). Never write to it."""
+        """Stored values of the selected bands, north up: (bands, rows, cols)."""
         with reading(self.name, "a raster"):
             values = self.upright(self.store.read(self.stored_window(window)))
             if self.bands != tuple(range(self.count)):

@@ -152,7 +152,8 @@ class Scene:
             rows, cols = np.nonzero(~valid[crop])
             sources = np.divmod(mirror_sources(valid, halo)[crop][rows, cols], wide.cols)
             for index, whole in enumerate((hsi, lidar)):
-                layers[index] = layers[index].copy(order="K")
+                if not whole.flags.writeable:
+                    layers[index] = layers[index].copy(order="K")
                 layers[index][:, rows, cols] = whole[:, sources[0], sources[1]]
         return Block(layers[0], layers[1], valid[window.within(wide)])
 

@@ -24,6 +24,7 @@ from qiemamba.training.device import mixed_precision
 from qiemamba.training.schedule import optimisers_for, rate
 
 CROP_PIXELS = 34 * 34  # what one unit of `batch_size` buys a dense network
+FIX_NORMS_AT = 0.9  # of the way through training
 CHECKPOINT_SECONDS = 15.0
 POINTS_A_CURVE = 50
 
@@ -43,7 +44,7 @@ class History:
 
 
 def default_steps(labelled: int) -> int:
-    return int(min(max(3 * labelled**0.5, 150), 1500))
+    return int(min(max(3 * labelled**0.5, 300), 1500))
 
 
 def fit(
@@ -143,10 +144,10 @@ class Trainer:
         batch = self._draw().batch()
         if not self.network.training:
             self.network.train()
-        # A few crops make a poor sample of the scene, so the network must not come to rely on
-        # their statistics. It finishes with the fixed ones that it will predict with.
+        # A few crops make a poor sample of the scene, so the network finishes with the fixed
+        # statistics that it will predict with.
         for norm in self.norms:
-            norm.training = progress < self.settings.fix_norms_at
+            norm.training = progress < FIX_NORMS_AT
         with mixed_precision(self.device):
             loss, logits = self.network.loss(batch, class_weights)
         self.network.zero_grad()
