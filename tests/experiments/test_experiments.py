@@ -13,7 +13,7 @@ from qiemamba.experiments.paper import EXPERIMENTS
 from qiemamba.scene.labelling import read_labels
 
 TINY = {"dim": 16, "depths": (1, 1, 1, 1), "max_steps": 2, "batch_size": 4, "quick": True}
-CUBE, HEIGHTS, TRUTH = simulated(12, 26, seed=1)
+CUBE, HEIGHTS, TRUTH = simulated(12, 26)
 
 
 class Linear(torch.nn.Module):

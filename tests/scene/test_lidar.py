@@ -69,6 +69,21 @@ def test_elevation_cannot_stand_in_for_location(caplog):
     assert overruled["lidar"]["kind"] == "height above ground"
 
 
+def test_a_closed_canopy_is_known_by_its_name(tmp_path):
+    kinds = {"site_CHM.tif": "height above ground", "site.tif": "surface model"}
+    for name, kind in kinds.items():
+        scene = Scene.open(lidar=write_tif(tmp_path / "flight" / name, HEIGHTS + 15))
+        assert inspect(scene)["lidar"]["kind"] == kind
+
+
+def test_a_cube_without_a_crs_takes_the_lidars(tmp_path):
+    cube, chm = (
+        write_tif(tmp_path / "a.tif", CUBE, crs=None),
+        write_tif(tmp_path / "b.tif", HEIGHTS),
+    )
+    assert inspect(Scene.open(cube, chm))["hsi"]["crs"] == CRS
+
+
 def points(density=8, seed=0):
     """Ground on a slope, and a canopy 12 m up over the left half: x, y, z and class."""
     random = np.random.default_rng(seed)

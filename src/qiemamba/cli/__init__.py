@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 from typing import Annotated
@@ -61,6 +62,8 @@ def main() -> None:
     # they appear and again at exit, would be a third of a short job.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # class names may not fit its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="qiemamba")
     except QiemambaError as error:

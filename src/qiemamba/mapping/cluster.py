@@ -1,7 +1,6 @@
 """Running tasks on Dask distributed: a local cluster on loopback, or an existing one."""
 
 import logging
-import os
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -44,7 +43,7 @@ class Cluster:
             # Held as a task, not as scattered data, it is rebuilt if its workers die.
             held = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
             ahead = max(8 * sum(client.nthreads().values()), 32)
-            threads = max((os.cpu_count() or 1) // self.workers, 1) if self.workers else 1
+            threads = max(torch.get_num_threads() // self.workers, 1) if self.workers else 1
 
             def submit(item: Any) -> Any:
                 return client.submit(_on_worker, function, held, item, threads, pure=False)

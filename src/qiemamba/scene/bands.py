@@ -61,6 +61,12 @@ class Bands:
 def usable_bands(cubes: Sequence[Raster]) -> Bands:
     """The bands that every cube has, less those marked bad, empty or constant, by wavelength."""
     first = cubes[0]
+    for cube in cubes:
+        if len(cube.bands) != len(first.bands) and not (cube.wavelength_nm and first.wavelength_nm):
+            raise InputError(
+                f"{cube.name} has {len(cube.bands)} bands, but {first.name} has {len(first.bands)}. "
+                "Choose cubes of one kind with a glob, such as '*_hsi.tif'."
+            )
     wavelengths = first.wavelength_nm and tuple(first.wavelength_nm[b] for b in first.bands)
     order = np.argsort(wavelengths or range(len(first.bands)), kind="stable")
     bands = Bands(len(first.bands), tuple(order.tolist()), wavelengths)

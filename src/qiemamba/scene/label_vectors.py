@@ -22,7 +22,8 @@ MISSING = {"", "nan", "NaN", "NA", "N/A", "#N/A", "NULL", "None"}
 
 def feature_classes(features: Features, field: str | None) -> tuple[Classes, np.ndarray]:
     """The classes, and each feature's position among them, or -1."""
-    values = _cleaned(features.field(field or _only_candidate(features)))
+    field = field or _only_candidate(features)
+    values = _cleaned(features.field(field))
     if any(isinstance(value, str) for value in values):
         values = [None if value is None else str(value) for value in values]
     distinct: list[Any] = sorted(set(values) - {None})
@@ -80,7 +81,7 @@ def _cleaned(values: np.ndarray) -> list[Any]:
     """Each value as None, a whole number, a fraction or trimmed text."""
     cleaned: list[Any] = []
     for value in values:
-        text = unicodedata.normalize("NFC", " ".join(str(value).split()))
+        text = unicodedata.normalize("NFC", re.sub(r"[\s\x00-\x1f]+", " ", str(value)).strip())
         if re.fullmatch(r"-?\d+([.,]0*)?", text):
             cleaned.append(int(re.split("[.,]", text)[0]))
         elif text in MISSING:

@@ -9,7 +9,7 @@ from qiemamba.errors import InputError
 from qiemamba.scene.arrays import Expected
 from qiemamba.scene.grid import Tile
 from qiemamba.scene.layer import Layer
-from qiemamba.scene.opening import RASTERS, apart, open_rasters, paired
+from qiemamba.scene.opening import RASTERS, apart, open_rasters, paired, with_crs
 from qiemamba.scene.raster import Raster
 from qiemamba.scene.source import Source
 from qiemamba.scene.units import height_factor
@@ -40,6 +40,7 @@ def open_lidar(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile],
     rasters = open_rasters(source, Expected("LiDAR", {cube.stored.shape for cube in cubes}))
     rasters = [in_metres(raster, source.z_unit) for raster in rasters]
     layer = Layer(paired(rasters, cubes) if cubes else apart(rasters))
+    cubes = with_crs(cubes, layer.rasters[0].grid.crs)
     layer.require_overlap(cubes or layer.rasters)
     return cubes or layer.rasters, layer, None
 
@@ -66,7 +67,7 @@ def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile
         )
     crs = cubes[0].grid.crs if cubes else None
     clouds = [open_cloud(path, source, crs) for path in source.files(CLOUDS)]
-    tiles = cubes or metre_tiles(clouds)
+    tiles = with_crs(cubes, clouds[0].grid.crs) or metre_tiles(clouds)
     terrain = None
     if source.dtm:
         rasters = open_rasters(Source.of(source.dtm), Expected("LiDAR"))

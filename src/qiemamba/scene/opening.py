@@ -58,8 +58,7 @@ def paired(rasters: Sequence[Raster], tiles: Sequence[Tile]) -> list[Raster]:
     if tiles[0].grid.placed and all(raster.grid.placed for raster in rasters):
         if any((raster.grid.crs is None) != (tiles[0].grid.crs is None) for raster in rasters):
             log.info("One input has coordinates but no CRS; took it to share the other's.")
-        crs = tiles[0].grid.crs
-        return [replace(r, stored=replace(r.stored, crs=r.stored.crs or crs)) for r in rasters]
+        return with_crs(rasters, tiles[0].grid.crs)
     placed = []
     for raster in rasters:
         partners = [tile for tile in tiles if tile.stored.shape == raster.stored.shape]
@@ -72,6 +71,11 @@ def paired(rasters: Sequence[Raster], tiles: Sequence[Tile]) -> list[Raster]:
             )
         placed.append(replace(raster, stored=partners[0].stored))
     return placed
+
+
+def with_crs(rasters: Sequence[Raster], crs: str | None) -> list[Raster]:
+    """Give `crs` to the rasters that have none."""
+    return [r if r.stored.crs else replace(r, stored=replace(r.stored, crs=crs)) for r in rasters]
 
 
 def apart(rasters: Sequence[Raster]) -> list[Raster]:

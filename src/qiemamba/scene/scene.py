@@ -72,6 +72,7 @@ class Scene:
                 assert hsi is not None
                 cubes = apart(open_rasters(hsi, replace(expected, shapes=peek_shapes(lidar))))
             tiles, layer, recipe = open_lidar(lidar, cubes) if lidar else (cubes, None, None)
+        cubes = [tile for tile in tiles if cubes and isinstance(tile, Raster)]
         return cls(tiles, cubes, layer, (hsi, lidar), recipe, tuple(notes))
 
     def settled(

@@ -1,5 +1,6 @@
 """What a model must remember of its training scene, and holding other scenes to it."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from qiemamba.scene.bands import Bands
 from qiemamba.scene.scene import Scene
 
 GROUND_WINDOW_M = 100  # wider than most buildings
+CANOPY_NAME = re.compile(r"(?<![a-z])(chm|ndsm|canopy)(?![a-z])[^/\\]*([/\\][^/\\]*)?$", re.I)
 PIXEL_TOLERANCE = 0.25
 BRIGHTNESS_TOLERANCE = 6  # a factor
 
@@ -126,5 +128,7 @@ def _surface_bands(scene: Scene, heights: str) -> tuple[int, ...]:
     steps = [np.diff(p.lidar)[:, p.valid[:, 1:] & p.valid[:, :-1]] for p in scene.sample]
     surface = (low > 3) | (low < -5) | (high > 120)
     surface[1:] &= (np.median(np.abs(np.concatenate(steps, axis=1)), axis=1) < 0.03 * level)[1:]
+    if high[0] <= 120 and scene.lidar and CANOPY_NAME.search(scene.lidar.rasters[0].name):
+        surface[0] = False  # a closed canopy never reaches zero, so only its name tells
     surface[0] |= heights == "surface"
     return tuple(np.flatnonzero(surface).tolist())
