@@ -32,7 +32,7 @@ def main() -> None:
     output = Output("map", Tile("", grid), Classes.from_codes(range(1, 9)))
     with (
         tempfile.TemporaryDirectory() as folder,
-        file_sink(output, Path(folder, "a.tif"), "") as sink,
+        file_sink(output, Path(folder, "a.tif"), {}) as sink,
     ):
         for window in grid.window.pieces(SIDE, SIDE):
             sink.write(window, tile)

@@ -32,7 +32,8 @@ def table(header, rows):
 
 
 def commands_page():
-    text = "# Commands\n\n`--version` prints the version, and `--install-completion` sets up your shell.\n"
+    text = "# Commands\n\n`--version` prints the version, and `--install-completion` sets up "
+    text += "your shell.\n"
     for name, subcommand in typer.main.get_command(app).commands.items():
         rows = [
             [
@@ -56,7 +57,8 @@ def settings_page():
     models = [[f"`{name}`", changes(values, Settings)] for name, values in DEFAULTS.items()]
     presets = [[f"`{name}`", changes(v, Settings.of("qie-paper"))] for name, v in PRESETS.items()]
     return (
-        "# Settings\n\nGive any of these in a TOML file with `--config`, or by name in Python. Flags "
+        "# Settings\n\nGive any of these in a TOML file with `--config`, or by name in Python. "
+        "Flags "
         "overrule the file.\nIf `--model` differs from the file's, only the file's seed, split, "
         "columns, offset and time limits apply.\n\n"
         f"{table(['Setting', 'Default for `qie`', 'Meaning', 'Choices'], rows)}\n"

@@ -4,6 +4,7 @@ import json
 import pickle
 from pathlib import Path
 
+import laspy
 import numpy as np
 import pytest
 import safetensors
@@ -213,11 +214,18 @@ def test_indian_pines_reaches_its_mark_on_the_disjoint_split():
 
 
 @needs_data
-def test_idtrees_trains_and_maps_from_points():
+def test_idtrees_maps_from_points_whatever_their_density(tmp_path):
     scene, crowns = (
         Scene.open(DATA / "idtrees/hsi", DATA / "idtrees/las"),
         DATA / "idtrees/crowns.gpkg",
     )
     classifier = train(scene, crowns, label_field="taxon", max_steps=60)
     assert classifier.metrics.overall_accuracy > classifier.metrics.coordinates_only_accuracy + 0.1
-    assert classifier.predict(scene).counts.sum() == 63 * 400
+    for path in (DATA / "idtrees/las").iterdir():
+        cloud = laspy.read(path)
+        cloud.points = cloud.points[np.random.default_rng(0).random(len(cloud.points)) < 0.25]
+        cloud.intensity = cloud.intensity // 3
+        cloud.write(tmp_path / path.name)
+    maps = (classifier.predict(s) for s in (scene, Scene.open(DATA / "idtrees/hsi", tmp_path)))
+    full, thinned = (np.stack([m.read(tile=tile) for tile in range(63)]) for m in maps)
+    assert full.all() and np.mean(full == thinned) > 0.95

@@ -29,7 +29,8 @@ def colours_for(names: Sequence[str]) -> list[str]:
     colours: dict[int, str] = {}
     for index, name in enumerate(names):
         fitting = [PALETTE[at] for word, at in WORDS.items() if word in name.lower()]
-        colours |= {index: colour for colour in fitting if colour not in colours.values()}
+        if free := [colour for colour in fitting if colour not in colours.values()]:
+            colours[index] = free[-1]
     spare = (c for c in map(default_colour, itertools.count()) if c not in colours.values())
     return [colours.get(index) or next(spare) for index in range(len(names))]
 

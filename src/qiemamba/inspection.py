@@ -16,11 +16,11 @@ from qiemamba.scene.grid import Tile, crs_name
 from qiemamba.scene.labelling import on_data, read_labels, settled_by
 from qiemamba.scene.labels import Labels
 from qiemamba.scene.offset import measure_offset
+from qiemamba.scene.points.structure import FEATURES
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.sampling import sample_windows
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
-from qiemamba.scene.structure import FEATURES
 
 COVERAGE_PIXELS = 400_000  # beyond this, coverage is from a sample
 PICTURE_PIXELS = 1_000_000

@@ -1,5 +1,7 @@
 """LiDAR rasters and point clouds as they are delivered."""
 
+from pathlib import Path
+
 import laspy
 import numpy as np
 import pyproj
@@ -12,7 +14,7 @@ from laspy.vlrs.known import GeoKeyEntryStruct
 from qiemamba import Scene, inspect, train
 from qiemamba.errors import InputError
 from qiemamba.scene.offset import measure_offset
-from qiemamba.scene.structure import FEATURES
+from qiemamba.scene.points.structure import FEATURES
 
 CUBE, HEIGHTS, TRUTH = simulated(36, 48)
 FEET = "+proj=utm +zone=17 +datum=WGS84 +units=ft"
@@ -157,7 +159,7 @@ def with_dtm(folder, x, y, z, kind):
 
 
 CLOUDS = {
-    "1.4 laz": (lambda f, *p: write_cloud(f / "a.copc.laz", *p, version="1.4"), 0),
+    "1.4 laz": (lambda f, *p: write_cloud(f / "a.laz", *p, version="1.4"), 0),
     "no crs": (lambda f, *p: write_cloud(f / "a.las", *p, crs=None), 0),
     "noise": (noisy, 0),
     "cut": (cut, 0),
@@ -192,6 +194,13 @@ def test_the_same_cloud_in_any_form_gives_the_same_features(tmp_path, hsi, form)
     write, tolerance = CLOUDS[form]
     clean = features(hsi, write_cloud(tmp_path / "clean.las", *points()))
     assert np.abs(features(hsi, write(tmp_path, *points())) - clean).mean() <= tolerance
+
+
+def test_a_copc_file_gives_the_same_features(tmp_path, hsi):
+    """The file holds `points(2)` in an octree of two levels, written with copclib."""
+    clean = features(hsi, write_cloud(tmp_path / "a.las", *points(2)))
+    copc = Path(__file__).with_name("simulated.copc.laz")
+    np.testing.assert_allclose(features(hsi, copc), clean, atol=1e-3)
 
 
 def test_blocks_and_cubes_leave_no_seam(tmp_path, hsi):

@@ -15,7 +15,7 @@ from qiemamba.assessment.metrics import html_table
 from qiemamba.classes import Classes
 from qiemamba.errors import InputError, import_extra
 from qiemamba.limits import check_limit
-from qiemamba.scene.arrays import Expected
+from qiemamba.scene.formats.arrays import Expected
 from qiemamba.scene.opening import apart, open_rasters
 from qiemamba.scene.raster import Raster
 from qiemamba.scene.source import Source

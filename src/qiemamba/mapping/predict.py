@@ -17,9 +17,9 @@ from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.engine import Job, Result, map_locally, map_window
 from qiemamba.mapping.maps import Map, count_codes
 from qiemamba.mapping.outputs import Destinations, name_outputs, refuse_clashes
-from qiemamba.mapping.writer import ArraySink, Output, Sink, file_sink, write_legend
+from qiemamba.mapping.writer import JOB_TAG, ArraySink, Output, Sink, file_sink, write_legend
 from qiemamba.model import DESCRIPTOR_RADIUS
-from qiemamba.scene.gdal import open_gdal
+from qiemamba.scene.formats.gdal import open_gdal
 
 
 def predict(
@@ -43,6 +43,7 @@ def predict(
     inputs = [*protected, *scene.files, *(job.mask.files if job.mask else ())]
     refuse_clashes((path for layer in paths.values() for path in layer), inputs)
     key = digest(job.model.key, scene.key, job.mask and job.mask.key) if files else ""
+    tags = {JOB_TAG: key, "LIDAR_OFFSET_PX": "{},{}".format(*scene.offset)}
     destinations = Destinations(paths, key, overwrite)
     names = ("map", *job.products)
     layers: dict[str, list[Any]] = {n: paths.get(n) or [None] * len(scene.tiles) for n in names}
@@ -67,7 +68,7 @@ def predict(
                     output = Output(name, scene.tiles[tile], classes)
                     if name in paths:
                         path = destinations.path(name, tile)
-                        sinks[name] = stack.enter_context(file_sink(output, path, key))
+                        sinks[name] = stack.enter_context(file_sink(output, path, tags))
                     else:
                         sinks[name] = in_memory = ArraySink(output)
                         layers[name][tile] = in_memory.raster

@@ -1,7 +1,7 @@
 """Collecting a tile's windows into an array, or into a Cloud-Optimized GeoTIFF."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,10 +18,10 @@ from qiemamba.classes import Classes
 from qiemamba.errors import OutputError
 from qiemamba.files import finished, write_text
 from qiemamba.mapping.classify import PRODUCTS, Product
-from qiemamba.scene.gdal import CLASS_TAG
+from qiemamba.scene.formats.gdal import CLASS_TAG
+from qiemamba.scene.formats.stores import GDAL_OPTIONS, PIXELS_ONLY, MemoryStore
 from qiemamba.scene.grid import Tile, Window
 from qiemamba.scene.raster import Raster
-from qiemamba.scene.stores import GDAL_OPTIONS, PIXELS_ONLY, MemoryStore
 
 JOB_TAG = "QIEMAMBA_JOB"
 MOST_BYTES_IN_MEMORY = 16 * 2**20
@@ -78,7 +78,7 @@ class _DatasetSink:
 
 
 @contextmanager
-def file_sink(output: Output, path: Path, job: str) -> Iterator[Sink]:
+def file_sink(output: Output, path: Path, tags: Mapping[str, str]) -> Iterator[Sink]:
     """The file takes its name only once it is complete, and has read back as it was written."""
     grid = output.tile.stored
     size = grid.rows * grid.cols * output.count * np.dtype(output.product.dtype).itemsize
@@ -99,7 +99,7 @@ def file_sink(output: Output, path: Path, job: str) -> Iterator[Sink]:
     try:
         with finished(path) as partial, rasterio.Env(**GDAL_OPTIONS):
             with rasterio.open(partial.with_name("draft"), "w+", **profile) as draft:
-                _describe(draft, output, job)
+                _describe(draft, output, tags)
                 yield (sink := _DatasetSink(draft, output.tile))
                 options = {"compress": "DEFLATE", "level": 1, "overview_resampling": "NEAREST"}
                 rasterio.shutil.copy(draft, partial, "COG", bigtiff="IF_SAFER", **options)
@@ -115,9 +115,9 @@ def file_sink(output: Output, path: Path, job: str) -> Iterator[Sink]:
         ) from error
 
 
-def _describe(dataset: Any, output: Output, job: str) -> None:
+def _describe(dataset: Any, output: Output, tags: Mapping[str, str]) -> None:
     classes, product = output.classes, output.product
-    dataset.update_tags(**{JOB_TAG: job})
+    dataset.update_tags(**tags)
     if product.scale != 1:
         dataset.scales = [product.scale] * output.count
     names = [f"{name}: " for name in classes.names] if product.per_class else [""]

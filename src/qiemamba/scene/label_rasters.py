@@ -10,7 +10,7 @@ from qiemamba.classes import Classes, positions_among
 from qiemamba.console import log
 from qiemamba.errors import InputError
 from qiemamba.limits import check_limit
-from qiemamba.scene.arrays import Expected
+from qiemamba.scene.formats.arrays import Expected
 from qiemamba.scene.grid import Tile
 from qiemamba.scene.labels import Labels
 from qiemamba.scene.layer import Layer

@@ -7,7 +7,7 @@ import numpy as np
 
 from qiemamba.console import log
 from qiemamba.errors import InputError
-from qiemamba.scene.arrays import Expected
+from qiemamba.scene.formats.arrays import Expected
 from qiemamba.scene.grid import Tile
 from qiemamba.scene.label_rasters import raster_labels
 from qiemamba.scene.label_vectors import vector_labels

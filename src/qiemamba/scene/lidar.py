@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from qiemamba.errors import InputError
-from qiemamba.scene.arrays import Expected
+from qiemamba.scene.formats.arrays import Expected
 from qiemamba.scene.grid import Tile
 from qiemamba.scene.layer import Layer
 from qiemamba.scene.opening import RASTERS, apart, open_rasters, paired, with_crs
@@ -56,9 +56,9 @@ def in_metres(raster: Raster, z_unit: str | None) -> Raster:
 
 
 def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile], Layer, str]:
-    from qiemamba.scene.cloud import cloud_layer, metre_tiles
-    from qiemamba.scene.las import open_cloud
-    from qiemamba.scene.structure import RECIPE
+    from qiemamba.scene.points.cloud import cloud_layer, metre_tiles
+    from qiemamba.scene.points.las import open_cloud
+    from qiemamba.scene.points.structure import RECIPE
 
     if cubes and not cubes[0].grid.placed:
         raise InputError(

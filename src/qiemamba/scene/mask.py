@@ -8,7 +8,7 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from qiemamba.files import digest
-from qiemamba.scene.arrays import Expected
+from qiemamba.scene.formats.arrays import Expected
 from qiemamba.scene.grid import Grid, Tile
 from qiemamba.scene.layer import Layer
 from qiemamba.scene.opening import PICTURES, RASTERS, open_rasters, paired

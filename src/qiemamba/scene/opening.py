@@ -9,12 +9,12 @@ import rasterio
 from qiemamba.console import log
 from qiemamba.errors import InputError, reading
 from qiemamba.limits import LIMITS
-from qiemamba.scene.arrays import Expected, open_container, open_memory, open_npy
-from qiemamba.scene.gdal import data_file, open_gdal
+from qiemamba.scene.formats.arrays import Expected, open_container, open_memory, open_npy
+from qiemamba.scene.formats.gdal import data_file, open_gdal
+from qiemamba.scene.formats.stores import GDAL_OPTIONS
 from qiemamba.scene.grid import Tile
 from qiemamba.scene.raster import Raster
 from qiemamba.scene.source import Source
-from qiemamba.scene.stores import GDAL_OPTIONS
 
 CONTAINERS = {".mat", ".h5", ".hdf5", ".he5"}
 RASTERS = {".tif", ".tiff", ".hdr", ".img", ".vrt", ".jp2", ".asc", ".npy", *CONTAINERS}

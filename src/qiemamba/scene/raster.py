@@ -9,8 +9,8 @@ import numpy as np
 
 from qiemamba.errors import InputError, reading
 from qiemamba.limits import check_limit
+from qiemamba.scene.formats.stores import Store
 from qiemamba.scene.grid import Tile, Window
-from qiemamba.scene.stores import Store
 
 FILL_BELOW = -9999  # no reflectance, radiance or height is this low
 

@@ -11,9 +11,9 @@ import numpy as np
 from qiemamba.console import collect_notes, log
 from qiemamba.errors import InputError
 from qiemamba.files import digest
-from qiemamba.scene.arrays import Expected
 from qiemamba.scene.bands import Bands, usable_bands
-from qiemamba.scene.gdal import data_file
+from qiemamba.scene.formats.arrays import Expected
+from qiemamba.scene.formats.gdal import data_file
 from qiemamba.scene.grid import Grid, Tile, Window
 from qiemamba.scene.layer import Layer, Pixels
 from qiemamba.scene.lidar import CLOUDS, open_lidar, peek_shapes

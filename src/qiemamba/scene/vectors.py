@@ -11,9 +11,9 @@ import shapely
 
 from qiemamba.console import log
 from qiemamba.errors import InputError, reading
+from qiemamba.scene.formats.table import read_points
 from qiemamba.scene.grid import METRES_PER_DEGREE, Grid, Tile, Window, convert, metres_per_unit
 from qiemamba.scene.source import Source
-from qiemamba.scene.table import read_points
 
 TABLES = {".csv", ".tsv"}
 VECTORS = {".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml", ".zip", *TABLES}

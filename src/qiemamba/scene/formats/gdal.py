@@ -14,10 +14,10 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from qiemamba.errors import InputError
 from qiemamba.files import stamp
+from qiemamba.scene.formats.stores import SMALL_BYTES, GdalStore, RawStore
 from qiemamba.scene.grid import Grid
 from qiemamba.scene.raster import Raster, in_nanometres
 from qiemamba.scene.source import ENVI_DATA
-from qiemamba.scene.stores import SMALL_BYTES, GdalStore, RawStore
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # such images pair by shape
 

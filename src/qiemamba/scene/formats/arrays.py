@@ -13,10 +13,10 @@ from rasterio.crs import CRS
 from qiemamba.console import log
 from qiemamba.errors import InputError
 from qiemamba.files import stamp
+from qiemamba.scene.formats.stores import Axes, Hdf5Store, MemoryStore, RawStore, Store
 from qiemamba.scene.grid import Grid
 from qiemamba.scene.raster import Raster, in_nanometres
 from qiemamba.scene.source import Source
-from qiemamba.scene.stores import Axes, Hdf5Store, MemoryStore, RawStore, Store
 
 Role = Literal["cube", "LiDAR", "labels", "mask", "map"]
 BANDS_FIRST, BANDS_LAST = (0, 1, 2), (2, 0, 1)
@@ -123,7 +123,7 @@ def open_container(path: Path, source: Source, expected: Expected) -> Raster:
     """The one fitting variable of a MATLAB or HDF5 file."""
     import h5py
 
-    from qiemamba.scene.variables import hdf5_variables, mat_variables
+    from qiemamba.scene.formats.variables import hdf5_variables, mat_variables
 
     def chosen(variables: dict[str, Any], reverse: bool) -> tuple[Any, Raster]:
         array = variables[_choose(path, variables, source.name, expected, reverse)]
