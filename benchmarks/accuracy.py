@@ -35,10 +35,8 @@ ABLATION_CASES = ("idtrees-chm", "pines-disjoint")
 ABLATIONS = {
     "defaults": {},
     "no discriminants": {"discriminants": 0},
-    "no noise damping": {"damp_noise": False},
     "AdamW for Muon": {"optimiser": "adamw"},
-    "no jitter": {"jitter": False},
-    "noise 0.1": {"noise": 0.1},
+    "no jitter or damping": {"jitter": False, "damp_noise": False},
     "no cut-mix": {"cut_mix": False},
 }
 

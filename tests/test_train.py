@@ -118,6 +118,17 @@ def test_each_source_alone_separates_what_it_can(world):
         assert np.mean(((mapped == telling) == (world.truth == telling))[world.truth > 0]) > 0.95
 
 
+def test_things_one_pixel_wide_are_learned():
+    cube, _, truth = simulated()
+    thin = np.random.default_rng(0).random(truth.shape) < 0.02
+    cube[5:12, thin] += 1500
+    truth, left = np.where(thin, 4, truth), np.arange(96) < 60
+    mapped = train(scene := Scene.open(cube), truth * left, split="none", max_steps=80).predict(
+        scene
+    )
+    assert evaluate(mapped, truth * ~left).per_class[3]["f1"] > 0.9
+
+
 def test_a_model_adapts_to_a_new_class_list(world, tmp_path):
     labels = np.array([0, 1, 1, 3])[world.truth] * (np.arange(96) < 48)
     train(
@@ -206,11 +217,12 @@ def test_evaluate_gives_areas_and_estimates(tmp_path):
 
 
 @needs_data
-def test_indian_pines_reaches_its_mark_on_the_disjoint_split():
+def test_indian_pines_keeps_its_accuracy_on_the_disjoint_split():
+    """A floor two SDs of seed noise under the mean that docs/accuracy.md reports."""
     folder = DATA / "indian_pines"
     scene, test = Scene.open(folder / "Indian_pines_corrected.mat"), folder / "disjoint_test.mat"
     classifier = train(scene, folder / "disjoint_train.mat", split="none")
-    assert evaluate(classifier.predict(scene), test).overall_accuracy > 0.88
+    assert evaluate(classifier.predict(scene), test).overall_accuracy > 0.86
 
 
 @needs_data

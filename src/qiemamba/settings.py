@@ -68,7 +68,7 @@ class Settings:
     max_seconds: float = setting(0.0, "Shorten it to this time, which is not repeatable")
     batch_size: int = setting(8, "Windows a step or, for `qie`, crops of 34 x 34", least=2)
     optimiser: str = setting("muon", "The optimiser", "muon", "adamw", "adam", "sgd")
-    learning_rate: float = setting(6e-3, "The peak learning rate", least=1e-12, most=10)
+    learning_rate: float = setting(0.012, "The peak learning rate", least=1e-12, most=10)
     encoder_learning_rate: float = setting(0.0, "A separate rate outside the quantum layers")
     weight_decay: float = setting(0.05, "Decoupled, except under adam and sgd")
     schedule: str = setting(
@@ -80,7 +80,7 @@ class Settings:
     class_weight_power: float = setting(0.5, "A class weighs its count to minus this", most=2)
     turns: bool = setting(True, "Flip and turn each crop at random")
     noise: float = setting(0.6, "Standard deviation of the noise added to spectra", most=10)
-    jitter: bool = setting(True, "Swap each spectrum with a random neighbour's")
+    jitter: bool = setting(True, "Swap each spectrum with a similar neighbour's")
     cut_mix: bool = setting(True, "`qie`: paste patches of one crop into another")
 
     def __post_init__(self) -> None:

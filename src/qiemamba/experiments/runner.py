@@ -160,7 +160,8 @@ class Runner:
             per_item, per_pixel = rates[settings.model]
             steps = settings.epochs * len(split.train) / settings.batch_size
             if settings.model == "qie":
-                steps = steps / 200 or default_steps(len(split.train))  # a crop holds many labels
+                usual = default_steps(len(split.train), len(split.train.classes))
+                steps = steps / 200 or usual  # a crop holds many labels
             training = min(steps, settings.max_steps or steps) * settings.batch_size * per_item
             pixels = len(split.test) + np.prod(self.bench.preview.shape) * (trial.probe == "map")
             seconds += 1 + min(training, settings.max_seconds or training) + pixels * per_pixel

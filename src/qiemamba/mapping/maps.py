@@ -91,10 +91,10 @@ class Map:
         values = raster.as_stored(raster.read(raster.grid.window))
         if raster.scale != 1:
             values = np.where(values == raster.nodata, np.nan, raster.true_values(values))
-        return values[0] if len(values) == 1 else values
+        return np.array(values[0] if len(values) == 1 else values)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.read(), dtype)
+        return np.asarray(self.read(), dtype)
 
     @property
     def shape(self) -> tuple[int, int]:

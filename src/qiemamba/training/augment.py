@@ -57,8 +57,14 @@ def _cut_mixed(features: Tensor, targets: Tensor, radius: int) -> tuple[Tensor, 
 
 
 def _jittered(squares: Tensor) -> Tensor:
-    """Each pixel replaced by one of its 3x3 window, so that no texture of noise is memorised."""
+    """Each pixel replaced by one of its 3x3 window, so that no texture of noise is memorised.
+
+    A neighbour that differs far more than most do lies across an edge, and is not taken. Thin
+    and small things keep their own spectra.
+    """
     side, device = squares.shape[1], squares.device
     places = torch.stack(torch.meshgrid(*[torch.arange(side, device=device)] * 2, indexing="ij"))
     rows, cols = (places + torch.randint(-1, 2, places.shape, device=device)).clamp(0, side - 1)
-    return squares[:, rows, cols]
+    neighbours = squares[:, rows, cols]
+    gaps = (neighbours - squares).square().sum(dim=-1, keepdim=True)
+    return torch.where(gaps <= 2 * gaps.median(), neighbours, squares)

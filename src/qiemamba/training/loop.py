@@ -43,8 +43,9 @@ class History:
     seconds: float = 0.0
 
 
-def default_steps(labelled: int) -> int:
-    return int(min(max(3 * labelled**0.5, 300), 1500))
+def default_steps(labelled: int, classes: int) -> int:
+    """More labels and more classes take longer to learn, though less than in proportion."""
+    return int(min(max(3 * labelled**0.5, 300) * max(classes / 8, 1) ** 0.6, 1500))
 
 
 def fit(
@@ -83,7 +84,8 @@ class Trainer:
             self.validation, self.items = shuffled[:held], shuffled[held:]
         self.size = min(self.size, max(len(self.items), 2))
         self.epoch_steps = math.ceil(len(self.items) / self.size)
-        self.steps = settings.epochs * self.epoch_steps or default_steps(len(pixels))
+        classes = len(crops.targets[crops.targets >= 0].unique())
+        self.steps = settings.epochs * self.epoch_steps or default_steps(len(pixels), classes)
         self.steps = min(self.steps, settings.max_steps or self.steps)
         self.optimisers = optimisers_for(network, settings)
         self.scaler = torch.amp.GradScaler(enabled=device.type == "cuda")
