@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -62,6 +63,8 @@ def main() -> None:
     # they appear and again at exit, would be a third of a short job.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # By default idle OpenMP threads spin for so long that, on a busy machine, training crawls.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, io.TextIOWrapper):  # class names may not fit its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
