@@ -120,7 +120,7 @@ def measure(row: str, work: Path, data: Path, scratch: Path) -> None:
         rasterise, memory = timed(sys.executable, "-c", OPEN, hsi, lidar)
         decode = timed(sys.executable, "-c", DECODE, lidar)[0]
         count = scenes.laspy.open(lidar).header.point_count / 1e6
-        NOTES.append(
+        print(
             f"{count:.0f} M points: {rasterise:.1f} s, {memory:.0f} MB; "
             f"decoding alone {decode:.1f} s"
         )
@@ -133,13 +133,11 @@ def measure(row: str, work: Path, data: Path, scratch: Path) -> None:
             "inspect": (*COMMAND, "inspect", *files),
             "--help": (*COMMAND, "--help"),
         }
-        NOTES.extend(f"{name}: {timed(*line, out=out)[0]:.2f} s" for name, line in others.items())
+        for name, line in others.items():
+            print(f"{name}: {timed(*line, out=out)[0]:.2f} s")
         timed(*predict, out=out)
         seconds = timed(*COMMAND, "evaluate", out, "--labels", folder / "labels.tif")[0]
-        NOTES.append(f"evaluate: {seconds:.2f} s")
-
-
-NOTES: list[str] = []
+        print(f"evaluate: {seconds:.2f} s")
 
 
 def main() -> None:
@@ -154,7 +152,6 @@ def main() -> None:
         for row in args.rows:
             with tempfile.TemporaryDirectory(dir=work) as scratch:
                 measure(row, Path(work), args.data, Path(scratch))
-    print("", *NOTES, sep="\n")
 
 
 if __name__ == "__main__":
