@@ -30,6 +30,7 @@ ROWS = [
     *(f"4:144:{layout}" for layout in (*list(scenes.LAYOUTS)[1:], "neon")),
     "3.7:144:small-tiles",
     "2.7:144:points",
+    "3.3:144:points",
 ]
 HEADLINE = "4:144:striped"
 WITH_OTB = (HEADLINE, "0.7:144:striped", "0.1:144:striped")
