@@ -24,6 +24,10 @@ LAYOUTS = {
     "compressed-strips": {"compress": "deflate", "predictor": 2, "zlevel": 1},
     **{order: {"driver": "ENVI", "interleave": order} for order in ("bsq", "bil", "bip")},
 }
+NEON_LAYOUTS = {
+    "neon": {},
+    "neon-compressed": {"chunks": (100, 23, 27), "compression": "gzip", "compression_opts": 1},
+}
 
 
 @cache
@@ -55,15 +59,14 @@ def write(path: Path, stack: np.ndarray, choice: np.ndarray, at=(0, 0), **option
     return path
 
 
-def write_neon(path: Path, stack: np.ndarray, choice: np.ndarray) -> Path:
+def write_neon(path: Path, stack: np.ndarray, choice: np.ndarray, **options) -> Path:
     with h5py.File(path, "w") as file:
         group, shape = file.create_group("SITE/Reflectance"), np.multiply(choice.shape, PLOT)
-        cube = group.create_dataset("Reflectance_Data", (*shape, stack.shape[1]), "i2")
+        cube = group.create_dataset("Reflectance_Data", (*shape, stack.shape[1]), "i2", **options)
         cube.attrs.update(Data_Ignore_Value=-9999.0, Scale_Factor=1.0)
-        for row in range(len(choice)):
-            cube[row * PLOT : (row + 1) * PLOT] = mosaic(stack, choice[row : row + 1]).transpose(
-                1, 2, 0
-            )
+        for row in range(0, len(choice), 5):
+            part = mosaic(stack, choice[row : row + 5])
+            cube[row * PLOT : (row + 5) * PLOT] = part.transpose(1, 2, 0)
         group["Metadata/Coordinate_System/Map_Info"] = f"UTM, 1, 1, {X}, {Y}, 1, 1"
         group["Metadata/Coordinate_System/EPSG Code"] = "32617"
     return path
@@ -113,8 +116,8 @@ def write_scene(folder: Path, data: Path, megapixels: float, bands: int, layout:
                 write(folder / name / f"{row}_{col}.tif", stack, part, at)
         return folder / "hsi", folder / "chm"
     lidar = write(folder / "chm.tif", heights, choice)
-    if layout == "neon":
-        return write_neon(folder / "hsi.h5", cubes, choice), lidar
+    if layout in NEON_LAYOUTS:
+        return write_neon(folder / "hsi.h5", cubes, choice, **NEON_LAYOUTS[layout]), lidar
     if layout == "points":
         return write(folder / "hsi.tif", cubes, choice), write_cloud(folder / "c.laz", data, choice)
     name = "hsi.img" if "driver" in LAYOUTS[layout] else "hsi.tif"

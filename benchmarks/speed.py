@@ -27,7 +27,7 @@ import qiemamba
 ROWS = [
     *(f"{size}:144:striped" for size in (0.1, 0.4, 0.7, 4, 40)),
     *(f"4:{bands}:striped" for bands in (64, 369)),
-    *(f"4:144:{layout}" for layout in (*list(scenes.LAYOUTS)[1:], "neon")),
+    *(f"4:144:{layout}" for layout in (*list(scenes.LAYOUTS)[1:], *scenes.NEON_LAYOUTS)),
     "3.7:144:small-tiles",
     "2.7:144:points",
     "3.3:144:points",

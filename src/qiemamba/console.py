@@ -29,6 +29,11 @@ def collect_notes() -> Iterator[list[str]]:
         log.removeHandler(handler)
 
 
+def counted(number: float, noun: str) -> str:
+    """Such as "1 seed" or "3 seeds"."""
+    return f"{number:,.0f} {noun}{'s' * (round(number) != 1)}"
+
+
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     """Show a progress bar over `items` if standard error is a terminal."""
     if not sys.stderr.isatty():

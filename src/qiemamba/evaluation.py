@@ -33,10 +33,10 @@ def evaluate(
     mapped = Map.open(map)
     reference = read_labels(labels, mapped.rasters["map"], label_field)
     if not set(mapped.classes.names) & set(reference.classes.names) and reference.classes.textual:
+        theirs, ours = (", ".join(side.classes.names[:8]) for side in (reference, mapped))
         raise InputError(
-            f"{reference.name} has the classes {', '.join(reference.classes.names[:8])}, but the "
-            "map "
-            f"has {', '.join(mapped.classes.names[:8])}. Choose the right --label-field."
+            f"{reference.name} has the classes {theirs}, but the map has {ours}. "
+            "Choose the right --label-field."
         )
     reference, guess = _look_up(mapped, reference.among(mapped.classes))
     metrics = Metrics.of(reference.target, guess, reference.classes)
@@ -55,7 +55,7 @@ def _look_up(mapped: Map, labels: Labels) -> tuple[Labels, np.ndarray]:
     guess = np.empty(len(labels), int)
     for tile, window, members in labels.windows(READ_SIDE):
         values = mapped.rasters["map"][tile].read(window)[0]
-        codes = values[labels.row[members] - window.row, labels.col[members] - window.col]
+        codes = values[labels.places(members, window)]
         guess[members] = mapped.classes.positions(codes)
     kept = np.flatnonzero(guess >= 0)
     if not len(kept):

@@ -9,7 +9,7 @@ import torch
 
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.console import log, track
-from qiemamba.mapping.classify import Runner
+from qiemamba.mapping.classify import Predictor
 from qiemamba.model import Model, as_batch, descriptors
 from qiemamba.models.base import Batch, Network
 from qiemamba.models.catalogue import Factory, kind_of
@@ -73,7 +73,7 @@ class Fitter:
 
     def windows(self, model: Model, labels: Labels) -> Batch:
         """The prepared windows of an even sample of the labels."""
-        sample = labels[np.arange(0, len(labels), len(labels) // MOST_WINDOWS + 1)]
+        sample = labels.evenly(MOST_WINDOWS)
         return self._crops(sample, 1, model.radius, model.preparation)[0].batch()
 
     def _squares(
@@ -83,9 +83,8 @@ class Fitter:
         windows = list(labels.windows(side))
         if most:
             order = np.random.default_rng(0).permutation(len(windows))
-            firsts = np.unique([labels.target[windows[i][2][0]] for i in order], return_index=True)[
-                1
-            ]
+            kinds = [labels.target[windows[i][2][0]] for i in order]
+            _, firsts = np.unique(kinds, return_index=True)  # so that no class is left out
             windows = [windows[i] for i in sorted({*order[:most], *order[firsts]})]
         for tile, tight, members in track(windows, "Reading labelled ground"):
             grid = self.scene.tiles[tile].grid
@@ -94,7 +93,7 @@ class Fitter:
             block = self.scene.read(tile, window, radius)
             assert block is not None
             indices = np.full((side, side), -1)
-            indices[labels.row[members] - window.row, labels.col[members] - window.col] = members
+            indices[labels.places(members, window)] = members
             yield block, indices
 
     def _examples(self, labels: Labels, side: int, radius: int) -> Examples:
@@ -149,10 +148,11 @@ def adapt(network: Network, start: Model, names: tuple[str, ...]) -> None:
 
 def labelled_logits(model: Model, scene: Scene, labels: Labels, device: torch.device) -> np.ndarray:
     """Logits (n, classes) at the labelled pixels, and nowhere else."""
-    runner, logits = Runner(model, device), np.empty((len(labels), len(model.classes)), "float32")
+    predictor = Predictor(model, device)
+    logits = np.empty((len(labels), len(model.classes)), "float32")
     for tile, window, members in track(list(labels.windows(SCORING_SIDE)), "Scoring"):
         block = scene.read(tile, window, model.radius)
         assert block is not None
-        rows, cols = labels.row[members] - window.row, labels.col[members] - window.col
-        logits[members] = runner.logits_at(block, scene.scale, rows, cols)
+        rows, cols = labels.places(members, window)
+        logits[members] = predictor.logits_at(block, scene.scale, rows, cols)
     return logits

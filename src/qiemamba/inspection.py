@@ -79,11 +79,9 @@ def inspect(
     with collect_notes() as notes:
         scene = (scene if labels is None else settled_by(scene, labels)).announced()
         sensor = Sensor.of(scene, heights)
-        known = (
-            None
-            if labels is None
-            else on_data(read_labels(labels, scene.tiles, label_field), scene)
-        )
+        known = None
+        if labels is not None:
+            known = on_data(read_labels(labels, scene.tiles, label_field), scene)
         offset, coverage = measure_offset(scene), _coverage(scene)
     data = {
         "pixels": scene.pixels,
@@ -174,10 +172,6 @@ def _brief(key: str, value: Any) -> str:
         )
     if isinstance(value, list):
         return (" x " if key == "first_shape" else ", ").join(map(str, value))
-    return (
-        f"{value:.1%}"
-        if key == "coverage"
-        else f"{value:.6g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if key == "coverage":
+        return f"{value:.1%}"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -17,7 +17,7 @@ from qiemamba.console import collect_notes, log
 from qiemamba.errors import InputError
 from qiemamba.fitting import Fitter, labelled_logits
 from qiemamba.model import Model
-from qiemamba.models.catalogue import count_parameters
+from qiemamba.models.catalogue import CLASSICAL, count_parameters
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.source import Source
@@ -51,7 +51,7 @@ def train(
     if out is not None:
         require_free(Path(out), overwrite)
         checkpoints = model_file(Path(out)).with_name(f".resume-{model_file(Path(out)).stem}")
-        if chosen.model in ("forest", "svm"):
+        if chosen.model in CLASSICAL:
             raise InputError(f"{chosen.model} cannot be saved. Use it in `qiemamba compare`.")
     where = choose_device(device)
     with collect_notes() as notes:

@@ -17,7 +17,8 @@ from qiemamba import Classifier, Scene, Source, evaluate, train
 from qiemamba.classes import Classes
 from qiemamba.errors import InputError, OutputError
 from qiemamba.mapping import engine
-from qiemamba.mapping.classify import Runner
+from qiemamba.mapping.classify import Predictor
+from qiemamba.scene.formats.stores import GdalStore
 
 
 def test_the_map_is_right(world):
@@ -60,12 +61,27 @@ def test_cutting_the_scene_into_files_changes_nothing(world, tmp_path):
 
 
 def test_windows_follow_a_compressed_files_blocks(world, tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "WINDOW_BYTES", 60 * 32 * 32)
+    monkeypatch.setattr("qiemamba.scene.raster.PART_PIXELS", 32 * 32)
+    monkeypatch.setattr("qiemamba.scene.formats.gdal.SMALL_BYTES", 0)
     options = {"tiled": True, "blockxsize": 32, "blockysize": 32, "compress": "deflate"}
     scene = Scene.open(write_tif(tmp_path / "a.tif", world.cube, **options), world.lidar)
     tasks = engine.Job(world.classifier.model, scene).tasks(0)
     assert sorted({task.window.col for task in tasks}) == [0, 32 - 21, 64 - 21]
     np.testing.assert_array_equal(world.classifier.predict(scene), world.expected)
+
+
+@pytest.mark.parametrize(
+    "layout", [{"tiled": True, "blockxsize": 128, "blockysize": 128}, {"blockysize": 3}]
+)
+def test_a_compressed_file_is_decoded_once(world, tmp_path, monkeypatch, layout):
+    monkeypatch.setattr("qiemamba.scene.raster.PART_PIXELS", 128 * 128)
+    cube, heights = np.tile(world.cube, (1, 4, 3)), np.tile(world.heights, (4, 3))
+    scene = Scene.open(write_tif(tmp_path / "a.tif", cube, compress="lzw", **layout), heights)
+    decoded, real = [], GdalStore.read
+    monkeypatch.setattr(GdalStore, "read", lambda s, w: decoded.append(w) or real(s, w))
+    mapped = world.classifier.predict(scene)
+    assert sum(window.rows * window.cols for window in decoded) == heights.size
+    np.testing.assert_array_equal(mapped, world.classifier.predict(Scene.open(cube, heights)))
 
 
 def test_a_south_up_cube_gets_the_same_map_on_its_own_grid(world, tmp_path):
@@ -202,14 +218,14 @@ def test_outputs_are_guarded(world, tmp_path):
 
 
 def test_running_out_of_device_memory_shrinks_the_piece(world, monkeypatch):
-    prepared = Runner.prepared
+    prepared = Predictor.prepared
 
     def small_only(self, hsi, lidar, scale):
         if hsi.shape[1] > 50 and hsi.shape[2] > 70:
             raise torch.OutOfMemoryError
         return prepared(self, hsi, lidar, scale)
 
-    monkeypatch.setattr(Runner, "prepared", small_only)
+    monkeypatch.setattr(Predictor, "prepared", small_only)
     np.testing.assert_array_equal(world.classifier.predict(world.scene), world.expected)
 
 

@@ -6,13 +6,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qiemamba.assessment.intervals import block_intervals
 from qiemamba.assessment.metrics import SUMMARY, Metrics, percent
+from qiemamba.console import counted
 from qiemamba.errors import InputError
 from qiemamba.experiments.runner import Outcome, Runner, Trial, spread
 from qiemamba.mapping.cluster import Cluster
@@ -54,9 +54,7 @@ def compare(
     base = Settings.of(None, config, **settings)
     shared = {name: value for name, value in settings.items() if value is not None}
     study = Study.of(scene, labels, test_labels, base)
-    runner = Runner(
-        study, Path(out) if out else None, quick, device, Cluster(workers, scheduler), overwrite
-    )
+    runner = Runner(study, out, quick, device, Cluster(workers, scheduler), overwrite)
     entrants = {}
     for model in models.split(",") if isinstance(models, str) else models:
         name, factory = _resolve(model)
@@ -129,8 +127,7 @@ def run_comparison(
             f"Is any model better than {leader}?",
             _difference_rows(data, leader),
             "Intervals come from a block bootstrap of all runs' test pixels, with the same "
-            "draws for "
-            "both models. They leave out the randomness of training, which the SDs above show.",
+            "draws for both models. They leave out training's randomness, which the SDs show.",
         ),
         Section(
             "per_class",
@@ -162,19 +159,8 @@ def _summarise(runner: Runner, runs: list[Outcome], leader: list[Outcome]) -> Me
 
 
 def _summary_rows(data: Mapping[str, Metrics]) -> list[list[Any]]:
-    header = [
-        "Model",
-        "OA %",
-        "SD",
-        "95% from",
-        "to",
-        "AA %",
-        "SD",
-        "Kappa x100",
-        "SD",
-        "Leakage %",
-    ]
-    rows: list[list[Any]] = [[*header, "Parameters", "Training s", "Pixels a second"]]
+    scores = ["OA %", "SD", "95% from", "to", "AA %", "SD", "Kappa x100", "SD", "Leakage %"]
+    rows: list[list[Any]] = [["Model", *scores, "Parameters", "Training s", "Pixels a second"]]
     for name, m in data.items():
         overall, average, kappa = (spread([run[key] for run in m["runs"]]) for key in SUMMARY)
         interval = (
@@ -222,8 +208,9 @@ def _class_rows(
 
 
 def remarks_on(metrics: Metrics, seeds: int) -> list[str]:
+    splits = counted(len(metrics["folds"]), "split")
     return [
-        f"Every model ran on the same {len(metrics['folds'])} splits, from {seeds} seeds.",
+        f"Every model ran on the same {splits}, from {counted(seeds, 'seed')}.",
         f"Copying the nearest training label, with no imagery, scores "
         f"{percent(metrics['coordinates_only_accuracy'])}.",
         "Leakage is the share of test pixels whose window overlaps a training pixel's. "

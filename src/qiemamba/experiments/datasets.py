@@ -66,8 +66,8 @@ DATASETS = {
             "lidar": (f"{MUUFL}#hsi.Lidar.0.z", "muufl_lidar.mat", "muufl.mat#lidar_1"),
             "all": (f"{MUUFL}#hsi.sceneLabels.labels", "muufl_gt.mat", "muufl.mat#gt"),
         },
-        "Cite Gader et al. (University of Florida, REP-2013-570) and Du and Zare (report "
-        "20170417).",
+        "Cite Gader et al. (University of Florida, REP-2013-570) and Du and Zare "
+        "(report 20170417).",
         "https://github.com/GatorSense/MUUFLGulfport/archive/refs/tags/v0.1.zip",
         "2219e6259e3ad80521a8a7ff879916624efa61eb6df1bfd80538f6f2d4befa2c",
     ),
@@ -116,8 +116,7 @@ class Benchmark:
         if self.train is None or self.test is None:
             raise InputError(
                 f"No official split of {self.name} was found. "
-                "Put TRLabel.mat and TSLabel.mat in its "
-                "folder, or leave out --official."
+                "Put TRLabel.mat and TSLabel.mat in its folder, or leave out --official."
             )
         return self.train, self.test
 
@@ -178,8 +177,8 @@ def _download(dataset: Dataset, root: Path) -> None:
         archive = pooch.retrieve(dataset.url, f"sha256:{dataset.sha256}", "download.zip", root)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{dataset.url} could not be downloaded: "
-            f"{error} Fetch it yourself, and unzip it in {root}."
+            f"{dataset.url} could not be downloaded: {error} "
+            f"Fetch it yourself, and unzip it in {root}."
         ) from error
     wanted = {name.split("#")[0] for names in dataset.files.values() for name in names}
     with zipfile.ZipFile(archive) as members:

@@ -1,5 +1,7 @@
 """Standard estimators, for quantities that the paper reports without saying how."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -31,4 +33,4 @@ def von_neumann_entropy(states: Tensor) -> float:
     """Bits in the even mixture of the rows of `states`, real or complex. One row gives 0."""
     unit = F.normalize(states.to(torch.complex128), dim=-1)
     weights = torch.linalg.svdvals(unit) ** 2 / len(unit)
-    return max(torch.special.entr(weights).sum().item() / 0.6931471805599453, 0.0)
+    return max(torch.special.entr(weights).sum().item() / math.log(2), 0.0)

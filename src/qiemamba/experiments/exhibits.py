@@ -116,14 +116,8 @@ def unitary_gates(f: Findings) -> list[Section]:
         raw = 0.01 * torch.randn(dim, dim, generator=torch.Generator().manual_seed(0))
         times = [1000 * best_time(unitary, raw, 1.0, method) for method in methods]
         gates = [unitary(raw, 1.0, method) for method in methods]
-        rows.append(
-            [
-                dim,
-                *times,
-                times[1] / times[0],
-                *((u.mH @ u - torch.eye(dim)).norm().item() for u in gates),
-            ]
-        )
+        errors = [(u.mH @ u - torch.eye(dim)).norm().item() for u in gates]
+        rows.append([dim, *times, times[1] / times[0], *errors])
     columns = np.array(rows[1:]).T
     figures = [
         charts.lines(
@@ -156,8 +150,8 @@ def domain(f: Findings) -> list[Section]:
     rows = [["Quantity", "After training"], *([name, curve[-1]] for name, curve in f.probe.items())]
     text = (
         "Each source's tokens against the real part of its term in Eq. 10. "
-        "MMD is the biased squared "
-        "estimate with a Gaussian kernel. The paper defines neither, so its values may not compare."
+        "MMD is the biased squared estimate with a Gaussian kernel. "
+        "The paper defines neither, so its values may not compare."
     )
     return [Section(f.name, f.title, rows, text, figures).beside(f.reported, "In the paper")]
 
@@ -180,27 +174,24 @@ def theory(f: Findings) -> list[Section]:
     classical, quantum = (
         found[f"{kind} mutual information (bits)"] for kind in ("Classical", "Quantum")
     )
+    pure, mixed = (
+        found[f"{kind}-state entropy, complex (bits)"] > found[f"{kind}-state entropy, real (bits)"]
+        for kind in ("Pure", "Mixed")
+    )
+    excess, fit = found["Largest state norm over its bound"], found["Run time against L, linear r2"]
     claims = {
         "Theorem 1: more mutual information": quantum > classical,
-        **{
-            f"Theorem 1: more entropy, {kind.lower()} states": found[
-                f"{kind}-state entropy, complex (bits)"
-            ]
-            > found[f"{kind}-state entropy, real (bits)"]
-            for kind in ("Pure", "Mixed")
-        },
-        "Theorem 2: states stay within the bound": found["Largest state norm over its bound"]
-        <= 1.0001,
-        "Theorem 3: a line explains 90% of the run time": found["Run time against L, linear r2"]
-        >= 0.9,
+        "Theorem 1: more entropy, pure states": pure,
+        "Theorem 1: more entropy, mixed states": mixed,
+        "Theorem 2: states stay within the bound": excess <= 1.0001,
+        "Theorem 3: a line explains 90% of the run time": fit >= 0.9,
     }
     rows = [["Quantity", "Value"], *map(list, found.items())]
     rows.append(["Quantum over classical mutual information", quantum / max(classical, 1e-12)])
     rows += [[claim, "pass" if holds else "fail"] for claim, holds in claims.items()]
     text = (
         "Mutual information between the two sources is a Gaussian estimate on eight components. "
-        "The "
-        "paper's density matrices are pure states, whose entropy is 0; "
+        "The paper's density matrices are pure states, whose entropy is 0; "
         "the mixed ones average a batch."
     )
     return [Section(f.name, f.title, rows, text).beside(f.reported, "In the paper")]

@@ -110,10 +110,10 @@ def _stability(scan: Scan, z: Tensor) -> dict[str, float]:
         h, bound = decay * scan.log_a.exp() * h + drive, decay * bound + drive.norm(dim=(1, 2))
         norms.append(h.norm(dim=(1, 2)))
         ratios.append(norms[-1] / bound)
-    largest = torch.stack(norms).max().item(), torch.stack(ratios).max().item()
-    return dict(
-        zip(("Largest state norm", "Largest state norm over its bound"), largest, strict=True)
-    )
+    return {
+        "Largest state norm": torch.stack(norms).max().item(),
+        "Largest state norm over its bound": torch.stack(ratios).max().item(),
+    }
 
 
 def _run_times(like: Scan, dim: int) -> dict[str, float]:

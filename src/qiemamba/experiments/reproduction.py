@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from qiemamba.assessment.metrics import percent
+from qiemamba.console import counted
 from qiemamba.errors import InputError
 from qiemamba.experiments.comparison import Entrant, plan_comparison, run_comparison
 from qiemamba.experiments.exhibits import Findings
@@ -57,9 +57,7 @@ def reproduce(
             f"The experiments vary QIE-Mamba, not {base.model}. Choose qie or qie-paper."
         )
     study = Study.of(scene, labels, test_labels, base)
-    runner = Runner(
-        study, Path(out) if out else None, quick, device, Cluster(workers, scheduler), overwrite
-    )
+    runner = Runner(study, out, quick, device, Cluster(workers, scheduler), overwrite)
     as_in_paper = known and (base.model, base.split, test_labels) == ("qie-paper", "random", None)
     reported = tomllib.loads((files(__package__) / "reported.toml").read_text("utf-8"))
     seeds = seeds or (1 if quick else 3)
@@ -70,13 +68,12 @@ def reproduce(
     split = plan.draws({})[0][1]
     honesty = score([split], [split.test.target], runner.radius(base))
     remarks = [
-        f"{base.model} on {known or scene.name}, {base.split} split, {seeds} seeds.",
+        f"{base.model} on {known or scene.name}, {base.split} split, {counted(seeds, 'seed')}.",
         "The paper's own figures stand in the columns marked so."
         if as_in_paper
         else "This scene, model or split is not the paper's, so its figures are not shown.",
         f"{honesty['leakage']['pixel']:.0%} of test pixels have a training pixel in their "
-        "window, and "
-        "copying the nearest training label scores "
+        "window, and copying the nearest training label scores "
         f"{percent(honesty['coordinates_only_accuracy'])}.",
         *(
             f"{e.title} was left out: it needs the full qie-paper and both sources."
@@ -114,11 +111,8 @@ class _Plan:
     reported: dict[str, Any]
 
     def can_probe(self, experiment: Experiment) -> bool:
-        plain = (self.base.model, self.base.variant, self.base.selective) == (
-            "qie-paper",
-            "full",
-            False,
-        )
+        base = self.base
+        plain = base.model == "qie-paper" and base.variant == "full" and not base.selective
         return plain and (experiment.probe == "embeddings" or all(self.runner.study.scene.counts))
 
     def draws(self, shared: dict[str, Any]) -> list[tuple[Settings, Split]]:

@@ -4,7 +4,8 @@ import json
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from qiemamba import __version__
 from qiemamba.assessment.metrics import Metrics
-from qiemamba.console import log, track
+from qiemamba.console import counted, log, track
 from qiemamba.errors import InputError, OutputError
 from qiemamba.experiments.probes import PROBES, DomainWatcher
 from qiemamba.files import digest, write_text
@@ -20,7 +21,8 @@ from qiemamba.fitting import Fitter, labelled_logits
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.preview import map_preview
-from qiemamba.models.catalogue import Factory, count_parameters
+from qiemamba.model import MODEL_FILE
+from qiemamba.models.catalogue import CLASSICAL, Factory, count_parameters
 from qiemamba.report.sections import Results
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.scene import Scene
@@ -33,6 +35,7 @@ from qiemamba.training.loop import default_steps
 
 QUICK_STEPS, QUICK_BATCH, QUICK_TEST_PIXELS = 20, 32, 500
 MAP_PIXELS, QUICK_MAP_PIXELS = 1_000_000, 2500
+_STARTED = time.time_ns()
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +79,9 @@ def run_trial(bench: Bench, trial: Trial) -> dict[str, Any]:
     fitter, split = bench.fitter(trial.settings, trial.factory), trial.split
     watcher = DomainWatcher() if trial.probe == "domain" else None
     model, history = fitter.fit(split.train, watcher)
+    logits = labelled_logits(model, fitter.scene, split.test, fitter.device)
     found: dict[str, Any] = {
-        "mapped": labelled_logits(model, fitter.scene, split.test, fitter.device)
-        .argmax(1)
-        .tolist(),
+        "mapped": logits.argmax(axis=1).tolist(),
         "parameters": count_parameters(model.network),
         "history": vars(history),
     }
@@ -95,28 +97,28 @@ def run_trial(bench: Bench, trial: Trial) -> dict[str, Any]:
     return found
 
 
-@dataclass(eq=False)
 class Runner:
     """With a folder `out`, finished trials are kept there until the results are saved."""
 
-    study: Study
-    out: Path | None = None
-    quick: bool = False
-    device: str = "auto"
-    cluster: Cluster = field(default_factory=Cluster)
-    overwrite: bool = False
-
-    def __post_init__(self) -> None:
-        choose_device(self.device)
-        if self.out and (self.out / "report.html").exists() and not self.overwrite:
-            raise OutputError(f"{self.out} holds results. Choose another --out, or --overwrite.")
-        if self.out and (self.out / "model.safetensors").exists():
-            raise OutputError(f"{self.out} is a trained run. Choose another --out.")
-        scene, self.kept = self.study.scene, self.out and self.out / ".trials"
-        preview = Preview.of(
-            scene, self.study.labels, QUICK_MAP_PIXELS if self.quick else MAP_PIXELS
-        )
-        self.bench = Bench(scene, {}, preview, self.device, self.kept)
+    def __init__(
+        self,
+        study: Study,
+        out: str | PathLike[str] | None,
+        quick: bool,
+        device: str,
+        cluster: Cluster,
+        overwrite: bool,
+    ) -> None:
+        choose_device(device)
+        self.study, self.quick, self.device, self.cluster = study, quick, device, cluster
+        self.out = Path(out) if out else None
+        if self.out and (self.out / "report.html").exists() and not overwrite:
+            raise OutputError(f"{out} holds results. Choose another --out, or --overwrite.")
+        if self.out and (self.out / MODEL_FILE).exists():
+            raise OutputError(f"{out} is a trained run. Choose another --out.")
+        self.kept = self.out and self.out / ".trials"
+        preview = Preview.of(study.scene, study.labels, QUICK_MAP_PIXELS if quick else MAP_PIXELS)
+        self.bench = Bench(study.scene, {}, preview, device, self.kept)
         self._done: dict[str, dict[str, Any]] = {}
 
     @property
@@ -133,8 +135,7 @@ class Runner:
         return replace(settings, max_steps=steps, batch_size=min(settings.batch_size, QUICK_BATCH))
 
     def radius(self, settings: Settings, factory: Factory | None = None) -> int:
-        self._sense(settings)
-        return self.bench.fitter(settings, factory).radius()
+        return self._fitter(settings, factory).radius()
 
     def splits(self, settings: Settings, radius: int, study: Study | None = None) -> list[Split]:
         splits = (study or self.study).splits(settings, radius)
@@ -165,23 +166,17 @@ class Runner:
             training = min(steps, settings.max_steps or steps) * settings.batch_size * per_item
             pixels = len(split.test) + np.prod(self.bench.preview.shape) * (trial.probe == "map")
             seconds += 1 + min(training, settings.max_seconds or training) + pixels * per_pixel
-        log.info(
-            f"{len(pending)} runs to do: roughly {max(seconds / 60, 1):,.0f} minutes on one worker."
-        )
+        runs, minutes = counted(len(pending), "run"), counted(max(seconds / 60, 1), "minute")
+        log.info(f"{runs} to do: roughly {minutes} on one worker.")
         return seconds
 
     def _rates(self, trial: Trial) -> tuple[float, float]:
         """Seconds for each item of a batch, and for each pixel classified."""
-        if trial.settings.model in ("forest", "svm"):
+        if trial.settings.model in CLASSICAL:
             return 0.0, 1e-4
         settings = replace(trial.settings, max_steps=3)
-        few = trial.split.train[
-            np.arange(0, len(trial.split.train), len(trial.split.train) // 256 + 1)
-        ]
-        self._sense(settings)
-        per_item = (
-            self.bench.fitter(settings, trial.factory).fit(few)[1].seconds / 3 / settings.batch_size
-        )
+        _, history = self._fitter(settings, trial.factory).fit(trial.split.train.evenly(256))
+        per_item = history.seconds / 3 / settings.batch_size
         return per_item, per_item / (1000 if settings.model == "qie" else 4)
 
     def run(self, trials: Sequence[Trial]) -> list[Outcome]:
@@ -207,6 +202,10 @@ class Runner:
             shutil.rmtree(self.kept, ignore_errors=True)
         return results
 
+    def _fitter(self, settings: Settings, factory: Factory | None) -> Fitter:
+        self._sense(settings)
+        return self.bench.fitter(settings, factory)
+
     def _sense(self, settings: Settings) -> None:
         if settings.heights not in self.bench.sensors:
             self.bench.sensors[settings.heights] = Sensor.of(self.study.scene, settings.heights)
@@ -224,9 +223,6 @@ class Runner:
             self._done[key] = json.loads((self.kept / f"{key}.json").read_text("utf-8"))
             log.info("Resuming: some runs are already done.")
         return self._done.get(key)
-
-
-_STARTED = time.time_ns()
 
 
 def spread(values: Sequence[float], factor: float = 100) -> tuple[float, float | None]:

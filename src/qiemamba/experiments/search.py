@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from qiemamba.errors import InputError
@@ -57,9 +56,7 @@ def tune(
     """Select on folds of `labels`. Test labels are only kept out. `data` is the best Settings."""
     base = Settings.of(model, config, **settings)
     study = Study.of(scene, labels, test_labels, base)
-    runner = Runner(
-        study, Path(out) if out else None, quick, device, Cluster(workers, scheduler), overwrite
-    )
+    runner = Runner(study, out, quick, device, Cluster(workers, scheduler), overwrite)
     folds = base.folds if base.folds > 1 or base.split != "blocks" or base.model != "qie" else 3
     search = Search.on(runner, replace(base, folds=folds), replace(study, test=None), seeds)
     runner.estimate(search.rough_plan())

@@ -44,7 +44,7 @@ PRODUCTS = {
 CALIBRATED = {"confidence", "probabilities", "sets"}
 
 
-class Runner:
+class Predictor:
     """A model made ready to predict on one device. Threads may share it."""
 
     def __init__(self, model: Model, device: torch.device) -> None:

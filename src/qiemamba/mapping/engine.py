@@ -1,5 +1,6 @@
 """Cutting a scene into windows, and the one function that maps a window anywhere."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from qiemamba.mapping.classify import PRODUCTS, Runner, even_pieces
+from qiemamba.mapping.classify import PRODUCTS, Predictor, even_pieces
 from qiemamba.model import Model
 from qiemamba.models.base import PatchNetwork
 from qiemamba.scene.grid import Window
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
     from qiemamba.scene.mask import Mask
 
 T = TypeVar("T")
-WINDOW_BYTES = 16 * 2**20  # of cube. Much larger arrays are paged in anew for each window
-COMPRESSED_WINDOWS = 3  # times larger, because a margin costs whole blocks
+LIDAR_SIDE = 320  # of a window, where there is no cube
+FEWEST_ROWS = 64  # or halos would outweigh the windows of a file in compressed strips
 MOST_THREADS = 8  # beyond this, Python's lock is the limit: use processes
 
 
@@ -51,36 +52,30 @@ class Job:
     device: str = "cpu"
 
     @cached_property
-    def runner(self) -> Runner:
-        return Runner(self.model, choose_device(self.device))
+    def predictor(self) -> Predictor:
+        return Predictor(self.model, choose_device(self.device))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "runner"}
+        return {name: value for name, value in vars(self).items() if name != "predictor"}
 
     def tasks(self, tile: int, size: int | None = None) -> list[Task]:
         """Windows sized in bytes and laid along the file's own blocks, unless `size` is given."""
-        whole, layer = self.scene.tiles[tile].grid.window, self.scene.hsi
+        whole = self.scene.tiles[tile].grid.window
+        return [Task(tile, window) for window in self._windows(whole, tile, size)]
+
+    def _windows(self, whole: Window, tile: int, size: int | None) -> Iterable[Window]:
         if size:
-            return [Task(tile, window) for window in whole.pieces(size, size)]
-        pixel_bytes = layer.count * layer.dtype.itemsize if layer else 0
-        pixels = WINDOW_BYTES // max(pixel_bytes, 160)
+            return whole.pieces(size, size)
         if isinstance(self.model.network, PatchNetwork):
-            return [Task(tile, window) for window in even_pieces(whole, 64)]
-        block = layer.rasters[tile].block if layer else (1, 1)
-        if block == (1, 1):
-            return [Task(tile, window) for window in even_pieces(whole, int(pixels**0.5))]
-        pixels *= COMPRESSED_WINDOWS
-        cols = _whole_blocks(pixels**0.5, block[1])
-        rows = _whole_blocks(max(pixels / min(cols, whole.cols), 64), block[0])
-        # Each window stops short of a block's edge by its margin, and so spares the next block.
-        margin = MARGIN_PER_REACH * self.model.radius
-        spans = (_spans(*sizes, margin) for sizes in ((whole.rows, rows), (whole.cols, cols)))
-        down, across = spans
-        return [Task(tile, Window(r, c, h, w)) for r, h in down for c, w in across]
-
-
-def _whole_blocks(wanted: float, block: int) -> int:
-    return max(round(wanted / block), 1) * block
+            return even_pieces(whole, 64)
+        cube = self.scene.cubes[tile] if self.scene.cubes else None
+        rows, cols = cube.part_shape if cube else (LIDAR_SIDE, LIDAR_SIDE)
+        if cube is None or cube.block == (1, 1):
+            return even_pieces(whole, cols)
+        # Each window stops short of a part's edge by its margin, and so spares the next part.
+        margin, rows = MARGIN_PER_REACH * self.model.radius, math.ceil(FEWEST_ROWS / rows) * rows
+        down, across = _spans(whole.rows, rows, margin), _spans(whole.cols, cols, margin)
+        return [Window(row, col, height, width) for row, height in down for col, width in across]
 
 
 def _spans(length: int, step: int, early: int) -> list[tuple[int, int]]:
@@ -95,10 +90,10 @@ def map_window(job: Job, task: Task) -> Result:
     block = job.scene.read(tile, window, model.radius) if wanted.any() else None
     if block is None or not (valid := block.valid & wanted).any():
         return nothing
-    device = job.runner.device
+    device = job.predictor.device
     # On its own stream, one thread's transfers overlap another's computing.
     with torch.cuda.stream(torch.cuda.Stream(device)) if device.type == "cuda" else nullcontext():
-        layers = job.runner.classify(block._replace(valid=valid), job.scene.scale, job.products)
+        layers = job.predictor.classify(block._replace(valid=valid), job.scene.scale, job.products)
     counts = np.bincount(layers["map"][0][valid], minlength=len(model.classes))
     layers["map"] = np.array(model.classes.codes, model.classes.dtype)[layers["map"]]
     for name, values in layers.items():
@@ -125,7 +120,7 @@ def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[Result]:
     """One window a thread: each reads while others compute, and none waits inside an operation."""
     threads = torch.get_num_threads()
     workers = min(threads, MOST_THREADS)
-    _ = job.runner, job.scene.hsi  # built once, before the threads race for them
+    _ = job.predictor, job.scene.hsi  # built once, before the threads race for them
     try:
         with ThreadPoolExecutor(
             workers, "map", torch.set_num_threads, (threads // workers,)

@@ -94,8 +94,8 @@ def unlike_share(job: Job) -> float | None:
         if min(valid.shape) >= side:
             if scene.surface_bands or any(scene.offset):
                 lidar = scene.read_lidar(part.tile, part.window)[0]
-            features = job.runner.descriptors(
-                job.runner.prepared(part.hsi, lidar, scene.scale), reach
+            features = job.predictor.descriptors(
+                job.predictor.prepared(part.hsi, lidar, scene.scale), reach
             )
             found.append(features[sliding_window_view(valid, (side, side)).all(axis=(2, 3))][::7])
     if not (job.model.applicability and sum(map(len, found))):

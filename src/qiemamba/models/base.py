@@ -33,9 +33,8 @@ class Network(nn.Module):
     def loss(self, batch: Batch, class_weights: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the logits that it came from."""
         logits = self(batch.hsi, batch.lidar)
-        return F.cross_entropy(
-            logits, batch.targets, class_weights, ignore_index=-1
-        ), logits  # Eq. (44)
+        loss = F.cross_entropy(logits, batch.targets, class_weights, ignore_index=-1)  # Eq. (44)
+        return loss, logits
 
     def finish(self, batches: Iterable[Batch]) -> None:
         """Called once after training, in evaluation mode, with the training pixels."""

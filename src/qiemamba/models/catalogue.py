@@ -81,6 +81,7 @@ KINDS = {
     "forest": Kind("Tuned random forest, for compare", _fixed(Forest), Spectra),
     "svm": Kind("Tuned RBF SVM, for compare", _fixed(Svm), Spectra),
 }
+CLASSICAL = ("forest", "svm")
 assert KINDS.keys() == DEFAULTS.keys()
 
 

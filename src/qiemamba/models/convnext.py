@@ -81,11 +81,8 @@ class PatchEncoder(nn.Module):
         self.stem = nn.Sequential(Patchify(bands, WIDTHS[0], 2), nn.LayerNorm(WIDTHS[0]))  # Eq. (1)
         self.stages = nn.Sequential()
         for stage, (width, depth) in enumerate(zip(WIDTHS, depths, strict=True)):
-            before = WIDTHS[stage - 1]
-            entry = [
-                nn.LayerNorm(before),
-                Patchify(before, width, 1 if stage == 3 else 2),
-            ]  # Eq. (3)
+            before, stride = WIDTHS[stage - 1], 1 if stage == 3 else 2
+            entry = [nn.LayerNorm(before), Patchify(before, width, stride)]  # Eq. (3)
             blocks = [ConvNeXtBlock(width) for _ in range(depth)]  # Eq. (4)
             self.stages.append(nn.Sequential(*(entry if stage else []), *blocks))
         self.reduce, self.norm = nn.Linear(WIDTHS[-1], dim), nn.LayerNorm(dim)
@@ -96,7 +93,5 @@ class PatchEncoder(nn.Module):
         """Tokens (batch, L, dim), or (batch, 1, dim) where all L would be equal."""
         features = self.reduce(self.stages(self.stem(patches)))
         if features.shape[1:3] != (1, 1):
-            features = F.adaptive_avg_pool2d(features.permute(0, 3, 1, 2), self.layout).movedim(
-                1, -1
-            )
+            features = F.adaptive_avg_pool2d(features.movedim(-1, 1), self.layout).movedim(1, -1)
         return self.norm(features.flatten(1, 2))  # Eq. (6)

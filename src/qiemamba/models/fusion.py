@@ -35,15 +35,13 @@ class ConfidenceFusion(nn.Module):
         """The first source's weight, (..., 1). The other has the rest."""
         if not self.confidence:
             return torch.full_like(sources[0][..., :1], 1 / len(sources))
-        first, second = (
-            net(s).sigmoid() for net, s in zip(self.confidence, sources, strict=True)
-        )  # Eq. (37)
+        pairs = zip(self.confidence, sources, strict=True)
+        first, second = (scorer(source).sigmoid() for scorer, source in pairs)  # Eq. (37)
         return (first - second).sigmoid()  # Eq. (38): a softmax of two
 
     def forward(self, measured: Tensor, sources: Sequence[Tensor]) -> Tensor:
-        return measured + torch.lerp(
-            sources[-1], sources[0], self.first_weight(sources)
-        )  # Eq. (40)
+        weight = self.first_weight(sources)
+        return measured + torch.lerp(sources[-1], sources[0], weight)  # Eq. (40)
 
 
 class Head(Freezable):

@@ -78,9 +78,8 @@ class SelectiveScan(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         h, outputs = z.new_zeros(()), []
-        for token, decay in zip(
-            z.expand(-1, len(self.decay), -1).unbind(1), self.decay, strict=True
-        ):
+        tokens = z.expand(-1, len(self.decay), -1).unbind(1)
+        for token, decay in zip(tokens, self.decay, strict=True):
             h, y = checkpoint(self._advance, h, token, decay, use_reentrant=False)
             outputs.append(y)
         return torch.stack(outputs, dim=1)
@@ -104,9 +103,8 @@ class QuantumMambaBlock(nn.Module):
         for path, part in zip(self.paths, state.polar() if self.polar else state, strict=True):
             if part is not None:
                 y = self.scan(path(part))
-                outputs.append(
-                    self.out(y.mean(dim=1, keepdim=True) if mean_only else y)
-                )  # Eq. (23)
+                y = y.mean(dim=1, keepdim=True) if mean_only else y
+                outputs.append(self.out(y))  # Eq. (23)
         if self.polar:
             amplitude, phase = outputs
             return State(amplitude * phase.cos(), amplitude * phase.sin())

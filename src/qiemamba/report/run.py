@@ -119,9 +119,7 @@ def _spectra(run: Run) -> list[charts.Chart]:
     sums = np.zeros((len(labels.classes), scene.counts[0]))
     for tile, window, members in labels.windows(64):
         if block := scene.read(tile, window):
-            spectra = block.hsi[
-                :, labels.row[members] - window.row, labels.col[members] - window.col
-            ]
+            spectra = block.hsi[:, *labels.places(members, window)]
             np.add.at(sums, labels.target[members], spectra.T * scene.scale)
     axis = np.array(scene.bands.kept_nm or np.add(scene.bands.kept, 1), float)
     steps = np.diff(axis, prepend=axis[0])

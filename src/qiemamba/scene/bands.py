@@ -65,8 +65,7 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
         if len(cube.bands) != len(first.bands) and not (cube.wavelength_nm and first.wavelength_nm):
             raise InputError(
                 f"{cube.name} has {len(cube.bands)} bands, but {first.name} has "
-                f"{len(first.bands)}. "
-                "Choose cubes of one kind with a glob, such as '*_hsi.tif'."
+                f"{len(first.bands)}. Choose cubes of one kind with a glob, such as '*_hsi.tif'."
             )
     wavelengths = first.wavelength_nm and tuple(first.wavelength_nm[b] for b in first.bands)
     order = np.argsort(wavelengths or range(len(first.bands)), kind="stable")

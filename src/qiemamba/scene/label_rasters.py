@@ -70,8 +70,7 @@ def _codes(raster: Raster, values: np.ndarray) -> np.ndarray:
     if codes.dtype.kind == "f" and (codes % 1).any():
         raise InputError(
             f"{raster.name} holds fractions, such as {codes[codes % 1 != 0][0]:g}. "
-            "Labels are whole "
-            "numbers; if they were resampled, do it again by nearest neighbour."
+            "Labels are whole numbers; if they were resampled, do it again by nearest neighbour."
         )
     return np.where(absent, NODATA, codes.astype("int64"))
 
@@ -117,8 +116,8 @@ def _background(raster: Raster, counts: Counter[int]) -> tuple[int, ...]:
         others = ",255" * (255 in suspects)
         raise InputError(
             f"{raster.name} has {listing}, so 0 may be a class or may mean unlabelled. Add "
-            f"#ignore=0{others} to its name if unlabelled, or #ignore={others[1:] or -1} if a "
-            "class."
+            f"#ignore=0{others} to its name if unlabelled, "
+            f"or #ignore={others[1:] or -1} if a class."
         )
     if suspects in ([0], [255]):
         log.info(f"Took {suspects[0]} to mean unlabelled.")

@@ -47,8 +47,7 @@ def on_data(labels: Labels, scene: Scene) -> Labels:
     valid = np.zeros(len(labels), bool)
     for tile, window, members in labels.windows(READ_SIDE):
         if block := scene.read(tile, window):
-            rows, cols = labels.row[members] - window.row, labels.col[members] - window.col
-            valid[members] = block.valid[rows, cols]
+            valid[members] = block.valid[labels.places(members, window)]
     if not valid.any():
         raise InputError(
             f"Every label of {labels.name} is claimed by two classes or lies on nodata in "

@@ -52,6 +52,10 @@ class Labels:
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
         return replace(parts[0], **columns)
 
+    def evenly(self, most: int) -> "Labels":
+        """An even sample of at most `most` pixels."""
+        return self[np.arange(0, len(self), len(self) // most + 1)]
+
     def present(self) -> "Labels":
         """Without the classes that have no pixel. The others keep their codes."""
         kept, target = np.unique(self.target, return_inverse=True)
@@ -102,6 +106,10 @@ class Labels:
         for members in runs(self.squares(side)):
             window = Window.around(self.row[members] + 0.5, self.col[members] + 0.5)
             yield int(self.tile[members[0]]), window, members
+
+    def places(self, members: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns of some pixels, counted from the corner of `window`."""
+        return self.row[members] - window.row, self.col[members] - window.col
 
 
 def runs(keys: np.ndarray) -> list[np.ndarray]:

@@ -9,10 +9,13 @@ import numpy as np
 
 from qiemamba.errors import InputError, reading
 from qiemamba.limits import check_limit
+from qiemamba.scene.formats.decoded import read_parts
 from qiemamba.scene.formats.stores import Store
 from qiemamba.scene.grid import Tile, Window
 
 FILL_BELOW = -9999  # no reflectance, radiance or height is this low
+PART_BYTES = 16 * 2**20  # much larger arrays are paged in anew for each read
+PART_PIXELS = 100_000
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,22 @@ class Raster(Tile):
     def bands(self) -> tuple[int, ...]:
         return tuple(range(self.count)) if self.selection is None else self.selection
 
+    @property
+    def part_shape(self) -> tuple[int, int]:
+        """Stored rows and columns worth reading at once: whole blocks, and nearly square."""
+        pixels = min(PART_BYTES / (self.count * np.dtype(self.dtype).itemsize), PART_PIXELS)
+        cols = _whole_blocks(pixels**0.5, self.block[1])
+        return _whole_blocks(pixels / min(cols, self.stored.cols), self.block[0]), cols
+
     def read(self, window: Window) -> np.ndarray:
         """Stored values of the selected bands, north up: (bands, rows, cols)."""
         with reading(self.name, "a raster"):
-            values = self.upright(self.store.read(self.stored_window(window)))
+            stored = self.stored_window(window)
+            values = self.upright(
+                self.store.read(stored)
+                if self.block == (1, 1)
+                else read_parts(self.store, self.stored.window, self.part_shape, stored)
+            )
             if self.bands != tuple(range(self.count)):
                 values = _take_bands(values, self.bands)
             return values.astype(values.dtype.newbyteorder("="), copy=False)
@@ -86,6 +101,10 @@ class Raster(Tile):
             rows, cols = np.nonzero(values[len(values) // 2] == blank)
             valid[rows, cols] &= (values[:, rows, cols] != blank).any(axis=0)
         return valid
+
+
+def _whole_blocks(wanted: float, block: int) -> int:
+    return max(round(wanted / block), 1) * block
 
 
 def _take_bands(values: np.ndarray, bands: tuple[int, ...]) -> np.ndarray:

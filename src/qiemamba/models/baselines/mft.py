@@ -48,9 +48,8 @@ class CrossAttentionBlock(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         heads = self.norm(tokens).unflatten(2, (HEADS, -1)).transpose(1, 2)
         scores = self.query(heads[:, :, :1]) @ self.key(heads).mT / (WIDTH // HEADS) ** 0.5
-        tokens = (
-            tokens + self.join((scores.softmax(dim=-1) @ self.value(heads)).flatten(1))[:, None]
-        )
+        answer = self.join((scores.softmax(dim=-1) @ self.value(heads)).flatten(1))
+        tokens = tokens + answer[:, None]
         return tokens + self.mlp(tokens)
 
 

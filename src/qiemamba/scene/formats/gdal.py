@@ -14,7 +14,7 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from qiemamba.errors import InputError
 from qiemamba.files import stamp
-from qiemamba.scene.formats.stores import SMALL_BYTES, GdalStore, RawStore
+from qiemamba.scene.formats.stores import GdalStore, RawStore
 from qiemamba.scene.grid import Grid
 from qiemamba.scene.raster import Raster, in_nanometres
 from qiemamba.scene.source import ENVI_DATA
@@ -22,6 +22,7 @@ from qiemamba.scene.source import ENVI_DATA
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # such images pair by shape
 
 CLASS_TAG = "CLASS_"  # followed by a class code, it holds the class's name
+SMALL_BYTES = 3 * 2**19  # such a file is read whole, and its neighbours find their halos in it
 ENVI_AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (2, 0, 1)}
 
 
@@ -55,7 +56,7 @@ def open_gdal(path: Path) -> Raster:
             scales[0] if len(set(scales)) == 1 else scales,
             shifts[0] if len(set(shifts)) == 1 else shifts,
             _wavelengths(dataset),
-            block=dataset.block_shapes[0] if dataset.compression else (1, 1),
+            block=_block(dataset),
             unit=dataset.units[0],
             names={
                 int(key.removeprefix(CLASS_TAG)): name
@@ -70,16 +71,25 @@ def open_gdal(path: Path) -> Raster:
         return _with_envi_header(raster, path, header)
 
 
+def _size(dataset: Any) -> int:
+    return math.prod(dataset.shape) * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+
+
+def _block(dataset: Any) -> tuple[int, int]:
+    if _size(dataset) <= SMALL_BYTES:
+        return dataset.shape
+    return dataset.block_shapes[0] if dataset.compression else (1, 1)
+
+
 def _store(dataset: Any, path: Path) -> GdalStore:
-    size = math.prod(dataset.shape) * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
     direct = dataset.driver == "GTiff" and not dataset.compression
     if direct:  # only if the file has all of its bytes
         row, col = (np.array(dataset.shape) - 1) // dataset.block_shapes[0]
         items = (f"BLOCK_{item}_{col}_{row}" for item in ("OFFSET", "SIZE"))
         end = sum(int(dataset.get_tag_item(item, "TIFF", dataset.count) or 0) for item in items)
-        direct = path.stat().st_size >= max(end, size)
+        direct = path.stat().st_size >= max(end, _size(dataset))
     interleaved = dataset.interleaving is Interleaving.pixel
-    return GdalStore(stamp(path), interleaved, direct, small=size <= SMALL_BYTES)
+    return GdalStore(stamp(path), interleaved, direct, keep_open=_block(dataset) == (1, 1))
 
 
 def _palette(dataset: Any) -> dict[int, str]:

@@ -24,7 +24,6 @@ GDAL_OPTIONS = {
 }
 PIXELS_ONLY = {"georef_sources": "NONE"}  # parsing a CRS is most of opening a GeoTIFF
 SLAB_BYTES = 2**24
-SMALL_BYTES = 3 * 2**19
 
 
 class Store(Protocol):
@@ -68,11 +67,8 @@ class RawStore:
         def mapped() -> np.ndarray:
             return np.memmap(self.file[0], self.dtype, "r", self.offset, self.shape)
 
-        values, outer = (
-            np.empty_like(_cut(mapped(), self.axes, window), subok=False),
-            self.axes.index(0),
-        )
-        outer += 3 - len(self.axes)
+        values = np.empty_like(_cut(mapped(), self.axes, window), subok=False)
+        outer = self.axes.index(0) + 3 - len(self.axes)  # the axis that varies slowest on disk
         step = SLAB_BYTES // mapped().strides[0] + 1
         for start in range(0, values.shape[outer], step):
             slab = (slice(None),) * outer + (slice(start, start + step),)
@@ -93,10 +89,14 @@ class Hdf5Store:
             return _cut(file[self.dataset], self.axes, window)
 
 
+def _open(path: str) -> Any:
+    options = PIXELS_ONLY if path.lower().endswith((".tif", ".tiff")) else {}
+    return rasterio.open(path, sharing=False, **options)
+
+
 @lru_cache(maxsize=64)
 def _handle(file: Stamp, thread: int) -> Any:
-    options = PIXELS_ONLY if file[0].lower().endswith((".tif", ".tiff")) else {}
-    return rasterio.open(file[0], sharing=False, **options)
+    return _open(file[0])
 
 
 @dataclass(frozen=True)
@@ -104,24 +104,19 @@ class GdalStore:
     file: Stamp
     pixel_interleaved: bool
     direct: bool  # bypass GDAL's blocks, which is faster but reads past the end of a short file
-    small: bool  # keep it in memory, where its eight neighbours will find their halos
+    keep_open: bool  # an open file holds on to its last decoded block
 
     def read(self, window: Window) -> np.ndarray:
-        return _whole(self)[window.slices] if self.small else self.decode(window)
-
-    def decode(self, window: Window | None) -> np.ndarray:
         with rasterio.Env(GTIFF_DIRECT_IO=self.direct, **GDAL_OPTIONS):
-            dataset = _handle(self.file, threading.get_ident())
-            row, col, rows, cols = window or (0, 0, *dataset.shape)
-            if self.pixel_interleaved:
-                out = np.empty((rows, cols, dataset.count), dataset.dtypes[0]).transpose(2, 0, 1)
-            else:
-                out = np.empty((dataset.count, rows, cols), dataset.dtypes[0])
-            return dataset.read(window=((row, row + rows), (col, col + cols)), out=out)
+            if self.keep_open:
+                return self._read(_handle(self.file, threading.get_ident()), window)
+            with _open(self.file[0]) as dataset:
+                return self._read(dataset, window)
 
-
-@lru_cache(maxsize=256)
-def _whole(store: GdalStore) -> np.ndarray:
-    values = store.decode(None)
-    values.flags.writeable = False
-    return values
+    def _read(self, dataset: Any, window: Window) -> np.ndarray:
+        row, col, rows, cols = window
+        if self.pixel_interleaved:
+            out = np.empty((rows, cols, dataset.count), dataset.dtypes[0]).transpose(2, 0, 1)
+        else:
+            out = np.empty((dataset.count, rows, cols), dataset.dtypes[0])
+        return dataset.read(window=((row, row + rows), (col, col + cols)), out=out)
