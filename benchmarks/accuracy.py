@@ -31,12 +31,15 @@ SLOW = ("coupled-cnn", "mft", "hybridsn", "calc", "qie-paper")
 MODELS = ("qie", "forest", "svm", *SLOW)
 BUDGET = {"max_seconds": 15.0, "batch_size": 32}  # for each slow model; its schedule fits the time
 ONE_SOURCE = ("idtrees-cube-only", "idtrees-chm-only")
-ABLATION_CASES = ("idtrees-chm", "pines-disjoint")
+ABLATION_CASES = ("idtrees-chm", "pines-disjoint", "pines-10-a-class")
 ABLATIONS = {
     "defaults": {},
     "no discriminants": {"discriminants": 0},
+    "32 components": {"components": 32},
+    "noise damping": {"damp_noise": True},
+    "blocks for smoothing": {"context": "blocks"},
     "AdamW for Muon": {"optimiser": "adamw"},
-    "no jitter or damping": {"jitter": False, "damp_noise": False},
+    "no jitter": {"jitter": False},
     "no cut-mix": {"cut_mix": False},
 }
 

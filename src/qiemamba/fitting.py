@@ -56,7 +56,7 @@ class Fitter:
         seed = self.settings.seed
         with seeded(seed):
             preparation, network = self._build(len(labels.classes))
-            radius = network.radius
+            radius = network.radius - network.unlearned
             labels, side = _affordable(labels, radius, sum(preparation.channels), seed)
             if self.start:
                 preparation = self.start.preparation

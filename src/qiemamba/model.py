@@ -26,9 +26,10 @@ from qiemamba.models.layers import box_mean, inner
 from qiemamba.models.prepare import Preparation
 from qiemamba.scene.bands import Bands
 from qiemamba.scene.sensor import Sensor
-from qiemamba.settings import Settings
+from qiemamba.settings import Settings, completed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE = [str(version) for version in range(1, FORMAT_VERSION + 1)]
 MODEL_FILE = "model.safetensors"
 DESCRIPTOR_RADIUS = 2
 
@@ -96,9 +97,9 @@ class Model:
             raise InputError(f"{path} does not exist. Give a folder that `qiemamba train` wrote.")
         with reading(path, "a qiemamba model"), safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
+            if (version := metadata.get("format_version")) not in READABLE:
                 raise InputError(
-                    f"{path} has format version {version}, and this qiemamba reads version "
+                    f"{path} has format version {version}, and this qiemamba reads up to "
                     f"{FORMAT_VERSION}. Upgrade qiemamba, or give a model that it trained."
                 )
             parts: dict[str, dict[str, Tensor]] = {}
@@ -109,7 +110,7 @@ class Model:
 
     @classmethod
     def _assemble(cls, metadata: dict[str, str], parts: dict[str, dict[str, Tensor]]) -> "Model":
-        settings = Settings(**_fields(metadata["settings"]))
+        settings = Settings(**completed(_fields(metadata["settings"])))
         classes = Classes(**_fields(metadata["classes"]))
         described = _fields(metadata["sensor"])
         sensor = Sensor(**described | {"bands": described["bands"] and Bands(**described["bands"])})

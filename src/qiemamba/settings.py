@@ -33,14 +33,17 @@ class Settings:
     )
     offset: str = setting("auto", "The LiDAR's shift against the cube: auto, none or ROWS,COLS")
     # Inputs
-    components: int = setting(32, "Principal components kept", least=1, most=512)
+    components: int = setting(64, "Principal components kept", least=1, most=512)
     discriminants: int = setting(16, "Most linear discriminants added to them", most=64)
-    damp_noise: bool = setting(True, "Scale each spectral channel down by how noisy it is")
+    damp_noise: bool = setting(False, "Scale each spectral channel down by how noisy it is")
     # The network
     variant: str = setting(
         "full", "A row of Table 14", "full", "no-confidence", "no-superposition", "classical"
     )
     dim: int = setting(32, "Width of a token", least=8, most=2048)
+    context: str = setting(
+        "smoothing", "`qie`: what fills the window's outer 3 pixels", "smoothing", "blocks"
+    )
     depths: tuple[int, ...] = setting((2, 2, 6, 2), "`qie-paper`: blocks a stage", least=1, most=64)
     patch_size: int = setting(15, "`qie-paper`, `hybridsn`: side of the window", least=9, most=99)
     sequence_length: int = setting(16, "`qie-paper`: tokens, L", least=1, most=256)
@@ -61,14 +64,14 @@ class Settings:
     measurement: str = setting(
         "real", "`qie-paper`: Eq. 30 to 35", "real", "magnitude", "phase", "adaptive"
     )
-    dropout: float = setting(0.1, "Dropout in the head", most=0.99)
+    dropout: float = setting(0.2, "Dropout in the head", most=0.99)
     # Training
     epochs: int = setting(0, "Passes over the labels; 0 lets their amount decide")
     max_steps: int = setting(0, "Shorten the schedule to this many steps; 0 for no limit")
     max_seconds: float = setting(0.0, "Shorten it to this time, which is not repeatable")
     batch_size: int = setting(8, "Windows a step or, for `qie`, crops of 34 x 34", least=2)
     optimiser: str = setting("muon", "The optimiser", "muon", "adamw", "adam", "sgd")
-    learning_rate: float = setting(0.012, "The peak learning rate", least=1e-12, most=10)
+    learning_rate: float = setting(0.009, "The peak learning rate", least=1e-12, most=10)
     encoder_learning_rate: float = setting(0.0, "A separate rate outside the quantum layers")
     weight_decay: float = setting(0.05, "Decoupled, except under adam and sgd")
     schedule: str = setting(
@@ -79,7 +82,7 @@ class Settings:
     keep: str = setting("last", "Which epoch's weights, by training accuracy", "last", "best")
     class_weight_power: float = setting(0.5, "A class weighs its count to minus this", most=2)
     turns: bool = setting(True, "Flip and turn each crop at random")
-    noise: float = setting(0.6, "Standard deviation of the noise added to spectra", most=10)
+    noise: float = setting(0.5, "Standard deviation of the noise added to spectra", most=10)
     jitter: bool = setting(True, "Swap each spectrum with a similar neighbour's")
     cut_mix: bool = setting(True, "`qie`: paste patches of one crop into another")
 
@@ -159,7 +162,12 @@ def _read(config: str | PathLike[str]) -> dict[str, Any]:
     if str(config) in PRESETS and not Path(config).is_file():
         return {"model": "qie-paper"} | PRESETS[str(config)]
     with reading(config, f"a TOML file of settings (or a preset: {', '.join(PRESETS)})"):
-        return tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
+        return completed(tomllib.loads(Path(config).read_text(encoding="utf-8-sig")))
+
+
+def completed(values: dict[str, Any]) -> dict[str, Any]:
+    """A run of format 1 lists every setting but `context`, whose only kind then was "blocks"."""
+    return values | {"context": "blocks"} if {*_NAMES} - values.keys() == {"context"} else values
 
 
 RUN = (
@@ -191,7 +199,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "qie-paper": BASELINE | {
         "dim": 384, "state_size": 64, "expansion": 3.0, "batch_size": 256, "optimiser": "adamw",
         "learning_rate": 5e-4, "weight_decay": 0.01, "schedule": "cosine",
-        "class_weight_power": 1.0, "turns": True, "noise": 0.01,
+        "class_weight_power": 1.0, "turns": True, "noise": 0.01, "dropout": 0.1,
     },
     "cnn1d": BASELINE | {
         "optimiser": "sgd", "learning_rate": 0.01, "batch_size": 100, "schedule": "plateau",

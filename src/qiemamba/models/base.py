@@ -25,6 +25,11 @@ class Network(nn.Module):
     """Maps a block padded by `radius` to logits of shape (batch, classes, rows, cols)."""
 
     radius: int
+    unlearned = 0  # how much of the radius belongs to a last step that training leaves out
+
+    def learned(self, hsi: Tensor, lidar: Tensor) -> Tensor:
+        """Logits without that step, for a block padded by `radius - unlearned`."""
+        return self(hsi, lidar)
 
     def at(self, hsi: Tensor, lidar: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
         """Logits (n, classes) for some pixels of a single padded block."""
@@ -32,7 +37,7 @@ class Network(nn.Module):
 
     def loss(self, batch: Batch, class_weights: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the logits that it came from."""
-        logits = self(batch.hsi, batch.lidar)
+        logits = self.learned(batch.hsi, batch.lidar)
         loss = F.cross_entropy(logits, batch.targets, class_weights, ignore_index=-1)  # Eq. (44)
         return loss, logits
 

@@ -1,5 +1,6 @@
 """Preparing pixels for a network. Each preparation is a fixed map of one pixel's own values."""
 
+import itertools
 from typing import NamedTuple
 
 import torch
@@ -131,7 +132,7 @@ class Spectra(Preparation):
     """`qie`'s inputs: the shape of each spectrum, its brightness, and heights on two scales.
 
     A shape is the spectrum over its length, projected on principal components and on linear
-    discriminants. Channels are standardised, then scaled down by how noisy they are.
+    discriminants. Channels are standardised.
     """
 
     def __init__(self, bands: int, lidar_bands: int, classes: int, settings: Settings) -> None:
@@ -149,7 +150,7 @@ class Spectra(Preparation):
             return
         total = covariance(F.normalize(pixels(examples.hsi, seen)))
         self.axes[1 : 1 + self.components] = leading_axes(total, self.components)
-        shapes = F.normalize(examples.hsi.permute(0, 2, 3, 1)[examples.labelled()].double())
+        shapes = _local_shapes(examples)
         targets = examples.targets[examples.targets >= 0]
         count = len(self.axes) - 1 - self.components
         self.axes[1 + self.components :] = discriminants(shapes, targets, total, count)
@@ -158,9 +159,8 @@ class Spectra(Preparation):
         spread = values.std(dim=0, correction=0)
         if self.damp:  # by the correlation of neighbouring pixels, which noise lacks
             steps = pixels(channels.diff(dim=3), seen[..., 1:] & seen[..., :-1])
-            spread = spread / (1 - steps.square().mean(dim=0) / (2 * spread**2 + 1e-30)).clamp(
-                0.02, 1
-            )
+            correlation = 1 - steps.square().mean(dim=0) / (2 * spread**2 + 1e-30)
+            spread = spread / correlation.clamp(0.02, 1)
         self.hsi.fit(values.mean(dim=0), spread)
 
     def _spectra(self, hsi: Tensor, scale: float) -> Tensor:
@@ -175,6 +175,14 @@ class Spectra(Preparation):
             self._spectra(hsi, scale) if self.channels[0] else hsi,
             self.lidar(_two_scales(lidar)) if self.channels[1] else lidar,
         )
+
+
+def _local_shapes(examples: Examples) -> Tensor:
+    """The mean shape in each labelled pixel's 3x3 window, which has less noise to be fitted to."""
+    crop, row, col = examples.labelled().nonzero().T
+    shifts = itertools.product((-1, 0, 1), repeat=2)
+    shapes = (F.normalize(examples.hsi[crop, :, row + down, col + right]) for down, right in shifts)
+    return sum(shapes, torch.zeros(())).double() / 9
 
 
 def _two_scales(lidar: Tensor) -> Tensor:

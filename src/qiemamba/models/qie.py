@@ -13,22 +13,23 @@ from qiemamba.models.base import Freezable, Network, present
 from qiemamba.models.convnext import ConvNeXtBlock
 from qiemamba.models.fusion import ConfidenceFusion, Head, joiner
 from qiemamba.models.layers import BatchNorm, Linear, depthwise, inner
+from qiemamba.models.smoothing import guide_from, smoothed
 from qiemamba.models.statespace import Scan
 from qiemamba.settings import Settings
 
-DILATIONS = (1, 1, 2)  # the blocks reach 4 pixels
+RADIUS = 7
 TOKEN_REACH = 3  # a pixel's 16 tokens lie at row and column offsets -3, -1, 1 and 3
-RADIUS = sum(DILATIONS) + TOKEN_REACH
+DILATIONS = {"smoothing": (1,), "blocks": (1, 1, 2)}  # of the encoders' blocks, by `context`
 
 
 class Encoder(Freezable):
     """An image (batch, bands, rows, cols) to a token for each pixel, less the blocks' reach."""
 
-    def __init__(self, bands: int, width: int, dim: int) -> None:
+    def __init__(self, bands: int, width: int, dim: int, dilations: tuple[int, ...]) -> None:
         super().__init__()
         self.stem = Linear(bands, width)
         block = partial(ConvNeXtBlock, width, 3, 2, padded=False, norm=BatchNorm, layer_scale=0.5)
-        self.blocks = nn.Sequential(*(block(dilation=step) for step in DILATIONS))
+        self.blocks = nn.Sequential(*(block(dilation=step) for step in dilations))
         self.project = Linear(width, dim)
         self.norm: nn.Module = BatchNorm(dim)
 
@@ -85,8 +86,9 @@ class Qie(Network):
         super().__init__()
         s = settings or Settings()
         counts = [count for count in (bands, lidar_bands) if count]
+        self.unlearned = RADIUS - TOKEN_REACH - sum(DILATIONS[s.context])
         self.encoders = nn.ModuleList(
-            Encoder(count, width, s.dim)
+            Encoder(count, width, s.dim, DILATIONS[s.context])
             for count, width in zip(counts, (s.dim, s.dim // 2), strict=False)
         )
         self.join = joiner(len(counts), s)
@@ -100,11 +102,18 @@ class Qie(Network):
         tokens = [encoder(image) for encoder, image in pairs]
         return tokens, [inner(source, TOKEN_REACH).contiguous() for source in tokens]
 
-    def forward(self, hsi: Tensor, lidar: Tensor) -> Tensor:
+    def learned(self, hsi: Tensor, lidar: Tensor) -> Tensor:
         tokens, own = self._encode(hsi, lidar)
         measured = self.blocks(self.join(tokens, real_only=True).real)
         return self.head(self.fusion(measured, own)).permute(0, 3, 1, 2)
 
+    def forward(self, hsi: Tensor, lidar: Tensor) -> Tensor:
+        logits, reach = self.learned(hsi, lidar), self.radius - self.unlearned
+        if not self.unlearned:
+            return logits
+        guide = guide_from(hsi, lidar)[..., reach:-reach, reach:-reach].contiguous()
+        return (smoothed(logits.contiguous().softmax(dim=1), guide) + 1e-20).log()
+
     def hsi_weight(self, hsi: Tensor, lidar: Tensor) -> Tensor:
         """The first source's weight in Eq. (40): (batch, rows, cols)."""
-        return self.fusion.first_weight(self._encode(hsi, lidar)[1])[..., 0]
+        return inner(self.fusion.first_weight(self._encode(hsi, lidar)[1]), self.unlearned)[..., 0]

@@ -127,7 +127,8 @@ class Trainer:
 
     def _class_weights(self) -> Tensor:
         with torch.no_grad():
-            classes = self.network.eval()(*self.crops.take(self.items[:1]).batch()[:2]).shape[1]
+            hsi, lidar, _ = self.crops.take(self.items[:1]).batch()
+            classes = self.network.eval().learned(hsi, lidar).shape[1]
         counts = self.crops.targets[self.crops.targets >= 0].bincount(minlength=classes)
         return counts.clamp(min=1).float() ** -self.settings.class_weight_power
 
@@ -175,9 +176,9 @@ class Trainer:
         history.accuracy.append(accuracy)
         history.gradient_norm.append(norm)
         if len(self.validation):
-            batches = self.crops.batches(self.validation, 256)
             hits = [
-                self.network.eval()(h, li).argmax(1)[t >= 0] == t[t >= 0] for h, li, t in batches
+                (self.network.eval().learned(hsi, lidar).argmax(dim=1) == targets)[targets >= 0]
+                for hsi, lidar, targets in self.crops.batches(self.validation, 256)
             ]
             history.held_out.append(torch.cat(hits).float().mean().item())
         if watch:
