@@ -12,6 +12,7 @@ from affine import Affine
 from cases import case
 
 import qiemamba
+from qiemamba.assessment.calibration import Calibration
 from qiemamba.fitting import CPU, labelled_logits
 from qiemamba.scene.layer import Layer
 from qiemamba.scene.offset import measure_offset
@@ -24,19 +25,24 @@ def flagged(classifier, scene, labels) -> float:
 
 
 def calibration(data: Path) -> None:
-    print("| Fold | Stated OA | Real OA | ECE | Set coverage | Set size | Flagged |")
-    rows = []
+    """The last column is a floor: the ECE with a temperature fitted to the fold itself."""
+    print("| Fold | Stated OA | Of all quarters | Real | ECE | Coverage | Size | Flagged | Floor |")
+    rows, pooled = [], []
     for fold in range(6):
         scene, split = case(data, "idtrees-chm", fold)
         classifier = qiemamba.train(scene, split.train, seed=fold)
         model, test = classifier.model, split.test.among(classifier.classes)
         logits = labelled_logits(model, model.sensor.conform(scene), test, CPU)
         quality = model.calibration.quality(logits, test.target)
-        scores = classifier.metrics.overall_accuracy, np.mean(logits.argmax(axis=1) == test.target)
-        found = (quality[key] for key in ("ece", "set_coverage", "set_size"))
-        rows.append([*scores, *found, flagged(classifier, scene, test)])
+        best = Calibration.fit(logits, test.target).quality(logits, test.target)["ece"]
+        stated = (m["overall_accuracy"] for m in (model.metrics, model.metrics.calibration))
+        found = (quality[key] for key in ("overall_accuracy", "ece", "set_coverage", "set_size"))
+        rows.append([*stated, *found, flagged(classifier, scene, test), best])
+        pooled.append((logits / model.calibration.temperature, test.target))
         print(f"| {fold} | {' | '.join(f'{value:.3f}' for value in rows[-1])} |", flush=True)
     print(f"| Mean | {' | '.join(f'{value:.3f}' for value in np.mean(rows, axis=0))} |")
+    together = Calibration(1, 0).quality(*map(np.concatenate, zip(*pooled, strict=True)))
+    print(f"ECE of all folds' pixels together: {together['ece']:.3f}")
 
 
 def applicability(data: Path) -> None:

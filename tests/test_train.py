@@ -15,6 +15,7 @@ from helpers import DATA, X, Y, box, needs_data, read, simulated, write_tif, wri
 
 from qiemamba import Scene, Settings, evaluate, load, train
 from qiemamba.errors import InputError, OutputError
+from qiemamba.model import READABLE
 from qiemamba.scene.raster import Raster
 from qiemamba.training.schedule import rate
 
@@ -32,19 +33,20 @@ def test_a_run_holds_everything(world):
         assert load(path).metrics == metrics
 
 
-def test_a_run_of_format_1_still_gives_its_map(tmp_path):
+@pytest.mark.parametrize("version", READABLE)
+def test_a_run_of_each_format_still_gives_its_map(tmp_path, version):
     scene = Scene.open(FORMAT_1 / "hsi.tif", FORMAT_1 / "chm.tif")
-    for path in (FORMAT_1 / "run", FORMAT_1 / "run/model.safetensors"):
+    saved = FORMAT_1.with_name(f"format-{version}")
+    run, copy = saved / "run", load(saved / "run").save(tmp_path / "copy")
+    for path in (run, run / "model.safetensors", copy):
         mapped = load(path).predict(scene, confidence=True, applicability=True)
-        np.testing.assert_array_equal(mapped, read(FORMAT_1 / "map.tif"))
-        np.testing.assert_allclose(
-            mapped.read("confidence"), read(FORMAT_1 / "confidence.tif") / 1e4, atol=2e-3
-        )
-    assert Settings.of(config=FORMAT_1 / "run/config.toml") == load(FORMAT_1 / "run").settings
-    copy = load(FORMAT_1 / "run").save(tmp_path / "copy")
-    assert (copy / "report.html").read_text("utf-8") == (FORMAT_1 / "run/report.html").read_text(
-        "utf-8"
-    )
+        np.testing.assert_array_equal(mapped, read(saved / "map.tif"))
+        confidence = read(saved / "confidence.tif") / 1e4
+        np.testing.assert_allclose(mapped.read("confidence"), confidence, atol=2e-3)
+    assert Settings.of(config=run / "config.toml") == load(run).settings
+    assert (copy / "report.html").read_text("utf-8") == (run / "report.html").read_text("utf-8")
+    adapted = train(scene, FORMAT_1 / "labels.tif", start_from=run, split="none", max_steps=1)
+    assert adapted.settings.context == load(run).settings.context
 
 
 def test_the_seed_alone_decides_the_model(world):
@@ -81,6 +83,13 @@ def test_folds_score_each_label_at_most_once(world):
     metrics = train(world.scene, world.labels, folds=3, max_steps=2).metrics
     assert len(metrics.folds) == 3
     assert 0.9 * (world.truth > 0).sum() < metrics.pixels <= (world.truth > 0).sum()
+
+
+def test_calibration_draws_on_every_quarter_and_the_score_on_one(world):
+    metrics, labelled = world.classifier.metrics, (world.truth > 0).sum()
+    assert (
+        metrics.pixels < 0.4 * labelled < 0.7 * labelled < metrics.calibration["pixels"] <= labelled
+    )
 
 
 def test_a_scene_too_small_to_split_trains_without_a_score(tmp_path):
@@ -145,6 +154,15 @@ def test_a_model_adapts_to_a_new_class_list(world, tmp_path):
     assert np.mean((mapped == world.truth)[np.isin(world.truth, (1, 3))]) > 0.98
 
 
+def test_adapting_with_a_few_labels_keeps_what_was_learned(world):
+    few = np.zeros_like(world.truth)
+    for code in (1, 2, 3):
+        few.flat[np.flatnonzero(world.truth == code)[0]] = code
+    adapted = train(world.scene, few, start_from=world.run, split="none")
+    assert (adapted.settings.learning_rate, adapted.settings.max_steps) == (0.002, 50)
+    assert evaluate(adapted.predict(world.scene), world.truth).overall_accuracy > 0.95
+
+
 def test_training_reads_only_around_its_labels(tmp_path, monkeypatch):
     """The scene has a billion pixels, which repeat one row and so take no memory."""
     huge = np.broadcast_to(simulated(1, 40_000, 4)[0], (4, 25_000, 40_000))
@@ -162,11 +180,11 @@ def test_training_reads_only_around_its_labels(tmp_path, monkeypatch):
 def test_strange_model_files_are_refused(world, tmp_path):
     good = world.run / "model.safetensors"
     with safetensors.safe_open(good, "pt") as file:
-        newer = file.metadata() | {"format_version": "2"}
+        newer = file.metadata() | {"format_version": "99"}
     contents = {
         "cannot be read": pickle.dumps({"weights": 1}),
         "cut short": good.read_bytes()[:-100],
-        "format version 2": safetensors.torch.save(safetensors.torch.load_file(good), newer),
+        "format version 99": safetensors.torch.save(safetensors.torch.load_file(good), newer),
     }
     for message, content in contents.items():
         (tmp_path / "m.safetensors").write_bytes(content)
@@ -214,6 +232,12 @@ def test_evaluate_gives_areas_and_estimates(tmp_path):
     assert metrics.estimates["per_class"][0]["area"] == pytest.approx(
         {"estimate": 0.2, "margin": 1.96 / 30}
     )
+
+
+def test_evaluate_lists_no_class_that_is_neither_mapped_nor_labelled_here(tmp_path):
+    shapes = write_vector(tmp_path / "y.gpkg", [box(0, 0, 2, 2), box(90, 0, 2, 2)], kind=[1, 2])
+    metrics = evaluate(write_tif(tmp_path / "m.tif", np.ones((9, 9), "uint8")), shapes)
+    assert [row["code"] for row in metrics.per_class] == [1]
 
 
 @needs_data

@@ -12,11 +12,11 @@ from typing import Any
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.classes import Classes
 from qiemamba.errors import InputError, OutputError
-from qiemamba.files import finished, refuse_existing
+from qiemamba.files import finished
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.maps import Map
-from qiemamba.mapping.outputs import refuse_clashes
+from qiemamba.mapping.outputs import claim
 from qiemamba.mapping.predict import predict
 from qiemamba.model import MODEL_FILE, Model
 from qiemamba.scene.offset import aligned
@@ -67,7 +67,7 @@ class Classifier:
     ) -> Map:
         """Map a scene. Each layer goes to the path given for it, or stays in memory if True."""
         cluster, inputs = Cluster(workers, scheduler), [self.path] if self.path else []
-        scene = aligned(self.model.sensor.conform(scene), offset)
+        scene = aligned(self.model.sensor.conform(Scene.of(scene)), offset)
         wanted = {
             "map": out or True,
             "confidence": confidence,
@@ -86,10 +86,9 @@ class Classifier:
 
             features = read_features(source := Source.of(polygons), scene.tiles)
             inputs += source.files(VECTORS)
-            refuse_clashes(
-                [Path(polygons_out), *map(Path, files.values())], [*inputs, *scene.files]
+            claim(
+                Path(polygons_out), [*inputs, *scene.files, *map(Path, files.values())], overwrite
             )
-            refuse_existing(Path(polygons_out), overwrite)
             wanted["confidence"] = confidence or self.model.calibration is not None
         products = tuple(name for name, to in wanted.items() if to and name != "map")
         job = Job(self.model, scene, None, products, device)
@@ -123,8 +122,7 @@ class Classifier:
         """Write an ONNX file with the preprocessing inside."""
         from qiemamba.export import export_onnx
 
-        refuse_clashes([Path(path)], [self.path] if self.path else [])
-        refuse_existing(Path(path), overwrite)
+        claim(Path(path), [self.path] if self.path else [], overwrite)
         export_onnx(self.model, Path(path))
         return Path(path)
 

@@ -38,7 +38,7 @@ def evaluate(
             f"{reference.name} has the classes {theirs}, but the map has {ours}. "
             "Choose the right --label-field."
         )
-    reference, guess = _look_up(mapped, reference.among(mapped.classes))
+    reference, guess = _look_up(mapped, reference.present().among(mapped.classes))
     metrics = Metrics.of(reference.target, guess, reference.classes)
     metrics["intervals"] = None
     if len(reference) <= MOST_FOR_INTERVALS:

@@ -76,6 +76,7 @@ class Inspection:
 def inspect(
     scene: Scene, labels: Any = None, *, label_field: str | None = None, heights: str = "auto"
 ) -> Inspection:
+    scene = Scene.of(scene)
     with collect_notes() as notes:
         scene = (scene if labels is None else settled_by(scene, labels)).announced()
         sensor = Sensor.of(scene, heights)

@@ -38,7 +38,7 @@ class Study:
 
     @classmethod
     def of(cls, scene: Scene, labels: Any, test_labels: Any, settings: Settings) -> "Study":
-        scene = aligned(settled_by(scene, labels).announced(), settings.offset)
+        scene = aligned(settled_by(Scene.of(scene), labels).announced(), settings.offset)
         fields = settings.label_field or None, settings.group_field or None
         known = on_data(read_labels(labels, scene.tiles, *fields), scene)
         if len(known) > MOST_LABELS:
@@ -72,9 +72,9 @@ class Study:
             return [split] if len(split.test) else []
         return [] if settings.split == "none" else self.blocks(settings, radius)
 
-    def blocks(self, settings: Settings, radius: int) -> list[Split]:
+    def blocks(self, settings: Settings, radius: int, rest: bool = False) -> list[Split]:
         folds = settings.folds if settings.folds > 1 else None
-        return block_splits(self.labels, 2 * radius, settings.seed, folds)
+        return block_splits(self.labels, 2 * radius, settings.seed, folds, rest)
 
 
 def bootstrap_blocks(splits: Sequence[Split]) -> np.ndarray:

@@ -82,7 +82,7 @@ class Settings:
     keep: str = setting("last", "Which epoch's weights, by training accuracy", "last", "best")
     class_weight_power: float = setting(0.5, "A class weighs its count to minus this", most=2)
     turns: bool = setting(True, "Flip and turn each crop at random")
-    noise: float = setting(0.5, "Standard deviation of the noise added to spectra", most=10)
+    noise: float = setting(0.6, "Standard deviation of the noise added to spectra", most=10)
     jitter: bool = setting(True, "Swap each spectrum with a similar neighbour's")
     cut_mix: bool = setting(True, "`qie`: paste patches of one crop into another")
 

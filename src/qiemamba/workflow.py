@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
@@ -27,6 +27,9 @@ from qiemamba.settings import NETWORK, Settings
 from qiemamba.training.device import choose_device
 from qiemamba.training.loop import History
 
+AMPLE_LABELS = 50_000  # with fewer, one held-out quarter is too little to calibrate on
+ADAPTING = {"learning_rate": 0.002}  # a full rate would erase what `qie` had learned
+
 
 def train(
     scene: Scene,
@@ -45,8 +48,10 @@ def train(
 
     With `out`, the run is saved there, and the same call resumes after an interruption.
     """
-    started, checkpoints = time.perf_counter(), None
+    started, checkpoints, scene = time.perf_counter(), None, Scene.of(scene)
     start = start_from if isinstance(start_from, Classifier | None) else load(start_from)
+    if start and start.settings.model == "qie" and config is None:
+        settings = ADAPTING | settings
     chosen = Settings.of(model or (start.settings.model if start else None), config, **settings)
     if out is not None:
         require_free(Path(out), overwrite)
@@ -56,8 +61,9 @@ def train(
     where = choose_device(device)
     with collect_notes() as notes:
         if start:
-            chosen, scene = _continuing(chosen, start), start.model.sensor.conform(scene)
+            scene = start.model.sensor.conform(scene)
         study = Study.of(scene, labels, test_labels, chosen)
+        chosen = _continuing(chosen, start, len(study.labels)) if start else chosen
         sensor = start.model.sensor if start else Sensor.of(study.scene, chosen.heights)
         scene = sensor.applied(study.scene)
         fitter = Fitter(
@@ -85,10 +91,12 @@ def train(
     return classifier
 
 
-def _continuing(settings: Settings, start: Classifier) -> Settings:
+def _continuing(settings: Settings, start: Classifier, labelled: int) -> Settings:
     """The settings, with the network and inputs of the model that training starts from."""
     if settings.model != start.settings.model:
         raise InputError(f"--from gives a {start.settings.model} model. Leave out --model.")
+    if settings.model == "qie" and not (settings.epochs or settings.max_steps):
+        settings = replace(settings, max_steps=max(int(3 * labelled**0.5), 50))
     return replace(settings, **{k: v for k, v in asdict(start.settings).items() if k in NETWORK})
 
 
@@ -108,11 +116,10 @@ def _train(study: Study, fitter: Fitter) -> tuple[Model, History, list[Split]]:
     for row, count in zip(metrics["per_class"], trained_on.counts.tolist(), strict=False):
         row["train_pixels"] = count
     metrics.update(split=protocol if splits else "none", train_pixels=len(trained_on))
-    blocks = splits if protocol == "blocks" else []
-    if protocol == "test-labels" and settings.model == "qie":  # others are too slow to fit twice
-        blocks = study.blocks(settings, radius)
-        fits = [_held_out(fitter, split) for split in blocks]
-    calibration, metrics["calibration"] = _calibrate(blocks, [logits for _, _, logits in fits])
+    held = {split: fit[2] for split, fit in zip(splits, fits, strict=True) if protocol == "blocks"}
+    for split in _more_to_calibrate_on(study, settings, radius) if splits else ():
+        held[split] = _held_out(fitter, split)[2]
+    calibration, metrics["calibration"] = _calibrate(held)
     return replace(model, calibration=calibration, metrics=metrics), history, splits
 
 
@@ -121,11 +128,22 @@ def _held_out(fitter: Fitter, split: Split) -> tuple[Model, History, np.ndarray]
     return model, history, labelled_logits(model, fitter.scene, split.test, fitter.device)
 
 
+def _more_to_calibrate_on(study: Study, settings: Settings, radius: int) -> list[Split]:
+    """Blocks of the training labels, besides those that gave the score."""
+    if settings.model != "qie" or settings.split == "random":  # others are too slow to fit again
+        return []
+    splits = study.blocks(settings, radius) if study.test is not None else []
+    if settings.folds == 1 and len(study.labels) < AMPLE_LABELS:
+        splits += study.blocks(settings, radius, rest=True)
+    return splits
+
+
 def _calibrate(
-    splits: Sequence[Split], logits: Sequence[np.ndarray]
+    logits: Mapping[Split, np.ndarray],
 ) -> tuple[Calibration | None, dict[str, Any] | None]:
-    if sum(len(split.test) for split in splits) < FEWEST_PIXELS:
+    truth = [split.test.target for split in logits]
+    if sum(map(len, truth)) < FEWEST_PIXELS:
         return None, None
-    pooled = np.concatenate(logits), np.concatenate([split.test.target for split in splits])
+    pooled = np.concatenate(list(logits.values())), np.concatenate(truth)
     calibration = Calibration.fit(*pooled)
     return calibration, asdict(calibration) | calibration.quality(*pooled)

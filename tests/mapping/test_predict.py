@@ -60,6 +60,18 @@ def test_cutting_the_scene_into_files_changes_nothing(world, tmp_path):
     assert evaluate(tmp_path / "maps", world.labels).pixels == (world.truth > 0).sum()
 
 
+def test_tiles_come_from_any_listing_and_are_read_by_name(world, tmp_path):
+    cubes = cut(tmp_path, world.cube, [(0, 72)], [(0, 50), (50, 96)]).glob("*.tif")
+    mapped = world.classifier.predict(Scene.open(cubes, world.lidar))
+    for tile in (1, -1, "0_50", "0_50.tif"):
+        np.testing.assert_array_equal(mapped.read(tile=tile), world.expected[:, 50:])
+    for tile in (None, 2, "other"):
+        with pytest.raises(InputError, match="has 2 tiles"):
+            mapped.read(tile=tile)
+    with pytest.raises(InputError, match="Give --lidar"):
+        world.classifier.predict(world.hsi)
+
+
 def test_windows_follow_a_compressed_files_blocks(world, tmp_path, monkeypatch):
     monkeypatch.setattr("qiemamba.scene.raster.PART_PIXELS", 32 * 32)
     monkeypatch.setattr("qiemamba.scene.formats.gdal.SMALL_BYTES", 0)

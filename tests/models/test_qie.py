@@ -10,6 +10,7 @@ from qiemamba.models.catalogue import list_models
 from qiemamba.models.layers import depthwise
 from qiemamba.models.prepare import discriminants
 from qiemamba.models.qie import CollapsedScan
+from qiemamba.models.smoothing import smoothed
 from qiemamba.settings import Settings
 
 
@@ -29,10 +30,10 @@ def test_collapsed_scan_matches_a_plain_loop(model):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
-@pytest.fixture
-def network():
+@pytest.fixture(params=["smoothing", "blocks"])
+def network(request):
     torch.manual_seed(0)
-    network = Qie(5, 2, 3)
+    network = Qie(5, 2, 3, Settings(context=request.param))
     network(torch.randn(4, 5, 20, 20) * 2 + 1, torch.randn(4, 2, 20, 20))  # moves the norms
     return network.eval()
 
@@ -70,6 +71,14 @@ def test_it_learns_in_someone_elses_loop():
         loss.backward()
         optimiser.step()
     assert loss < 0.1
+
+
+def test_smoothing_averages_flat_ground_and_stops_at_edges():
+    spike = torch.zeros(1, 1, 13, 13)
+    spike[..., 6, 6] = 81
+    line = torch.tensor([1.0, 1, 2, 1, 2, 1, 1])  # [1, 1, 1] convolved with [1, 0, 1, 0, 1]
+    torch.testing.assert_close(smoothed(spike, 0 * spike)[0, 0], line.outer(line))
+    torch.testing.assert_close(smoothed(spike, spike), spike[..., 3:-3, 3:-3])
 
 
 def test_depthwise_keeps_rows_and_columns_apart():

@@ -62,6 +62,8 @@ class Calibration:
         probabilities = self.probabilities(logits)
         bins, sets = reliability(probabilities, truth), self.sets(probabilities)
         return {
+            "pixels": len(truth),
+            "overall_accuracy": float(np.mean(logits.argmax(axis=1) == truth)),
             "ece": float(np.average(np.abs(bins[:, 1] - bins[:, 2]), weights=bins[:, 0])),
             "log_loss": log_loss(probabilities, truth),
             "set_coverage": float(sets[np.arange(len(truth)), truth].mean()),

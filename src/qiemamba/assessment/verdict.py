@@ -30,6 +30,10 @@ def verdict(metrics: Metrics) -> list[str]:
         said.append(
             f"The 95% interval is {low} to {high}, from {metrics['test_blocks']} blocks{few}."
         )
+    wider = metrics["calibration"] if metrics["split"] == "blocks" else None
+    if wider and wider.get("pixels", 0) > metrics["pixels"]:
+        steadier = percent(wider["overall_accuracy"])
+        said.append(f"Holding out each quarter of the labels in turn gives a steadier {steadier}.")
     guess = metrics["coordinates_only_accuracy"]
     said.append(f"Copying the nearest training label, with no imagery, scores {percent(guess)}.")
     weak = [row["name"] for row in metrics["per_class"] if row["support"] and row["f1"] < 0.5]
@@ -37,7 +41,7 @@ def verdict(metrics: Metrics) -> list[str]:
     for names, text in ((weak, "Weak, with F1 under 50%"), (untested, "Not tested")):
         if names:
             more = f" and {len(names) - 8} more" * (len(names) > 8)
-            said.append(f"{text}: {', '.join(names[:8])}{more}.")
+            said.append(f"{text}: {', '.join(names[:8])}{more}".removesuffix(".") + ".")
     if metrics.get("adapted"):
         said.append("If the model it started from saw the test ground, the score is too high.")
     if metrics["split"] == "blocks":

@@ -50,6 +50,7 @@ def reproduce(
     **settings: Any,
 ) -> Results:
     """`items` are such as "table-2" or "figure-17"; none means all. The split is the paper's."""
+    scene = Scene.of(scene)
     chosen, known = _choose(items), _paper_scene(scene, labels)
     base = Settings.of(model or "qie-paper", config or known, **{"split": "random"} | settings)
     if base.model not in ("qie-paper", "qie"):

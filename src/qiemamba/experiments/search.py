@@ -27,7 +27,7 @@ SPACES: dict[str, dict[str, list[Any]]] = {  # each list starts with the initial
         name: list(dict.fromkeys([getattr(Settings, name), *others]))
         for name, others in {
             "components": (16, 32, 64),
-            "noise": (0.2, 0.5, 1.0),
+            "noise": (0.2, 0.6, 1.0),
             "dim": (32, 64),
             "context": ("smoothing", "blocks"),
             "class_weight_power": (0.25, 0.5, 1.0),

@@ -14,7 +14,7 @@ from qiemamba.models.base import PatchNetwork
 from qiemamba.models.qie import Qie
 from qiemamba.scene.grid import Window
 from qiemamba.scene.scene import Block
-from qiemamba.training.device import mixed_precision
+from qiemamba.training.device import mixed_precision, reuse_freed_memory
 
 PIECE_SIDE = {"cpu": 112, "cuda": 2048}
 FIXED_POINT = 10_000  # probabilities are stored as multiples of one over this
@@ -48,6 +48,7 @@ class Predictor:
     """A model made ready to predict on one device. Threads may share it."""
 
     def __init__(self, model: Model, device: torch.device) -> None:
+        reuse_freed_memory()
         self.model, self.device, self.side = model, device, PIECE_SIDE[device.type]
         self.preparation = copy.deepcopy(model.preparation).to(device)
         self.network = model.network.frozen().to(device)
@@ -101,7 +102,8 @@ class Predictor:
         self, sources: tuple[Tensor, Tensor], valid: np.ndarray, names: tuple[str, ...]
     ) -> Iterator[tuple[str, np.ndarray]]:
         logits = self._logits(sources, valid)
-        yield "map", logits.argmax(dim=-1).short().cpu().numpy()[None]
+        best = logits.max(dim=-1).indices  # several times faster than argmax
+        yield "map", best.short().cpu().numpy()[None]
         shares: dict[str, np.ndarray] = {}
         if (calibration := self.model.calibration) and CALIBRATED.intersection(names):
             scores = logits.permute(2, 0, 1).contiguous().cpu().numpy()

@@ -69,6 +69,7 @@ class Cluster:
                 worker_dashboard_address=f"{LOOPBACK}:0",
                 scheduler_kwargs={"dashboard": False},
                 memory_limit=None,
+                preload=[__name__],  # so that all import torch at once, not one after another
                 silence_logs=logging.CRITICAL,
             )
         )

@@ -13,6 +13,7 @@ import numpy as np
 
 from qiemamba.assessment.metrics import html_table
 from qiemamba.classes import Classes
+from qiemamba.console import counted
 from qiemamba.errors import InputError, import_extra
 from qiemamba.limits import check_limit
 from qiemamba.scene.formats.arrays import Expected
@@ -81,13 +82,24 @@ class Map:
             name: apart([opened(item) for item in items]) for name, items in self.layers.items()
         }
 
-    def read(self, layer: str = "map", tile: int | None = None) -> np.ndarray:
-        """A layer on its cube's grid. Probabilities are floats, with NaN for nodata."""
+    def _raster(self, layer: str, tile: int | str | None) -> Raster:
         if layer not in self.layers:
             raise InputError(f"This map has no {layer}. Ask `predict` for it with {layer}=True.")
-        if tile is None and len(self.counts) > 1:
-            raise InputError(f"This map has {len(self.counts)} tiles. Choose one: read(tile=0).")
-        raster = self.rasters[layer][tile or 0]
+        rasters = self.rasters[layer]
+        if isinstance(tile, str):
+            rasters = [r for r in rasters if Path(r.name).stem in (tile, Path(tile).stem)]
+        elif tile is not None:
+            rasters = rasters[tile:][:1]
+        if len(rasters) != 1:
+            raise InputError(
+                f"This map has {counted(len(self.counts), 'tile')}. Choose one by its number from "
+                "0, or by its cube's file name: read(tile=0)."
+            )
+        return rasters[0]
+
+    def read(self, layer: str = "map", tile: int | str | None = None) -> np.ndarray:
+        """A layer on its cube's grid. Probabilities are floats, with NaN for nodata."""
+        raster = self._raster(layer, tile)
         values = raster.as_stored(raster.read(raster.grid.window))
         if raster.scale != 1:
             values = np.where(values == raster.nodata, np.nan, raster.true_values(values))
@@ -100,8 +112,8 @@ class Map:
     def shape(self) -> tuple[int, int]:
         return self.rasters["map"][0].stored.shape
 
-    def to_xarray(self, layer: str = "map", tile: int | None = None) -> Any:
-        values, grid = self.read(layer, tile), self.rasters[layer][tile or 0].stored
+    def to_xarray(self, layer: str = "map", tile: int | str | None = None) -> Any:
+        values, grid = self.read(layer, tile), self._raster(layer, tile).stored
         coords: dict[str, Any] = {"class": list(self.classes.names)} if values.ndim == 3 else {}
         if grid.placed and grid.transform.b == grid.transform.d == 0:
             coords["x"] = grid.xy(0.5, np.arange(grid.cols) + 0.5)[0]

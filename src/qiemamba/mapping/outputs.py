@@ -30,14 +30,20 @@ def name_outputs(given: Mapping[str, str], scene: Scene) -> dict[str, list[Path]
 
 
 def refuse_clashes(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    taken = {str(path.resolve()).casefold(): "an input" for path in inputs}
+    taken = {str(path.resolve()).casefold() for path in inputs}
     for path in outputs:
         if (name := str(path.resolve()).casefold()) in taken:
             raise OutputError(
-                f"{path} would be both an output and {taken[name]}. "
+                f"{path} would be both an output and an input or another output. "
                 "Choose another output, or rename cubes that share a name."
             )
-        taken[name] = "another output"
+        taken.add(name)
+
+
+def claim(path: Path, others: Iterable[Path], overwrite: bool) -> None:
+    """Refuse a single output that is one of `others`, or that exists."""
+    refuse_clashes([path], others)
+    refuse_existing(path, overwrite)
 
 
 class Destinations:

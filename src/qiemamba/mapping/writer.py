@@ -102,6 +102,7 @@ def file_sink(output: Output, path: Path, tags: Mapping[str, str]) -> Iterator[S
                 _describe(draft, output, tags)
                 yield (sink := _DatasetSink(draft, output.tile))
                 options = {"compress": "DEFLATE", "level": 1, "overview_resampling": "NEAREST"}
+                options["blocksize"] = 128 if max(grid.shape) <= 128 else 512
                 rasterio.shutil.copy(draft, partial, "COG", bigtiff="IF_SAFER", **options)
             # GDAL only logs some failures to write, such as a disk that fills as a file closes.
             with rasterio.open(partial, **PIXELS_ONLY) as written:

@@ -30,7 +30,10 @@ class Section:
         return replace(self, rows=rows) if values else self
 
     def cells(self) -> list[list[str]]:
-        return [[_cell(value) for value in row] for row in self.rows]
+        """For reading, and so without empty columns, such as the SDs of a single run."""
+        columns = [[*map(_cell, column)] for column in zip(*self.rows, strict=True)]
+        kept = [column for column in columns if any(column[1:])] or columns
+        return [list(row) for row in zip(*kept, strict=True)]
 
 
 def _cell(value: Any) -> str:

@@ -65,6 +65,11 @@ class Scene:
         return cls._open(sources[0], sources[1], Expected("cube"))
 
     @classmethod
+    def of(cls, given: Any) -> "Scene":
+        """A scene as it is. Anything else is opened as a cube without LiDAR."""
+        return given if isinstance(given, Scene) else cls.open(given)
+
+    @classmethod
     def _open(cls, hsi: Source | None, lidar: Source | None, expected: Expected) -> "Scene":
         with collect_notes() as notes:
             cubes = apart(open_rasters(hsi, expected)) if hsi else []

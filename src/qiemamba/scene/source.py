@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,7 @@ class Source:
         if isinstance(given, Source):
             return given
         if not isinstance(given, str | os.PathLike):
-            return cls(given)
+            return cls(list(given) if isinstance(given, Iterator) else given)
         path, hints = os.fspath(given), {}
         while "#" in os.path.basename(path) or "#dtm=" in path:
             if os.path.exists(path) or glob.glob(path):

@@ -70,11 +70,14 @@ def spatial_blocks(labels: Labels, side: int, most: int | None = None) -> np.nda
         side += side // 2
 
 
-def block_splits(labels: Labels, buffer: int, seed: int, folds: int | None = None) -> list[Split]:
+def block_splits(
+    labels: Labels, buffer: int, seed: int, folds: int | None = None, rest: bool = False
+) -> list[Split]:
     """Buffered blocks: one split that holds out about a quarter, or one for each of `folds`.
 
     A random search deals the blocks out so that each class is fairly shared and little is lost
     to the buffer. It sees where labels are, and no imagery. Folds with no test side are left out.
+    With `rest`, the splits hold out each of the three quarters that the one split does not.
     """
     random = np.random.default_rng(seed)
     block = spatial_blocks(labels, max(2 * buffer, 8), MOST_BLOCKS)
@@ -88,7 +91,8 @@ def block_splits(labels: Labels, buffer: int, seed: int, folds: int | None = Non
         trial[moved] = random.integers(hands, size=len(moved))
         if (tried := sum(search.cost(trial == k, 1 / hands) for k in range(scored))) < cost:
             fold, cost = trial, tried
-    splits = [buffered(labels, fold[block] == k, buffer) for k in range(scored)]
+    held = range(scored, hands) if rest else range(scored)
+    splits = [buffered(labels, fold[block] == k, buffer) for k in held]
     return [split for split in splits if len(split.test)]
 
 

@@ -9,7 +9,6 @@ from qiemamba.training.crops import Crops
 
 SPARE_NOISE = 100_003
 PATCHES_A_SIDE = 5
-CUT_MIX_SHARE = 0.5  # of batches
 
 
 class Augmenter:
@@ -26,7 +25,7 @@ class Augmenter:
         if self.settings.turns:
             turn = torch.randint(8, (len(features),), device=features.device)
             features, targets = _turned(features, turn), _turned(targets, turn)
-        if self.settings.cut_mix and targets.shape[1] > 1 and torch.rand(()) < CUT_MIX_SHARE:
+        if self.settings.cut_mix and targets.shape[1] > 1:
             features, targets = _cut_mixed(features, targets, crops.radius)
         if self.settings.jitter and crops.bands:
             features[..., : crops.bands] = _jittered(features[..., : crops.bands])

@@ -1,11 +1,16 @@
-"""Choosing where to compute, and in what precision."""
+"""Choosing where to compute, in what precision, and how memory is reused."""
 
+import ctypes
+import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
 from qiemamba.errors import InputError
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # as in malloc.h
 
 
 def choose_device(name: str) -> torch.device:
@@ -21,6 +26,13 @@ def choose_device(name: str) -> torch.device:
 def mixed_precision(device: torch.device) -> torch.autocast:
     """Half precision on CUDA. Processors stay in float32."""
     return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing large temporaries back to the system, to be paged in anew."""
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**26)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from qiemamba.models.layers import BatchNorm
 from qiemamba.settings import Settings
 from qiemamba.training.augment import Augmenter
 from qiemamba.training.crops import Crops
-from qiemamba.training.device import mixed_precision
+from qiemamba.training.device import mixed_precision, reuse_freed_memory
 from qiemamba.training.schedule import optimisers_for, rate
 
 CROP_PIXELS = 34 * 34  # what one unit of `batch_size` buys a dense network
@@ -71,6 +71,7 @@ class Trainer:
     def __init__(
         self, network: Network, crops: Crops, settings: Settings, device: torch.device
     ) -> None:
+        reuse_freed_memory()
         self.network, self.settings, self.device = network.to(device), settings, device
         self.crops = crops.to(device)
         pixels = self.crops.pixels()

@@ -1,7 +1,7 @@
 """Decoding each part of a compressed raster once, though overlapping windows ask for it often.
 
-The last few parts stay in memory whole. The bottom and right rims of many more stay too, since
-that is all that later windows need of them for their halos.
+The last few parts stay in memory whole. The bottom rims of many more stay too, since that is all
+that the next row of windows needs of them. A low part, such as a small file, is all rim.
 """
 
 from collections.abc import Callable
@@ -18,39 +18,33 @@ RIM = 48  # pixels: the margins of two neighbouring windows
 
 
 def _kept(budget: int) -> Callable[[Any], Any]:
-    """Keep results up to `budget` bytes, but at least three. Threads wait for each other's."""
-    cache: LRUCache[Any, Any] = LRUCache(budget, lambda values: min(values.nbytes, budget // 3))
+    """Keep results up to `budget` bytes, but at least four. Threads wait for each other's."""
+    cache: LRUCache[Any, Any] = LRUCache(budget, lambda values: min(values.nbytes, budget // 4))
     return cached(cache, condition=Condition())
 
 
-@_kept(2**27)
+@_kept(48 * 2**20)
 def _decoded(store: Store, part: Window) -> np.ndarray:
-    values = store.read(part)
-    values.flags.writeable = False
-    return values
+    return store.read(part)
 
 
-@_kept(2**27)
-def _rim(store: Store, part: Window, rim: Window) -> np.ndarray:
-    values = _decoded(store, part)[rim.within(part)].copy(order="K")
-    values.flags.writeable = False
-    return values
+def _rim_of(part: Window) -> Window:
+    rows = RIM if part.rows > 2 * RIM else part.rows
+    return Window(part.row + part.rows - rows, part.col, rows, part.cols)
 
 
-def _rims(part: Window) -> list[Window]:
-    row, col, rows, cols = part
-    bottom, right = (row + rows - RIM, col, RIM, cols), (row, col + cols - RIM, rows, RIM)
-    return [Window(*rim) for rim in (bottom, right) if min(rows, cols) > 2 * RIM]
+@_kept(112 * 2**20)
+def _rim(store: Store, part: Window) -> np.ndarray:
+    if _rim_of(part) == part:
+        return store.read(part)
+    return _decoded(store, part)[:, -RIM:].copy(order="K")
 
 
 def _piece(store: Store, part: Window, piece: Window) -> np.ndarray:
-    for rim in _rims(part):
-        if rim.overlap(piece) == piece:
-            return _rim(store, part, rim)[piece.within(rim)]
-    values = _decoded(store, part)[piece.within(part)]
-    for rim in _rims(part):
-        _rim(store, part, rim)
-    return values
+    rim, kept = _rim_of(part), _rim(store, part)
+    if piece.row >= rim.row:
+        return kept[piece.within(rim)]
+    return _decoded(store, part)[piece.within(part)]
 
 
 def read_parts(store: Store, whole: Window, shape: tuple[int, int], window: Window) -> np.ndarray:
@@ -63,8 +57,6 @@ def read_parts(store: Store, whole: Window, shape: tuple[int, int], window: Wind
             piece = part.overlap(window)
             assert piece is not None
             found = _piece(store, part, piece)
-            if piece == window:
-                return found
             if values is None:
                 values = np.empty_like(found, shape=(len(found), window.rows, window.cols))
             values[piece.within(window)] = found
