@@ -31,7 +31,7 @@ SLOW = ("coupled-cnn", "mft", "hybridsn", "calc", "qie-paper")
 MODELS = ("qie", "forest", "svm", *SLOW)
 BUDGET = {"max_seconds": 15.0, "batch_size": 32}  # for each slow model; its schedule fits the time
 ONE_SOURCE = ("idtrees-cube-only", "idtrees-chm-only")
-ABLATION_CASES = ("idtrees-chm", "pines-disjoint", "pines-10-a-class")
+ABLATION_CASES = ("idtrees-chm", "pines-disjoint")
 ABLATIONS = {
     "defaults": {},
     "no discriminants": {"discriminants": 0},

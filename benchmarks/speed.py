@@ -23,17 +23,20 @@ import shapely
 from sklearn.ensemble import RandomForestClassifier
 
 import qiemamba
+from qiemamba.mapping.engine import Job
+from qiemamba.mapping.predict import unlike_share
+from qiemamba.scene.offset import aligned
 
 ROWS = [
     *(f"{size}:144:striped" for size in (0.1, 0.4, 0.7, 4, 40)),
     *(f"4:{bands}:striped" for bands in (64, 369)),
     *(f"4:144:{layout}" for layout in (*list(scenes.LAYOUTS)[1:], *scenes.NEON_LAYOUTS)),
     "3.7:144:small-tiles",
-    "2.7:144:points",
     "3.3:144:points",
 ]
 HEADLINE = "4:144:striped"
 WITH_OTB = (HEADLINE, "0.7:144:striped", "0.1:144:striped")
+WITH_TRAINING = ("0.4:144:striped", "40:144:striped")
 COMMAND = sys.executable, "-m", "qiemamba"
 API = """import sys, qiemamba
 qiemamba.load(sys.argv[1]).predict(qiemamba.Scene.open(*sys.argv[2:4]), sys.argv[4])"""
@@ -129,7 +132,7 @@ def measure(row: str, work: Path, data: Path, scratch: Path) -> None:
         others = {
             "Python API": (sys.executable, "-c", API, model, hsi, lidar, out),
             "with confidence": (*predict, "--confidence", scratch / "c.tif", "--overwrite"),
-            "without the offset check": (*predict, "--offset", "none"),
+            "with applicability": (*predict, "--applicability", scratch / "a.tif", "--overwrite"),
             "two Dask workers": (*predict, "--workers", 2),
             "inspect": (*COMMAND, "inspect", *files),
             "--help": (*COMMAND, "--help"),
@@ -139,6 +142,20 @@ def measure(row: str, work: Path, data: Path, scratch: Path) -> None:
         timed(*predict, out=out)
         seconds = timed(*COMMAND, "evaluate", out, "--labels", folder / "labels.tif")[0]
         print(f"evaluate: {seconds:.2f} s")
+        print(f"The offset and applicability checks: {checks_seconds(model, hsi, lidar):.2f} s")
+    if row in WITH_TRAINING:  # the same labels, in one corner
+        labels, run = ("--labels", folder / "labels.tif"), scratch / "run"
+        seconds, memory = timed(*COMMAND, "train", *files, *labels, "--split", "none", "--out", run)
+        print(f"train --split none: {seconds:.1f} s, {memory:.0f} MB")
+
+
+def checks_seconds(path: Path, hsi: Path, lidar: Path) -> float:
+    """What a plain `predict` spends on trust. Its sample is read anyway, to check the ranges."""
+    model = qiemamba.load(path).model
+    scene = model.sensor.conform(qiemamba.Scene.open(hsi, lidar))
+    started = time.perf_counter()
+    unlike_share(Job(model, aligned(scene, "auto")))
+    return time.perf_counter() - started
 
 
 def main() -> None:

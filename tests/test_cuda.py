@@ -17,9 +17,10 @@ CUDA = pytest.param(
 )
 
 
-def crops():
+def crops(radius):
     targets = torch.arange(16)[:, None, None].expand(16, 6, 6) % 2
-    return Crops(torch.randn(16, 20, 20, 6) + targets[:, :1, :1, None], targets, 5)
+    side = 6 + 2 * radius
+    return Crops(torch.randn(16, side, side, 6) + targets[:, :1, :1, None], targets, 5)
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
@@ -32,8 +33,8 @@ def test_training_learns_and_mixed_precision_agrees(kind, device):
     )
     with seeded(0):
         network = kind(5, 1, 2, settings)
-        fit(network, crops(), settings, device)
-        hsi, lidar, targets = crops().batch()
+        fit(network, crops(network.radius - network.unlearned), settings, device)
+        hsi, lidar, targets = crops(network.radius).batch()
     exact = network(hsi, lidar).argmax(dim=1)
     with mixed_precision(device):
         fast = network.frozen().to(device)(hsi.to(device), lidar.to(device)).argmax(dim=1).cpu()

@@ -138,6 +138,15 @@ def test_things_one_pixel_wide_are_learned():
     assert evaluate(mapped, truth * ~left).per_class[3]["f1"] > 0.9
 
 
+def test_a_low_hedge_one_pixel_wide_is_not_smoothed_away():
+    cube, heights, truth = simulated()
+    hedge = (np.arange(72)[:, None] % 12 == 6) & (truth == 1)
+    scene, left = Scene.open(cube, heights + 3 * hedge), np.arange(96) < 60
+    truth = np.where(hedge, 4, truth)
+    mapped = train(scene, truth * left, split="none", max_steps=120).predict(scene)
+    assert evaluate(mapped, truth * ~left).per_class[3]["f1"] > 0.9
+
+
 def test_a_model_adapts_to_a_new_class_list(world, tmp_path):
     labels = np.array([0, 1, 1, 3])[world.truth] * (np.arange(96) < 48)
     train(
@@ -242,11 +251,11 @@ def test_evaluate_lists_no_class_that_is_neither_mapped_nor_labelled_here(tmp_pa
 
 @needs_data
 def test_indian_pines_keeps_its_accuracy_on_the_disjoint_split():
-    """A floor two SDs of seed noise under the mean that docs/accuracy.md reports."""
+    """A floor over two SDs of seed noise under the mean that docs/accuracy.md reports."""
     folder = DATA / "indian_pines"
     scene, test = Scene.open(folder / "Indian_pines_corrected.mat"), folder / "disjoint_test.mat"
     classifier = train(scene, folder / "disjoint_train.mat", split="none")
-    assert evaluate(classifier.predict(scene), test).overall_accuracy > 0.86
+    assert evaluate(classifier.predict(scene), test).overall_accuracy > 0.91
 
 
 @needs_data

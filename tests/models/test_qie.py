@@ -73,12 +73,15 @@ def test_it_learns_in_someone_elses_loop():
     assert loss < 0.1
 
 
-def test_smoothing_averages_flat_ground_and_stops_at_edges():
-    spike = torch.zeros(1, 1, 13, 13)
-    spike[..., 6, 6] = 81
+def test_smoothing_averages_doubt_and_keeps_edges_and_certainty():
+    spike = torch.zeros(1, 1, 13, 13).double()
+    spike[..., 6, 6] = 1
+    unsure, sure = 0.5 + 81e-4 * torch.cat([spike, -spike], 1), torch.cat([spike, 1 - spike], 1)
     line = torch.tensor([1.0, 1, 2, 1, 2, 1, 1])  # [1, 1, 1] convolved with [1, 0, 1, 0, 1]
-    torch.testing.assert_close(smoothed(spike, 0 * spike)[0, 0], line.outer(line))
-    torch.testing.assert_close(smoothed(spike, spike), spike[..., 3:-3, 3:-3])
+    spread = (smoothed(unsure, 0 * spike)[0, 0] - 0.5) * 1e4
+    torch.testing.assert_close(spread.float(), line.outer(line), atol=1e-3, rtol=0)
+    for shares, guide in ((unsure, 9 * spike), (sure, 0 * spike)):
+        torch.testing.assert_close(smoothed(shares, guide), shares[..., 3:-3, 3:-3])
 
 
 def test_depthwise_keeps_rows_and_columns_apart():

@@ -1,7 +1,8 @@
 """`qie`: the paper's pipeline, fully convolutional, so that neighbouring pixels share their work.
 
-A pixel's class depends on its 15x15 window and nothing else. Batch normalisation stands where the
-paper has layer normalisation: once trained it is a fixed map, which folds into the next layer.
+A pixel's class depends on its 15x15 window and nothing else: the encoders reach 1 pixel, the
+tokens 3 more, and smoothing the last 3. Batch normalisation stands where the paper has layer
+normalisation: once trained it is a fixed map, which folds into the next layer.
 """
 
 from functools import partial
@@ -18,6 +19,7 @@ from qiemamba.models.statespace import Scan
 from qiemamba.settings import Settings
 
 RADIUS = 7
+LEAST_PROBABILITY = 1e-12  # keeps roots and logarithms finite, and products from going subnormal
 TOKEN_REACH = 3  # a pixel's 16 tokens lie at row and column offsets -3, -1, 1 and 3
 DILATIONS = {"smoothing": (1,), "blocks": (1, 1, 2)}  # of the encoders' blocks, by `context`
 
@@ -112,7 +114,7 @@ class Qie(Network):
         if not self.unlearned:
             return logits
         guide = guide_from(hsi, lidar)[..., reach:-reach, reach:-reach].contiguous()
-        return (smoothed(logits.contiguous().softmax(dim=1), guide) + 1e-20).log()
+        return smoothed(logits.contiguous().softmax(dim=1) + LEAST_PROBABILITY, guide).log()
 
     def hsi_weight(self, hsi: Tensor, lidar: Tensor) -> Tensor:
         """The first source's weight in Eq. (40): (batch, rows, cols)."""

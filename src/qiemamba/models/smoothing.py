@@ -12,19 +12,22 @@ def guide_from(hsi: Tensor, lidar: Tensor) -> Tensor:
     return torch.cat([hsi[:, : GUIDE_CHANNELS[0]], lidar[:, : GUIDE_CHANNELS[1]]], dim=1)
 
 
-def smoothed(values: Tensor, guide: Tensor) -> Tensor:
+def smoothed(shares: Tensor, guide: Tensor) -> Tensor:
     """Both are (batch, channels, rows, cols). The result is 3 pixels smaller on each side.
 
-    Each round mixes a pixel with two neighbours down, then with two across. A neighbour weighs
-    exp(-d), where d is the mean squared difference in `guide`, and the pixel itself weighs 1.
+    Each round mixes a pixel with two neighbours down, then with two across. The pixel weighs 1.
+    A neighbour weighs exp(-d), where d is the mean squared difference in `guide`, times the
+    Bhattacharyya overlap of their probabilities. So a thin thing that the network is sure of stays.
     """
     for step in STEPS:
         for axis in (2, 3):
-            pairs, kept = values.shape[axis] - step, values.shape[axis] - 2 * step
+            pairs, kept = shares.shape[axis] - step, shares.shape[axis] - 2 * step
             gaps = guide.narrow(axis, step, pairs) - guide.narrow(axis, 0, pairs)
-            weights = gaps.square().mean(dim=1, keepdim=True).neg().exp()
+            both = shares.narrow(axis, step, pairs) * shares.narrow(axis, 0, pairs)
+            overlap = both.sqrt().sum(dim=1, keepdim=True)
+            weights = overlap * gaps.square().mean(dim=1, keepdim=True).neg().exp()
             before, after = (weights.narrow(axis, start, kept) for start in (0, step))
-            first, own, last = (values.narrow(axis, n * step, kept) for n in range(3))
-            values = own.addcmul(before, first).addcmul(after, last) / (1 + before + after)
+            first, own, last = (shares.narrow(axis, n * step, kept) for n in range(3))
+            shares = own.addcmul(before, first).addcmul(after, last) / (1 + before + after)
             guide = guide.narrow(axis, step, kept)
-    return values
+    return shares
