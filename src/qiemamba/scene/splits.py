@@ -82,16 +82,12 @@ def block_splits(
     random = np.random.default_rng(seed)
     block = spatial_blocks(labels, max(2 * buffer, 8), MOST_BLOCKS)
     search = _Search(labels, block, buffer, random)
-    hands, scored = folds or 4, folds or 1
-    fold = random.permutation(block.max() + 1) % hands
-    cost = sum(search.cost(fold == k, 1 / hands) for k in range(scored))
-    for _ in range(SEARCH_STEPS):
-        trial = fold.copy()
-        moved = random.integers(len(fold), size=random.integers(1, 3))
-        trial[moved] = random.integers(hands, size=len(moved))
-        if (tried := sum(search.cost(trial == k, 1 / hands) for k in range(scored))) < cost:
-            fold, cost = trial, tried
-    held = range(scored, hands) if rest else range(scored)
+    hands = folds or 4
+    fold, held = random.permutation(block.max() + 1) % hands, range(folds or 1)
+    fold = search.improved(fold, held, range(hands), 1 / hands)
+    if rest:
+        held = range(1, hands)
+        fold = search.improved(fold, held, held, 1 / hands)
     splits = [buffered(labels, fold[block] == k, buffer) for k in held]
     return [split for split in splits if len(split.test)]
 
@@ -105,7 +101,7 @@ class _Search:
         classes = runs(labels.target)
         picks = [random.permutation(c)[: SEARCH_PIXELS // len(classes) + 1] for c in classes]
         sample = np.concatenate(picks)
-        self.block = block[sample]
+        self.block, self.random = block[sample], random
         self.kind = np.repeat(np.arange(len(picks)), [len(pick) for pick in picks])
         self.sizes = np.bincount(self.kind)
         self.weights = np.array([len(members) for members in classes]) / len(labels)
@@ -114,6 +110,18 @@ class _Search:
         self.near = np.array(
             [t.query(labels.position[sample], **reach)[0] <= buffer for t in trees]
         )
+
+    def improved(self, fold: np.ndarray, held: range, hands: range, share: float) -> np.ndarray:
+        """Each block's fold, after moving blocks among `hands` for the good of the folds `held`."""
+        movable = np.flatnonzero(np.isin(fold, hands))
+        cost = sum(self.cost(fold == k, share) for k in held)
+        for _ in range(SEARCH_STEPS if len(movable) else 0):
+            trial = fold.copy()
+            moved = movable[self.random.integers(len(movable), size=self.random.integers(1, 3))]
+            trial[moved] = self.random.integers(hands.start, hands.stop, size=len(moved))
+            if (tried := sum(self.cost(trial == k, share) for k in held)) < cost:
+                fold, cost = trial, tried
+        return fold
 
     def cost(self, held: np.ndarray, share: float) -> float:
         test = np.bincount(self.kind, held[self.block]) / self.sizes
