@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from qiemamba.settings import Settings as Settings
     from qiemamba.workflow import train as train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Classifier": "classifier",

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from qiemamba.assessment.applicability import Applicability
+from qiemamba.assessment.applicability import Applicability
 from qiemamba.assessment.area import olofsson
 from qiemamba.assessment.calibration import Calibration, conformal_threshold, softmax
 from qiemamba.assessment.intervals import block_intervals, leakage
@@ -78,3 +79,12 @@ def test_olofssons_table_8():
     }
     for key, values in expected.items():
         np.testing.assert_allclose(found[key], values, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 40, 512])
+def test_a_pixel_is_unlike_only_if_far_from_every_prototype(count):
+    random = np.random.default_rng(0)
+    prototypes, features = random.normal(size=(count, 3)), random.normal(size=(3000, 3))
+    far = np.linalg.norm(2 * features[:, None] - prototypes, axis=2).min(axis=1) > 0.5
+    found = Applicability(prototypes, np.full(3, 2), 0.5).unlike(features)
+    assert found.tolist() == far.tolist() and 0 < far.mean() < 1

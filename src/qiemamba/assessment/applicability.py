@@ -51,6 +51,11 @@ class Applicability:
 
     def unlike(self, features: np.ndarray) -> np.ndarray:
         """Which rows of `features` are unlike anything in training."""
-        parts = np.array_split(features * self.weights, len(features) // 1024 + 1)
-        nearest = np.concatenate([_distances(part, self.prototypes).min(axis=1) for part in parts])
-        return nearest > self.threshold**2
+        features, unlike = features * self.weights, np.ones(len(features), bool)
+        # Most rows lie near one of the first few prototypes, and need not meet the others.
+        for prototypes in filter(len, np.split(self.prototypes, [32, 128])):
+            left = np.flatnonzero(unlike)
+            for rows in np.array_split(left, len(left) // 1024 + 1):
+                nearest = _distances(features[rows], prototypes).min(axis=1)
+                unlike[rows] = nearest > self.threshold**2
+        return unlike
