@@ -51,7 +51,7 @@ def dense() -> float:
     def classify(_: object = None) -> None:
         inputs = preparation(hsi, lidar)
         with mixed_precision(DEVICE):
-            network(*inputs).argmax(dim=1)
+            network(*inputs).max(dim=1)
 
     with FlopCounterMode(display=False) as counter:
         classify()

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from qiemamba.assessment.applicability import Applicability
-from qiemamba.assessment.applicability import Applicability
 from qiemamba.assessment.area import olofsson
 from qiemamba.assessment.calibration import Calibration, conformal_threshold, softmax
 from qiemamba.assessment.intervals import block_intervals, leakage

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from qiemamba.mapping.classify import PRODUCTS, Predictor, even_pieces
 from qiemamba.model import Model
@@ -121,10 +122,11 @@ def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[Result]:
     threads = torch.get_num_threads()
     workers = min(threads, MOST_THREADS)
     _ = job.predictor, job.scene.hsi  # built once, before the threads race for them
+    pool = ThreadPoolExecutor(workers, "map", torch.set_num_threads, (threads // workers,))
+    # NumPy's own threads would fight these for the cores. Only applicability would start them.
+    blas = threadpool_limits(1, "blas") if "applicability" in job.products else nullcontext()
     try:
-        with ThreadPoolExecutor(
-            workers, "map", torch.set_num_threads, (threads // workers,)
-        ) as pool:
+        with blas, pool:
             yield from in_order(lambda task: pool.submit(map_window, job, task), tasks, 4 * workers)
     finally:
         torch.set_num_threads(threads)
