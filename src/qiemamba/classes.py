@@ -2,6 +2,7 @@
 
 import colorsys
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -28,7 +29,7 @@ def colours_for(names: Sequence[str]) -> list[str]:
     """Water is blue and grass is green, if the names say so. No two classes look alike."""
     colours: dict[int, str] = {}
     for index, name in enumerate(names):
-        fitting = [PALETTE[at] for word, at in WORDS.items() if word in name.lower()]
+        fitting = [PALETTE[at] for word, at in WORDS.items() if re.search(rf"\b{word}", name, re.I)]
         if free := [colour for colour in fitting if colour not in colours.values()]:
             colours[index] = free[-1]
     spare = (c for c in map(default_colour, itertools.count()) if c not in colours.values())

@@ -65,7 +65,7 @@ def test_tiles_come_from_any_listing_and_are_read_by_name(world, tmp_path):
     mapped = world.classifier.predict(Scene.open(cubes, world.lidar))
     for tile in (1, -1, "0_50", "0_50.tif"):
         np.testing.assert_array_equal(mapped.read(tile=tile), world.expected[:, 50:])
-    for tile in (None, 2, "other"):
+    for tile in (None, 2, -3, "other"):
         with pytest.raises(InputError, match="has 2 tiles"):
             mapped.read(tile=tile)
     with pytest.raises(InputError, match="Give --lidar"):
@@ -206,6 +206,11 @@ def test_any_codes_survive(world, tmp_path, codes):
     with rasterio.open(tmp_path / "m.tif") as dataset:
         np.testing.assert_array_equal(dataset.read(1), np.array(codes)[world.expected - 1])
         assert dataset.nodata not in codes and dataset.tags(1)[f"CLASS_{codes[0]}"] == "Érable <b>"
+
+
+def test_a_road_is_grey_but_a_broadleaf_is_not():
+    classes = Classes.from_names(["Street", "Broadleaf", "Dirt road"])
+    assert classes.colours == ("#e69f00", "#2e8b57", "#555555")
 
 
 def test_a_new_material_is_flagged(world):

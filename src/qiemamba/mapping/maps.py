@@ -89,7 +89,7 @@ class Map:
         if isinstance(tile, str):
             rasters = [r for r in rasters if Path(r.name).stem in (tile, Path(tile).stem)]
         elif tile is not None:
-            rasters = rasters[tile:][:1]
+            rasters = [rasters[tile]] if -len(rasters) <= tile < len(rasters) else []
         if len(rasters) != 1:
             raise InputError(
                 f"This map has {counted(len(self.counts), 'tile')}. Choose one by its number from "
