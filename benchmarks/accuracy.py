@@ -21,10 +21,10 @@ import numpy as np
 from cases import CASES, case
 
 from qiemamba.assessment.metrics import Metrics
-from qiemamba.fitting import CPU, Fitter, labelled_logits
 from qiemamba.models.catalogue import KINDS
 from qiemamba.scene.sensor import Sensor
 from qiemamba.settings import Settings
+from qiemamba.training.fitter import CPU, Fitter, labelled_logits
 
 RESULTS = Path(__file__).parent / "results" / "accuracy.json"
 SLOW = ("coupled-cnn", "mft", "hybridsn", "calc", "qie-paper")

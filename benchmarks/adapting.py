@@ -13,7 +13,7 @@ import numpy as np
 from cases import case
 
 import qiemamba
-from qiemamba.scene.labels import runs
+from qiemamba.labels.pixels import runs
 
 CROWNS_A_CLASS = 3
 

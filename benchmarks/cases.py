@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from qiemamba.scene.labelling import on_data, read_labels
-from qiemamba.scene.labels import linked
+from qiemamba.labels.pixels import linked
+from qiemamba.labels.reading import read_labels
+from qiemamba.labels.splits import Split, block_splits, buffered, random_split
+from qiemamba.scene.labelled import on_data
 from qiemamba.scene.scene import Scene
-from qiemamba.scene.splits import Split, block_splits, buffered, random_split
 
 BUFFER = 14
 CROWNS, ALL_CROWNS = "idtrees/crowns.gpkg", "idtrees/crowns_all_taxa.gpkg"

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from qiemamba.classes import Classes
+from qiemamba.geo.grid import Grid, Tile
+from qiemamba.labels.classes import Classes
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.writer import Output, file_sink
-from qiemamba.scene.grid import Grid, Tile
 
 SIDE, TILES = 400, 400
 

@@ -11,7 +11,7 @@ import pyproj
 import rasterio
 from affine import Affine
 
-from qiemamba.scene.labelling import read_labels
+from qiemamba.labels.reading import read_labels
 from qiemamba.scene.scene import Scene
 
 CRS, X, Y, PLOT = "EPSG:32617", 400_000, 3_300_000, 20

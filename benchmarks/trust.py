@@ -13,9 +13,9 @@ from cases import case
 
 import qiemamba
 from qiemamba.assessment.calibration import Calibration
-from qiemamba.fitting import CPU, labelled_logits
-from qiemamba.scene.layer import Layer
+from qiemamba.geo.layer import Layer
 from qiemamba.scene.offset import measure_offset
+from qiemamba.training.fitter import CPU, labelled_logits
 
 
 def flagged(classifier, scene, labels) -> float:

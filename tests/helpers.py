@@ -12,7 +12,7 @@ import rasterio
 import shapely
 from affine import Affine
 
-from qiemamba.scene.labelling import read_labels
+from qiemamba.labels.reading import read_labels
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("QIEMAMBA_TEST_DATA", ROOT.parent / "shared" / "data"))

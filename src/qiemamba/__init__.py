@@ -7,42 +7,42 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from qiemamba.api.evaluate import evaluate as evaluate
+    from qiemamba.api.inspect import inspect as inspect
+    from qiemamba.api.train import train as train
     from qiemamba.assessment.metrics import Metrics as Metrics
-    from qiemamba.classifier import Classifier as Classifier
-    from qiemamba.classifier import load as load
+    from qiemamba.classifier.classifier import Classifier as Classifier
+    from qiemamba.classifier.classifier import load as load
     from qiemamba.errors import QiemambaError as QiemambaError
-    from qiemamba.evaluation import evaluate as evaluate
-    from qiemamba.experiments.comparison import compare as compare
-    from qiemamba.experiments.datasets import benchmark as benchmark
-    from qiemamba.experiments.reproduction import reproduce as reproduce
-    from qiemamba.experiments.search import tune as tune
-    from qiemamba.inspection import inspect as inspect
+    from qiemamba.formats.source import Source as Source
     from qiemamba.mapping.maps import Map as Map
     from qiemamba.models.catalogue import list_models as list_models
+    from qiemamba.research.compare import compare as compare
+    from qiemamba.research.datasets import benchmark as benchmark
+    from qiemamba.research.reproduce import reproduce as reproduce
+    from qiemamba.research.tune import tune as tune
     from qiemamba.scene.scene import Scene as Scene
-    from qiemamba.scene.source import Source as Source
     from qiemamba.settings import Settings as Settings
-    from qiemamba.workflow import train as train
 
 __version__ = "0.2.0"
 
 _HOMES = {
-    "Classifier": "classifier",
+    "Classifier": "classifier.classifier",
     "Map": "mapping.maps",
     "Metrics": "assessment.metrics",
     "QiemambaError": "errors",
     "Scene": "scene.scene",
     "Settings": "settings",
-    "Source": "scene.source",
-    "benchmark": "experiments.datasets",
-    "compare": "experiments.comparison",
-    "evaluate": "evaluation",
-    "inspect": "inspection",
+    "Source": "formats.source",
+    "benchmark": "research.datasets",
+    "compare": "research.compare",
+    "evaluate": "api.evaluate",
+    "inspect": "api.inspect",
     "list_models": "models.catalogue",
-    "load": "classifier",
-    "reproduce": "experiments.reproduction",
-    "train": "workflow",
-    "tune": "experiments.search",
+    "load": "classifier.classifier",
+    "reproduce": "research.reproduce",
+    "train": "api.train",
+    "tune": "research.tune",
 }
 __all__ = list(_HOMES)
 

@@ -18,6 +18,10 @@ class OutputError(QiemambaError):
     """A result cannot be written where it was asked for."""
 
 
+class Cancelled(QiemambaError):
+    """The caller stopped the call."""
+
+
 @contextmanager
 def reading(name: object, kind: str) -> Iterator[None]:
     """Turn whatever a format's library raises on a damaged file into an InputError."""

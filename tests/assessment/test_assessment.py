@@ -6,7 +6,7 @@ from qiemamba.assessment.area import olofsson
 from qiemamba.assessment.calibration import Calibration, conformal_threshold, softmax
 from qiemamba.assessment.intervals import block_intervals, leakage
 from qiemamba.assessment.metrics import Metrics
-from qiemamba.classes import Classes
+from qiemamba.labels.classes import Classes
 
 
 def test_metrics_worked_by_hand():

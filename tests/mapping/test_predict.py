@@ -14,11 +14,11 @@ from affine import Affine
 from helpers import CRS, TRANSFORM, X, Y, box, read, write_tif, write_vector
 
 from qiemamba import Classifier, Scene, Source, evaluate, train
-from qiemamba.classes import Classes
+from qiemamba.classifier.predictor import Predictor
 from qiemamba.errors import InputError, OutputError
+from qiemamba.formats.stores import GdalStore
+from qiemamba.labels.classes import Classes
 from qiemamba.mapping import engine
-from qiemamba.mapping.classify import Predictor
-from qiemamba.scene.formats.stores import GdalStore
 
 
 def test_the_map_is_right(world):
@@ -73,8 +73,8 @@ def test_tiles_come_from_any_listing_and_are_read_by_name(world, tmp_path):
 
 
 def test_windows_follow_a_compressed_files_blocks(world, tmp_path, monkeypatch):
-    monkeypatch.setattr("qiemamba.scene.raster.PART_PIXELS", 32 * 32)
-    monkeypatch.setattr("qiemamba.scene.formats.gdal.SMALL_BYTES", 0)
+    monkeypatch.setattr("qiemamba.geo.raster.PART_PIXELS", 32 * 32)
+    monkeypatch.setattr("qiemamba.formats.gdal.SMALL_BYTES", 0)
     options = {"tiled": True, "blockxsize": 32, "blockysize": 32, "compress": "deflate"}
     scene = Scene.open(write_tif(tmp_path / "a.tif", world.cube, **options), world.lidar)
     tasks = engine.Job(world.classifier.model, scene).tasks(0)
@@ -86,7 +86,7 @@ def test_windows_follow_a_compressed_files_blocks(world, tmp_path, monkeypatch):
     "layout", [{"tiled": True, "blockxsize": 128, "blockysize": 128}, {"blockysize": 3}]
 )
 def test_a_compressed_file_is_decoded_once(world, tmp_path, monkeypatch, layout):
-    monkeypatch.setattr("qiemamba.scene.raster.PART_PIXELS", 128 * 128)
+    monkeypatch.setattr("qiemamba.geo.raster.PART_PIXELS", 128 * 128)
     cube, heights = np.tile(world.cube, (1, 4, 3)), np.tile(world.heights, (4, 3))
     scene = Scene.open(write_tif(tmp_path / "a.tif", cube, compress="lzw", **layout), heights)
     decoded, real = [], GdalStore.read

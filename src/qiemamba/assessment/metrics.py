@@ -1,12 +1,12 @@
 """Accuracy from a confusion matrix, whose rows are the reference and whose columns are the map."""
 
-from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
 
-from qiemamba.classes import Classes
+from qiemamba.labels.classes import Classes
+from qiemamba.wording import html_table, percent
 
 SUMMARY = {"overall_accuracy": "OA", "average_accuracy": "AA", "kappa": "kappa"}
 
@@ -106,15 +106,3 @@ class Metrics(dict[str, Any]):
     def _repr_html_(self) -> str:
         tables = [self.table(), *([self.estimates_table()] if "estimates" in self else [])]
         return f"<p>{escape(self.headline())}</p>{''.join(map(html_table, tables))}"
-
-
-def percent(share: float | None) -> str:
-    return "not tested" if share is None else f"{100 * share:.1f}%"
-
-
-def html_table(rows: Sequence[Sequence[str]]) -> str:
-    lines = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for row, tag in zip(rows, ["th"] + ["td"] * (len(rows) - 1), strict=True)
-    )
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

@@ -1,6 +1,7 @@
 """A run's scores in plain words."""
 
-from qiemamba.assessment.metrics import Metrics, percent
+from qiemamba.assessment.metrics import Metrics
+from qiemamba.wording import percent
 
 FEW_BLOCKS = 20
 

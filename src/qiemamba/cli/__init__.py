@@ -3,7 +3,6 @@
 import atexit
 import gc
 import io
-import logging
 import os
 import sys
 from typing import Annotated
@@ -11,24 +10,11 @@ from typing import Annotated
 import typer
 
 from qiemamba import __version__
-from qiemamba.cli import everyday, research
-from qiemamba.console import log
+from qiemamba.cli import checking, everyday, research
 from qiemamba.errors import QiemambaError
+from qiemamba.progress import Watch
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-class Notes(logging.Handler):
-    """Prints each distinct note once, on standard error."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.seen: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (note := record.getMessage()) not in self.seen:
-            self.seen.add(note)
-            print(note, file=sys.stderr)
 
 
 def _print_version(asked: bool) -> None:
@@ -44,7 +30,6 @@ def _start(
     ] = False,
 ) -> None:
     """Land-cover and tree-species maps from a hyperspectral image, LiDAR and some labels."""
-    log.handlers = [Notes()]
 
 
 @app.command()
@@ -54,7 +39,7 @@ def demo(out: Annotated[str, typer.Option(help="A folder for its files.")] = "de
         app(arguments, standalone_mode=False)
 
 
-for command in (*everyday.COMMANDS, *research.COMMANDS):
+for command in (*everyday.COMMANDS, *checking.COMMANDS, *research.COMMANDS):
     app.command()(command)
 
 
@@ -68,7 +53,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # class names may not fit its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="qiemamba")
+        with Watch(on_note=lambda text: print(text, file=sys.stderr)):
+            app(prog_name="qiemamba")
     except QiemambaError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import qiemamba
 from qiemamba.cli import options as o
@@ -92,27 +92,6 @@ def predict(
     print(classifier.predict(scene, **options).summary(), f"Map: {out}", sep="\n")
 
 
-def evaluate(
-    map: Annotated[str, Argument(help=f"The class map: {o.FILES}.")],
-    labels: Annotated[str, Option(help="The reference: a raster, polygons or points.")],
-    label_field: o.LabelField = None,
-    probability_sample: Annotated[
-        bool, Option("--probability-sample", help="The labels are a random sample of the map.")
-    ] = False,
-    as_json: o.AsJson = False,
-) -> None:
-    """Score a map against labels, and give each class's area."""
-    metrics = qiemamba.evaluate(
-        map, labels, label_field=label_field, probability_sample=probability_sample
-    )
-    if as_json:
-        return o.print_json(metrics)
-    o.print_table(metrics.table())
-    if probability_sample:
-        o.print_table(metrics.estimates_table())
-    print(metrics.headline())
-
-
 def export(
     run: o.Run,
     out: Annotated[Path, Option(help="The ONNX file.")],
@@ -124,7 +103,7 @@ def export(
 
 def demo_commands(out: str) -> Iterator[list[str]]:
     """Write the simulated scene, then announce and yield each command for the caller to run."""
-    from qiemamba.simulation import FILES, write_scene
+    from qiemamba.api.demo import FILES, write_scene
 
     folder = Path(out)
     run, map_file, confidence = (
@@ -146,4 +125,4 @@ def demo_commands(out: str) -> Iterator[list[str]]:
     print(f"\nThe data is simulated. Open {Path(run) / 'report.html'} in a browser.")
 
 
-COMMANDS = (inspect, train, predict, evaluate, export)
+COMMANDS = (inspect, train, predict, export)

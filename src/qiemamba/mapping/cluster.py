@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
-from qiemamba.console import log
 from qiemamba.errors import InputError, QiemambaError, import_extra
 from qiemamba.mapping.engine import in_order
+from qiemamba.progress import note
 
 LOOPBACK = "127.0.0.1"
 PATIENCE = "120s"  # for a first worker to join
@@ -57,7 +57,7 @@ class Cluster:
                     "One task killed every worker that tried it. Give the workers more memory."
                 ) from error
         for worker, count in sorted(done.items()):
-            log.info(f"Worker {worker} did {count} {unit}.")
+            note(f"Worker {worker} did {count} {unit}.")
 
     def _connect(self, distributed: Any, stack: ExitStack) -> Any:
         address = self.scheduler or stack.enter_context(

@@ -14,11 +14,14 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from qiemamba.mapping.classify import PRODUCTS, Predictor, even_pieces
-from qiemamba.model import Model
+from qiemamba.cache import digest
+from qiemamba.classifier.file import Model
+from qiemamba.classifier.predictor import Predictor, even_pieces
+from qiemamba.geo.grid import Window
+from qiemamba.geo.mirror import MARGIN_PER_REACH
+from qiemamba.labels.classes import Classes
+from qiemamba.mapping.products import PRODUCTS
 from qiemamba.models.base import PatchNetwork
-from qiemamba.scene.grid import Window
-from qiemamba.scene.mirror import MARGIN_PER_REACH
 from qiemamba.scene.scene import Scene
 from qiemamba.training.device import choose_device
 
@@ -55,6 +58,20 @@ class Job:
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.model, choose_device(self.device))
+
+    @property
+    def classes(self) -> Classes:
+        return self.model.classes
+
+    @property
+    def key(self) -> str:
+        """Differs between any two jobs that could map differently."""
+        return digest(self.model.key, self.scene.key, self.mask and self.mask.key)
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """What each written layer records of how it was made."""
+        return {"LIDAR_OFFSET_PX": "{},{}".format(*self.scene.offset)}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "predictor"}

@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.assessment.metrics import html_table
-from qiemamba.classes import Classes
-from qiemamba.console import counted
 from qiemamba.errors import InputError, import_extra
+from qiemamba.formats.arrays import Expected
+from qiemamba.formats.opening import apart, open_rasters
+from qiemamba.formats.source import Source
+from qiemamba.geo.raster import Raster
+from qiemamba.labels.classes import Classes
 from qiemamba.limits import check_limit
-from qiemamba.scene.formats.arrays import Expected
-from qiemamba.scene.opening import apart, open_rasters
-from qiemamba.scene.raster import Raster
-from qiemamba.scene.source import Source
+from qiemamba.wording import counted, html_table
 
 READ_SIDE = 1024
 

@@ -7,10 +7,10 @@ import pyogrio
 import shapely
 
 from qiemamba.errors import OutputError
-from qiemamba.files import finished
+from qiemamba.formats.vectors import Features
+from qiemamba.geo.grid import Window
+from qiemamba.guard import finished
 from qiemamba.mapping.maps import Map
-from qiemamba.scene.grid import Window
-from qiemamba.scene.vectors import Features
 
 
 def polygon_votes(mapped: Map, features: Features) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

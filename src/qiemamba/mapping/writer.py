@@ -14,14 +14,14 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
-from qiemamba.classes import Classes
 from qiemamba.errors import OutputError
-from qiemamba.files import finished, write_text
-from qiemamba.mapping.classify import PRODUCTS, Product
-from qiemamba.scene.formats.gdal import CLASS_TAG
-from qiemamba.scene.formats.stores import GDAL_OPTIONS, PIXELS_ONLY, MemoryStore
-from qiemamba.scene.grid import Tile, Window
-from qiemamba.scene.raster import Raster
+from qiemamba.formats.gdal import CLASS_TAG
+from qiemamba.formats.stores import GDAL_OPTIONS, PIXELS_ONLY, MemoryStore
+from qiemamba.geo.grid import Tile, Window
+from qiemamba.geo.raster import Raster
+from qiemamba.guard import finished, write_text
+from qiemamba.labels.classes import Classes
+from qiemamba.mapping.products import PRODUCTS, Product
 
 JOB_TAG = "QIEMAMBA_JOB"
 MOST_BYTES_IN_MEMORY = 16 * 2**20

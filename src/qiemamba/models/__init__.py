@@ -4,7 +4,7 @@ Each is a plain `torch.nn.Module`, built from the counts of its input channels a
 """
 
 from qiemamba.models.base import Network, PatchNetwork
-from qiemamba.models.paper import QiePaper
 from qiemamba.models.qie import Qie
+from qiemamba.models.qie_paper import QiePaper
 
 __all__ = ["Network", "PatchNetwork", "Qie", "QiePaper"]

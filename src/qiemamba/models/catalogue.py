@@ -17,9 +17,9 @@ from qiemamba.models.baselines.coupled import CoupledCnn
 from qiemamba.models.baselines.hybridsn import HybridSn
 from qiemamba.models.baselines.mft import Mft
 from qiemamba.models.classical import Classical, Forest, Svm
-from qiemamba.models.paper import QiePaper
 from qiemamba.models.prepare import Components, Preparation, Ranges, Spectra
 from qiemamba.models.qie import Qie
+from qiemamba.models.qie_paper import QiePaper
 from qiemamba.settings import DEFAULTS, Settings
 
 Factory = Callable[[int, int, int], nn.Module]  # from bands, LiDAR bands and classes

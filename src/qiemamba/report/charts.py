@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from qiemamba.classes import Classes, default_colour
+from qiemamba.labels.classes import Classes, default_colour
 from qiemamba.report.pictures import Picture, data_uri
 
 STYLE: Any = {

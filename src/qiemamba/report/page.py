@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from qiemamba import __version__
-from qiemamba.assessment.metrics import percent
+from qiemamba.wording import percent
 
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader("qiemamba.report"),

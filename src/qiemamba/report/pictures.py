@@ -9,11 +9,11 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
-from qiemamba.classes import Classes
-from qiemamba.scene.labels import Labels
+from qiemamba.labels.classes import Classes
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.splits import Split
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.scene import Scene
-from qiemamba.scene.splits import Split
 
 INFRARED_RED_GREEN_NM = (850, 660, 550)
 LOSSLESS_PIXELS = 150_000

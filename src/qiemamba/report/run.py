@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from qiemamba.assessment.verdict import verdict
+from qiemamba.classifier.file import Model
+from qiemamba.formats.source import Source
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.splits import Split, thinned
+from qiemamba.mapping.canvas import map_preview
 from qiemamba.mapping.engine import Job
-from qiemamba.mapping.preview import map_preview
-from qiemamba.model import Model
 from qiemamba.models.qie import Qie
 from qiemamba.report import charts
 from qiemamba.report.page import render
@@ -23,11 +26,8 @@ from qiemamba.report.pictures import (
     scene_pictures,
     split_picture,
 )
-from qiemamba.scene.labels import Labels
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.scene import Scene
-from qiemamba.scene.source import Source
-from qiemamba.scene.splits import Split, thinned
 from qiemamba.training.loop import History
 
 # Fixed, so that the same run always gives the same page. Each takes some seconds to map.

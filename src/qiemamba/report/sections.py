@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from qiemamba.assessment.metrics import html_table
-from qiemamba.classes import Classes
-from qiemamba.files import write_text
+from qiemamba.guard import write_text
+from qiemamba.labels.classes import Classes
 from qiemamba.report.charts import Chart
 from qiemamba.report.page import csv_text, render
 from qiemamba.report.pictures import Picture
+from qiemamba.wording import html_table
 
 
 @dataclass(frozen=True, eq=False)

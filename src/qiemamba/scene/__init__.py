@@ -1,1 +1,1 @@
-"""From files as delivered to an aligned scene, its labels and their splits."""
+"""Named sources on one grid, read by window."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qiemamba.console import log
 from qiemamba.errors import InputError
-from qiemamba.scene.raster import Raster
-from qiemamba.scene.sampling import SAMPLE_PIXELS, sample_windows
+from qiemamba.geo.raster import Raster
+from qiemamba.geo.sampling import SAMPLE_PIXELS, sample_windows
+from qiemamba.progress import note
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
     if len(kept) == 0:
         raise InputError(f"{first.name} holds only nodata or constant values. Check the file.")
     if len(kept) < bands.count:
-        log.info(f"Dropped {bands.count - len(kept)} bands that are marked bad, empty or constant.")
+        note(f"Dropped {bands.count - len(kept)} bands that are marked bad, empty or constant.")
     return replace(bands, kept=tuple(map(int, kept)))
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from affine import Affine
 from rasterio.features import rasterize
 
-from qiemamba.files import digest
-from qiemamba.scene.formats.arrays import Expected
-from qiemamba.scene.grid import Grid, Tile
-from qiemamba.scene.layer import Layer
-from qiemamba.scene.opening import PICTURES, RASTERS, open_rasters, paired
-from qiemamba.scene.source import Source
-from qiemamba.scene.vectors import VECTORS, Features, is_vector, read_features
+from qiemamba.cache import digest
+from qiemamba.formats.arrays import Expected
+from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters, paired
+from qiemamba.formats.source import Source
+from qiemamba.formats.vectors import VECTORS, Features, is_vector, read_features
+from qiemamba.geo.grid import Grid, Tile
+from qiemamba.geo.layer import Layer
 
 
 class Mask:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from qiemamba.console import log
 from qiemamba.errors import InputError
+from qiemamba.progress import note
 from qiemamba.scene.scene import Sampled, Scene
 
 REACH = 7  # the largest shift tried, in pixels
@@ -56,7 +56,7 @@ def aligned(scene: Scene, offset: str | tuple[float, float]) -> Scene:
     else:
         shift = (0, 0) if offset == "none" else _parse(offset)
     if any(shift):
-        log.info(f"Corrected a LiDAR offset of {shift[0]} rows and {shift[1]} columns.")
+        note(f"Corrected a LiDAR offset of {shift[0]} rows and {shift[1]} columns.")
     return scene.changed(offset=shift)
 
 

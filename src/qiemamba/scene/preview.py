@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qiemamba.scene.grid import Window
-from qiemamba.scene.labels import Labels
+from qiemamba.geo.grid import Window
+from qiemamba.labels.pixels import Labels
 from qiemamba.scene.scene import Scene
 
 GAP = 2  # pixels between scattered tiles

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiemamba.console import collect_notes, log
+from qiemamba.cache import digest
 from qiemamba.errors import InputError
-from qiemamba.files import digest
+from qiemamba.formats.arrays import Expected
+from qiemamba.formats.gdal import data_file
+from qiemamba.formats.opening import RASTERS, apart, open_rasters
+from qiemamba.formats.source import Source
+from qiemamba.geo.grid import Grid, Tile, Window
+from qiemamba.geo.layer import Layer, Pixels
+from qiemamba.geo.mirror import MARGIN_PER_REACH, mirror_sources
+from qiemamba.geo.raster import Raster
+from qiemamba.geo.sampling import SAMPLE_PIXELS, sample_windows
+from qiemamba.lidar.delivery import CLOUDS, open_lidar, peek_shapes
+from qiemamba.progress import Watch, note
 from qiemamba.scene.bands import Bands, usable_bands
-from qiemamba.scene.formats.arrays import Expected
-from qiemamba.scene.formats.gdal import data_file
-from qiemamba.scene.grid import Grid, Tile, Window
-from qiemamba.scene.layer import Layer, Pixels
-from qiemamba.scene.lidar import CLOUDS, open_lidar, peek_shapes
-from qiemamba.scene.mirror import MARGIN_PER_REACH, mirror_sources
-from qiemamba.scene.opening import RASTERS, apart, open_rasters
-from qiemamba.scene.raster import Raster
-from qiemamba.scene.sampling import SAMPLE_PIXELS, sample_windows
-from qiemamba.scene.source import Source
 
 
 class Block(NamedTuple):
@@ -71,14 +71,14 @@ class Scene:
 
     @classmethod
     def _open(cls, hsi: Source | None, lidar: Source | None, expected: Expected) -> "Scene":
-        with collect_notes() as notes:
+        with Watch() as watch:
             cubes = apart(open_rasters(hsi, expected)) if hsi else []
             if lidar and any(cube.band_axis_guessed for cube in cubes):
                 assert hsi is not None
                 cubes = apart(open_rasters(hsi, replace(expected, shapes=peek_shapes(lidar))))
             tiles, layer, recipe = open_lidar(lidar, cubes) if lidar else (cubes, None, None)
         cubes = [tile for tile in tiles if cubes and isinstance(tile, Raster)]
-        return cls(tiles, cubes, layer, (hsi, lidar), recipe, tuple(notes))
+        return cls(tiles, cubes, layer, (hsi, lidar), recipe, tuple(watch.notes))
 
     def settled(
         self, shapes: Collection[tuple[int, int]] = (), bands: int | None = None
@@ -91,7 +91,7 @@ class Scene:
     def announced(self) -> "Scene":
         """This scene, after logging any guess about its axes that nothing has settled."""
         if any(cube.band_axis_guessed for cube in self.cubes):
-            log.info("Took the cube's last axis as its bands. If it is not, add #band-axis=0.")
+            note("Took the cube's last axis as its bands. If it is not, add #band-axis=0.")
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -178,7 +178,7 @@ class Scene:
         wide = window.grown(shift + self.ground_side * bool(self.surface_bands))
         values, valid = self.read_delivered_lidar(tile, wide)
         for band in self.surface_bands if valid.any() else ():
-            from qiemamba.scene.ground import opened
+            from qiemamba.lidar.ground import opened
 
             ground = opened(np.where(valid, values[band], np.nan), self.ground_side)
             values[band] = np.where(valid, values[band] - ground, 0)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qiemamba.console import log
 from qiemamba.errors import InputError
+from qiemamba.progress import note
 from qiemamba.scene.bands import Bands
 from qiemamba.scene.scene import Scene
 
@@ -37,7 +37,7 @@ class Sensor:
         if scene.lidar and not scene.recipe and heights != "raw":
             surface = _surface_bands(scene, heights)
             above_ground = 0 not in surface
-            log.info(
+            note(
                 "The LiDAR holds heights above ground, which are used as they are."
                 if above_ground
                 else "The LiDAR is a surface model, so heights are taken above the local ground."

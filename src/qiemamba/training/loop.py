@@ -11,12 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from qiemamba.console import log, track
+from qiemamba.cache import digest
 from qiemamba.errors import QiemambaError
-from qiemamba.files import digest, finished
+from qiemamba.guard import finished
 from qiemamba.models.base import Network, PatchNetwork
 from qiemamba.models.classical import Classical
 from qiemamba.models.layers import BatchNorm
+from qiemamba.progress import note, track
 from qiemamba.settings import Settings
 from qiemamba.training.augment import Augmenter
 from qiemamba.training.crops import Crops
@@ -99,7 +100,7 @@ class Trainer:
         path = checkpoints and checkpoints / f"{self._key()}.pt"
         if path and path.exists():
             self._restore(torch.load(path, "cpu", weights_only=True))
-            log.info(f"Resumed training at step {self.history.step[-1]} of {self.steps}.")
+            note(f"Resumed training at step {self.history.step[-1]} of {self.steps}.")
         history, saved = self.history, self.history.seconds
         weights = self._class_weights()
         period = max(min(self.epoch_steps, self.steps // POINTS_A_CURVE), 1)

@@ -1,0 +1,1 @@
+"""The Python function behind each everyday command, one to a file."""

@@ -1,1 +1,0 @@
-"""Comparisons, searches and the paper's experiments, all over one runner."""

@@ -1,0 +1,1 @@
+"""One small reader for each file format, found through the table in `opening`."""

@@ -1,0 +1,64 @@
+"""Decoding each part of a compressed raster once, though overlapping windows ask for it often.
+
+The last few parts stay in memory whole. The bottom rims of many more stay too, since that is all
+that the next row of windows needs of them. A low part, such as a small file, is all rim.
+"""
+
+from collections.abc import Callable
+from threading import Condition
+from typing import Any
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from qiemamba.geo.grid import Window
+from qiemamba.geo.store import Store
+
+RIM = 48  # pixels: the margins of two neighbouring windows
+
+
+def _kept(budget: int) -> Callable[[Any], Any]:
+    """Keep results up to `budget` bytes, but at least four. Threads wait for each other's."""
+    cache: LRUCache[Any, Any] = LRUCache(budget, lambda values: min(values.nbytes, budget // 4))
+    return cached(cache, condition=Condition())
+
+
+@_kept(48 * 2**20)
+def _decoded(store: Store, part: Window) -> np.ndarray:
+    return store.read(part)
+
+
+def _rim_of(part: Window) -> Window:
+    rows = RIM if part.rows > 2 * RIM else part.rows
+    return Window(part.row + part.rows - rows, part.col, rows, part.cols)
+
+
+@_kept(112 * 2**20)
+def _rim(store: Store, part: Window) -> np.ndarray:
+    if _rim_of(part) == part:
+        return store.read(part)
+    return _decoded(store, part)[:, -RIM:].copy(order="K")
+
+
+def _piece(store: Store, part: Window, piece: Window) -> np.ndarray:
+    rim, kept = _rim_of(part), _rim(store, part)
+    if piece.row >= rim.row:
+        return kept[piece.within(rim)]
+    return _decoded(store, part)[piece.within(part)]
+
+
+def read_parts(store: Store, whole: Window, shape: tuple[int, int], window: Window) -> np.ndarray:
+    """`store.read(window)`, where `whole` is decoded in parts of `shape`."""
+    (rows, cols), values = shape, None
+    # The last part is the one that no earlier window has needed, so no thread waits for it.
+    for row in reversed(range(window.row // rows * rows, window.row + window.rows, rows)):
+        for col in reversed(range(window.col // cols * cols, window.col + window.cols, cols)):
+            part = Window(row, col, min(rows, whole.rows - row), min(cols, whole.cols - col))
+            piece = part.overlap(window)
+            assert piece is not None
+            found = _piece(store, part, piece)
+            if values is None:
+                values = np.empty_like(found, shape=(len(found), window.rows, window.cols))
+            values[piece.within(window)] = found
+    assert values is not None
+    return values

@@ -1,0 +1,134 @@
+"""Many rasters read as one, on any grid.
+
+Resampling takes exact positions, pixel by pixel. GDAL's warper approximates them for each
+window and each file, which would let tile size and file boundaries show in a map.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from qiemamba.errors import InputError
+from qiemamba.geo.grid import Grid, Tile, Window
+from qiemamba.geo.raster import Raster
+
+Pixels = tuple[np.ndarray, np.ndarray]  # values (bands, rows, cols), and valid (rows, cols)
+MOST_VALUES_READ = 2**24
+MOST_SAMPLES_A_SIDE = 4
+
+
+class Layer:
+    """Where rasters overlap, the first that has data supplies a pixel."""
+
+    def __init__(
+        self, rasters: Sequence[Raster], alone: bool = False, blank_is_fill: bool = False
+    ) -> None:
+        """With `alone`, each raster has its own surroundings and needs no neighbour's."""
+        self.rasters, self.alone, self.blank_is_fill = list(rasters), alone, blank_is_fill
+        first = self.rasters[0]
+        self.count = len(first.bands)
+        for raster in self.rasters:
+            if len(raster.bands) != self.count:
+                raise InputError(
+                    f"{raster.name} has {len(raster.bands)} bands, but {first.name} has "
+                    f"{self.count}. Give files of one kind."
+                )
+        # Values stay in their compact stored type unless the files disagree on its meaning.
+        kinds = {(raster.dtype, raster.scale, raster.shift) for raster in self.rasters}
+        self._stored = len(kinds) == 1 and isinstance(first.scale, float) and first.shift == 0
+        self.dtype = np.dtype(first.dtype if self._stored else "float32")
+        self.scale = float(np.ravel(first.scale)[0]) if self._stored else 1.0
+
+    def __repr__(self) -> str:
+        return f"Layer({self.rasters})"
+
+    @cached_property
+    def _footprints(self) -> np.ndarray:
+        return np.array([self.rasters[0].grid.footprint(r.grid) for r in self.rasters]).T
+
+    def touching(self, grid: Grid) -> list[int]:
+        row, col, rows, cols = self._footprints
+        top, left, height, width = self.rasters[0].grid.footprint(grid)
+        hit = (row < top + height) & (top < row + rows) & (col < left + width) & (left < col + cols)
+        return np.flatnonzero(hit).tolist()
+
+    def extent_on(self, grid: Grid) -> Window | None:
+        """The part of `grid` that holds every raster's footprint."""
+        parts = [grid.footprint(self.rasters[i].grid) for i in self.touching(grid)]
+        if not parts:
+            return None
+        row, col, rows, cols = np.array(parts).T
+        return Window.around(np.r_[row, row + rows], np.r_[col, col + cols]).overlap(grid.window)
+
+    def require_overlap(self, tiles: Sequence[Tile]) -> None:
+        if not any(self.extent_on(tile.grid) for tile in tiles):
+            raise no_overlap(self.rasters[0], tiles[0])
+
+    def read(self, grid: Grid, own: int | None = None) -> Pixels:
+        """The nearest pixels, in units of `scale`, from the raster `own` before any other.
+
+        Values that are not valid are arbitrary.
+        """
+        order = sorted(self.touching(grid), key=lambda index: index != own)
+        order = order[:1] if self.alone else order
+        values, valid = None, np.zeros(grid.shape, bool)
+        for raster in (self.rasters[index] for index in order):
+            place = grid.footprint(raster.grid).overlap(grid.window)
+            if place is None or valid[place.slices].all():
+                continue
+            part, has_data = self._sample(raster, grid.part(place))
+            if values is None and place == grid.window and (len(order) == 1 or has_data.all()):
+                return part, has_data
+            if values is None:
+                values = np.empty_like(part, shape=(self.count, *grid.shape))
+            known = valid[place.slices]
+            np.copyto(values[place.slices], part, where=~known if known.any() else True)
+            known |= has_data
+        return np.zeros((self.count, *grid.shape), self.dtype) if values is None else values, valid
+
+    def read_mean(self, grid: Grid, own: int | None = None) -> Pixels:
+        """True values as float32, averaged over each pixel where the layer is finer."""
+        finest = self.rasters[0].grid
+        ratio = (grid.pixel_m or 1) / (finest.pixel_m or 1)
+        samples = min(max(round(ratio), 1), MOST_SAMPLES_A_SIDE)
+        values, valid = self.read(grid.finer(samples), own)
+        values = np.where(valid, values, 0).astype("float32") * np.float32(self.scale)
+        if samples == 1:
+            return values, valid
+        squares = (grid.rows, samples, grid.cols, samples)
+        counts = valid.reshape(squares).sum(axis=(1, 3), dtype="float32")
+        return values.reshape(-1, *squares).sum(axis=(2, 4)) / counts.clip(1), counts > 0
+
+    def _read(self, raster: Raster, window: Window) -> Pixels:
+        values = raster.read(window)
+        valid = raster.has_data(values, self.blank_is_fill)
+        return values if self._stored else raster.true_values(values), valid
+
+    def _sample(self, raster: Raster, grid: Grid) -> Pixels:
+        if window := raster.grid.aligned(grid):
+            return self._read(raster, window)
+        values = np.zeros((self.count, *grid.shape), self.dtype)
+        valid = np.zeros(grid.shape, bool)
+        needed = raster.grid.footprint(grid)
+        side = max(grid.shape) * (MOST_VALUES_READ / needed.rows / needed.cols / self.count) ** 0.5
+        for piece in grid.window.pieces(int(side) + 1, int(side) + 1):
+            centres = np.mgrid[piece.slices[1:]] + 0.5
+            rows, cols = raster.grid.pixels(*grid.xy(*centres), grid.crs)
+            rows, cols = np.floor(rows + 1e-5), np.floor(cols + 1e-5)  # ties go one way
+            inside = (rows >= 0) & (rows < raster.grid.rows)
+            inside &= (cols >= 0) & (cols < raster.grid.cols)
+            if inside.any():
+                rows, cols = rows[inside].astype(int), cols[inside].astype(int)
+                window = Window.around(rows + 0.5, cols + 0.5)
+                part, has_data = self._read(raster, window)
+                values[piece.slices][:, inside] = part[:, rows - window.row, cols - window.col]
+                valid[piece.slices][inside] = has_data[rows - window.row, cols - window.col]
+        return values, valid
+
+
+def no_overlap(stray: Tile, tile: Tile) -> InputError:
+    return InputError(
+        f"{stray.name} does not overlap the scene: it covers {stray.grid}, and {tile.name} covers "
+        f"{tile.grid}. Give files of the same ground, or correct the CRS with #crs=EPSG:NNNN."
+    )

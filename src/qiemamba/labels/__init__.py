@@ -1,0 +1,1 @@
+"""Classes, labels from any source, and their splits."""

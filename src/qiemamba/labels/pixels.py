@@ -1,0 +1,129 @@
+"""Labelled pixels, held as a list so that their cost does not grow with the scene."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from qiemamba.geo.grid import Tile, Window
+from qiemamba.labels.classes import Classes
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One entry a labelled pixel, in reading order. `target` is a position in `classes`."""
+
+    name: str
+    classes: Classes
+    tiles: Sequence[Tile]
+    tile: np.ndarray
+    row: np.ndarray
+    col: np.ndarray
+    target: np.ndarray
+    feature: np.ndarray | None = None  # which polygon or point; None for a raster's labels
+    feature_groups: np.ndarray | None = None  # the group of each feature
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Labels":
+        columns: Any = {name: column[chosen] for name, column in self._columns().items()}
+        return replace(self, **columns)
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        names = "tile", "row", "col", "target", "feature"
+        return {name: column for name in names if (column := getattr(self, name)) is not None}
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.target, minlength=len(self.classes))
+
+    @staticmethod
+    def joined(parts: Sequence["Labels"]) -> "Labels":
+        """Parts of one set of labels, end to end."""
+        names = parts[0]._columns()
+        columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
+        return replace(parts[0], **columns)
+
+    def evenly(self, most: int) -> "Labels":
+        """An even sample of at most `most` pixels."""
+        return self[np.arange(0, len(self), len(self) // most + 1)]
+
+    def present(self) -> "Labels":
+        """Without the classes that have no pixel. The others keep their codes."""
+        kept, target = np.unique(self.target, return_inverse=True)
+        return replace(self, classes=self.classes.only(kept.tolist()), target=target)
+
+    def among(self, classes: Classes) -> "Labels":
+        """The same labels, numbered as in `classes`, which gains any class that it lacks."""
+        joined, positions = classes.joined(self.classes)
+        return replace(self, classes=joined, target=np.array(positions)[self.target])
+
+    @cached_property
+    def position(self) -> np.ndarray:
+        """Where each pixel lies on the ground: (n, 2) rows and columns of the first tile's grid."""
+        position = np.empty((len(self), 2), "int64")
+        for members in runs(self.tile):
+            grid = self.tiles[self.tile[members[0]]].grid
+            x, y = grid.xy(self.row[members] + 0.5, self.col[members] + 0.5)
+            position[members] = np.floor(np.add(self.tiles[0].grid.pixels(x, y, grid.crs), 1e-5)).T
+        return position
+
+    @cached_property
+    def group(self) -> np.ndarray:
+        """Pixels that must stay on one side of a split share a number."""
+        if self.feature_groups is not None:
+            return self.feature_groups[self.feature]
+        rows, cols = (self.position - self.position.min(axis=0) + 1).T
+        width = cols.max() + 2
+        places, place = np.unique(
+            (self.target * (rows.max() + 2) + rows) * width + cols, return_inverse=True
+        )
+        links = []
+        for step in (1, width - 1, width, width + 1):
+            found = np.searchsorted(places, places + step).clip(max=len(places) - 1)
+            start = np.flatnonzero(places[found] == places + step)
+            links.append(np.stack([start, found[start]]))
+        return linked(len(places), *np.concatenate(links, axis=1))[place]
+
+    def squares(self, side: int) -> np.ndarray:
+        """For each pixel, a number for the square of its tile that it lies in."""
+        rows, cols = self.row.astype("int64"), self.col.astype("int64")
+        for members in runs(self.tile):  # from the labels' own corner, whatever borders them
+            rows[members] -= rows[members].min()
+            cols[members] -= cols[members].min()
+        return (self.tile.astype("int64") << 42) + (rows // side << 21) + cols // side
+
+    def windows(self, side: int) -> Iterator[tuple[int, Window, np.ndarray]]:
+        """Yield (tile, window, members): tight windows, at most `side` wide, around all pixels."""
+        for members in runs(self.squares(side)):
+            window = Window.around(self.row[members] + 0.5, self.col[members] + 0.5)
+            yield int(self.tile[members[0]]), window, members
+
+    def places(self, members: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns of some pixels, counted from the corner of `window`."""
+        return self.row[members] - window.row, self.col[members] - window.col
+
+
+def runs(keys: np.ndarray) -> list[np.ndarray]:
+    """The indices of each distinct key, in key order."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+
+
+def linked(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A number for each of `count` things, equal for those joined through the given pairs."""
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def class_counts(classes: Classes, targets: np.ndarray) -> str:
+    counts = zip(classes.names, np.bincount(targets, minlength=len(classes)), strict=True)
+    return ", ".join(f"{name}: {count}" for name, count in counts if count)

@@ -1,0 +1,1 @@
+"""LiDAR as delivered, to ground, heights and structure in metres."""

@@ -1,0 +1,76 @@
+"""LiDAR as delivered, rasters or point clouds, to one layer in metres."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from qiemamba.errors import InputError
+from qiemamba.formats.arrays import Expected
+from qiemamba.formats.opening import RASTERS, apart, open_rasters, paired, with_crs
+from qiemamba.formats.source import Source
+from qiemamba.formats.units import height_factor
+from qiemamba.geo.grid import Tile
+from qiemamba.geo.layer import Layer
+from qiemamba.geo.raster import Raster
+
+CLOUDS = {".las", ".laz"}
+
+
+def _is_cloud(source: Source) -> bool:
+    if source.in_memory:
+        return False
+    kinds = {path.suffix.lower() in CLOUDS for path in source.files(RASTERS | CLOUDS)}
+    if len(kinds) > 1:
+        raise InputError(
+            f"{source} holds both point clouds and rasters. Choose with a glob, such as '*.laz'."
+        )
+    return kinds.pop()
+
+
+def peek_shapes(source: Source) -> set[tuple[int, int]]:
+    rasters = [] if _is_cloud(source) else open_rasters(source, Expected("LiDAR"))
+    return {raster.stored.shape for raster in rasters}
+
+
+def open_lidar(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile], Layer, str | None]:
+    """The scene's tiles, the LiDAR layer, and the recipe if it came from points."""
+    if _is_cloud(source):
+        return _open_clouds(source, cubes)
+    rasters = open_rasters(source, Expected("LiDAR", {cube.stored.shape for cube in cubes}))
+    rasters = [in_metres(raster, source.z_unit) for raster in rasters]
+    layer = Layer(paired(rasters, cubes) if cubes else apart(rasters))
+    cubes = with_crs(cubes, layer.rasters[0].grid.crs)
+    layer.require_overlap(cubes or layer.rasters)
+    return cubes or layer.rasters, layer, None
+
+
+def in_metres(raster: Raster, z_unit: str | None) -> Raster:
+    """Convert the first band, which holds the heights."""
+    factor = height_factor(raster.name, raster.stored.crs, z_unit or raster.unit)
+    if factor == 1:
+        return raster
+    factors = np.where(np.arange(raster.count) == raster.bands[0], factor, 1)
+    scale, shift = (tuple((factors * term).tolist()) for term in (raster.scale, raster.shift))
+    return replace(raster, scale=scale, shift=shift)
+
+
+def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile], Layer, str]:
+    from qiemamba.lidar.cloud import cloud_layer, metre_tiles
+    from qiemamba.lidar.las import open_cloud
+    from qiemamba.lidar.structure import RECIPE
+
+    if cubes and not cubes[0].grid.placed:
+        raise InputError(
+            f"{cubes[0].name} has no georeferencing, so the points of {source} cannot be placed "
+            "on it. Give a georeferenced cube, or a LiDAR raster of the same shape."
+        )
+    crs = cubes[0].grid.crs if cubes else None
+    clouds = [open_cloud(path, source, crs) for path in source.files(CLOUDS)]
+    tiles = with_crs(cubes, clouds[0].grid.crs) or metre_tiles(clouds)
+    terrain = None
+    if source.dtm:
+        rasters = open_rasters(Source.of(source.dtm), Expected("LiDAR"))
+        terrain = Layer(paired([in_metres(raster, source.z_unit) for raster in rasters], tiles))
+        terrain.require_overlap(tiles)
+    return tiles, cloud_layer(clouds, tiles, terrain), RECIPE

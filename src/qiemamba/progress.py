@@ -1,0 +1,102 @@
+"""Notes, progress and cancelling. They belong to a call, so that several can run at once."""
+
+import logging
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, ParamSpec, TypeVar
+
+from qiemamba.errors import Cancelled
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+log = logging.getLogger("qiemamba")
+log.setLevel(logging.INFO)
+
+
+@dataclass(eq=False)
+class Watch:
+    """Follows the calls that this thread makes inside `with Watch() as watch:`.
+
+    `on_progress` gets a step's name, how much of it is done, and its total if that is known.
+    Any thread may `cancel`, and the call then raises `Cancelled` at its next step.
+    """
+
+    on_note: Callable[[str], object] | None = None
+    on_progress: Callable[[str, int, int | None], object] | None = None
+    notes: list[str] = field(default_factory=list, init=False)  # each distinct one, in order
+    cancelled: threading.Event = field(default_factory=threading.Event, init=False)
+
+    def cancel(self) -> None:
+        self.cancelled.set()
+
+    def __enter__(self) -> "Watch":
+        _watches.set((*_watches.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _watches.set(tuple(watch for watch in _watches.get() if watch is not self))
+
+
+_watches: ContextVar[tuple[Watch, ...]] = ContextVar("watches", default=())
+
+
+def note(text: str) -> None:
+    """Tell the user of a guess, or of something that was left out."""
+    log.info(text)
+    for watch in _watches.get():
+        if text not in watch.notes:
+            watch.notes.append(text)
+            if watch.on_note:
+                watch.on_note(text)
+
+
+def stop_if_cancelled() -> None:
+    if any(watch.cancelled.is_set() for watch in _watches.get()):
+        raise Cancelled("The call was cancelled.")
+
+
+def track(items: Iterable[T], step: str, total: int | None = None) -> Iterator[T]:
+    """Yield `items`, report how far they have come, and stop if the call is cancelled."""
+    if total is None and isinstance(items, Sized):
+        total = len(items)
+    with _reporter(step, total) as report:
+        stop_if_cancelled()
+        report(0)
+        for done, item in enumerate(items, 1):
+            yield item
+            report(done)
+            stop_if_cancelled()
+
+
+@contextmanager
+def _reporter(step: str, total: int | None) -> Iterator[Callable[[int], object]]:
+    """Progress goes to the watches that ask for it, or else to a bar on the terminal."""
+    listeners = [watch.on_progress for watch in _watches.get() if watch.on_progress]
+    if listeners or not sys.stderr.isatty():
+        yield lambda done: [listener(step, done, total) for listener in listeners]
+        return
+    from rich.progress import Progress
+
+    with Progress(console=_terminal(), transient=True, redirect_stdout=False) as bars:
+        bar = bars.add_task(step, total=total)
+        yield lambda done: bars.update(bar, completed=done)
+
+
+@cache
+def _terminal() -> Any:
+    """One console, so that the bars of nested steps stack."""
+    from rich.console import Console
+
+    return Console(stderr=True)
+
+
+def in_this_call(function: Callable[P, T]) -> Callable[P, T]:
+    """`function` for another thread, whose notes and cancelling then belong to this call."""
+    context = copy_context()
+    return lambda *args, **options: context.copy().run(function, *args, **options)

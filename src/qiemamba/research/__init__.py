@@ -1,0 +1,1 @@
+"""`compare`, `tune` and `reproduce`, all over one runner."""

@@ -1,0 +1,216 @@
+"""The benchmark scenes by name, from a folder in any of the layouts in common use."""
+
+import re
+import zipfile
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from qiemamba.cache import cache_folder
+from qiemamba.errors import InputError, reading
+from qiemamba.formats.source import Source
+from qiemamba.guard import finished
+from qiemamba.labels.classes import Classes
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.reading import read_labels
+from qiemamba.progress import note
+from qiemamba.scene.scene import Scene
+
+CONTEST = "2013_IEEE_GRSS_DF_Contest_"
+MUUFL = "muufl_gulfport_campus_1_hsi_220_label.mat"
+TRENTO = "b4afc449ce5d6936ddc04fe267d86f9f35536afd"
+USUAL_NAMES = {  # a role's files under the names that most papers use
+    "hsi": ("HSI.mat",),
+    "lidar": ("LiDAR.mat", "DSM.mat"),
+    "all": ("gt.mat",),
+    "train": ("TRLabel.mat", "TR.mat"),
+    "test": ("TSLabel.mat", "TE.mat"),
+}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    legend: dict[str, str]  # colours by name, in code order from 1
+    files: dict[str, tuple[str, ...]]  # for each role, names to try first
+    source: str  # where to get it, and whom to credit
+    url: str | None = None
+    sha256: str | None = None
+
+
+DATASETS = {
+    "houston2013": Dataset(
+        {
+            "Healthy grass": "#00cd00", "Stressed grass": "#7fff00", "Synthetic grass": "#2e8b57",
+            "Trees": "#006400", "Soil": "#a0522d", "Water": "#00bfff", "Residential": "#f5deb3",
+            "Commercial": "#d8bfd8", "Road": "#ff0000", "Highway": "#8b0000", "Railway": "#333333",
+            "Parking lot 1": "#ffff00", "Parking lot 2": "#ee9a00", "Tennis court": "#551a8b",
+            "Running track": "#ff7f50",
+        },
+        {
+            "hsi": (f"{CONTEST}CASI.tif",), "lidar": (f"{CONTEST}LiDAR.tif",),
+            "train": (f"{CONTEST}Samples_TR.txt",),
+            "test": (f"{CONTEST}Samples_VA.txt", f"{CONTEST}Samples_VA.zip"),
+        },
+        "Request it from the University of Houston: https://machinelearning.ee.uh.edu/?page_id=459",
+    ),
+    "muufl": Dataset(
+        {
+            "Trees": "#006400", "Mostly grass": "#7fdd40", "Mixed ground surface": "#b8b86a",
+            "Dirt and sand": "#deb887", "Road": "#777777", "Water": "#1e90ff",
+            "Building shadow": "#301860", "Buildings": "#cc3311", "Sidewalk": "#f4c2d7",
+            "Yellow curb": "#ffee00", "Cloth panels": "#ff00ff",
+        },
+        {
+            "hsi": (f"{MUUFL}#hsi.Data", "muufl_hsi.mat", "muufl.mat#hsi"),
+            "lidar": (f"{MUUFL}#hsi.Lidar.0.z", "muufl_lidar.mat", "muufl.mat#lidar_1"),
+            "all": (f"{MUUFL}#hsi.sceneLabels.labels", "muufl_gt.mat", "muufl.mat#gt"),
+        },
+        "Cite Gader et al. (University of Florida, REP-2013-570) and Du and Zare "
+        "(report 20170417).",
+        "https://github.com/GatorSense/MUUFLGulfport/archive/refs/tags/v0.1.zip",
+        "2219e6259e3ad80521a8a7ff879916624efa61eb6df1bfd80538f6f2d4befa2c",
+    ),
+    "augsburg": Dataset(
+        {
+            "Forest": "#1a7a1a", "Residential": "#d8d8d8", "Industrial": "#d85959",
+            "Low plants": "#7fdd40", "Allotment": "#cc9934", "Commercial": "#8856a7",
+            "Water": "#1e90ff",
+        },
+        {
+            "hsi": ("data_HS_LR.mat", "augsburg_hsi.mat"), "lidar": ("data_DSM.mat",),
+            "all": ("augsburg_gt.mat",),
+            "train": ("TrainImage.mat", "train_test_gt.mat#train_data",
+                      "augsburg_index.mat#augsburg_train"),
+            "test": ("TestImage.mat", "train_test_gt.mat#test_data",
+                     "augsburg_index.mat#augsburg_test"),
+        },
+        "Get the folder 'HS-SAR-DSM Augsburg' from the links at https://github.com/danfenghong/ISPRS_S2FL",
+    ),
+    "trento": Dataset(
+        {
+            "Apple trees": "#e69f00", "Buildings": "#cc3311", "Ground": "#deb887",
+            "Woods": "#006400", "Vineyard": "#8856a7", "Roads": "#777777",
+        },
+        {
+            "hsi": ("Italy_hsi.mat", "HSI_Trento.mat"),
+            "lidar": ("Italy_lidar.mat", "Lidar_Trento.mat", "Lidar1_Trento.mat"),
+            "all": ("allgrd.mat", "GT_Trento.mat"),
+        },
+        "Credit Lorenzo Bruzzone, University of Trento.",
+        f"https://github.com/tyust-dayu/Trento/archive/{TRENTO}.zip",
+        "b203331b039d994015c4137753f15973cb638046532b8dced6064888bf970631",
+    ),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    scene: Scene
+    labels: Labels  # all of them
+    train: Labels | None = None
+    test: Labels | None = None
+
+    def official_split(self) -> tuple[Labels, Labels]:
+        if self.train is None or self.test is None:
+            raise InputError(
+                f"No official split of {self.name} was found. "
+                "Put TRLabel.mat and TSLabel.mat in its folder, or leave out --official."
+            )
+        return self.train, self.test
+
+
+def benchmark(name: str, folder: str | PathLike[str] | None = None) -> Benchmark:
+    """Open a benchmark from `folder`, downloading it there first if it may be downloaded."""
+    if name not in DATASETS:
+        raise InputError(f"There is no benchmark {name!r}. Choose from {', '.join(DATASETS)}.")
+    dataset, root = DATASETS[name], Path(folder) if folder else cache_folder() / "data" / name
+    root = root / name if (root / name).is_dir() else root
+    if "hsi" not in _find(dataset, root) and dataset.url:
+        _download(dataset, root)
+    found = _find(dataset, root)
+    for role in ("hsi", "lidar", *(() if "all" in found else ("train", "test"))):
+        if role not in found:
+            names = dict.fromkeys(
+                n.split("#")[0] for n in (*dataset.files.get(role, ()), *USUAL_NAMES[role])
+            )
+            raise InputError(
+                f"{root} lacks {name}'s {role} file. Put {' or '.join(names)} there. "
+                f"{dataset.source}"
+            )
+    scene = Scene.open(found.pop("hsi"), found.pop("lidar"))
+    codes = range(1, len(dataset.legend) + 1)
+    classes = Classes(tuple(codes), tuple(dataset.legend), tuple(dataset.legend.values()))
+    parts: dict[str, Labels] = {}
+    for role, source in found.items():
+        labels = _labels(source, scene, parts.get("all")).among(classes)
+        parts[role] = replace(labels, name=name)
+    if "train" in parts and "test" in parts:  # a gt.mat beside them may hold only one side
+        both = Labels.joined([parts["train"], parts["test"]])
+        both = both[np.unique(both.position, axis=0, return_index=True)[1]]
+        parts["all"] = max(parts.get("all", both), both, key=len)
+    return Benchmark(name, scene, parts["all"], parts.get("train"), parts.get("test"))
+
+
+def _find(dataset: Dataset, root: Path) -> dict[str, Source]:
+    present = {
+        path.name.lower(): path for path in sorted(root.rglob("*"), key=lambda p: -len(p.parts))
+    }
+    found: dict[str, Source] = {}
+    for role, usual in USUAL_NAMES.items():
+        for candidate in (*dataset.files.get(role, ()), *usual):
+            file, _, variable = candidate.partition("#")
+            if file.lower() in present:
+                ignore = (0,) if role not in ("hsi", "lidar") else None
+                found.setdefault(
+                    role, Source(present[file.lower()], variable or None, ignore=ignore)
+                )
+    return found
+
+
+def _download(dataset: Dataset, root: Path) -> None:
+    import pooch
+
+    note(f"Downloading {dataset.url}. {dataset.source}")
+    try:
+        archive = pooch.retrieve(dataset.url, f"sha256:{dataset.sha256}", "download.zip", root)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{dataset.url} could not be downloaded: {error} "
+            f"Fetch it yourself, and unzip it in {root}."
+        ) from error
+    wanted = {name.split("#")[0] for names in dataset.files.values() for name in names}
+    with zipfile.ZipFile(archive) as members:
+        for member in members.namelist():
+            if Path(member).name in wanted:
+                with finished(root / Path(member).name) as partial:
+                    partial.write_bytes(members.read(member))
+
+
+def _labels(source: Source, scene: Scene, everything: Labels | None) -> Labels:
+    path, shape = source.data, scene.tiles[0].stored.shape
+    with reading(path, "benchmark labels"):
+        if path.suffix.lower() in (".txt", ".zip"):
+            return read_labels(_regions_of_interest(path, shape), scene.tiles)
+        if path.name.lower() == "augsburg_index.mat" and everything:
+            from qiemamba.formats.variables import mat_variables
+
+            listed = np.zeros(shape, bool)
+            listed[tuple(mat_variables(path)[source.name or ""].astype(int).T)] = True
+            return everything[listed[everything.row, everything.col]]
+    return read_labels(source, scene.tiles)
+
+
+def _regions_of_interest(path: Path, shape: tuple[int, int]) -> np.ndarray:
+    """ENVI's text export: point number, column and row, from 1. Each class restarts at 1."""
+    file: Path | zipfile.Path = path
+    if path.suffix.lower() == ".zip":
+        names = zipfile.ZipFile(path).namelist()
+        file = zipfile.Path(path, next(n for n in names if n.endswith(".txt") and "Samples" in n))
+    points = re.findall(r"^\s*(\d+)\s+(\d+)\s+(\d+)", file.read_text(encoding="latin-1"), re.M)
+    number, col, row = np.array(points, int).T
+    codes = np.zeros(shape, "uint8")
+    codes[row - 1, col - 1] = np.cumsum(number == 1)
+    return codes

@@ -1,1 +1,0 @@
-"""Point clouds to rasters."""

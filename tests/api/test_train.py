@@ -1,0 +1,253 @@
+"""`train`, and the run that it saves."""
+
+import json
+import pickle
+from pathlib import Path
+
+import laspy
+import numpy as np
+import pytest
+import safetensors
+import safetensors.torch
+import xarray
+from helpers import DATA, X, Y, box, needs_data, read, simulated, write_vector
+
+from qiemamba import Scene, Settings, evaluate, load, train
+from qiemamba.classifier.file import READABLE
+from qiemamba.errors import InputError, OutputError
+from qiemamba.geo.raster import Raster
+from qiemamba.training.schedule import rate
+
+FORMAT_1 = Path(__file__).parents[1] / "format-1"
+
+
+def test_a_run_holds_everything(world):
+    metrics = json.loads((world.run / "metrics.json").read_text())
+    assert metrics["overall_accuracy"] > 0.95 > 0.7 > metrics["coordinates_only_accuracy"]
+    assert metrics["leakage"] == {"pixel": 0, "window": 0}
+    assert metrics["train_pixels"] == (world.truth > 0).sum()
+    assert Settings.of(config=world.run / "config.toml") == world.classifier.settings
+    for path in (world.run, world.run / "model.safetensors"):
+        assert load(path).model.key == world.classifier.model.key
+        assert load(path).metrics == metrics
+
+
+@pytest.mark.parametrize("version", READABLE)
+def test_a_run_of_each_format_still_gives_its_map(tmp_path, version):
+    scene = Scene.open(FORMAT_1 / "hsi.tif", FORMAT_1 / "chm.tif")
+    saved = FORMAT_1.with_name(f"format-{version}")
+    run, copy = saved / "run", load(saved / "run").save(tmp_path / "copy")
+    for path in (run, run / "model.safetensors", copy):
+        mapped = load(path).predict(scene, confidence=True, applicability=True)
+        np.testing.assert_array_equal(mapped, read(saved / "map.tif"))
+        confidence = read(saved / "confidence.tif") / 1e4
+        np.testing.assert_allclose(mapped.read("confidence"), confidence, atol=2e-3)
+    assert Settings.of(config=run / "config.toml") == load(run).settings
+    assert (copy / "report.html").read_text("utf-8") == (run / "report.html").read_text("utf-8")
+    adapted = train(scene, FORMAT_1 / "labels.tif", start_from=run, split="none", max_steps=1)
+    assert adapted.settings.context == load(run).settings.context
+
+
+def test_the_seed_alone_decides_the_model(world):
+    runs = [train(world.scene, world.labels, max_steps=3, seed=seed).model for seed in (1, 1, 2)]
+    weights = [model.network.head.out.weight.tolist() for model in runs]
+    assert weights[0] == weights[1] != weights[2]
+
+
+def test_test_labels_change_nothing_but_the_score(world):
+    left = np.arange(96) < 60
+    honest, scrambled = world.truth * ~left, np.array([0, 2, 3, 9])[world.truth] * ~left
+    first, second = (
+        train(world.scene, world.truth, test_labels=test, max_steps=30)
+        for test in (honest, scrambled)
+    )
+    assert first.model.key == second.model.key
+    assert first.metrics.train_pixels == (world.truth * left > 0).sum()
+    assert first.metrics.overall_accuracy > 0.95 > 0.05 > second.metrics.overall_accuracy
+    assert second.metrics.per_class[-1]["name"] == "9"
+
+
+def test_the_random_split_shows_its_leak_and_gives_no_confidence(world):
+    classifier = train(world.scene, world.labels, train_per_class=300, max_steps=2)
+    assert classifier.metrics.train_pixels == 900
+    assert (
+        classifier.metrics.leakage["pixel"] == 1
+        and classifier.metrics.coordinates_only_accuracy > 0.95
+    )
+    with pytest.raises(InputError, match="cannot give confidence"):
+        classifier.predict(world.scene, confidence=True)
+
+
+def test_folds_score_each_label_at_most_once(world):
+    metrics = train(world.scene, world.labels, folds=3, max_steps=2).metrics
+    assert len(metrics.folds) == 3
+    assert 0.9 * (world.truth > 0).sum() < metrics.pixels <= (world.truth > 0).sum()
+
+
+def test_calibration_draws_on_every_quarter_and_the_score_on_one(world):
+    metrics, labelled = world.classifier.metrics, (world.truth > 0).sum()
+    assert (
+        metrics.pixels < 0.4 * labelled < 0.7 * labelled < metrics.calibration["pixels"] <= labelled
+    )
+
+
+def test_a_scene_too_small_to_split_trains_without_a_score(tmp_path):
+    labels = np.zeros((6, 8), int)
+    labels[0, 0], labels[5, 7] = 1, 2
+    classifier = train(Scene.open(simulated(6, 8)[0]), labels, out=tmp_path / "run", max_steps=20)
+    assert classifier.metrics.overall_accuracy is None
+    assert "This map has no score" in (tmp_path / "run/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["qie-paper", "cnn1d", "hybridsn", "mft", "calc", "coupled-cnn"])
+def test_every_network_learns_saves_and_maps(tmp_path, name):
+    cube, heights, truth = simulated(24, 36)
+    changes = {
+        "qie-paper": {"dim": 16, "depths": (1, 1, 1, 1)},
+        "cnn1d": {"epochs": 60, "learning_rate": 0.1},
+        "hybridsn": {"patch_size": 9, "components": 13, "epochs": 40},
+    }.get(name, {})
+    scene, options = (
+        Scene.open(cube, heights),
+        {"train_per_class": 43, "batch_size": 16, "epochs": 8},
+    )
+    classifier = train(
+        scene, truth, model=name, **options | changes
+    )  # 129 pixels: one is left over
+    mapped = load(classifier.save(tmp_path / "m.safetensors")).predict(scene, tile_size=17).read()
+    np.testing.assert_array_equal(mapped, classifier.predict(scene))
+    assert np.mean(((mapped == 3) == (truth == 3))[truth > 0]) > 0.85
+
+
+def test_each_source_alone_separates_what_it_can(world):
+    for sources, telling in (({"hsi": world.hsi}, 3), ({"lidar": world.lidar}, 2)):
+        scene = Scene.open(**sources)
+        mapped = train(scene, world.labels, split="none", max_steps=30).predict(scene).read()
+        assert np.mean(((mapped == telling) == (world.truth == telling))[world.truth > 0]) > 0.95
+
+
+def test_things_one_pixel_wide_are_learned():
+    cube, _, truth = simulated()
+    thin = np.random.default_rng(0).random(truth.shape) < 0.02
+    cube[5:12, thin] += 1500
+    truth, left = np.where(thin, 4, truth), np.arange(96) < 60
+    mapped = train(scene := Scene.open(cube), truth * left, split="none", max_steps=80).predict(
+        scene
+    )
+    assert evaluate(mapped, truth * ~left).per_class[3]["f1"] > 0.9
+
+
+def test_a_low_hedge_one_pixel_wide_is_not_smoothed_away():
+    cube, heights, truth = simulated()
+    hedge = (np.arange(72)[:, None] % 12 == 6) & (truth == 1)
+    scene, left = Scene.open(cube, heights + 3 * hedge), np.arange(96) < 60
+    truth = np.where(hedge, 4, truth)
+    mapped = train(scene, truth * left, split="none", max_steps=120).predict(scene)
+    assert evaluate(mapped, truth * ~left).per_class[3]["f1"] > 0.9
+
+
+def test_a_model_adapts_to_a_new_class_list(world, tmp_path):
+    labels = np.array([0, 1, 1, 3])[world.truth] * (np.arange(96) < 48)
+    train(
+        world.scene,
+        labels,
+        start_from=world.run,
+        split="none",
+        max_steps=1,
+        learning_rate=1e-9,
+        out=tmp_path,
+    )
+    mapped = load(tmp_path).predict(world.scene).read()
+    assert set(mapped.ravel()) == {1, 3}
+    assert np.mean((mapped == world.truth)[np.isin(world.truth, (1, 3))]) > 0.98
+
+
+def test_adapting_with_a_few_labels_keeps_what_was_learned(world):
+    few = np.zeros_like(world.truth)
+    for code in (1, 2, 3):
+        few.flat[np.flatnonzero(world.truth == code)[0]] = code
+    adapted = train(world.scene, few, start_from=world.run, split="none")
+    assert (adapted.settings.learning_rate, adapted.settings.max_steps) == (0.002, 50)
+    assert evaluate(adapted.predict(world.scene), world.truth).overall_accuracy > 0.95
+
+
+def test_training_reads_only_around_its_labels(tmp_path, monkeypatch):
+    """The scene has a billion pixels, which repeat one row and so take no memory."""
+    huge = np.broadcast_to(simulated(1, 40_000, 4)[0], (4, 25_000, 40_000))
+    coords = {"y": Y - np.arange(25_000) - 0.5, "x": X + np.arange(40_000) + 0.5}
+    scene = Scene.open(xarray.DataArray(huge, coords, ("band", "y", "x")))
+    labels = write_vector(
+        tmp_path / "y.gpkg", [box(9, 2, 5, 5), box(20_000, 30_002, 5, 5)], kind=[1, 2]
+    )
+    pixels, real = [], Raster.read
+    monkeypatch.setattr(Raster, "read", lambda s, w: pixels.append(w.rows * w.cols) or real(s, w))
+    assert train(scene, labels, max_steps=1).metrics.train_pixels == 50
+    assert sum(pixels) < 100_000
+
+
+def test_strange_model_files_are_refused(world, tmp_path):
+    good = world.run / "model.safetensors"
+    with safetensors.safe_open(good, "pt") as file:
+        newer = file.metadata() | {"format_version": "99"}
+    contents = {
+        "cannot be read": pickle.dumps({"weights": 1}),
+        "cut short": good.read_bytes()[:-100],
+        "format version 99": safetensors.torch.save(safetensors.torch.load_file(good), newer),
+    }
+    for message, content in contents.items():
+        (tmp_path / "m.safetensors").write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            load(tmp_path / "m.safetensors")
+    with pytest.raises(OutputError, match="already holds a model"):
+        train(world.scene, world.labels, out=world.run)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"epocs": 3}, "unknown setting epocs"),
+        ({"epochs": "3"}, "whole number"),
+        ({"split": "rows"}, "one of blocks"),
+        ({"blocks": 2}, "qie-paper"),
+        ({"split": "blocks", "train_fraction": 0.5}, "--split random"),
+    ],
+)
+def test_bad_settings_are_named(given, message):
+    with pytest.raises(InputError, match=message):
+        Settings.of(**given)
+
+
+def test_schedules():
+    assert rate("cosine", 1, 0.5, 0, []) == pytest.approx(0.5, abs=1e-5)
+    assert rate("cosine", 1, 1, 0, []) == pytest.approx(1e-6)
+    assert rate("one-cycle", 1, 0.15, 0, []) == 1
+    assert rate("steps", 1, 120 / 500, 0, []) == pytest.approx(0.81)
+    assert rate("inverse", 1, 0, 1_000_000, []) == 0.5
+    assert [rate("plateau", 1, 0, 0, [0.5] * n) for n in (26, 27)] == pytest.approx([1, 0.1])
+
+
+@needs_data
+def test_indian_pines_keeps_its_accuracy_on_the_disjoint_split():
+    """A floor over two SDs of seed noise under the mean that docs/accuracy.md reports."""
+    folder = DATA / "indian_pines"
+    scene, test = Scene.open(folder / "Indian_pines_corrected.mat"), folder / "disjoint_test.mat"
+    classifier = train(scene, folder / "disjoint_train.mat", split="none")
+    assert evaluate(classifier.predict(scene), test).overall_accuracy > 0.91
+
+
+@needs_data
+def test_idtrees_maps_from_points_whatever_their_density(tmp_path):
+    scene, crowns = (
+        Scene.open(DATA / "idtrees/hsi", DATA / "idtrees/las"),
+        DATA / "idtrees/crowns.gpkg",
+    )
+    classifier = train(scene, crowns, label_field="taxon", max_steps=60)
+    assert classifier.metrics.overall_accuracy > classifier.metrics.coordinates_only_accuracy + 0.1
+    for path in (DATA / "idtrees/las").iterdir():
+        cloud = laspy.read(path)
+        cloud.points = cloud.points[np.random.default_rng(0).random(len(cloud.points)) < 0.25]
+        cloud.intensity = cloud.intensity // 3
+        cloud.write(tmp_path / path.name)
+    maps = (classifier.predict(s) for s in (scene, Scene.open(DATA / "idtrees/hsi", tmp_path)))
+    full, thinned = (np.stack([m.read(tile=tile) for tile in range(63)]) for m in maps)
+    assert full.all() and np.mean(full == thinned) > 0.95

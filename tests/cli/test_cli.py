@@ -1,0 +1,91 @@
+"""The command, as users meet it."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import command, read, write_tif
+from PIL import Image
+
+import qiemamba
+from qiemamba.errors import QiemambaError, import_extra
+
+
+def test_version_and_help_are_light():
+    assert command("--version").stdout.strip() == f"qiemamba {qiemamba.__version__}"
+    assert "--install-completion" in command("--help").stdout
+    for name, heavy in (
+        ("cli", {"torch", "rasterio"}),
+        ("api.inspect", {"torch"}),
+        ("api.evaluate", {"torch"}),
+    ):
+        code = f"import sys, qiemamba.{name}; print(*sys.modules)"
+        assert not heavy & set(
+            subprocess.check_output([sys.executable, "-c", code], text=True).split()
+        )
+
+
+def test_json_output_is_only_json(world, tmp_path):
+    files = "--hsi", world.hsi, "--lidar", world.lidar, "--labels", world.labels
+    seen = json.loads(command("inspect", *files, "--json", "--picture", tmp_path / "a.png").stdout)
+    assert [row["pixels"] for row in seen["classes"]] == np.bincount(world.truth.ravel())[
+        1:
+    ].tolist()
+    assert seen["hsi"]["wavelength_nm"] == world.wavelengths
+    assert seen["offset_px"] == pytest.approx([0, 0], abs=0.5)
+    assert (
+        "Took 0 to mean unlabelled." in seen["notes"] and Image.open(tmp_path / "a.png").width > 500
+    )
+    assert json.loads(command("evaluate", world.labels, *files[-2:], "--json").stdout)["kappa"] == 1
+    shape = "--bands", 144, "--lidar-bands", 1, "--classes", 15
+    assert json.loads(command("models", *shape, "--json").stdout)["cnn1d"]["parameters"] == 65_955
+
+
+def test_bad_input_gets_one_message_and_writes_nothing(world, tmp_path):
+    (junk := tmp_path / "junk.tif").write_text("not an image")
+    empty, few = (
+        write_tif(tmp_path / "empty.tif", 0 * world.truth),
+        write_tif(tmp_path / "few.tif", world.cube[:9]),
+    )
+    training = "train", "--out", tmp_path / "out", "--hsi"
+    cases = {
+        "missing.tif does not exist": (
+            *training,
+            tmp_path / "missing.tif",
+            "--labels",
+            world.labels,
+        ),
+        "junk.tif cannot be read": (*training, junk, "--labels", world.labels),
+        "empty.tif has no labelled pixel": (*training, world.hsi, "--labels", empty),
+        "few.tif has 9 bands": ("predict", world.run, *training[1:], few, "--lidar", world.lidar),
+    }
+    for message, arguments in cases.items():
+        done = command(*arguments)
+        assert done.returncode == 1 and "Traceback" not in done.stderr
+        assert message in done.stderr.splitlines()[-1]
+        assert not (tmp_path / "out").exists()
+
+
+def test_the_command_repeats_the_library(world, tmp_path):
+    scene, run = ("--hsi", world.hsi, "--lidar", world.lidar), tmp_path / "run"
+    command(
+        "train",
+        *scene,
+        "--labels",
+        world.labels,
+        "--config",
+        world.run / "config.toml",
+        "--out",
+        run,
+    )
+    assert (
+        "Mapped 6,912 pixels" in command("predict", run, *scene, "--out", tmp_path / "m.tif").stdout
+    )
+    np.testing.assert_array_equal(read(tmp_path / "m.tif"), world.expected)
+
+
+def test_a_missing_extra_says_how_to_install_it():
+    with pytest.raises(QiemambaError, match=r'pip install "\.\[onnx\]"'):
+        import_extra("no_such_module", "onnx")

@@ -1,0 +1,92 @@
+"""The report, in a real browser."""
+
+import csv
+import io
+import shutil
+
+import numpy as np
+import pytest
+from helpers import box, simulated, write_vector
+
+from qiemamba import Scene, inspect, train
+from qiemamba.report.page import csv_text
+from qiemamba.report.pictures import ramp_picture
+from qiemamba.report.run import PREVIEW_PIXELS
+from qiemamba.scene.preview import Preview
+
+BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
+HOSTILE = ['<img src=x onerror="document.title=1">', "</script><b>$a_$", "=1+1"]
+
+
+@pytest.fixture(scope="module")
+def classifier(world, tmp_path_factory):
+    corners = [(row, col) for row in range(2, 72, 12) for col in range(2, 96, 12)]
+    names = [HOSTILE[world.truth[corner] - 1] for corner in corners]
+    path = tmp_path_factory.mktemp("report") / "<i>.gpkg"
+    labels = write_vector(path, [box(*corner, 9, 9) for corner in corners], layer="a", kind=names)
+    return train(world.scene, labels, max_steps=20, out=path.parent / "run")
+
+
+@pytest.mark.skipif(not BROWSER, reason="no Chromium")
+def test_the_page_works_offline_and_keeps_text_as_text(classifier, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    (path := tmp_path / "report.html").write_text(classifier.report(), "utf-8")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(
+            executable_path=BROWSER, args=["--disable-quic"]
+        ).new_page()
+        problems = []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on(
+            "request",
+            lambda r: r.url.startswith(("data:", path.as_uri())) or problems.append(r.url),
+        )
+        page.goto(path.as_uri())
+        assert "of pixels are right" in page.inner_text("h1") and page.title() == "qiemamba report"
+        assert all(name in page.inner_text("table") for name in HOSTILE)
+        assert "<i>.gpkg" in page.inner_text("pre")
+        layers = page.locator(".layers button").all_inner_texts()
+        assert layers == [
+            "False colour",
+            "Height",
+            "Labels",
+            "Split",
+            "Map",
+            "Confidence",
+            "Cube or LiDAR",
+        ]
+        views = [page.locator("#view").screenshot()]
+        for target in ("[data-layer=Split]", "#zoom-in"):
+            page.click(target)
+            views.append(page.locator("#view").screenshot())
+        assert len(set(views)) == 3 and "Buffer" in page.inner_text(".legend:visible")
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert not problems
+
+
+def test_notebook_views_escape_names(classifier, world):
+    for shown in (classifier, classifier.predict(world.scene)):
+        assert "&lt;/script&gt;" in shown._repr_html_() and "</script>" not in shown._repr_html_()
+    assert "data:image/png" in inspect(world.scene)._repr_html_()
+
+
+def test_spreadsheets_get_no_formulas():
+    rows = list(csv.reader(io.StringIO(csv_text([["=1+1", "@a", "Oak", -1.5]]))))
+    assert rows == [["'=1+1", "'@a", "Oak", "-1.5"]]
+
+
+def test_seven_layers_of_pure_noise_stay_under_10_megabytes():
+    noise = np.random.default_rng(0).random((1000, PREVIEW_PIXELS["qie"] // 1000))
+    assert 7 * len(ramp_picture("", noise, "magma", (0, 1), "", "").uri) < 9e6
+
+
+def test_a_preview_of_a_large_scene_goes_to_the_labels(world):
+    from qiemamba.labels.reading import read_labels
+
+    scene, labels = Scene.open(lidar=simulated(300, 400, 1)[1]), np.zeros((300, 400), int)
+    labels[250:260, 20:30] = 1
+    known = read_labels(labels, scene.tiles)
+    preview = Preview.of(scene, known, 2500)
+    assert (preview.shape, preview.whole) == ((50, 50), False)
+    assert preview.mark(known, 1, np.zeros((50, 50))).sum() == 100

@@ -1,0 +1,130 @@
+import csv
+import json
+import math
+
+import pytest
+import torch
+from helpers import simulated
+
+from qiemamba import Scene, Settings, compare, reproduce, tune
+from qiemamba.errors import InputError, OutputError
+from qiemamba.labels.reading import read_labels
+from qiemamba.research import estimators, runner
+from qiemamba.research import reproduce as reproduction
+from qiemamba.research.experiments import EXPERIMENTS
+
+TINY = {"dim": 16, "depths": (1, 1, 1, 1), "max_steps": 2, "batch_size": 4, "quick": True}
+CUBE, HEIGHTS, TRUTH = simulated(12, 26)
+
+
+class Linear(torch.nn.Module):
+    """A user's own module, which sees only the spectrum."""
+
+    radius = 0
+
+    def __init__(self, bands, lidar_bands, classes):
+        super().__init__()
+        self.layer = torch.nn.Linear(bands, classes)
+
+    def forward(self, hsi, lidar):
+        return self.layer(hsi.flatten(1))
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text("utf-8").splitlines()))
+
+
+def test_compare_tells_a_real_difference_from_noise(world, tmp_path):
+    models = ["qie", "forest", "svm", Linear]
+    data = compare(world.scene, world.labels, models, out=tmp_path, seeds=2, max_steps=60).data
+    verdicts = {
+        r["Model"]: r["Verdict"] for r in rows(tmp_path / "differences.csv") if r["Score"] == "OA"
+    }
+    assert verdicts["Linear"] == "worse" and verdicts["forest"] == "within noise"
+    assert all(data[name].overall_accuracy > 0.95 for name in ("qie", "forest", "svm"))
+    assert data["Linear"].parameters == 63
+    assert len({json.dumps([f["test_pixels"] for f in m.folds]) for m in data.values()}) == 1
+    with pytest.raises(OutputError, match="holds results"):
+        compare(world.scene, world.labels, out=tmp_path)
+
+
+def test_runs_resume_and_go_to_workers(world, tmp_path, monkeypatch, caplog):
+    options = {"out": tmp_path, "seeds": 3, "quick": True, "max_steps": 3}
+    expected = compare(world.scene, world.labels, "qie", **options | {"out": None}).data["qie"]
+    real = runner.run_trial
+
+    def failing(bench, trial):
+        if trial.settings.seed == 1:
+            raise KeyboardInterrupt
+        return real(bench, trial)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(runner, "run_trial", failing)
+        compare(world.scene, world.labels, "qie", **options)
+    found = compare(world.scene, world.labels, "qie", **options, workers=1).data["qie"]
+    assert found.confusion_matrix == expected.confusion_matrix
+    assert "2 runs to do" in caplog.text and "did 2 runs" in caplog.text
+
+
+def test_tune_searches_qie_on_spatial_folds(world, tmp_path):
+    best = tune(world.scene, world.labels, out=tmp_path, max_steps=1, folds=2).data
+    table = rows(tmp_path / "search.csv")
+    first = [row for row in table if row["Setting"].startswith("components")]
+    winner = next(row for row in first if row["Chosen"])
+    assert float(winner["Validation OA %"]) == max(float(row["Validation OA %"]) for row in first)
+    assert winner["Setting"] == f"components {best.components}"
+    assert Settings.of(config=tmp_path / "config.toml") == best
+
+
+def test_every_table_and_data_figure_has_an_experiment():
+    items = {item for experiment in EXPERIMENTS for item in experiment.items}
+    assert items == {f"table-{n}" for n in range(1, 16)} | {f"figure-{n}" for n in range(6, 18)}
+    with pytest.raises(InputError, match="no table-99"):
+        reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, ["table-99"])
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
+def test_each_experiment_runs_on_a_tiny_scene(tmp_path, experiment):
+    reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, [experiment.name], out=tmp_path, **TINY)
+    table = rows(tmp_path / f"{experiment.name}.csv")
+    assert all(row["Budget"].startswith("Quick") for row in table)
+    assert not any("in the paper" in column.lower() for column in table[0])
+    assert "Quick budget" in (tmp_path / "report.html").read_text("utf-8")
+    lengths = {"search": 26, "decoherence": 14, "ablation": 4, "comparison": 5, "batch-size": 5}
+    assert len(table) == lengths.get(experiment.name, len(table)) > 1
+    if experiment.name == "theory":
+        values = {row["Quantity"]: row["Value"] for row in table}
+        assert float(values["Pure-state entropy, complex (bits)"]) == 0
+        assert values["Theorem 2: states stay within the bound"] == "pass"
+
+
+def test_the_papers_figures_stand_only_beside_its_scenes(monkeypatch):
+    from dataclasses import replace
+
+    scene = Scene.open(CUBE, HEIGHTS)
+    labels = replace(read_labels(TRUTH, scene.tiles), name="muufl")
+    assert (
+        "OA in the paper" not in reproduce(scene, labels, ["table-5"], **TINY).sections[0].rows[0]
+    )
+    monkeypatch.setitem(reproduction.PAPER_SHAPES, "muufl", (12, 26, 20))
+    table = reproduce(scene, labels, ["table-5"], **TINY).sections[0].rows
+    assert [row[-1] for row in table] == ["OA in the paper", 96.04, 96.0]
+
+
+def test_estimators_on_known_answers():
+    torch.manual_seed(0)
+    x, noise = torch.randn(2, 20_000, 1)
+    assert estimators.gaussian_information(x, 0.8 * x + 0.6 * noise) == pytest.approx(
+        0.737, abs=0.02
+    )
+    assert estimators.gaussian_information(x, noise) < 0.001
+    expected = 2 / math.sqrt(3) * (1 - math.exp(-4 / 6))  # unit normals 2 apart, bandwidth 1
+    assert estimators.squared_mmd(x[:1500], noise[:1500] + 2, 1) == pytest.approx(
+        expected, abs=0.04
+    )
+    assert estimators.squared_mmd(x[:99], x[:99]) == pytest.approx(0, abs=1e-9)
+    assert estimators.von_neumann_entropy(torch.eye(4)) == pytest.approx(2)
+    assert estimators.von_neumann_entropy(torch.tensor([[1, 1j], [1j, -1]])) == pytest.approx(
+        0, abs=1e-9
+    )
+    assert estimators.mean_cosine(torch.eye(2), torch.ones(2, 2)) == pytest.approx(0.5**0.5)
