@@ -42,6 +42,11 @@ _HOMES = {
     "load": "classifier.classifier",
     "reproduce": "research.reproduce",
     "train": "api.train",
+    "finish": "api.finish",
+    "label": "api.label",
+    "sample": "api.sample",
+    "suggest": "api.suggest",
+    "trees": "api.trees",
     "tune": "research.tune",
 }
 __all__ = list(_HOMES)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from qiemamba import __version__
-from qiemamba.cli import checking, everyday, research
+from qiemamba.cli import checking, delivering, everyday, labelling, research, trees
 from qiemamba.errors import QiemambaError
 from qiemamba.progress import Watch
 
@@ -39,8 +39,9 @@ def demo(out: Annotated[str, typer.Option(help="A folder for its files.")] = "de
         app(arguments, standalone_mode=False)
 
 
-for command in (*everyday.COMMANDS, *checking.COMMANDS, *research.COMMANDS):
-    app.command()(command)
+for step in (labelling, everyday, trees, delivering, checking, research):
+    for command in step.COMMANDS:
+        app.command()(command)
 
 
 def main() -> None:

@@ -1,0 +1,3 @@
+"""The commands that turn a map into what was ordered."""
+
+COMMANDS: tuple = ()

@@ -1,0 +1,3 @@
+"""The commands that collect labels."""
+
+COMMANDS: tuple = ()

@@ -1,0 +1,3 @@
+"""The command that outlines crowns."""
+
+COMMANDS: tuple = ()
