@@ -10,6 +10,12 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{ending}"
 
 
+def listed(items: Sequence[object], most: int = 8) -> str:
+    """Such as "oak, pine and 3 more"."""
+    shown = ", ".join(map(str, items[:most]))
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
+
+
 def percent(share: float | None) -> str:
     return "not tested" if share is None else f"{100 * share:.1f}%"
 

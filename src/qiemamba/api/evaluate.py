@@ -32,12 +32,6 @@ def evaluate(
     """
     mapped = Map.open(map)
     reference = read_labels(labels, mapped.rasters["map"], label_field)
-    if not set(mapped.classes.names) & set(reference.classes.names) and reference.classes.textual:
-        theirs, ours = (", ".join(side.classes.names[:8]) for side in (reference, mapped))
-        raise InputError(
-            f"{reference.name} has the classes {theirs}, but the map has {ours}. "
-            "Choose the right --label-field."
-        )
     reference, guess = _look_up(mapped, reference.present().among(mapped.classes))
     metrics = Metrics.of(reference.target, guess, reference.classes)
     metrics["intervals"] = None
@@ -56,7 +50,9 @@ def _look_up(mapped: Map, labels: Labels) -> tuple[Labels, np.ndarray]:
     for tile, window, members in labels.windows(READ_SIDE):
         values = mapped.rasters["map"][tile].read(window)[0]
         codes = values[labels.places(members, window)]
-        guess[members] = mapped.classes.positions(codes)
+        guess[members] = np.append(labels.classes.positions_of(mapped.classes), -1)[
+            mapped.classes.positions(codes)
+        ]
     kept = np.flatnonzero(guess >= 0)
     if not len(kept):
         raise InputError(f"Every label of {labels.name} lies on nodata in the map. Give others.")
@@ -70,7 +66,8 @@ def _look_up(mapped: Map, labels: Labels) -> tuple[Labels, np.ndarray]:
 
 
 def _areas(mapped: Map, classes: Classes) -> list[dict[str, Any]]:
-    counts = np.pad(mapped.counts, ((0, 0), (0, len(classes) - len(mapped.classes))))
+    counts = np.zeros((len(mapped.counts), len(classes)), int)
+    counts[:, classes.positions_of(mapped.classes)] = mapped.counts
     sides = np.array([raster.grid.pixel_m for raster in mapped.rasters["map"]], float)
     hectares = map(_number, sides**2 @ counts / 10_000)
     columns = classes.codes, classes.names, counts.sum(axis=0).tolist(), hectares

@@ -1,6 +1,5 @@
 """The legend of a map: each class's code, name and colour."""
 
-import colorsys
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -8,32 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-PALETTE = (
-    "#2e8b57", "#e69f00", "#56b4e9", "#cc3311", "#8856a7", "#f0e442", "#0060a8", "#cc79a7",
-    "#8c510a", "#99d594", "#00b3a4", "#555555", "#fdbf9f", "#7a8b00", "#c2c2f0", "#7f0040",
-)  # fmt: skip
-WORDS = {  # positions in PALETTE
-    "tree": 0, "forest": 0, "broadleaf": 0, "conifer": 13, "grass": 9, "soil": 8, "sand": 12,
-    "water": 2, "road": 11, "roof": 3, "building": 3,
-}  # fmt: skip
+from qiemamba.errors import InputError
+from qiemamba.labels.colours import colours_for, spare_colours
+from qiemamba.labels.colours import default_colour as default_colour
+from qiemamba.labels.matching import matches
 
-
-def default_colour(index: int) -> str:
-    if index < len(PALETTE):
-        return PALETTE[index]
-    rgb = colorsys.hls_to_rgb(index * 0.618034 % 1, (0.35, 0.55, 0.75)[index % 3], 0.65)
-    return "#" + bytes(round(255 * part) for part in rgb).hex()
-
-
-def colours_for(names: Sequence[str]) -> list[str]:
-    """Water is blue and grass is green, if the names say so. No two classes look alike."""
-    colours: dict[int, str] = {}
-    for index, name in enumerate(names):
-        fitting = [PALETTE[at] for word, at in WORDS.items() if re.search(rf"\b{word}", name, re.I)]
-        if free := [colour for colour in fitting if colour not in colours.values()]:
-            colours[index] = free[-1]
-    spare = (c for c in map(default_colour, itertools.count()) if c not in colours.values())
-    return [colours.get(index) or next(spare) for index in range(len(names))]
+HIGHEST_CODE = 2**32 - 2  # a map holds 32 bits, and needs a nodata value
 
 
 def positions_among(values: np.ndarray, codes: Sequence[int]) -> np.ndarray:
@@ -52,51 +31,96 @@ class Classes:
     colours: tuple[str, ...]
     textual: bool = False  # the user gave names, and the codes are ours
 
+    def __post_init__(self) -> None:
+        if fault := self._fault():
+            raise InputError(f"The list of classes is unusable: {fault}.")
+
+    def _fault(self) -> str | None:
+        columns = self.codes, self.names, self.colours
+        if not all(isinstance(column, tuple) for column in columns):
+            return "its codes, names and colours must each be a tuple"
+        if len(set(map(len, columns))) > 1:
+            return "it has {} codes, {} names and {} colours".format(*map(len, columns))
+        if not isinstance(self.textual, bool):
+            return f"`textual` is {self.textual!r}, and must be true or false"
+        for code, name, colour in self.legend:
+            if type(code) is not int or not 0 <= code <= HIGHEST_CODE:
+                return f"the code {code!r} must be a whole number from 0 to {HIGHEST_CODE:,}"
+            if not isinstance(name, str):
+                return f"the name {name!r} must be text"
+            if not re.fullmatch("#[0-9a-fA-F]{6}", str(colour)):
+                return f"the colour {colour!r} must be written as in #2e8b57"
+        if any(first >= second for first, second in itertools.pairwise(self.codes)):
+            return "its codes must rise, with none repeated"
+        return None
+
     @classmethod
     def from_codes(
         cls,
         codes: Sequence[int],
         names: Mapping[int, str] | None = None,
         colours: Mapping[int, str] | None = None,
+        counts: Sequence[int] | np.ndarray | None = None,
     ) -> "Classes":
-        return cls(
-            tuple(codes),
-            tuple((names or {}).get(code, str(code)) for code in codes),
-            tuple((colours or {}).get(code, default_colour(i)) for i, code in enumerate(codes)),
-        )
+        """`counts` are the classes' sizes, so that the commonest get the best default colours."""
+        names, colours = names or {}, colours or {}
+        named = [names.get(code) or str(code) for code in codes]
+        given = {index: colours[code] for index, code in enumerate(codes) if code in colours}
+        return cls(tuple(map(int, codes)), tuple(named), tuple(colours_for(named, given, counts)))
 
     @classmethod
     def from_names(cls, names: Sequence[str], colours: Sequence[str] = ()) -> "Classes":
         colours = colours or colours_for(names)
         return cls(tuple(range(1, len(names) + 1)), tuple(names), tuple(colours), textual=True)
 
+    @classmethod
+    def from_legend(cls, legend: Sequence[tuple[int, str, str]], textual: bool) -> "Classes":
+        """From rows of code, name and colour, in any order."""
+        codes, names, colours = zip(*sorted(legend), strict=True) if legend else ((), (), ())
+        return cls(codes, names, colours, textual)
+
     def __len__(self) -> int:
         return len(self.codes)
-
-    def joined(self, other: "Classes") -> tuple["Classes", list[int]]:
-        """These classes followed by those only `other` has, and where each of `other`'s is."""
-        codes, names, colours = list(self.codes), list(self.names), list(self.colours)
-        positions = []
-        for code, name in zip(other.codes, other.names, strict=True):
-            if name not in names if other.textual else code not in codes:
-                codes.append(max(codes) + 1 if other.textual else code)
-                names.append(name)
-                colours.append(default_colour(len(colours)))
-            positions.append(names.index(name) if other.textual else codes.index(code))
-        return Classes(tuple(codes), tuple(names), tuple(colours), self.textual), positions
-
-    def only(self, kept: Sequence[int]) -> "Classes":
-        codes, names, colours = (
-            zip(*(self.legend[index] for index in kept), strict=True) if kept else ((), (), ())
-        )
-        return Classes(codes, names, colours, self.textual)
 
     @property
     def legend(self) -> list[tuple[int, str, str]]:
         return list(zip(self.codes, self.names, self.colours, strict=True))
 
+    def is_named(self, index: int) -> bool:
+        return self.textual or self.names[index] != str(self.codes[index])
+
+    def joined(self, other: "Classes", file: object = "the labels") -> tuple["Classes", list[int]]:
+        """These classes and those that only `other` has, and where each of `other`'s stands.
+
+        These keep their codes, names and colours. A new class keeps its code if the user chose
+        it and it is free, so it may come first: `positions_of` says where these then stand.
+        """
+        pairs = matches(self, other, file)
+        codes = {index: self.codes[at] for index, at in pairs.items()}
+        new = [index for index in range(len(other)) if index not in pairs]
+        if not other.textual:
+            codes |= {i: other.codes[i] for i in new if other.codes[i] not in self.codes}
+        fresh = itertools.count(max([0, *self.codes, *codes.values()]) + 1)
+        codes |= {index: next(fresh) for index in new if index not in codes}
+
+        spare = spare_colours({*self.colours, *(other.colours[index] for index in new)})
+        legend = self.legend
+        for index in new:
+            colour = next(spare) if other.colours[index] in self.colours else other.colours[index]
+            legend.append((codes[index], other.names[index], colour))
+        both = Classes.from_legend(legend, self.textual)
+        return both, [both.codes.index(codes[index]) for index in range(len(other))]
+
+    def only(self, kept: Sequence[int]) -> "Classes":
+        legend = self.legend
+        return Classes.from_legend([legend[index] for index in kept], self.textual)
+
     def positions(self, codes: np.ndarray) -> np.ndarray:
         return positions_among(codes, self.codes)
+
+    def positions_of(self, earlier: "Classes") -> np.ndarray:
+        """Where each class stands of a list that these were `joined` from; -1 if it has gone."""
+        return self.positions(np.array(earlier.codes))
 
     def paint(self, positions: np.ndarray) -> np.ndarray:
         """RGBA colours, transparent where there is no class."""
@@ -106,9 +130,8 @@ class Classes:
     @property
     def dtype(self) -> str:
         """The smallest type that holds every code and a nodata value besides."""
-        top = max(self.codes)
-        return "uint8" if top < 255 else "uint16" if top < 65535 else "uint32"
+        return np.min_scalar_type(max(self.codes) + 1).name
 
     @property
     def nodata(self) -> int:
-        return 2 ** int(self.dtype.removeprefix("uint")) - 1 if 0 in self.codes else 0
+        return int(np.iinfo(self.dtype).max) if 0 in self.codes else 0

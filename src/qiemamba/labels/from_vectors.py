@@ -74,7 +74,9 @@ def vector_labels(
         pairs = np.concatenate([pairs, np.array(shared, int).reshape(-1, 2).T], axis=1)
     tile, row, col, feature = (column[kept].astype("int32") for column in (tile, row, col, feature))
     groups = linked(len(targets), *pairs)
-    return Labels(features.name, classes, tiles, tile, row, col, targets[feature], feature, groups)
+    points = shapely.get_num_coordinates(features.geometries) == 1
+    columns = tile, row, col, targets[feature], feature
+    return Labels(features.name, classes, tiles, *columns, groups, points, bool(group_field))
 
 
 def _cleaned(values: np.ndarray) -> list[Any]:

@@ -9,8 +9,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from qiemamba.errors import InputError
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.labels.classes import Classes
+from qiemamba.progress import note
+from qiemamba.wording import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,9 @@ class Labels:
     target: np.ndarray
     feature: np.ndarray | None = None  # which polygon or point; None for a raster's labels
     feature_groups: np.ndarray | None = None  # the group of each feature
+    feature_points: np.ndarray | None = None  # whether each feature is a single point
+    grouped: bool = False  # the user said which features belong together
+    suggested: bool = False  # `suggest` chose some of the places, so they are no fair test
 
     def __str__(self) -> str:
         return self.name
@@ -61,10 +67,53 @@ class Labels:
         kept, target = np.unique(self.target, return_inverse=True)
         return replace(self, classes=self.classes.only(kept.tolist()), target=target)
 
-    def among(self, classes: Classes) -> "Labels":
-        """The same labels, numbered as in `classes`, which gains any class that it lacks."""
-        joined, positions = classes.joined(self.classes)
-        return replace(self, classes=joined, target=np.array(positions)[self.target])
+    def among(self, classes: Classes, all_new: bool = False) -> "Labels":
+        """The same labels, numbered as in `classes`, which gains any class that it lacks.
+
+        Names of which none matches are a stop, unless `all_new` allows them, as in adapting.
+        """
+        joined, positions = classes.joined(self.classes, self.name)
+        new = [joined.names[at] for at in positions if joined.codes[at] not in classes.codes]
+        named = any(map(self.classes.is_named, range(len(self.classes))))
+        if named and len(new) == len(self.classes) and not all_new:
+            raise InputError(
+                f"{self.name} has the classes {listed(new)}, and none of them is among "
+                f"{listed(classes.names)}. Choose the right --label-field, or name them alike."
+            )
+        if new:
+            met = {joined.codes[at] for at in positions}
+            absent = [name for code, name, _ in classes.legend if code not in met]
+            others = f" It has no {listed(absent)}." if absent else ""
+            note(f"These classes of {self.name} match no known one: {', '.join(new)}.{others}")
+        return replace(self, classes=joined, target=np.array(positions, "int32")[self.target])
+
+    def once(self) -> "Labels":
+        """One entry for each place on the ground, from the first tile that has it."""
+        return self if self.firsts.all() else self[self.firsts]
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """Which entries `once` keeps."""
+        kept = np.zeros(len(self), bool)
+        kept[np.unique(self.squares(1), return_index=True)[1]] = True
+        if len(self.tiles) == 1 or not len(self):
+            return kept
+        kept &= self._in_first_tile(self.place)
+        if self.feature is not None and self.feature_points is not None:
+            # On grids that are shifted against each other, one point has two pixel centres.
+            kept &= self._in_first_tile(self.feature) | ~self.feature_points[self.feature]
+        return kept
+
+    def _in_first_tile(self, keys: np.ndarray) -> np.ndarray:
+        first = np.full(keys.max() + 1, len(self.tiles))
+        np.minimum.at(first, keys, self.tile)
+        return self.tile == first[keys]
+
+    @property
+    def place(self) -> np.ndarray:
+        """A number for each `position`, counted in reading order."""
+        rows, cols = (np.unique(axis, return_inverse=True)[1] for axis in self.position.T)
+        return np.unique(rows * len(self) + cols, return_inverse=True)[1]
 
     @cached_property
     def position(self) -> np.ndarray:
@@ -73,7 +122,8 @@ class Labels:
         for members in runs(self.tile):
             grid = self.tiles[self.tile[members[0]]].grid
             x, y = grid.xy(self.row[members] + 0.5, self.col[members] + 0.5)
-            position[members] = np.floor(np.add(self.tiles[0].grid.pixels(x, y, grid.crs), 1e-5)).T
+            on_first = np.stack(self.tiles[0].grid.pixels(x, y, grid.crs), axis=1)
+            position[members] = np.floor(on_first + 1e-5)
         return position
 
     @cached_property
@@ -81,13 +131,16 @@ class Labels:
         """Pixels that must stay on one side of a split share a number."""
         if self.feature_groups is not None:
             return self.feature_groups[self.feature]
+        return self._regions()
+
+    def _regions(self) -> np.ndarray:
+        """A number for each patch of one class, whose pixels touch at a side or a corner."""
         rows, cols = (self.position - self.position.min(axis=0) + 1).T
-        width = cols.max() + 2
-        places, place = np.unique(
-            (self.target * (rows.max() + 2) + rows) * width + cols, return_inverse=True
-        )
+        height, width = rows.max() + 2, cols.max() + 2
+        keys = (self.target * height + rows) * width + cols  # each class has a sheet of its own
+        places, place = np.unique(keys, return_inverse=True)
         links = []
-        for step in (1, width - 1, width, width + 1):
+        for step in (1, width - 1, width, width + 1):  # to the right, and the three below
             found = np.searchsorted(places, places + step).clip(max=len(places) - 1)
             start = np.flatnonzero(places[found] == places + step)
             links.append(np.stack([start, found[start]]))

@@ -1,6 +1,8 @@
 """Dividing labels into a side to learn from and a side to score on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -27,34 +29,62 @@ def nearest(targets: Labels, sources: Labels) -> tuple[np.ndarray, np.ndarray]:
 def random_split(
     labels: Labels, seed: int, fraction: float = 0.2, per_class: int | None = None
 ) -> Split:
-    """The paper's protocol: draw each class's training pixels anywhere, rounding down."""
+    """The paper's protocol: draw each class's training pixels anywhere, rounding down.
+
+    Where the user has named groups, whole groups are drawn until each class has its number.
+    """
     random, chosen = np.random.default_rng(seed), np.zeros(len(labels), bool)
-    place = np.unique(labels.position, axis=0, return_inverse=True)[1]
+    place = labels.place  # a place that two cubes cover is drawn once
     for members in runs(labels.target):
-        places = np.unique(place[members])  # a place that two cubes cover is drawn once
+        places = np.unique(place[members])
         count = int(fraction * len(places) + 1e-9)
         if per_class:
             count = per_class if per_class < len(places) else len(places) // 2
-        chosen |= np.isin(place, random.permutation(places)[: max(count, 1)])
+        count = max(count, 1)
+        if labels.grouped:
+            chosen |= _whole_groups(labels, members, chosen, count, random)
+        else:
+            chosen |= np.isin(place, random.permutation(places)[:count])
     return Split(labels[chosen], labels[~chosen])
 
 
+def _whole_groups(
+    labels: Labels, members: np.ndarray, chosen: np.ndarray, count: int, random: np.random.Generator
+) -> np.ndarray:
+    """The pixels of as many more groups as it takes to have `count` of `members` chosen."""
+    members = members[labels.firsts[members]]
+    wanted = count - chosen[members].sum()
+    groups, sizes = np.unique_counts(labels.group[members[~chosen[members]]])
+    order = random.permutation(len(groups))
+    before = np.cumsum(sizes[order]) - sizes[order]
+    return np.isin(labels.group, groups[order[before < wanted]])
+
+
 def buffered(labels: Labels, held: np.ndarray, buffer: int) -> Split:
-    """Score on `held`, and learn from the other pixels that lie further than `buffer` from it.
+    """Score on `held`, and learn from the other groups' pixels further than `buffer` from it.
 
     Where that would leave a class nothing to learn from, the test side gives way instead.
     """
     while held.any():
-        train = nearest(labels, labels[held])[0] > buffer
+        train = ~_near(labels, held, buffer) & ~np.isin(labels.group, labels.group[held])
         lost = (labels[train].counts == 0) & (labels.counts > 0)
         if not lost.any():
             return Split(labels[train], labels[held])
         members = labels.target == lost.argmax()
-        rescued = members & ~held if np.any(members & ~held) else members
-        rescued &= labels.group == np.bincount(labels.group[rescued]).argmax()
-        held = held & (nearest(labels, labels[rescued])[0] > buffer)
-        held &= ~np.isin(labels.group, labels.group[rescued])
+        candidates = members & ~held if np.any(members & ~held) else members
+        largest = labels.group == np.bincount(labels.group[candidates]).argmax()
+        held = held & ~largest & ~_near(labels, candidates & largest, buffer)
     return Split(labels, labels[held])
+
+
+def _near(labels: Labels, chosen: np.ndarray, buffer: int) -> np.ndarray:
+    return _within(labels.position, labels.position[chosen], buffer)
+
+
+def _within(positions: np.ndarray, others: np.ndarray, buffer: int) -> np.ndarray:
+    """Which of `positions` are at most `buffer` rows and columns from one of `others`."""
+    distances, _ = KDTree(others).query(positions, p=np.inf, distance_upper_bound=buffer + 0.5)
+    return distances <= buffer
 
 
 def spatial_blocks(labels: Labels, side: int, most: int | None = None) -> np.ndarray:
@@ -70,65 +100,76 @@ def spatial_blocks(labels: Labels, side: int, most: int | None = None) -> np.nda
         side += side // 2
 
 
+def quarters(labels: Labels, buffer: int, seed: int) -> Iterator[Split]:
+    """Buffered blocks, with each quarter held out in turn. Those with no test side are left out.
+
+    The first is the best single split. The others are searched for only when they are asked for.
+    """
+    search = _Search(labels, buffer, seed, hands=4)
+    yield from search.splits(held=range(1), hands=range(4))
+    yield from search.splits(held=range(1, 4), hands=range(1, 4))
+
+
 def block_splits(
     labels: Labels, buffer: int, seed: int, folds: int | None = None, rest: bool = False
 ) -> list[Split]:
-    """Buffered blocks: one split that holds out about a quarter, or one for each of `folds`.
-
-    A random search deals the blocks out so that each class is fairly shared and little is lost
-    to the buffer. It sees where labels are, and no imagery. Folds with no test side are left out.
-    With `rest`, the splits hold out each of the three quarters that the one split does not.
-    """
-    random = np.random.default_rng(seed)
-    block = spatial_blocks(labels, max(2 * buffer, 8), MOST_BLOCKS)
-    search = _Search(labels, block, buffer, random)
-    hands = folds or 4
-    fold, held = random.permutation(block.max() + 1) % hands, range(folds or 1)
-    fold = search.improved(fold, held, range(hands), 1 / hands)
-    if rest:
-        held = range(1, hands)
-        fold = search.improved(fold, held, held, 1 / hands)
-    splits = [buffered(labels, fold[block] == k, buffer) for k in held]
-    return [split for split in splits if len(split.test)]
+    """Buffered blocks: the first of the `quarters`, or one split for each of `folds`."""
+    if folds:
+        search = _Search(labels, buffer, seed, hands=folds)
+        return list(search.splits(held=range(folds), hands=range(folds)))
+    return list(islice(quarters(labels, buffer, seed), *((1, None) if rest else (1,))))
 
 
 class _Search:
-    """Judges a choice of held-out blocks, on a sample of pixels from every class."""
+    """Deals blocks into hands, so that each class is fairly shared and the buffer takes little.
 
-    def __init__(
-        self, labels: Labels, block: np.ndarray, buffer: int, random: np.random.Generator
-    ) -> None:
+    It is a random search, on a sample of pixels from every class. It sees where labels are, and
+    no imagery.
+    """
+
+    def __init__(self, labels: Labels, buffer: int, seed: int, hands: int) -> None:
+        self.labels, self.buffer, self.share = labels, buffer, 1 / hands
+        self.random = np.random.default_rng(seed)
+        self.blocks = spatial_blocks(labels, max(2 * buffer, 8), MOST_BLOCKS)
         classes = runs(labels.target)
-        picks = [random.permutation(c)[: SEARCH_PIXELS // len(classes) + 1] for c in classes]
+        each = SEARCH_PIXELS // len(classes) + 1
+        picks = [self.random.permutation(members)[:each] for members in classes]
         sample = np.concatenate(picks)
-        self.block, self.random = block[sample], random
-        self.kind = np.repeat(np.arange(len(picks)), [len(pick) for pick in picks])
-        self.sizes = np.bincount(self.kind)
+        self.sample_blocks = self.blocks[sample]
+        self.sizes = np.array([len(pick) for pick in picks])
+        self.kind = np.repeat(np.arange(len(picks)), self.sizes)
         self.weights = np.array([len(members) for members in classes]) / len(labels)
-        trees = (KDTree(labels.position[members]) for members in runs(block))
-        reach = {"p": np.inf, "distance_upper_bound": buffer + 0.5}
-        self.near = np.array(
-            [t.query(labels.position[sample], **reach)[0] <= buffer for t in trees]
-        )
+        places = (labels.position[members] for members in runs(self.blocks))
+        self.near = np.array([_within(labels.position[sample], own, buffer) for own in places])
+        self.hand = self.random.permutation(len(self.near)) % hands  # of each block
 
-    def improved(self, fold: np.ndarray, held: range, hands: range, share: float) -> np.ndarray:
-        """Each block's fold, after moving blocks among `hands` for the good of the folds `held`."""
-        movable = np.flatnonzero(np.isin(fold, hands))
-        cost = sum(self.cost(fold == k, share) for k in held)
+    def splits(self, held: range, hands: range) -> Iterator[Split]:
+        """One for each hand that is `held`, after moving blocks among `hands` for their good."""
+        self._improve(held, hands)
+        for hand in held:
+            split = buffered(self.labels, self.hand[self.blocks] == hand, self.buffer)
+            if len(split.test):
+                yield split
+
+    def _improve(self, held: range, hands: range) -> None:
+        movable = np.flatnonzero(np.isin(self.hand, hands))
+        best = sum(self._cost(self.hand == hand) for hand in held)
         for _ in range(SEARCH_STEPS if len(movable) else 0):
-            trial = fold.copy()
+            trial = self.hand.copy()
             moved = movable[self.random.integers(len(movable), size=self.random.integers(1, 3))]
             trial[moved] = self.random.integers(hands.start, hands.stop, size=len(moved))
-            if (tried := sum(self.cost(trial == k, share) for k in held)) < cost:
-                fold, cost = trial, tried
-        return fold
+            cost = sum(self._cost(trial == hand) for hand in held)
+            if cost < best:
+                self.hand, best = trial, cost
 
-    def cost(self, held: np.ndarray, share: float) -> float:
-        test = np.bincount(self.kind, held[self.block]) / self.sizes
+    def _cost(self, held: np.ndarray) -> float:
+        """How bad it is to hold out these blocks. `test` and `train` are shares of each class."""
+        test = np.bincount(self.kind, held[self.sample_blocks]) / self.sizes
         train = np.bincount(self.kind, ~self.near[held].any(axis=0)) / self.sizes
-        uneven = np.abs(test - share).mean() + 2 * abs(self.weights @ test - share)
+        uneven = np.abs(test - self.share).mean() + 2 * abs(self.weights @ test - self.share)
         starved = np.maximum(0.4 - train, 0).mean() + (train == 0).mean() + (test == 0).mean() / 8
-        return float(uneven + 2 * starved + 0.5 * self.weights @ (1 - test - train))
+        wasted = 0.5 * self.weights @ (1 - test - train)
+        return float(uneven + 2 * starved + wasted)
 
 
 def thinned(labels: Labels, limit: int, seed: int) -> Labels:

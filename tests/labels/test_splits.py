@@ -1,0 +1,54 @@
+"""Each place once, and groups on one side."""
+
+import numpy as np
+import shapely
+from affine import Affine
+from helpers import CRS, TRANSFORM, X, Y, box, simulated, write_vector
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from qiemamba.geo.grid import Grid, Tile
+from qiemamba.labels.classes import Classes
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.reading import read_labels
+from qiemamba.labels.splits import block_splits, buffered, quarters, random_split
+
+
+def tile(rows, cols, change=Affine.identity()):  # noqa: B008
+    return Tile("tile", Grid(rows, cols, TRANSFORM @ change, CRS, placed=True))
+
+
+def test_one_place_counts_once(tmp_path):
+    shapes = [box(2, 2, 4, 4), box(2, 8, 2, 4), shapely.Point(X + 1.2, Y - 8.2)]
+    path = write_vector(tmp_path / "y.gpkg", shapes, **{"class": ["oak", "pine", "yew"]})
+    first = tile(10, 10)
+    for second, counts in (
+        (first, [16, 4, 1]),
+        (tile(10, 10, Affine.translation(5, 0)), [16, 8, 1]),
+        (tile(9, 9, Affine.translation(0.3, 0.3)), [16, 4, 1]),
+        (tile(20, 20, Affine.translation(10, 0) @ Affine.scale(0.5)), [16, 4 + 16, 1]),
+    ):
+        assert read_labels(path, [first, second]).once().counts.tolist() == counts
+
+
+@settings(max_examples=60)
+@given(seed=st.integers(0, 9999))
+def test_a_group_is_never_on_both_sides(seed):
+    """Groups are scattered, and some classes have one feature, so the test side must give way."""
+    random = np.random.default_rng(seed)
+    row, col = np.divmod(np.sort(random.choice(3600, 40, replace=False)), 60)
+    target, groups = np.r_[0:6, random.integers(0, 2, 34)], random.integers(0, 8, 40)
+    classes, columns = Classes.from_codes(range(6)), (0 * row, row, col, target, np.arange(40))
+    labels = Labels("y", classes, [tile(60, 60)], *columns, groups, grouped=True)
+    for split in (buffered(labels, groups < 4, 8), random_split(labels, seed)):
+        assert not set(split.train.group) & set(split.test.group)
+        assert split.train.counts.all()
+
+
+def test_quarters_hold_each_label_out_once_and_start_with_the_single_split():
+    labels = read_labels(simulated(96, 144, 1)[2], [tile(96, 144)])
+    splits = list(quarters(labels, 6, seed=0))
+    held = Labels.joined([split.test for split in splits])
+    assert (len(splits), len(held), len(held.once())) == (4, len(labels), len(labels))
+    (single,) = block_splits(labels, 6, seed=0)
+    np.testing.assert_array_equal(single.test.position, splits[0].test.position)
