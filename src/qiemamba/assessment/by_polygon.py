@@ -1,0 +1,66 @@
+"""Accuracy by polygon: each crown or parcel counts once, whatever its size."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qiemamba.assessment.intervals import block_intervals
+from qiemamba.assessment.metrics import SUMMARY, Metrics
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.splits import BOOTSTRAP_SIDE, spatial_blocks
+from qiemamba.wording import counted, percent
+
+
+def mean_probabilities(probabilities: np.ndarray, unit: np.ndarray, units: int) -> np.ndarray:
+    """The mean of (pixels, classes) over each unit: (units, classes), 0 where one has no pixel."""
+    sums = np.stack([np.bincount(unit, column, units) for column in probabilities.T], axis=1)
+    return sums / np.bincount(unit, minlength=units).clip(1)[:, None]
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """One entry for each held-out unit of pixels, such as a polygon."""
+
+    truth: np.ndarray
+    mapped: np.ndarray  # the class of the highest mean probability
+    probability: np.ndarray  # that mean
+    block: np.ndarray  # units that lie close together share a number
+
+    @classmethod
+    def of(cls, probabilities: np.ndarray, held: Labels, unit: np.ndarray) -> "Verdicts":
+        """`unit` has a number for each of the pixels of `held`."""
+        _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
+        means = mean_probabilities(probabilities, unit, len(first))
+        blocks = spatial_blocks(held, BOOTSTRAP_SIDE)
+        return cls(held.target[first], means.argmax(axis=1), means.max(axis=1), blocks[first])
+
+
+def are_polygons(labels: Labels) -> bool:
+    return labels.feature is not None and len(np.unique(labels.feature)) < len(labels)
+
+
+def polygon_score(probabilities: np.ndarray, held: Labels) -> dict[str, Any] | None:
+    """The score of held-out pixels' (pixels, classes), or None unless the labels are polygons."""
+    if not are_polygons(held):
+        return None
+    assert held.feature is not None
+    verdicts = Verdicts.of(probabilities, held, held.feature)
+    metrics = Metrics.of(verdicts.truth, verdicts.mapped, held.classes)
+    return {
+        "polygons": len(verdicts.truth),
+        **{key: metrics[key] for key in SUMMARY},
+        "intervals": block_intervals(verdicts.truth, verdicts.mapped, verdicts.block),
+        "confusion_matrix": metrics["confusion_matrix"],
+    }
+
+
+def polygon_sentence(score: dict[str, Any]) -> str:
+    interval = ""
+    if score["intervals"]:
+        low, high = score["intervals"]["overall_accuracy"]
+        interval = f" (95% interval {percent(low)} to {percent(high)})"
+    return (
+        f"By polygon: OA {percent(score['overall_accuracy'])}{interval}, "
+        f"AA {percent(score['average_accuracy'])}, on {counted(score['polygons'], 'polygon')}."
+    )
