@@ -1,0 +1,147 @@
+"""A vector layer's attributes, read and written without a change to any value.
+
+NumPy has no null for whole numbers or booleans, and no time zones. Columns that need them are
+object arrays, with None for null.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import shapely
+
+EXACT_AS_FLOAT = 2**53
+UTC_FLAG, NO_ZONE_FLAG = 100, 0  # GDAL counts a zone in quarters of an hour from the first
+QUARTER_HOUR = timedelta(minutes=15)
+GEOPACKAGE_VERSION = "1.3"  # a GIS from before 2024 warns of any later one
+
+
+@dataclass(frozen=True, eq=False)
+class VectorLayer:
+    wkb: np.ndarray | None  # None for a table without geometries
+    fields: dict[str, np.ndarray]
+    crs: str | None
+
+
+def read_layer(path: Path | str, **options: Any) -> VectorLayer:
+    """`options` are those of `pyogrio.raw.read`, such as `layer` and `force_2d`."""
+    meta, fids, wkb, columns = pyogrio.raw.read(
+        path, datetime_as_string=True, return_fids=True, **options
+    )
+    fields = {}
+    for name, declared, values in zip(meta["fields"], meta["dtypes"], columns, strict=True):
+        if declared == "datetime64[D]":
+            values = values.astype(declared)
+        elif declared.startswith("datetime64"):
+            values = _objects([text and datetime.fromisoformat(text) for text in values], declared)
+        elif declared.startswith(("int", "bool")) and values.dtype.kind == "f":
+            if (np.abs(values) >= EXACT_AS_FLOAT).any():
+                exact = _whole_numbers(path, name, options)
+                items = [exact.get(fid) for fid in fids]
+            else:
+                kind = bool if declared == "bool" else int
+                items = [None if np.isnan(value) else kind(value) for value in values]
+            values = _objects(items, declared)
+        fields[name] = values
+    return VectorLayer(wkb, fields, meta["crs"])
+
+
+def _objects(items: list[Any], declared: str) -> np.ndarray:
+    """An object array that remembers its column's type, which its values may not show."""
+    return np.array(items, np.dtype(object, metadata={"declared": declared}))
+
+
+def _whole_numbers(path: Path | str, name: str, options: Mapping[str, Any]) -> dict[int, int]:
+    """A column by feature id. Without its nulls, it is not read as floats."""
+    quoted = name.replace('"', '""')
+    only = {"columns": [name], "where": f'"{quoted}" IS NOT NULL', "read_geometry": False}
+    _, fids, _, (values,) = pyogrio.raw.read(path, return_fids=True, **{**options, **only})
+    return dict(zip(fids.tolist(), values.tolist(), strict=True))
+
+
+def write_layer(
+    path: Path,
+    layer: str,
+    geometries: np.ndarray | None,
+    fields: Mapping[str, np.ndarray],
+    crs: str | None,
+    geometry_type: str = "Unknown",
+    append: bool = False,
+) -> None:
+    """Add a layer to a GeoPackage, or with `append` add features to one. Fails with RuntimeError.
+
+    A GeoPackage has no lists or times of day, so those become text, as do bytes.
+    """
+    columns = {name: _Column.of(values) for name, values in fields.items()}
+    pyogrio.raw.write(
+        path,
+        None if geometries is None else shapely.to_wkb(geometries),
+        [column.values for column in columns.values()],
+        list(columns),
+        field_mask=[column.null for column in columns.values()],
+        gdal_tz_offsets={name: c.zones for name, c in columns.items() if c.zones is not None},
+        layer=layer,
+        driver="GPKG",
+        geometry_type=None if geometries is None else geometry_type,
+        promote_to_multi=geometry_type.startswith("Multi"),
+        crs=crs,
+        append=append,
+        dataset_options={"VERSION": GEOPACKAGE_VERSION},
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """A column in the arrays that pyogrio writes."""
+
+    values: np.ndarray
+    null: np.ndarray | None = None
+    zones: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "_Column":
+        if values.dtype != object:
+            return cls(values)
+        null = np.array([value is None for value in values], bool)
+        dtype = (values.dtype.metadata or {}).get("declared") or _common_type(values[~null])
+        if dtype == "object":
+            return cls(np.array([_text(value) for value in values], object))
+        if dtype == "datetime64[ms]":
+            local = [value and value.replace(tzinfo=None) for value in values]
+            return cls(np.array(local, dtype), zones=np.array([_zone(value) for value in values]))
+        filled = np.zeros(len(values), dtype)
+        filled[~null] = values[~null]
+        return cls(filled, null)
+
+
+def _common_type(values: np.ndarray) -> str:
+    kinds = {type(value).__name__ for value in values}
+    for allowed, dtype in (
+        (set(), "object"),
+        ({"bool"}, "bool"),
+        ({"int"}, "int64"),
+        ({"int", "float"}, "float64"),
+        ({"date"}, "datetime64[D]"),
+        ({"datetime"}, "datetime64[ms]"),
+    ):
+        if kinds <= allowed:
+            return dtype
+    return "object"
+
+
+def _zone(moment: datetime | None) -> int:
+    offset = moment.utcoffset() if moment else None
+    return NO_ZONE_FLAG if offset is None else UTC_FLAG + offset // QUARTER_HOUR
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, np.ndarray):
+        return json.dumps(value.tolist(), ensure_ascii=False)
+    if isinstance(value, bytes):
+        return value.hex()
+    return None if value is None else str(value)
