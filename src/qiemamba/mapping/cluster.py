@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from qiemamba.errors import InputError, QiemambaError, import_extra
-from qiemamba.mapping.engine import in_order
+from qiemamba.parallel import in_order
 from qiemamba.progress import note
 
 LOOPBACK = "127.0.0.1"

@@ -1,8 +1,7 @@
 """Cutting a scene into windows, and the one function that maps a window anywhere."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from qiemamba.geo.mirror import MARGIN_PER_REACH
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.products import PRODUCTS
 from qiemamba.models.base import PatchNetwork
+from qiemamba.parallel import in_order
 from qiemamba.scene.scene import Scene
 from qiemamba.training.device import choose_device
 
@@ -117,21 +117,6 @@ def map_window(job: Job, task: Task) -> Result:
     for name, values in layers.items():
         values[:, ~valid] = PRODUCTS[name].nodata if name in PRODUCTS else model.classes.nodata
     return Result(task, layers, counts)
-
-
-def in_order(submit: Callable[[T], Any], items: Iterable[T], ahead: int) -> Iterator[Any]:
-    """The results of the futures that `submit` makes, with at most `ahead` of them held."""
-    pending: deque[Any] = deque()
-    try:
-        for item in items:
-            pending.append(submit(item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
 
 
 def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[Result]:

@@ -105,6 +105,11 @@ class Scene:
         return " and ".join(str(source) for source in self.sources if source)
 
     @property
+    def grid_source(self) -> Source:
+        """The source whose files are the tiles."""
+        return next(source for source in self.sources if source)
+
+    @property
     def files(self) -> list[Path]:
         named = [path for s in self.sources if s for path in s.files(RASTERS | CLOUDS)]
         return [*named, *map(data_file, named)]
