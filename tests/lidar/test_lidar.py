@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-import laspy
 import numpy as np
-import pyproj
 import pytest
 import scipy.io
 from affine import Affine
 from helpers import CRS, DATA, TRANSFORM, X, Y, needs_data, read, simulated, whole, write_tif
-from laspy.vlrs.known import GeoKeyEntryStruct
+from lidar.clouds import features, points, write_cloud
 
 from qiemamba import Scene, inspect, train
 from qiemamba.errors import InputError
@@ -19,11 +17,6 @@ from qiemamba.scene.offset import measure_offset
 CUBE, HEIGHTS, TRUTH = simulated(36, 48)
 FEET = "+proj=utm +zone=17 +datum=WGS84 +units=ft"
 IN_FEET = Affine.scale(1 / 0.3048) @ TRANSFORM
-
-
-@pytest.fixture
-def hsi(tmp_path):
-    return write_tif(tmp_path / "hsi.tif", CUBE)
 
 
 def test_a_finer_raster_in_another_crs_lands_on_the_cubes_grid(tmp_path, hsi):
@@ -86,38 +79,6 @@ def test_a_cube_without_a_crs_takes_the_lidars(tmp_path):
     assert inspect(Scene.open(cube, chm))["hsi"]["crs"] == CRS
 
 
-def points(density=8, seed=0):
-    """Ground on a slope, and a canopy 12 m up over the left half: x, y, z and class."""
-    random = np.random.default_rng(seed)
-    col, row = random.uniform(0.01, (47.99, 35.99), (36 * 48 * density, 2)).round(2).T + 0.003
-    tree = (col < 24) & (random.random(len(col)) < 0.75)
-    return X + col, Y - row, (500 + 0.1 * col + 12.5 * tree).round(2), np.where(tree, 5, 2)
-
-
-def write_cloud(path, x, y, z, kind, crs=CRS, version="1.2", geokeys=(), **fields):
-    header = laspy.LasHeader(point_format=6 if version == "1.4" else 1, version=version)
-    header.offsets, header.scales = [x.min().round(), y.min().round(), 0], [0.001] * 3
-    if crs:
-        header.add_crs(pyproj.CRS(crs))
-    for key, value in geokeys:
-        directory = header.vlrs.get("GeoKeyDirectoryVlr")[0]
-        directory.geo_keys.append(GeoKeyEntryStruct(id=key, count=1, value_offset=value))
-        directory.geo_keys_header.number_of_keys += 1
-    cloud = laspy.LasData(header)
-    cloud.x, cloud.y, cloud.z, cloud.classification = x, y, z, kind
-    for name, values in fields.items():
-        cloud[name] = values
-    path.parent.mkdir(exist_ok=True)
-    cloud.write(path)
-    return path
-
-
-def features(hsi, lidar):
-    _, values, valid = whole(Scene.open(hsi, lidar))
-    assert valid.all()
-    return values
-
-
 def test_features_have_their_known_values(tmp_path, hsi):
     found = dict(
         zip(FEATURES, features(hsi, write_cloud(tmp_path / "a.las", *points())), strict=True)
@@ -144,12 +105,28 @@ def cut(folder, *columns):
     return folder / "tiles"
 
 
-def overlaid(folder, x, y, z, kind):
-    write_cloud(folder / "tiles/a.las", x, y, z, kind)
-    inside = (np.abs(x - X - 24) < 15) & (np.abs(y - Y + 18) < 10)
-    return write_cloud(
-        folder / "tiles/b.las", x[inside], y[inside], z[inside] + 5, kind[inside]
-    ).parent
+def buffered(folder, *columns):
+    """Tiles that both hold the points of a strip 20 m wide."""
+    for name, part in enumerate([columns[0] < X + 35, columns[0] >= X + 15]):
+        write_cloud(folder / "tiles" / f"{name}.las", *(column[part] for column in columns))
+    return folder / "tiles"
+
+
+def flight_lines(folder, *columns):
+    """Two files of the same ground. One has the canopy, and the other the ground."""
+    for kind in (2, 5):
+        write_cloud(folder / f"lines/{kind}.las", *(c[columns[3] == kind] for c in columns))
+    return folder / "lines"
+
+
+def copied(folder, *columns):
+    write_cloud(folder / "tiles/a.las", *columns)
+    return write_cloud(folder / "tiles/a.laz", *(c[::-2] for c in columns), version="1.4").parent
+
+
+def with_empty_tile(folder, *columns):
+    write_cloud(folder / "tiles/a.las", *(column[:0] for column in columns))
+    return write_cloud(folder / "tiles/b.las", *columns).parent
 
 
 def with_dtm(folder, x, y, z, kind):
@@ -163,7 +140,10 @@ CLOUDS = {
     "no crs": (lambda f, *p: write_cloud(f / "a.las", *p, crs=None), 0),
     "noise": (noisy, 0),
     "cut": (cut, 0),
-    "overlaid": (overlaid, 0),
+    "buffered": (buffered, 0),
+    "flight lines": (flight_lines, 0),
+    "copied": (copied, 0),
+    "with an empty tile": (with_empty_tile, 0),
     "intensity": (lambda f, *p: write_cloud(f / "a.las", *p, intensity=p[3] * 999), 0),
     "unit key": (
         lambda f, x, y, z, k: write_cloud(f / "a.las", x, y, z / 0.3048, k, geokeys=[(4099, 9002)]),

@@ -56,8 +56,8 @@ def in_metres(raster: Raster, z_unit: str | None) -> Raster:
 
 
 def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile], Layer, str]:
-    from qiemamba.lidar.cloud import cloud_layer, metre_tiles
-    from qiemamba.lidar.las import open_cloud
+    from qiemamba.lidar.cloud import on_own_tiles, on_tiles
+    from qiemamba.lidar.las import open_clouds
     from qiemamba.lidar.structure import RECIPE
 
     if cubes and not cubes[0].grid.placed:
@@ -65,12 +65,22 @@ def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile
             f"{cubes[0].name} has no georeferencing, so the points of {source} cannot be placed "
             "on it. Give a georeferenced cube, or a LiDAR raster of the same shape."
         )
-    crs = cubes[0].grid.crs if cubes else None
-    clouds = [open_cloud(path, source, crs) for path in source.files(CLOUDS)]
-    tiles = with_crs(cubes, clouds[0].grid.crs) or metre_tiles(clouds)
-    terrain = None
-    if source.dtm:
-        rasters = open_rasters(Source.of(source.dtm), Expected("LiDAR"))
-        terrain = Layer(paired([in_metres(raster, source.z_unit) for raster in rasters], tiles))
-        terrain.require_overlap(tiles)
-    return tiles, cloud_layer(clouds, tiles, terrain), RECIPE
+    clouds = open_clouds(source.files(CLOUDS), source, cubes[0].grid.crs if cubes else None)
+    cubes = with_crs(cubes, clouds[0].grid.crs)
+    terrain = _terrain(source, cubes or clouds) if source.dtm else None
+    if cubes:
+        return cubes, on_tiles(clouds, cubes, terrain), RECIPE
+    return *on_own_tiles(clouds, terrain), RECIPE
+
+
+def _terrain(source: Source, tiles: Sequence[Tile]) -> Layer:
+    """The ground model of #dtm=. The cloud's #z-unit counts only where it states no unit itself."""
+    from qiemamba.lidar.reference import vertical_unit
+
+    rasters = []
+    for raster in open_rasters(Source.of(source.dtm), Expected("LiDAR")):
+        states_unit = raster.unit or vertical_unit(raster.stored.crs)
+        rasters.append(in_metres(raster, None if states_unit else source.z_unit))
+    terrain = Layer(paired(rasters, tiles))
+    terrain.require_overlap(tiles)
+    return terrain

@@ -1,12 +1,18 @@
 """Ground models. Each is local, so that no tiling shows in it. NaN marks cells without data."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 FILL_RADII = (1, 2, 4, 8, 16, 32)
+FILL_REACH = FILL_RADII[-1]
 # Window in cells, and how far above its opening a ground cell may stand, in metres.
 FILTER_STEPS = ((3, 0.4), (7, 0.9), (15, 1.6), (33, 2.8))
-GROUND_REACH = FILL_RADII[-1] + FILTER_STEPS[-1][0]
+NOISE_REACH = 7
+NOISE_DEPTH_M = 1
+FEWEST_ALIKE = 5  # cells of about the same height within NOISE_REACH, for a low one to be ground
+SHARE_ALIKE = 0.06  # of the cells, where it lies below an unbroken surface
+GROUND_REACH = FILL_REACH + FILTER_STEPS[-1][0] + NOISE_REACH
 
 
 def opened(surface: np.ndarray, side: int) -> np.ndarray:
@@ -17,20 +23,49 @@ def opened(surface: np.ndarray, side: int) -> np.ndarray:
 
 
 def filled(known: np.ndarray) -> np.ndarray:
-    """Gaps filled with a mean of the known cells around them, the nearest weighing most."""
+    """Gaps filled with a mean of the known cells around them, the nearest weighing most.
+
+    The result is FILL_REACH cells smaller on each side.
+    """
     present = np.isfinite(known)
-    terms = np.stack([np.where(present, known, 0), present]).astype(float)
-    total, weight = sums = np.zeros_like(terms)
+    rows, cols = np.subtract(known.shape, 2 * FILL_REACH)
+    sums = np.zeros((2, known.shape[0] + 1, known.shape[1] + 1))  # summed-area tables
+    sums[:, 1:, 1:] = np.where(present, known, 0), present
+    sums = sums.cumsum(axis=1, out=sums).cumsum(axis=2, out=sums)
+    total, weight = terms = np.zeros((2, rows, cols))
     for radius in FILL_RADII:
-        sums += (
-            ndimage.uniform_filter(terms, 2 * radius + 1, mode="constant", axes=(1, 2)) / radius**3
-        )
-    return np.where(present, known, total / np.where(weight > 1e-10, weight, np.nan))
+        before, after = FILL_REACH - radius, FILL_REACH + radius + 1
+        strips = sums[:, after : after + rows] - sums[:, before : before + rows]
+        squares = strips[..., after : after + cols] - strips[..., before : before + cols]
+        terms += squares * (1 / (2 * radius + 1) ** 2 / radius**3)
+    inner = np.s_[FILL_REACH:-FILL_REACH, FILL_REACH:-FILL_REACH]
+    return np.where(present[inner], known[inner], total / np.where(weight > 0, weight, np.nan))
 
 
-def estimated_ground(lowest: np.ndarray) -> np.ndarray:
-    """Ground from each cell's lowest return, by a progressive morphological filter."""
+def ground_cells(lowest: np.ndarray) -> np.ndarray:
+    """Each cell's lowest return where that is ground, by a progressive morphological filter."""
+    lowest = np.where(_is_low_noise(lowest), np.nan, lowest)
     is_ground = np.isfinite(lowest)
     for side, tolerance in FILTER_STEPS:
         is_ground &= lowest - opened(lowest, side) <= tolerance
-    return filled(np.where(is_ground, lowest, np.nan))
+    return np.where(is_ground, lowest, np.nan)
+
+
+def _is_low_noise(lowest: np.ndarray) -> np.ndarray:
+    """Ground seen through a canopy has company at its own height. A stray low return has not."""
+    close = _windows(lowest, 1).reshape(*lowest.shape, 9)
+    level = np.sort(close)[..., 4]  # the median, with empty cells counted as high
+    is_unbroken = (np.abs(close - level[..., None]) <= NOISE_DEPTH_M / 2).sum(axis=-1) > 4
+    suspect = np.isfinite(lowest) & ~(lowest > level - NOISE_DEPTH_M)
+    around = _windows(lowest, NOISE_REACH)[suspect]
+    alike = np.abs(around - lowest[suspect][:, None, None]) <= NOISE_DEPTH_M
+    others, cells = alike.sum(axis=(1, 2)) - 1, np.isfinite(around).sum(axis=(1, 2))
+    needed = np.minimum(FEWEST_ALIKE, 2 * SHARE_ALIKE * cells)  # a sparse cloud has fewer to offer
+    needed = np.maximum(needed, SHARE_ALIKE * cells * is_unbroken[suspect])
+    suspect[suspect] = others < needed
+    return suspect
+
+
+def _windows(values: np.ndarray, reach: int) -> np.ndarray:
+    padded = np.pad(values, reach, constant_values=np.nan)
+    return sliding_window_view(padded, (2 * reach + 1, 2 * reach + 1))

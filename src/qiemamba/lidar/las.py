@@ -1,67 +1,160 @@
-"""LAS, LAZ and COPC files: where they lie, and their points in chunks."""
+"""LAS, LAZ and COPC files: where they lie, and their points in pieces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import laspy
 import numpy as np
-import pyproj
 from affine import Affine
 
+from qiemamba.cache import stamp
 from qiemamba.errors import InputError, reading
 from qiemamba.formats.source import Source
 from qiemamba.formats.units import height_factor
-from qiemamba.geo.grid import Grid, Tile
+from qiemamba.geo.grid import Grid, Tile, convert
+from qiemamba.lidar.reference import Reference, vertical_unit
 from qiemamba.progress import note
 
-GROUND, WATER, LOW_NOISE, HIGH_NOISE = 2, 9, 7, 18
-VERTICAL_CRS_KEY, VERTICAL_UNIT_KEY = 4096, 4099
-EPSG_UNITS = {9001: "m", 9002: "ft", 9003: "us-ft"}
-CHUNK_POINTS = 1_000_000
+UNCLASSIFIED, GROUND, WATER, LOW_NOISE, HIGH_NOISE = 1, 2, 9, 7, 18
+CHUNK_POINTS = 1_000_000  # decoded together, on all cores
+PIECE_POINTS = 2**15  # computed on together, within the processor's cache
 MOST_POINTS_A_BYTE = 100  # far beyond what LAZ achieves
+SPOT_CHECKS, SPOT_POINTS = 4, 10_000
+Layers = laspy.DecompressionSelection
+USED = Layers.base() | Layers.Z | Layers.CLASSIFICATION | Layers.FLAGS
+
+
+class Points(NamedTuple):
+    """Returns that are not noise, with z in metres."""
+
+    x: np.ndarray
+    y: np.ndarray
+    z: np.ndarray
+    ground: np.ndarray
+
+    def only(self, chosen: np.ndarray) -> "Points":
+        return self if chosen.all() else Points(*(column[chosen] for column in self))
 
 
 @dataclass(frozen=True)
 class Cloud(Tile):
-    """A point cloud. Its grid is one pixel that spans its bounds."""
+    """A point cloud. Its grid is one pixel that spans the bounds that its header claims."""
 
+    path: Path
+    stamp: object
+    count: int
     z_factor: float
-    starts_at_zero: bool
+    is_copc: bool
 
-    def points(self) -> Iterator[tuple[np.ndarray, ...]]:
-        """Yield x, y, z in metres, and which points are ground, without noise."""
-        with reading(self.name, "a point cloud"), laspy.open(self.name) as reader:
-            for chunk in reader.chunk_iterator(CHUNK_POINTS):
-                kind = np.asarray(chunk.classification)
-                keep = (
-                    (kind != LOW_NOISE) & (kind != HIGH_NOISE) & (np.asarray(chunk.withheld) == 0)
-                )
-                z = np.asarray(chunk.z) * self.z_factor
-                ground = (kind == GROUND) | (kind == WATER)
-                if self.starts_at_zero:  # heights that are already above ground stay so
-                    ground |= (kind <= 1) & (np.abs(z) < 0.1)
-                columns = np.asarray(chunk.x), np.asarray(chunk.y), z, ground
-                yield columns if keep.all() else tuple(column[keep] for column in columns)
+    @contextmanager
+    def _reader(self, opener: Any = laspy.open) -> Iterator[Any]:
+        with reading(self.name, "a point cloud"):
+            with opener(self.path.open("rb"), decompression_selection=USED) as reader:
+                yield reader
+            if stamp(self.path) != self.stamp:
+                raise InputError(f"{self.name} changed while it was in use. Run this again.")
+
+    def points(self) -> Iterator[Points]:
+        with self._reader() as reader:
+            yield from self._pieces(reader.chunk_iterator(CHUNK_POINTS))
+
+    def points_on(self, areas: Iterable[Grid]) -> Iterator[Points]:
+        """Those of a COPC file that lie on these grids. No other part of it is read."""
+        with self._reader(laspy.CopcReader.open) as reader:
+            yield from self._pieces(self._query(reader, area) for area in areas)
+
+    def _query(self, reader: laspy.CopcReader, area: Grid) -> Any:
+        around = area.part(area.window.grown(2))
+        steps = np.meshgrid(np.linspace(0, around.rows, 3), np.linspace(0, around.cols, 3))
+        x, y = convert(*around.xy(*steps), area.crs, self.grid.crs)
+        records = reader.query(laspy.Bounds(np.r_[x.min(), y.min()], np.r_[x.max(), y.max()]))
+        at = area.pixels(np.asarray(records.x), np.asarray(records.y), self.grid.crs)
+        rows, cols = map(cell_of, at)
+        return records[(rows >= 0) & (rows < area.rows) & (cols >= 0) & (cols < area.cols)]
+
+    def _pieces(self, chunks: Iterable[Any]) -> Iterator[Points]:
+        is_normalised = None
+        for chunk in filter(len, chunks):
+            if is_normalised is None:
+                sample = chunk[:: len(chunk) // SPOT_POINTS + 1]
+                is_normalised = _are_heights(np.asarray(sample.z) * self.z_factor)
+            for start in range(0, len(chunk), PIECE_POINTS):
+                points = self._clean(chunk[start : start + PIECE_POINTS], is_normalised)
+                if len(points.z):
+                    yield points
+
+    def _clean(self, records: Any, is_normalised: bool) -> Points:
+        kind, withheld = np.asarray(records.classification), np.asarray(records.withheld)
+        z = np.asarray(records.z) * self.z_factor
+        ground = (kind == GROUND) | (kind == WATER)
+        if is_normalised:  # heights that are already above ground stay so
+            ground |= (kind <= UNCLASSIFIED) & (np.abs(z) < 0.1)
+        points = Points(np.asarray(records.x), np.asarray(records.y), z, ground)
+        return points.only((kind != LOW_NOISE) & (kind != HIGH_NOISE) & (withheld == 0))
+
+    def strays_from_header(self) -> bool:
+        """Whether runs of points from all through the file show its header's bounds to be wrong."""
+        last = 0 if self.is_copc else max(self.count - SPOT_POINTS, 0)  # an octree's root spans it
+        with self._reader() as reader:
+            header = reader.header
+            low, high = header.mins - 2 * header.scales, header.maxs + 2 * header.scales
+            for start in np.unique(np.linspace(0, last, SPOT_CHECKS, dtype=int)):
+                if start:
+                    reader.seek(int(start))
+                records = reader.read_points(SPOT_POINTS)
+                xy = np.column_stack([records.x, records.y])
+                if not np.all((xy >= low[:2]) & (xy <= high[:2])):
+                    return True
+        return False
 
 
-def open_cloud(path: Path, source: Source, scene_crs: str | None) -> Cloud:
-    with reading(path, "a point cloud"), laspy.open(path, read_evlrs=True) as reader:
-        header = reader.header
-        _check_size(path, header)
-        declared = header.parse_crs()
-        if not source.crs and declared is None:
-            note("A point cloud has no CRS; took it to share the cube's.")
-        crs = source.crs or (declared.to_wkt() if declared else scene_crs)
-        factor = height_factor(str(path), crs, source.z_unit or _unit_from_geokeys(header))
-        (left, bottom, low), (right, top, _) = header.mins, header.maxs
-        bounds = Affine(max(right - left, 1e-9), 0, left, 0, min(bottom - top, -1e-9), top)
-        return Cloud(str(path), Grid(1, 1, bounds, crs, placed=True), factor, bool(abs(low) < 1))
+def cell_of(position: np.ndarray) -> np.ndarray:
+    """Whole rows or columns. A point on an edge goes one way, whatever rounding did to it."""
+    return np.floor(position + 1e-6)
 
 
-def _check_size(path: Path, header: Any) -> None:
-    found = path.stat().st_size
+def _are_heights(z: np.ndarray) -> bool:
+    """Heights above ground pile up at zero, with next to nothing below."""
+    at_zero = np.mean(np.abs(z) < 0.1)
+    return bool(at_zero > 0.01 and np.mean(z < -1) < at_zero / 10)
+
+
+def open_clouds(paths: Iterable[Path], source: Source, scene_crs: str | None) -> list[Cloud]:
+    """The files that hold points. One without a CRS takes that of the others, or the scene's."""
+    headers = {path: _header(path) for path in paths}
+    references = {}
+    for path, header in headers.items():
+        if header.point_count:
+            references[path] = Reference.of(str(path), header, _prj_texts(path))
+        elif len(headers) > 1:
+            note(f"Skipped {path.name}, which holds no points.")
+    if not references:
+        raise no_points(str(source))
+    stated = {path: source.crs or reference.crs for path, reference in references.items()}
+    shared = next(filter(None, stated.values()), scene_crs)
+    if shared and not all(stated.values()):
+        note("A point cloud has no usable CRS; took it to share that of the other inputs.")
+    clouds = []
+    for path, reference in references.items():
+        crs = stated[path] or shared
+        unit = source.z_unit or vertical_unit(source.crs) or reference.metres_per_z
+        factor = height_factor(str(path), crs, unit)
+        clouds.append(_cloud(path, headers[path], crs, factor))
+    return clouds
+
+
+def no_points(name: str) -> InputError:
+    return InputError(
+        f"{name} cannot be used: it holds no points, or only noise. Give a cloud that has some."
+    )
+
+
+def _header(path: Path) -> laspy.LasHeader:
+    with reading(path, "a point cloud"), laspy.open(path.open("rb")) as reader:
+        header, found = reader.header, path.stat().st_size
     each = 1 / MOST_POINTS_A_BYTE if header.are_points_compressed else header.point_format.size
     expected = header.offset_to_point_data + int(header.point_count * each)
     if found < expected:
@@ -69,13 +162,17 @@ def _check_size(path: Path, header: Any) -> None:
             f"{path} is cut short: {header.point_count} points need at least {expected} bytes, "
             f"and it has {found}. Copy the file again."
         )
+    return header
 
 
-def _unit_from_geokeys(header: Any) -> str | float | None:
-    records = header.vlrs.get("GeoKeyDirectoryVlr")
-    keys = {key.id: key.value_offset for record in records for key in record.geo_keys}
-    if keys.get(VERTICAL_UNIT_KEY) in EPSG_UNITS:
-        return EPSG_UNITS[keys[VERTICAL_UNIT_KEY]]
-    if str(keys.get(VERTICAL_CRS_KEY)) in pyproj.get_codes("EPSG", "VERTICAL_CRS"):
-        return pyproj.CRS.from_epsg(keys[VERTICAL_CRS_KEY]).axis_info[0].unit_conversion_factor
-    return None
+def _prj_texts(path: Path) -> list[str]:
+    beside = (path.with_suffix(suffix) for suffix in (".prj", ".PRJ"))
+    return [prj.read_text("utf-8-sig", "replace") for prj in beside if prj.is_file()]
+
+
+def _cloud(path: Path, header: laspy.LasHeader, crs: str | None, z_factor: float) -> Cloud:
+    corners = np.nan_to_num([header.mins[:2], header.maxs[:2]]).clip(-1e12, 1e12)
+    (left, bottom), (right, top) = corners.tolist()
+    bounds = Affine(max(right - left, 1e-9), 0, left, 0, min(bottom - top, -1e-9), top)
+    grid, is_copc = Grid(1, 1, bounds, crs, placed=True), bool(header.vlrs.get_by_id("copc"))
+    return Cloud(str(path), grid, path, stamp(path), header.point_count, z_factor, is_copc)

@@ -7,153 +7,191 @@ histograms above the ground model, and features.
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
+from qiemamba.errors import InputError
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
-from qiemamba.lidar.blocks import SIDE, Blocks, Key, block_window
-from qiemamba.lidar.ground import GROUND_REACH, estimated_ground, filled
-from qiemamba.lidar.las import CHUNK_POINTS, Cloud
-from qiemamba.lidar.structure import BINS, FEATURES, REACH, height_bins, structure
-from qiemamba.progress import track
+from qiemamba.lidar.blocks import SIDE, Blocks, Key, block_keys
+from qiemamba.lidar.flown import COARSE, GAP, flown, with_holes_filled
+from qiemamba.lidar.ground import FILL_REACH, GROUND_REACH, filled, ground_cells
+from qiemamba.lidar.las import Cloud, Points
+from qiemamba.lidar.sorting import GROUND_BIT, SortedPoints
+from qiemamba.lidar.structure import BINS, EDGES_M, FEATURES, REACH, height_bins, structure
+from qiemamba.progress import in_this_call, track
 
-POINT = np.dtype([("cell", "u2"), ("ground", "?"), ("z", "f4")], align=True)
-BANDS = (*FEATURES, "ground")
+BANDS = FEATURES
+MOST_THREADS = 6
+DEEPEST_M = 5  # below a given ground model, for most cells' lowest returns
+MOST_QUERIED = 0.5  # of a COPC file's area; more of it is read faster from end to end
 
 
-class _Cover:
-    """Where a file has points, coarsely, so that later files can leave that ground to it."""
+@dataclass(frozen=True)
+class Request:
+    """What to rasterise: `places` of the lattice or, without any, wherever there are points."""
 
-    def __init__(self, lattice: Grid, cloud: Cloud) -> None:
-        steps = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])
-        corners = np.array(lattice.pixels(*cloud.grid.xy(*steps), cloud.grid.crs))
-        self.low, self.high = corners.min(axis=1)[:, None], corners.max(axis=1)[:, None]
-        self.square = max(4, np.max(self.high - self.low) / 2048)
-        self.seen = np.zeros(((self.high - self.low) // self.square + 1).astype(int).ravel(), bool)
+    clouds: tuple[Cloud, ...]
+    lattice: Grid
+    places: tuple[Window, ...]
+    dtm: Layer | None
 
-    def overlaps(self, other: "_Cover") -> bool:
-        return bool(np.all(np.minimum(self.high, other.high) - np.maximum(self.low, other.low) > 1))
+    @cached_property
+    def wanted(self) -> dict[Key, Window] | None:
+        """The part of each block that the places need."""
+        wanted: dict[Key, Window] = {}
+        for place in self.places:
+            for key in block_keys(place):
+                part = key.window.overlap(place)
+                assert part is not None
+                wanted[key] = _joined(part, wanted.get(key, part))
+        return wanted or None
 
-    def _squares(self, at: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-        inside = ((at >= self.low) & (at <= self.high)).all(axis=0)
-        return inside, tuple(((at[:, inside] - self.low) // self.square).astype(int))
+    def points_of(self, cloud: Cloud) -> Iterator[Points]:
+        """At least those points of the cloud that lie on the places."""
+        if self.wanted is None:
+            return cloud.points()
+        claimed = self.lattice.footprint(cloud.grid)
+        parts = [part for part in self.wanted.values() if part.overlap(claimed)]
+        share = sum(_area(part.overlap(claimed)) for part in parts) / _area(claimed)
+        can_skip_some = share == 0 or (cloud.is_copc and share < MOST_QUERIED)
+        if not can_skip_some or cloud.strays_from_header():
+            return cloud.points()
+        return cloud.points_on(map(self.lattice.part, parts)) if parts else iter(())
 
-    def add(self, at: np.ndarray) -> None:
-        self.seen[self._squares(at)[1]] = True
 
-    def holds(self, at: np.ndarray) -> np.ndarray:
-        inside, squares = self._squares(at)
-        solid = ndimage.minimum_filter(ndimage.maximum_filter(self.seen, 3), 5)
-        inside[inside] = solid[squares]
-        return inside
+class Outcome(NamedTuple):
+    keys: list[Key]  # the blocks that were written
+    extents: list[Window | None]  # the cells that each cloud's points span, if any were read
+    ground_was_estimated: bool
 
 
 class Rasteriser:
-    def __init__(
-        self, folder: Path, lattice: Grid, places: dict[Cloud, Window], dtm: Layer | None
-    ) -> None:
-        self.folder, self.lattice, self.places, self.dtm = folder, lattice, places, dtm
-        self.scratch = folder / "scratch"
+    def __init__(self, folder: Path, request: Request) -> None:
+        self.request, self.scratch = request, folder / "scratch"
+        several_files = len(request.clouds) > 1
+        self.points = SortedPoints(self.scratch, request.lattice, request.wanted, several_files)
         self.lowest = Blocks(self.scratch / "lowest", 2)
-        self.counts = Blocks(self.scratch / "counts", BINS, 0)
-        self.heights = Blocks(self.scratch / "heights", 2, -np.inf)
+        self.counts = Blocks(self.scratch / "counts", BINS, 0, "uint16")
+        self.top = Blocks(self.scratch / "top", 1, -np.inf)
+        self.surrounded = Blocks(self.scratch / "surrounded", 1, False, "bool")
+        self.features = Blocks(folder, len(BANDS))
+        self.extents: list[Window | None] = []
+        self.ground_was_estimated = False
+        self.misfits: list[tuple[int, int]] = []  # cells far from the given ground, and all cells
 
-    def run(self, wanted: set[Key]) -> None:
+    def run(self) -> Outcome:
         self.scratch.mkdir(parents=True)
-        self._sort_points(wanted)
-        keys = [key for key in sorted(wanted) if self._spill(key).exists()]
-        covered = [k for k in wanted if any(map(block_window(k).overlap, self.places.values()))]
-        passes: list[tuple[Callable[[Key], None], list[Key]]] = [
-            (self._find_lowest, keys),
-            (self._count_heights, keys),
-            (self._derive, covered),
-        ]
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 6)) as pool:
-            for step, blocks in passes:
-                list(track(pool.map(step, blocks), "Rasterising points", len(blocks)))
+        for file, cloud in enumerate(track(self.request.clouds, "Reading points")):
+            pieces = self.request.points_of(cloud)
+            self.extents.append(self.points.add(file, pieces, cloud.grid.crs))
+        self._each(self._find_lowest, self.points.files)
+        self._each(self._count_heights, self.points.files)
+        self._check_given_ground()
+        keys = self._mark_surrounded()
+        self._each(self._derive, keys)
         shutil.rmtree(self.scratch)
+        return Outcome(
+            list(filter(self.features.has, keys)), self.extents, self.ground_was_estimated
+        )
 
-    def _spill(self, key: Key) -> Path:
-        return self.scratch / f"{key[0]}_{key[1]}.points"
-
-    def _points(self, key: Key) -> Iterator[np.ndarray]:
-        for offset in range(0, self._spill(key).stat().st_size, CHUNK_POINTS * POINT.itemsize):
-            yield np.fromfile(self._spill(key), POINT, CHUNK_POINTS, offset=offset)
-
-    def _sort_points(self, wanted: set[Key]) -> None:
-        covers = [_Cover(self.lattice, cloud) for cloud in self.places]
-        for index, cloud in enumerate(track(self.places, "Reading points")):
-            earlier = [cover for cover in covers[:index] if cover.overlaps(covers[index])]
-            contested = any(cover.overlaps(covers[index]) for cover in covers[index + 1 :])
-            for x, y, z, ground in cloud.points():
-                at = np.array(self.lattice.pixels(x, y, cloud.grid.crs))
-                if contested:
-                    covers[index].add(at)
-                for cover in earlier:
-                    free = ~cover.holds(at)
-                    at, z, ground = at[:, free], z[free], ground[free]
-                if len(z):
-                    self._append(np.floor(at + 1e-6).astype("int64"), z, ground, wanted)
-
-    def _append(self, at: np.ndarray, z: np.ndarray, ground: np.ndarray, wanted: set[Key]) -> None:
-        points = np.empty(len(z), POINT)
-        points["cell"], points["ground"], points["z"] = (at[0] << 8) | (at[1] & 255), ground, z
-        at >>= 8
-        block = (at[0] << 32) + at[1]
-        order = np.argsort(block, kind="stable")
-        for run in np.split(order, np.flatnonzero(np.diff(block[order])) + 1):
-            if (key := (int(at[0, run[0]]), int(at[1, run[0]]))) in wanted:
-                with self._spill(key).open("ab") as file:
-                    file.write(points.view("u8")[run].data)
+    def _each(self, step: Callable[[Key], None], keys: Collection[Key]) -> None:
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
+        try:
+            list(track(pool.map(in_this_call(step), sorted(keys)), "Rasterising points", len(keys)))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _find_lowest(self, key: Key) -> None:
         """Each cell's mean ground return and lowest return."""
+        self.points.drop_copies(key)
         total, count = np.zeros((2, SIDE**2))
         lowest = np.full(SIDE**2, np.inf, "float32")
-        for points in self._points(key):
-            np.minimum.at(lowest, points["cell"].astype(int), points["z"].copy())
-            ground = points[points["ground"]]
-            total += np.bincount(ground["cell"], ground["z"], SIDE**2)
-            count += np.bincount(ground["cell"], minlength=SIDE**2)
+        for points in self.points.read(key):
+            cells, z = points["cell"].astype(int), points["z"].copy()
+            np.minimum.at(lowest, cells, z)
+            ground = np.flatnonzero(points["tag"] & GROUND_BIT == GROUND_BIT)
+            np.add.at(total, cells[ground], z[ground].astype(float))
+            np.add.at(count, cells[ground], 1.0)
         mean = total / np.where(count, count, np.nan)
         self.lowest.write(key, np.stack([mean, np.where(lowest < np.inf, lowest, np.nan)]))
 
     def _ground(self, key: Key) -> np.ndarray:
-        window, around = block_window(key), block_window(key).grown(GROUND_REACH)
-        classified, lowest = self.lowest.read(around)
-        ground = filled(classified)[window.within(around)]
-        if self.dtm:
-            given, valid = self.dtm.read_mean(self.lattice.part(window))
-            ground = np.where(valid, given[0], ground)
-        if np.any(np.isnan(ground) & np.isfinite(lowest[window.within(around)])):
-            (self.folder / "estimated").touch()
-            estimate = np.where(np.isnan(estimate := estimated_ground(lowest)), lowest, estimate)
-            ground = np.where(np.isnan(ground), estimate[window.within(around)], ground)
+        """From the given model, or else from the ground class, or else estimated."""
+        around, fillable = key.window.grown(GROUND_REACH), key.window.grown(FILL_REACH)
+        classified, all_lowest = self.lowest.read(around)
+        lowest = all_lowest[key.window.within(around)]
+        ground = filled(classified[fillable.within(around)])
+        if self.request.dtm:
+            (given,), valid = self.request.dtm.read_mean(self.request.lattice.part(key.window))
+            ground = np.where(valid, given, ground)
+            above = (lowest - given)[valid & np.isfinite(lowest)]
+            self.misfits.append((np.sum((above < -DEEPEST_M) | (above > EDGES_M[-1])), len(above)))
+        if np.any(np.isnan(ground) & np.isfinite(lowest)):
+            self.ground_was_estimated = True
+            estimate = filled(ground_cells(all_lowest)[fillable.within(around)])
+            ground = np.where(np.isnan(ground), estimate, ground)
+            ground = np.where(np.isnan(ground), lowest, ground)
         return ground.astype("float32").ravel()
+
+    def _check_given_ground(self) -> None:
+        misfits, cells = np.reshape(self.misfits, (-1, 2)).sum(axis=0)
+        if self.request.dtm and misfits > cells / 2:
+            raise InputError(
+                f"{self.request.dtm.rasters[0].name} is not the ground of "
+                f"{self.request.clouds[0].name}: in {misfits / cells:.0%} of the cells the points "
+                "lie well below it or far above any tree. Check that both state their unit and "
+                "share a vertical datum, or leave out #dtm=."
+            )
 
     def _count_heights(self, key: Key) -> None:
         ground = self._ground(key)
-        counts, top = np.zeros(BINS * SIDE**2, "int64"), np.full(SIDE**2, -np.inf, "float32")
-        for points in self._points(key):
+        counts, top = np.zeros(BINS * SIDE**2, "uint32"), np.full(SIDE**2, -np.inf, "float32")
+        for points in self.points.read(key):
             cells = points["cell"].astype(int)
             heights = (points["z"] - ground[cells]).round(2) + np.float32(0.004)  # off bin edges
-            counts += np.bincount(height_bins(heights) * SIDE**2 + cells, minlength=len(counts))
+            np.add.at(counts, height_bins(heights) * SIDE**2 + cells, np.uint32(1))
             np.maximum.at(top, cells, heights)
-        self.counts.write(key, counts.clip(0, 65535).astype("uint16"))
-        self.heights.write(key, np.stack([top, ground]))
+        self.counts.write(key, np.minimum(counts, 2**16 - 1, out=counts))
+        self.top.write(key, top)
+
+    def _mark_surrounded(self) -> list[Key]:
+        """Returns the wanted blocks that could hold flown ground."""
+        keys, wanted = set(), self.request.wanted
+        for key, coarse in with_holes_filled(self.points.seen).items():
+            near = block_keys(key.window.grown(GAP))
+            near = [other for other in near if wanted is None or other in wanted]
+            if near:
+                self.surrounded.write(key, coarse.repeat(COARSE, axis=0).repeat(COARSE, axis=1))
+                keys.update(near)
+        return [key for key in sorted(keys) if self._spanned(key.window).any()]
+
+    def _spanned(self, window: Window) -> np.ndarray:
+        spanned = np.zeros((window.rows, window.cols), bool)
+        for common in filter(None, map(window.overlap, filter(None, self.extents))):
+            spanned[common.within(window)] = True
+        return spanned
 
     def _derive(self, key: Key) -> None:
-        window, around = block_window(key), block_window(key).grown(REACH)
-        top, ground = self.heights.read(around)
-        features = structure(self.counts.read(around), top)
-        values = np.concatenate([features, ground[None][window.within(around)]])
-        covered = np.zeros((SIDE, SIDE), bool)
-        for common in filter(None, map(window.overlap, self.places.values())):
-            covered[common.within(window)] = True
-        values[:, ~covered] = np.nan
-        Blocks(self.folder, len(BANDS)).write(key, values)
+        wide, around = key.window.grown(GAP), key.window.grown(REACH)
+        (top,), (surrounded,) = self.top.read(wide), self.surrounded.read(wide)
+        has_data = flown(np.isfinite(top), surrounded, self._spanned(wide))[key.window.within(wide)]
+        if has_data.any():
+            features = structure(self.counts.read(around), top[around.within(wide)])
+            features[:, ~has_data] = np.nan
+            self.features.write(key, features)
+
+
+def _area(window: Window | None) -> int:
+    return window.rows * window.cols if window else 0
+
+
+def _joined(first: Window, second: Window) -> Window:
+    row, col, rows, cols = np.array([first, second]).T
+    return Window.around(np.r_[row, row + rows], np.r_[col, col + cols])

@@ -20,36 +20,8 @@ FEATURES = (
     "share 10-20 m",
     "share above 20 m",
 )
-EDGES_M = np.array(
-    [
-        0,
-        0.1,
-        0.5,
-        1,
-        2,
-        3,
-        4,
-        5,
-        6.5,
-        8,
-        10,
-        12,
-        14,
-        16,
-        18,
-        20,
-        22,
-        24,
-        27,
-        30,
-        34,
-        40,
-        50,
-        65,
-        120,
-    ],
-    "float32",
-)
+LOW_EDGES_M = (0, 0.1, 0.5, 1, 2, 3, 4, 5, 6.5, 8)
+EDGES_M = np.array([*LOW_EDGES_M, *range(10, 25, 2), 27, 30, 34, 40, 50, 65, 120], "float32")
 BINS = len(EDGES_M) - 1
 REACH = 3  # cells
 
@@ -57,7 +29,7 @@ _BIN_OF_DECIMETRE = np.searchsorted(EDGES_M, np.arange(1200) / 10 + 0.01, side="
 
 
 def height_bins(heights: np.ndarray) -> np.ndarray:
-    return _BIN_OF_DECIMETRE[(heights * 10).clip(0, 1199).astype("int32")]
+    return _BIN_OF_DECIMETRE.take((heights * 10).astype("int64"), mode="clip")
 
 
 def structure(counts: np.ndarray, top: np.ndarray) -> np.ndarray:
@@ -68,7 +40,7 @@ def structure(counts: np.ndarray, top: np.ndarray) -> np.ndarray:
     """
     below = np.zeros((BINS + 1, *top.shape), "float32")  # returns below each edge
     for edge in range(BINS):
-        below[edge + 1] = below[edge] + counts[edge]
+        np.add(below[edge], counts[edge], out=below[edge + 1])
     near = _pooled(below)
     below = near[:, REACH - 1 : 1 - REACH, REACH - 1 : 1 - REACH]
     if not below[-1].all():
