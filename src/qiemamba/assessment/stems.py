@@ -31,7 +31,7 @@ class Stems(NamedTuple):
 class CrownEvidence:
     """Kept in a run's metrics, under "crowns"."""
 
-    labels: str  # polygons, points or raster
+    units: str  # what was held out: polygons, points or patches
     confusion_matrix: list[list[int]]  # rows are the labels' classes, columns the model's
     design_effect: float  # how many neighbouring crowns tell as much as one drawn at random
     slope: float  # of Platt scaling, on the logit of a crown's mean probability
@@ -73,7 +73,7 @@ def crown_evidence(probabilities: np.ndarray, held: Labels) -> dict[str, Any] | 
 
 def _kind(labels: Labels) -> str:
     if labels.feature is None:
-        return "raster"
+        return "patches"
     return "polygons" if are_polygons(labels) else "points"
 
 

@@ -10,9 +10,11 @@ from qiemamba.geo.grid import Grid, Tile, Window, metres_per_unit
 from qiemamba.geo.layer import Layer, no_overlap
 from qiemamba.geo.raster import Raster
 from qiemamba.lidar.cached import Entry, Part
+from qiemamba.lidar.cells import joined
 from qiemamba.lidar.ground import GROUND_REACH
 from qiemamba.lidar.las import Cloud, no_points
 from qiemamba.lidar.rasterise import BANDS, Request
+from qiemamba.lidar.structure import FEATURES
 from qiemamba.progress import note
 
 CONTEXT = GROUND_REACH + 48  # cells around a tile that its ground model and halo can read
@@ -61,7 +63,8 @@ def _entry(request: Request) -> Entry:
 def _raster(entry: Entry, place: Window) -> Raster:
     request, around = entry.request, place.grown(CONTEXT)
     grid = request.lattice.part(around)
-    return Raster(request.clouds[0].name, grid, Part(entry, around), len(BANDS), "float32")
+    name, store, features = request.clouds[0].name, Part(entry, around), range(len(FEATURES))
+    return Raster(name, grid, store, len(BANDS), "float32", selection=tuple(features))
 
 
 def _why_not(entry: Entry, tiles: Sequence[Tile]) -> InputError:
@@ -80,11 +83,4 @@ def _why_not(entry: Entry, tiles: Sequence[Tile]) -> InputError:
 def _cells(grid: Grid) -> Grid:
     """The grid itself, or its pixels joined or divided into cells of about a metre."""
     size = grid.pixel_m or 1
-    if size > 3:
-        return grid.finer(round(size / 2))
-    joined = round(1 / size)
-    if joined <= 1:
-        return grid
-    row, col = (round(at + 0.01) % joined for at in grid.pixels(0, 0, None))
-    corner = Window(row - joined, col - joined, grid.rows + joined, grid.cols + joined)
-    return grid.part(corner).finer(1 / joined)
+    return grid.finer(round(size / 2)) if size > 3 else joined(grid, round(1 / size))

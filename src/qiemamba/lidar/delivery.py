@@ -15,6 +15,7 @@ from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
 
 CLOUDS = {".las", ".laz"}
+COARSEST_CELL_M = 1.5
 
 
 def _is_cloud(source: Source) -> bool:
@@ -43,6 +44,15 @@ def open_lidar(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile],
     cubes = with_crs(cubes, layer.rasters[0].grid.crs)
     layer.require_overlap(cubes or layer.rasters)
     return cubes or layer.rasters, layer, None
+
+
+def canopy_layer(source: Source, layer: Layer, recipe: str | None) -> Layer:
+    """The one band of an opened `layer` that shows crowns best, to be read on any grid."""
+    if not recipe:
+        return Layer([replace(raster, selection=raster.bands[:1]) for raster in layer.rasters])
+    if (layer.rasters[0].grid.pixel_m or 1) > COARSEST_CELL_M:  # to suit a coarse cube
+        layer = open_lidar(source, [])[1]
+    return Layer([replace(raster, selection=(raster.count - 1,)) for raster in layer.rasters])
 
 
 def in_metres(raster: Raster, z_unit: str | None) -> Raster:

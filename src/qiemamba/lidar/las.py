@@ -88,7 +88,8 @@ class Cloud(Tile):
 
     def _clean(self, records: Any, is_normalised: bool) -> Points:
         kind, withheld = np.asarray(records.classification), np.asarray(records.withheld)
-        z = np.asarray(records.z) * self.z_factor
+        z = np.asarray(records.z)
+        z *= self.z_factor
         ground = (kind == GROUND) | (kind == WATER)
         if is_normalised:  # heights that are already above ground stay so
             ground |= (kind <= UNCLASSIFIED) & (np.abs(z) < 0.1)

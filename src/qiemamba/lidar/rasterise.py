@@ -20,6 +20,7 @@ from qiemamba.errors import InputError
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.lidar.blocks import SIDE, Blocks, Key, block_keys
+from qiemamba.lidar.cells import bounding
 from qiemamba.lidar.flown import COARSE, GAP, flown, with_holes_filled
 from qiemamba.lidar.ground import FILL_REACH, GROUND_REACH, filled, ground_cells
 from qiemamba.lidar.las import Cloud, Points
@@ -27,7 +28,7 @@ from qiemamba.lidar.sorting import GROUND_BIT, SortedPoints
 from qiemamba.lidar.structure import BINS, EDGES_M, FEATURES, REACH, height_bins, structure
 from qiemamba.progress import in_this_call, track
 
-BANDS = FEATURES
+BANDS = (*FEATURES, "highest return")  # the last keeps the dips that part crowns
 MOST_THREADS = 6
 DEEPEST_M = 5  # below a given ground model, for most cells' lowest returns
 MOST_QUERIED = 0.5  # of a COPC file's area; more of it is read faster from end to end
@@ -77,7 +78,8 @@ class Rasteriser:
         self.request, self.scratch = request, folder / "scratch"
         several_files = len(request.clouds) > 1
         self.points = SortedPoints(self.scratch, request.lattice, request.wanted, several_files)
-        self.lowest = Blocks(self.scratch / "lowest", 2)
+        self.lowest = Blocks(self.scratch / "lowest", 1)
+        self.classified = Blocks(self.scratch / "classified", 1)
         self.counts = Blocks(self.scratch / "counts", BINS, 0, "uint16")
         self.top = Blocks(self.scratch / "top", 1, -np.inf)
         self.surrounded = Blocks(self.scratch / "surrounded", 1, False, "bool")
@@ -119,26 +121,25 @@ class Rasteriser:
             ground = np.flatnonzero(points["tag"] & GROUND_BIT == GROUND_BIT)
             np.add.at(total, cells[ground], z[ground].astype(float))
             np.add.at(count, cells[ground], 1.0)
-        mean = total / np.where(count, count, np.nan)
-        self.lowest.write(key, np.stack([mean, np.where(lowest < np.inf, lowest, np.nan)]))
+        self.classified.write(key, total / np.where(count, count, np.nan))
+        self.lowest.write(key, np.where(lowest < np.inf, lowest, np.nan))
 
-    def _ground(self, key: Key) -> np.ndarray:
+    def _ground(self, part: Window) -> np.ndarray:
         """From the given model, or else from the ground class, or else estimated."""
-        around, fillable = key.window.grown(GROUND_REACH), key.window.grown(FILL_REACH)
-        classified, all_lowest = self.lowest.read(around)
-        lowest = all_lowest[key.window.within(around)]
-        ground = filled(classified[fillable.within(around)])
+        around, fillable = part.grown(GROUND_REACH), part.grown(FILL_REACH)
+        lowest = self.lowest.read(part)[0]
+        ground = filled(self.classified.read(fillable)[0])
         if self.request.dtm:
-            (given,), valid = self.request.dtm.read_mean(self.request.lattice.part(key.window))
+            (given,), valid = self.request.dtm.read_mean(self.request.lattice.part(part))
             ground = np.where(valid, given, ground)
             above = (lowest - given)[valid & np.isfinite(lowest)]
             self.misfits.append((np.sum((above < -DEEPEST_M) | (above > EDGES_M[-1])), len(above)))
         if np.any(np.isnan(ground) & np.isfinite(lowest)):
             self.ground_was_estimated = True
-            estimate = filled(ground_cells(all_lowest)[fillable.within(around)])
+            estimate = filled(ground_cells(self.lowest.read(around)[0])[fillable.within(around)])
             ground = np.where(np.isnan(ground), estimate, ground)
             ground = np.where(np.isnan(ground), lowest, ground)
-        return ground.astype("float32").ravel()
+        return ground
 
     def _check_given_ground(self) -> None:
         misfits, cells = np.reshape(self.misfits, (-1, 2)).sum(axis=0)
@@ -151,11 +152,16 @@ class Rasteriser:
             )
 
     def _count_heights(self, key: Key) -> None:
-        ground = self._ground(key)
+        used = bounding(np.isfinite(self.lowest.read(key.window)[0]))
+        assert used is not None
+        ground = np.zeros((SIDE, SIDE), "float32")
+        ground[used.slices] = self._ground(used.moved(key.window.row, key.window.col))
         counts, top = np.zeros(BINS * SIDE**2, "uint32"), np.full(SIDE**2, -np.inf, "float32")
         for points in self.points.read(key):
             cells = points["cell"].astype(int)
-            heights = (points["z"] - ground[cells]).round(2) + np.float32(0.004)  # off bin edges
+            heights = (points["z"] - ground.take(cells)).round(2) + np.float32(
+                0.004
+            )  # off bin edges
             np.add.at(counts, height_bins(heights) * SIDE**2 + cells, np.uint32(1))
             np.maximum.at(top, cells, heights)
         self.counts.write(key, np.minimum(counts, 2**16 - 1, out=counts))
@@ -179,13 +185,21 @@ class Rasteriser:
         return spanned
 
     def _derive(self, key: Key) -> None:
-        wide, around = key.window.grown(GAP), key.window.grown(REACH)
+        wide = key.window.grown(GAP)
         (top,), (surrounded,) = self.top.read(wide), self.surrounded.read(wide)
         has_data = flown(np.isfinite(top), surrounded, self._spanned(wide))[key.window.within(wide)]
-        if has_data.any():
-            features = structure(self.counts.read(around), top[around.within(wide)])
-            features[:, ~has_data] = np.nan
-            self.features.write(key, features)
+        used = bounding(has_data)
+        if used is None:
+            return
+        part = used.moved(key.window.row, key.window.col)
+        around = part.grown(REACH)
+        bands = np.full((len(BANDS), SIDE, SIDE), np.nan, "float32")
+        features, highest = bands[:-1][used.slices], bands[-1][used.slices]
+        features[:] = structure(self.counts.read(around), top[around.within(wide)])
+        top = top[part.within(wide)]
+        highest[:] = np.where(np.isfinite(top), top.clip(0, EDGES_M[-1]), features[0])
+        np.copyto(bands, np.nan, where=~has_data)
+        self.features.write(key, bands)
 
 
 def _area(window: Window | None) -> int:

@@ -5,7 +5,8 @@ flight, not the cover.
 """
 
 import numpy as np
-from scipy import ndimage
+
+from qiemamba.lidar.neighbours import highest_around
 
 RECIPE = "structure-1"  # stored in model files; a change to the features needs a new name
 PERCENTILES = (25, 50, 75, 95)
@@ -38,31 +39,49 @@ def structure(counts: np.ndarray, top: np.ndarray) -> np.ndarray:
     The result is REACH cells smaller on each side. Far from any return, as over water, a cell
     reads as bare ground.
     """
-    below = np.zeros((BINS + 1, *top.shape), "float32")  # returns below each edge
+    below = _returns_below(counts)
+    total = below[-1].astype("float32")
+    percentiles = [_percentile(below, total, percent) for percent in PERCENTILES]
+    shares = np.diff(below[[0, *np.searchsorted(EDGES_M, SHARE_EDGES_M), BINS]], axis=0) / total
+    # A closing fills the pits where a cell's few returns slipped through the crown.
+    canopy = -highest_around(-highest_around(top))[REACH:-REACH, REACH:-REACH]
+    canopy = np.where(np.isfinite(canopy), canopy.clip(0, EDGES_M[-1]), percentiles[-1])
+    return np.stack([canopy, *percentiles, *shares], dtype="float32")
+
+
+def _returns_below(counts: np.ndarray) -> np.ndarray:
+    """For each edge, the returns below it in 3 x 3 cells or, where there are none, in 7 x 7."""
+    most = 9 * int(counts.max(axis=(1, 2)).sum())
+    below = np.zeros((BINS + 1, *counts.shape[1:]), np.min_scalar_type(max(most, 2**8)))
     for edge in range(BINS):
         np.add(below[edge], counts[edge], out=below[edge + 1])
     near = _pooled(below)
     below = near[:, REACH - 1 : 1 - REACH, REACH - 1 : 1 - REACH]
-    if not below[-1].all():
-        below = np.where(below[-1] > 0, below, _pooled(_pooled(near)))
-    empty = below[-1] == 0
-    below = below / np.where(empty, 1, below[-1])
-    below[1:, empty] = 1
-    percentiles = [_percentile(below, p / 100) for p in PERCENTILES]
-    shares = np.diff(below[[0, *np.searchsorted(EDGES_M, SHARE_EDGES_M), BINS]], axis=0)
-    # A closing fills the pits where a cell's few returns slipped through the crown.
-    canopy = ndimage.grey_closing(top, 3)[REACH:-REACH, REACH:-REACH]
-    canopy = np.where(np.isfinite(canopy), canopy.clip(0, EDGES_M[-1]), percentiles[-1])
-    return np.stack([canopy, *percentiles, *shares]).astype("float32")
+    rows = np.flatnonzero((below[-1] == 0).any(axis=1))
+    if len(rows):
+        gappy, around = np.s_[:, rows[0] : rows[-1] + 1], np.s_[:, rows[0] : rows[-1] + 5]
+        wide_type = np.min_scalar_type(max(81 * most, 2**8))
+        wide = _pooled(_pooled(near[around].astype(wide_type)))
+        wide[1:] += wide[-1] == 0  # one return on the ground
+        below = below.astype(wide_type)
+        np.copyto(below[gappy], wide, where=below[gappy][-1] == 0)
+    return np.ascontiguousarray(below)
 
 
 def _pooled(values: np.ndarray) -> np.ndarray:
     """Sums over 3x3 cells."""
-    rows = values[:, :-2] + values[:, 1:-1] + values[:, 2:]
-    return rows[:, :, :-2] + rows[:, :, 1:-1] + rows[:, :, 2:]
+    rows = values[:, :-2] + values[:, 1:-1]
+    rows += values[:, 2:]
+    sums = rows[:, :, :-2] + rows[:, :, 1:-1]
+    sums += rows[:, :, 2:]
+    return sums
 
 
-def _percentile(below: np.ndarray, share: float) -> np.ndarray:
-    upper = (below < share).sum(axis=0, dtype="uint8")
-    low, high = (np.take_along_axis(below, edge[None], 0)[0] for edge in (upper - 1, upper))
-    return EDGES_M[upper - 1] + (share - low) / (high - low) * np.diff(EDGES_M)[upper - 1]
+def _percentile(below: np.ndarray, total: np.ndarray, percent: int) -> np.ndarray:
+    needed = below[-1].astype(int) * percent
+    whole = ((needed + 99) // 100).astype(below.dtype)
+    lower = (below < whole).view("uint8").sum(axis=0, dtype="uint8").astype(int) - 1
+    at = lower * total.size + np.arange(total.size).reshape(total.shape)
+    low, high = below.take(at), below.take(at + total.size)
+    within = (total * (percent / 100) - low) / (high - low)
+    return EDGES_M.take(lower) + within * np.diff(EDGES_M).take(lower)
