@@ -1,13 +1,23 @@
 """The errors that users see. Each message names the file, the cause and the remedy."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
 
+def without_secrets(text: str) -> str:
+    """Text whose addresses have lost their passwords and queries, which is where tokens go."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"(://[^\s?#]*)\?[^\s#]*", r"\1", text)
+
+
 class QiemambaError(Exception):
     """Base of every error that the command prints without a traceback."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_secrets(str(message)))
 
 
 class InputError(QiemambaError):

@@ -8,6 +8,9 @@ LIMITS = {
     "levels of nesting": 16,
     "pixels a side": 1_000_000,
     "bytes to load at once": 8 * 2**30,
+    "bytes of metadata": 64 * 2**20,
+    "bytes unpacked": 256 * 2**30,
+    "entries": 100_000,
 }
 
 

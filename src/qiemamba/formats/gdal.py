@@ -1,95 +1,182 @@
-"""Rasters that GDAL opens: GeoTIFF, ENVI, pictures and others."""
+"""Rasters that GDAL opens: GeoTIFF, JPEG 2000, pictures and others."""
 
 import math
 import re
-import warnings
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
-from rasterio.enums import ColorInterp, Interleaving
-from rasterio.errors import NotGeoreferencedWarning
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+from rasterio.errors import RasterioIOError
 
-from qiemamba.cache import stamp
 from qiemamba.errors import InputError
-from qiemamba.formats.source import ENVI_DATA
-from qiemamba.formats.stores import GdalStore, RawStore
+from qiemamba.formats.datasets import dataset_of, files_of
+from qiemamba.formats.expected import Expected
+from qiemamba.formats.files import File, LocalFile
+from qiemamba.formats.legends import CLASS_TAG as CLASS_TAG
+from qiemamba.formats.legends import with_legend
+from qiemamba.formats.source import Source
+from qiemamba.formats.stores import GdalMask, GdalStore
+from qiemamba.formats.unread import refuse_other_kinds
+from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
+from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Grid
-from qiemamba.geo.raster import Raster, in_nanometres
+from qiemamba.geo.raster import Raster, one_or_each
+from qiemamba.geo.store import Store
+from qiemamba.limits import check_limit
+from qiemamba.progress import note
 
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # such images pair by shape
-
-CLASS_TAG = "CLASS_"  # followed by a class code, it holds the class's name
 SMALL_BYTES = 3 * 2**19  # such a file is read whole, and its neighbours find their halos in it
-ENVI_AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (2, 0, 1)}
+DESCRIBED_WAVELENGTH = re.compile(r"(\d+\.?\d*) ?(nm|nanomet|[uµ]m|micromet)", re.IGNORECASE)
+ALPHA_SAMPLE = 256  # pixels a side
+MOST_ALPHA_LEVELS = 16
 
 
-def data_file(path: Path) -> Path:
-    """The data that an ENVI header describes. Any other path stands for itself."""
-    if path.suffix.lower() != ".hdr":
-        return path
-    for suffix in ENVI_DATA:
-        for candidate in (f"{path.stem}{suffix}", f"{path.stem}{suffix.upper()}"):
-            if path.with_name(candidate).is_file():
-                return path.with_name(candidate)
-    raise InputError(f"{path} is an ENVI header with no data file beside it. Name the data file.")
+def data_file(path: Any) -> Any:
+    """Until its last caller uses `Layer.files`."""
+    from qiemamba.formats import envi
+
+    return envi.data_file(LocalFile.of(path)).path
 
 
-def open_gdal(path: Path) -> Raster:
-    # GDAL's own check on the size of raw files gives no numbers; `_with_envi_header` does.
-    with rasterio.Env(RAW_CHECK_FILE_SIZE="NO"), rasterio.open(path) as dataset:
-        grid = Grid(dataset.height, dataset.width)
-        if not dataset.transform.is_identity:
-            crs = dataset.crs.to_wkt() if dataset.crs else ""
-            crs = None if not crs or crs.startswith("LOCAL_CS") else crs
-            grid = Grid(dataset.height, dataset.width, dataset.transform, crs, placed=True)
-        scales, shifts = dataset.scales, dataset.offsets
-        raster = Raster(
-            str(path),
-            grid,
-            _store(dataset, path),
-            dataset.count,
-            dataset.dtypes[0],
-            dataset.nodata,
-            scales[0] if len(set(scales)) == 1 else scales,
-            shifts[0] if len(set(shifts)) == 1 else shifts,
-            _wavelengths(dataset),
-            block=_block(dataset),
-            unit=dataset.units[0],
-            names={
-                int(key.removeprefix(CLASS_TAG)): name
-                for key, name in dataset.tags(1).items()
-                if re.fullmatch(rf"{CLASS_TAG}\d+", key)
-            },
-            colours=_palette(dataset),
-        )
-        if dataset.driver != "ENVI":
+def open_gdal(file: Any, source: Any = None, expected: Any = None) -> Raster:
+    if not isinstance(file, File):  # until its last caller uses `open_rasters`
+        file, source, expected = LocalFile.of(file), Source(file), Expected("map")
+    try:
+        with dataset_of(file) as dataset:
+            _check_layout(dataset, file)
+            alphas = _alpha_bands(dataset, file, expected)
+            indexes = tuple(index for index in dataset.indexes if index not in alphas)
+            raster = described(dataset, file, _store(dataset, file, indexes), indexes)
+            raster = replace(
+                raster,
+                block=_block(dataset, file),
+                masks=_masks(dataset, file, indexes, alphas),
+                files=tuple(dict.fromkeys([file, *files_of(dataset, file)])),
+            )
+            if expected.is_classes and raster.count == 1:
+                raster = with_legend(raster, dataset, file, source.name)
             return raster
-        header = {key.lower(): value for key, value in dataset.tags(ns="ENVI").items()}
-        return _with_envi_header(raster, path, header)
+    except RasterioIOError as error:
+        refuse_other_kinds(file, expected, unrecognised="not recognized" in str(error))
+        raise
+
+
+def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) -> Raster:
+    """What GDAL says of these bands, which `store` reads."""
+    bands = [index - 1 for index in indexes]
+    nodata = np.array(dataset.nodatavals, float)[bands]
+    agreed = len(np.unique(nodata)) == 1
+    tags = [_lower(dataset.tags(index)) for index in indexes]
+    units = np.array(dataset.units, object)[bands]
+    return Raster(
+        file.name,
+        _grid(dataset, file),
+        store,
+        len(indexes),
+        _dtype(dataset),
+        nodata=dataset.nodatavals[bands[0]],
+        band_nodata=None if agreed else tuple(nodata.tolist()),
+        scale=one_or_each(np.array(dataset.scales)[bands]),
+        shift=one_or_each(np.array(dataset.offsets)[bands]),
+        wavelength_nm=_wavelengths(dataset, indexes, tags),
+        bad_bands=flagged_bad([_first(band, *BAD_BAND_LISTS) or 1 for band in tags]),
+        units=tuple(units) if units.any() else (),
+        colours=_palette(dataset),
+        is_swath=dataset.transform.is_identity and bool(dataset.tags(ns="RPC")),
+    )
+
+
+def _check_layout(dataset: Any, file: File) -> None:
+    if not dataset.count and dataset.subdatasets:
+        parts = ", ".join(name.rpartition(":")[2] for name in dataset.subdatasets[:30])
+        raise InputError(
+            f"{file} is a {dataset.driver} file of several images ({parts}). "
+            "Save the one you want as a GeoTIFF, with gdal_translate."
+        )
+    if any(dtype.startswith("complex") for dtype in dataset.dtypes):
+        raise InputError(f"{file} holds complex numbers. Give real ones, such as their amplitude.")
+    check_limit(file, "bands", dataset.count)
+
+
+def _grid(dataset: Any, file: File) -> Grid:
+    if not dataset.transform.is_identity:
+        return Grid(*dataset.shape, dataset.transform, usable_crs(dataset.crs), placed=True)
+    if dataset.gcps[0]:
+        raise InputError(
+            f"{file} is placed only by control points, so its pixels lie on no map grid. Warp it "
+            f"first, as in: gdalwarp -r near {file.basename} warped.tif"
+        )
+    return Grid(*dataset.shape)
+
+
+def _dtype(dataset: Any) -> str:
+    return np.result_type(*set(dataset.dtypes)).name
 
 
 def _size(dataset: Any) -> int:
     return math.prod(dataset.shape) * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
 
 
-def _block(dataset: Any) -> tuple[int, int]:
+def _block(dataset: Any, file: File) -> tuple[int, int]:
+    if not isinstance(file, LocalFile) and dataset.block_shapes[0][1] < dataset.width:
+        return 1, 1  # only the tiles that a window touches are fetched
     if _size(dataset) <= SMALL_BYTES:
         return dataset.shape
     return dataset.block_shapes[0] if dataset.compression else (1, 1)
 
 
-def _store(dataset: Any, path: Path) -> GdalStore:
-    direct = dataset.driver == "GTiff" and not dataset.compression
-    if direct:  # only if the file has all of its bytes
-        row, col = (np.array(dataset.shape) - 1) // dataset.block_shapes[0]
-        items = (f"BLOCK_{item}_{col}_{row}" for item in ("OFFSET", "SIZE"))
-        end = sum(int(dataset.get_tag_item(item, "TIFF", dataset.count) or 0) for item in items)
-        direct = path.stat().st_size >= max(end, _size(dataset))
-    interleaved = dataset.interleaving is Interleaving.pixel
-    return GdalStore(stamp(path), interleaved, direct, keep_open=_block(dataset) == (1, 1))
+def _store(dataset: Any, file: File, indexes: tuple[int, ...]) -> GdalStore:
+    is_local = isinstance(file, LocalFile)
+    is_plain = is_local and dataset.driver == "GTiff" and not dataset.compression
+    return GdalStore(
+        file,
+        indexes,
+        _dtype(dataset),
+        pixel_interleaved=dataset.interleaving is Interleaving.pixel,
+        direct=is_plain and file.size >= max(_end_of_blocks(dataset), _size(dataset)),
+        keep_open=is_local and _block(dataset, file) == (1, 1),
+    )
+
+
+def _end_of_blocks(dataset: Any) -> int:
+    row, col = (np.array(dataset.shape) - 1) // dataset.block_shapes[0]
+    items = (f"BLOCK_{item}_{col}_{row}" for item in ("OFFSET", "SIZE"))
+    return sum(int(dataset.get_tag_item(item, "TIFF", dataset.count) or 0) for item in items)
+
+
+def _alpha_bands(dataset: Any, file: File, expected: Expected) -> list[int]:
+    """GDAL marks the last of four bands of bytes as alpha by default, whatever it holds."""
+    marked = [
+        index
+        for index, meaning in enumerate(dataset.colorinterp, 1)
+        if meaning is ColorInterp.alpha and dataset.count > 1
+    ]
+    if not marked or expected.is_classes:
+        return marked
+    middle = [
+        (max(side - ALPHA_SAMPLE, 0) // 2, (side + ALPHA_SAMPLE) // 2) for side in dataset.shape
+    ]
+    sample = dataset.read(marked[-1], window=middle)
+    is_partial = sample[sample != 0] < sample.max()
+    if len(np.unique(sample)) > MOST_ALPHA_LEVELS and is_partial.mean() > 0.5:
+        note(f"Band {marked[-1]} of {file.basename} is marked as alpha, but holds measurements.")
+        return marked[:-1]
+    return marked
+
+
+def _masks(
+    dataset: Any, file: File, indexes: tuple[int, ...], alphas: list[int]
+) -> tuple[Store, ...]:
+    masks: list[Store] = [GdalStore(file, (index,), _dtype(dataset)) for index in alphas]
+    flags = dataset.mask_flag_enums
+    implied = {MaskFlags.all_valid, MaskFlags.alpha}
+    own = [index for index in indexes if implied.isdisjoint(flags[index - 1])]
+    own = [index for index in own if flags[index - 1] != [MaskFlags.nodata]]
+    if own:
+        shared = MaskFlags.per_dataset in flags[own[0] - 1]
+        masks.append(GdalMask(file, tuple(own[:1] if shared else own)))
+    return tuple(masks)
 
 
 def _palette(dataset: Any) -> dict[int, str]:
@@ -100,46 +187,26 @@ def _palette(dataset: Any) -> dict[int, str]:
     return {code: "#" + bytes(rgba[:3] if rgba[3] else 3).hex() for code, rgba in entries}
 
 
-def _wavelengths(dataset: Any) -> tuple[float, ...] | None:
-    values = []
-    for band, description in enumerate(dataset.descriptions, 1):
-        tags = {key.lower(): value for key, value in dataset.tags(band).items()}
-        described = re.search(r"(\d+\.?\d*) ?(nm|nanomet|[uµ]m|micromet)", description or "", re.I)
+def _wavelengths(
+    dataset: Any, indexes: tuple[int, ...], tags: list[dict[str, str]]
+) -> tuple[float, ...] | None:
+    values, descriptions = [], dataset.descriptions
+    for index, band in zip(indexes, tags, strict=True):
+        in_description = DESCRIBED_WAVELENGTH.search(descriptions[index - 1] or "")
         text = (
-            tags.get("wavelength")
-            or (described and described[1])
-            or dataset.tags(band, ns="IMAGERY").get("CENTRAL_WAVELENGTH_UM")
+            _first(band, "wavelength", "wavelengths", "central_wavelength")
+            or (in_description and in_description[1])
+            or dataset.tags(index, ns="IMAGERY").get("CENTRAL_WAVELENGTH_UM")
         )
         if not text:
             return None
-        values.append(float(text.split()[0]))
-    return in_nanometres(values)
+        values.append(float(re.split(r"[\s a-df-zµ]", text.strip(), flags=re.IGNORECASE)[0]))
+    return in_nanometres(values, tags[0].get("wavelength_units"))
 
 
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.strip("{} \n").split(",") if item.strip()]
+def _lower(tags: dict[str, str]) -> dict[str, str]:
+    return {key.lower(): value for key, value in tags.items()}
 
 
-def _with_envi_header(raster: Raster, path: Path, header: dict[str, str]) -> Raster:
-    """Apply the header fields that GDAL leaves to its caller."""
-    good = _items(header.get("bbl", ""))
-    factor = float(header.get("reflectance_scale_factor", 1)) or 1
-    raster = replace(
-        raster,
-        bad_bands=frozenset(band for band, flag in enumerate(good) if not float(flag)),
-        scale=1 / factor if raster.scale == 1 else raster.scale,
-        names=dict(enumerate(_items(header.get("class_names", "")))),
-    )
-    if header.get("file_compression", "0") != "0":
-        return raster
-    axes = ENVI_AXES[header.get("interleave", "bsq").lower()]
-    shape = tuple((raster.count, *raster.stored.shape)[axis] for axis in np.argsort(axes))
-    dtype = np.dtype(raster.dtype).newbyteorder(">" if header.get("byte_order") == "1" else "<")
-    offset = int(header.get("header_offset", 0))
-    expected, found = offset + math.prod(shape) * dtype.itemsize, path.stat().st_size
-    if found < expected:
-        raise InputError(
-            f"{path} is cut short: its header describes {expected} bytes, and it has {found}. "
-            "Copy the file again, or correct the header."
-        )
-    return replace(raster, store=RawStore(stamp(path), dtype.str, offset, shape, axes))
+def _first(tags: dict[str, str], *keys: str) -> str | None:
+    return next((tags[key] for key in keys if tags.get(key)), None)

@@ -1,56 +1,91 @@
 """The one way in for rasters: open any format, apply the user's hints, pair with the scene."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import rasterio
 
 from qiemamba.errors import InputError, reading
-from qiemamba.formats.arrays import Expected, open_container, open_memory, open_npy
-from qiemamba.formats.gdal import data_file, open_gdal
+from qiemamba.formats.arrays import open_memory
+from qiemamba.formats.expected import Expected
+from qiemamba.formats.files import File, LocalFile
+from qiemamba.formats.grouping import whole_cubes
+from qiemamba.formats.readers import READERS
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GDAL_OPTIONS
+from qiemamba.formats.units import vertical_unit
+from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
 from qiemamba.limits import LIMITS
-from qiemamba.progress import note
+from qiemamba.progress import note, stop_if_cancelled
 
-CONTAINERS = {".mat", ".h5", ".hdf5", ".he5"}
-RASTERS = {".tif", ".tiff", ".hdr", ".img", ".vrt", ".jp2", ".asc", ".npy", *CONTAINERS}
+RASTERS = {suffix for reader in READERS for suffix in reader.suffixes.split()}
 PICTURES = {".png", ".bmp", ".gif"}
+SIDE_LAYERS = [re.compile(r.side_layers, re.IGNORECASE) for r in READERS if r.side_layers]
 
 
 def open_rasters(source: Source, expected: Expected) -> list[Raster]:
+    """One raster for each tile. A cube that comes in several files is one raster."""
     if source.in_memory:
-        return [_hinted(open_memory(source, expected), source)]
-    suffixes = RASTERS | PICTURES if expected.role in ("labels", "mask") else RASTERS
-    paths = sorted({data_file(path) for path in source.files(suffixes)})
-    with rasterio.Env(**GDAL_OPTIONS):
-        return [_hinted(_open_file(path, source, expected), source) for path in paths]
+        with reading(source, f"the {expected.role}"):
+            rasters = [_hinted(open_memory(source, expected), source)]
+    else:
+        with rasterio.Env(**GDAL_OPTIONS):
+            files, source = _images(source, expected)
+            rasters = [_hinted(_open_file(file, source, expected), source) for file in files]
+    if expected.is_image:
+        rasters = whole_cubes(rasters)
+    return [_with_chosen_bands(raster, source.bands) for raster in rasters]
 
 
-def _open_file(path: Path, source: Source, expected: Expected) -> Raster:
-    with reading(path, f"the {expected.role}"):
-        if path.suffix.lower() == ".npy":
-            return open_npy(path, source, expected)
-        if path.suffix.lower() in CONTAINERS:
-            return open_container(path, source, expected)
-        return open_gdal(path)
+def _images(source: Source, expected: Expected) -> tuple[list[File], Source]:
+    """The files that hold pixels. A `#NAME` that chose a member of an archive is used up."""
+    files = source.entries(RASTERS | PICTURES if expected.role in ("labels", "mask") else RASTERS)
+    members = [file for file in files if isinstance(file, LocalFile) and file.archive]
+    named = [file for file in members if source.name in (file.basename, file.stem)]
+    if named and source.name and (len(files) > 1 or source.name == named[0].basename):
+        files, source = list(named), replace(source, name=None)
+    if expected.is_image:
+        main = [f for f in files if not any(side.search(f.basename) for side in SIDE_LAYERS)]
+        if main and len(main) < len(files):
+            note("Left out files that are a product's side layers, such as masks and previews.")
+        files = main or files
+    for reader in READERS:
+        if reader.image_of:
+            files = list(map(reader.image_of, files))
+    return sorted(dict.fromkeys(files), key=lambda file: file.name.split("/")), source
+
+
+def _open_file(file: File, source: Source, expected: Expected) -> Raster:
+    stop_if_cancelled()
+    with reading(file, f"the {expected.role}"):
+        reader = next(reader for reader in READERS if reader.reads(file))
+        return reader.open(file, source, expected)
 
 
 def _hinted(raster: Raster, source: Source) -> Raster:
     if source.crs:
-        raster = replace(raster, stored=replace(raster.stored, crs=source.crs))
+        # A hint for the horizontal CRS leaves heights in the unit that the file gave them.
+        unit = None if vertical_unit(source.crs) else vertical_unit(raster.stored.crs)
+        if unit and not raster.units:
+            raster = replace(raster, units=(unit, *[None] * (raster.count - 1)))
+        raster = replace(raster, stored=replace(raster.stored, crs=usable_crs(source.crs)))
     if source.nodata is not None:
-        raster = replace(raster, nodata=source.nodata)
+        raster = replace(raster, nodata=source.nodata, band_nodata=None, more_nodata=())
     if source.scale is not None:
-        raster = replace(raster, scale=source.scale)
-    if source.bands is not None:
-        if not source.bands or not 1 <= min(source.bands) <= max(source.bands) <= raster.count:
-            raise InputError(f"{raster.name} has bands 1 to {raster.count}. Correct #bands=.")
-        raster = replace(raster, selection=tuple(band - 1 for band in source.bands))
+        raster = replace(raster, scale=float(source.scale))
     return raster
+
+
+def _with_chosen_bands(raster: Raster, bands: tuple[int, ...] | None) -> Raster:
+    if bands is None:
+        return raster
+    offered = raster.bands
+    if not bands or min(bands) < 1 or max(bands) > len(offered):
+        raise InputError(f"{raster.name} has bands 1 to {len(offered)}. Correct #bands=.")
+    return replace(raster, selection=tuple(offered[band - 1] for band in bands))
 
 
 def paired(rasters: Sequence[Raster], tiles: Sequence[Tile]) -> list[Raster]:
@@ -69,8 +104,18 @@ def paired(rasters: Sequence[Raster], tiles: Sequence[Tile]) -> list[Raster]:
                 f"{tiles[0].stored.shape}. Without georeferencing, inputs pair by shape, and "
                 "exactly one of each must match. Give matching arrays, or georeference both."
             )
+        _refuse_swath_on_map(raster, partners[0])
+        _refuse_swath_on_map(partners[0], raster)
         placed.append(replace(raster, stored=partners[0].stored))
     return placed
+
+
+def _refuse_swath_on_map(one: Tile, other: Tile) -> None:
+    if isinstance(one, Raster) and one.is_swath and other.stored.crs:
+        raise InputError(
+            f"{one.name} is a swath on no map grid, so it shares only its shape with {other.name}. "
+            "Give the orthorectified product, or warp it with gdalwarp -geoloc or -rpc."
+        )
 
 
 def with_crs(rasters: Sequence[Raster], crs: str | None) -> list[Raster]:

@@ -3,22 +3,26 @@
 import glob
 import os
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from rasterio.crs import CRS
+from qiemamba.errors import InputError, without_secrets
+from qiemamba.formats.files import File
+from qiemamba.formats.listing import list_files
+from qiemamba.formats.remote import is_address
+from qiemamba.geo.crs import usable_crs
+from qiemamba.limits import LIMITS
 
-from qiemamba.errors import InputError
+Z_UNITS = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937, "cm": 0.01, "dm": 0.1, "mm": 0.001}
+PATH_HINTS = ("#dtm=", "#join=")  # their values may hold slashes
 
-Z_UNITS = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937, "cm": 0.01}
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Source:
     """An input with hints. `Source("a.las", z_unit="ft")` is the text `"a.las#z-unit=ft"`."""
 
-    data: Any  # a file, folder or glob, a list of them, or an array
+    data: Any  # a file, folder, glob, archive or address, a list of them, or an array
     name: str | None = None  # the variable or layer inside the file
     crs: str | None = None
     nodata: float | None = None
@@ -30,11 +34,18 @@ class Source:
     ignore: tuple[int, ...] | None = None
     xy: tuple[str, ...] | None = None
     colours: tuple[str, ...] | None = None
-    text: str | None = None  # as it was typed
+    text: str | None = None  # as it was typed, less any password or token
+    join: str | None = None
+    on: str | None = None
+    clouds: str = "mask"
 
     def __post_init__(self) -> None:
         if self.z_unit is not None and self.z_unit not in Z_UNITS:
             raise InputError(f"z-unit is {self.z_unit!r}. Choose from {', '.join(Z_UNITS)}.")
+        if self.clouds not in ("mask", "keep"):
+            raise InputError(f"clouds is {self.clouds!r}. Choose from mask, keep.")
+        if self.crs is not None and usable_crs(self.crs) is None:
+            raise InputError(f"crs is {self.crs!r}, which is no known CRS. Give an EPSG code.")
 
     @classmethod
     def of(cls, given: Any) -> "Source":
@@ -43,66 +54,78 @@ class Source:
         if not isinstance(given, str | os.PathLike):
             return cls(list(given) if isinstance(given, Iterator) else given)
         path, hints = os.fspath(given), {}
-        while "#" in os.path.basename(path) or "#dtm=" in path:
-            if os.path.exists(path) or glob.glob(path):
-                break
+        text = "#".join(map(_shown, path.split("#")))
+        while _may_end_in_hint(path):
             path, _, hint = path.rpartition("#")
-            hints.update(_parse_hint(hint, given))
-        return cls(path, text=os.fspath(given), **hints)
+            hints.update(_parse_hint(hint, text))
+        return cls(path, text=text, **hints)
 
     @property
     def in_memory(self) -> bool:
-        return hasattr(self.data, "shape")
+        return hasattr(self.data, "shape") or hasattr(self.data, "data_vars")
 
     def __str__(self) -> str:
-        if self.in_memory:
-            return f"the array of shape {tuple(self.data.shape)}"
-        return ", ".join(map(str, self._patterns[:3]))
+        if not self.in_memory:
+            return ", ".join(_shown(str(pattern)) for pattern in self._patterns[:3])
+        if hasattr(self.data, "data_vars"):
+            return "the xarray Dataset"
+        return f"the array of shape {tuple(self.data.shape)}"
+
+    def __repr__(self) -> str:
+        given = (item for item in fields(self)[1:] if getattr(self, item.name) != item.default)
+        hints = (f"{item.name}={_shown(str(getattr(self, item.name)))}" for item in given)
+        return f"Source({', '.join([str(self), *hints])})"
 
     @property
     def _patterns(self) -> list[Any]:
         return list(self.data) if isinstance(self.data, list | tuple) else [self.data]
 
-    def files(self, suffixes: Collection[str]) -> list[Path]:
-        """The files meant, by name. In a folder or glob, only those with these suffixes count."""
-        found: set[Path] = set()
+    def entries(self, suffixes: Collection[str]) -> list[File]:
+        """The files meant, by name. In a folder, glob or archive, only these suffixes count."""
+        found: dict[str, File] = {}
         for pattern in [] if self.in_memory else self._patterns:
             if not isinstance(pattern, str | os.PathLike):
                 raise InputError(f"Expected a path or an array, not {type(pattern).__name__}.")
-            path = Path(pattern).expanduser()
-            if path.is_file():
-                found.add(path)
-                continue
-            listed = path.iterdir() if path.is_dir() else glob.iglob(str(path), recursive=True)
-            usable = {p for p in map(Path, listed) if _is_data(p, suffixes)}
-            if not usable:
-                cause = "holds no usable file" if path.is_dir() else "does not exist"
-                raise InputError(
-                    f"{pattern} {cause}. Give a file, or a folder or quoted glob of files "
-                    f"that end in {', '.join(sorted(suffixes))}."
-                )
-            found |= usable
-        return sorted(path.absolute() for path in found)
+            found |= {repr(file): file for file in list_files(os.fspath(pattern), suffixes)}
+        return sorted(found.values(), key=lambda file: Path(file.name))
+
+    def files(self, suffixes: Collection[str]) -> list[Path]:
+        """The user's own files among the entries, which no output may replace."""
+        return list(dict.fromkeys(file.path for file in self.entries(suffixes) if file.path))
 
 
-def _is_data(path: Path, suffixes: Collection[str]) -> bool:
-    if path.name.startswith(".") or not path.is_file():
-        return False
-    headers = (path.with_suffix(".hdr"), Path(f"{path}.hdr"))
-    is_envi = path.suffix.lower() in ENVI_DATA and any(map(Path.exists, headers))
-    return path.suffix.lower() in suffixes or (is_envi and ".hdr" in suffixes)
+def _shown(text: str) -> str:
+    return without_secrets(text.partition("?")[0]) if "://" in text else text
 
 
-ENVI_DATA = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi", ".tif", ".tiff")
+def _may_end_in_hint(path: str) -> bool:
+    """A path that exists as written is never split."""
+    if is_address(path):
+        return "#" in path
+    if "#" not in os.path.basename(path) and not any(hint in path for hint in PATH_HINTS):
+        head, mark, variable = path.rpartition("#")  # a variable in a group has slashes too
+        if not (mark and variable and os.path.exists(head.partition("#")[0])):
+            return False
+    return not (os.path.exists(path) or glob.glob(path))
 
 
 def _band_list(text: str) -> tuple[int, ...]:
-    spans = [part.split("-") for part in text.split(",")]
-    return tuple(band for span in spans for band in range(int(span[0]), int(span[-1]) + 1))
+    bands: list[int] = []
+    for span in text.split(","):
+        first, _, last = span.partition("-")
+        bands += range(int(first), min(int(last or first), LIMITS["bands"] + 1) + 1)
+    return tuple(bands)
+
+
+def _crs(text: str) -> str:
+    crs = usable_crs(text)
+    if crs is None:
+        raise ValueError(text)
+    return crs
 
 
 _HINTS: dict[str, Callable[[str], Any]] = {
-    "crs": lambda text: CRS.from_user_input(text).to_wkt(),
+    "crs": _crs,
     "nodata": float,
     "scale": float,
     "band-axis": int,
@@ -112,17 +135,20 @@ _HINTS: dict[str, Callable[[str], Any]] = {
     "ignore": lambda text: tuple(int(part) for part in text.split(",") if part),
     "xy": lambda text: tuple(text.split(",")),
     "colours": lambda text: tuple(text.split(",")),
+    "join": str,
+    "on": str,
+    "clouds": str,
 }
 
 
-def _parse_hint(hint: str, given: object) -> dict[str, Any]:
+def _parse_hint(hint: str, given: str) -> dict[str, Any]:
     key, equals, value = hint.partition("=")
     if not equals:
         return {"name": hint}
     try:
         return {key.replace("-", "_"): _HINTS[key](value)}
-    except (KeyError, ValueError) as error:
+    except (KeyError, ValueError):
         raise InputError(
-            f"{given}: cannot use the hint {hint!r}. Write #NAME for a variable or layer, or "
-            f"#KEY=VALUE with a key from {', '.join(_HINTS)}."
-        ) from error
+            f"{given}: cannot use the hint {_shown(hint)!r}. Write #NAME for a variable or layer, "
+            f"or #KEY=VALUE with a key from {', '.join(_HINTS)}."
+        ) from None

@@ -1,10 +1,12 @@
 """Where pixels come from. A store reads a window as (bands, rows, cols), from any thread.
 
-Stores of files hold only a path and its stamp, so they travel cheaply to other processes.
+Stores of files hold nothing open, so they travel cheaply to other processes.
 The arrays they return keep the file's own memory order, which saves a transposition.
 """
 
+import math
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,10 +15,11 @@ import numpy as np
 import rasterio
 
 from qiemamba.cache import digest
+from qiemamba.formats.datasets import dataset_of, open_dataset
+from qiemamba.formats.files import File, LocalFile
 from qiemamba.geo.grid import Window
 
 Axes = tuple[int, ...]  # the stored axes of bands, rows and columns; without bands if 2-D
-Stamp = tuple[str, int, int, int]
 
 GDAL_OPTIONS = {
     "GDAL_CACHEMAX": 32 * 2**20,  # each block is wanted once, so more would only cost memory
@@ -24,93 +27,137 @@ GDAL_OPTIONS = {
 }
 PIXELS_ONLY = {"georef_sources": "NONE"}  # parsing a CRS is most of opening a GeoTIFF
 SLAB_BYTES = 2**24
+KEY_SIDE = 128  # pixels of an array that are held at once, to take its key
 
 
-def _cut(array: Any, axes: Axes, window: Window) -> np.ndarray:
-    index = [slice(None)] * len(axes)
+def cut(array: Any, axes: Axes, window: Window) -> np.ndarray:
+    """A window of anything that slices like an array. Axes not among `axes` have length 1."""
+    index: list[Any] = [slice(None) if axis in axes else 0 for axis in range(len(array.shape))]
     _, index[axes[-2]], index[axes[-1]] = window.slices
-    values = np.asarray(array[tuple(index)]).transpose(axes)
+    order = [sorted(axes).index(axis) for axis in axes]
+    values = np.asarray(array[tuple(index)]).transpose(order)
     values.flags.writeable = False  # it may be a view of the user's own array
     return values if len(axes) == 3 else values[None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MemoryStore:
+    """An array of the caller's, which may be lazy."""
+
     array: Any
     axes: Axes
 
     def read(self, window: Window) -> np.ndarray:
-        return _cut(self.array, self.axes, window)
+        return cut(self.array, self.axes, window)
 
     def __repr__(self) -> str:
-        return digest(np.ascontiguousarray(self.array).data, self.axes)
+        whole = Window(0, 0, *(self.array.shape[axis] for axis in self.axes[-2:]))
+        pieces = map(self.read, whole.pieces(KEY_SIDE, 4 * KEY_SIDE))
+        return digest(*(digest(piece.tobytes()) for piece in pieces))
 
 
 @dataclass(frozen=True)
 class RawStore:
-    """An uncompressed array in a file: ENVI or .npy."""
+    """An uncompressed array in a file: ENVI or .npy. Its first axis varies slowest."""
 
-    file: Stamp
+    file: File
     dtype: str
     offset: int
     shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
     axes: Axes
 
-    def read(self, window: Window) -> np.ndarray:
-        # Mapped anew for each slab, so that pages already seen do not stay resident.
-        def mapped() -> np.ndarray:
-            return np.memmap(self.file[0], self.dtype, "r", self.offset, self.shape)
-
-        values = np.empty_like(_cut(mapped(), self.axes, window), subok=False)
-        outer = self.axes.index(0) + 3 - len(self.axes)  # the axis that varies slowest on disk
-        step = SLAB_BYTES // mapped().strides[0] + 1
-        for start in range(0, values.shape[outer], step):
-            slab = (slice(None),) * outer + (slice(start, start + step),)
-            values[slab] = _cut(mapped(), self.axes, window)[slab]
-        return values
-
-
-@dataclass(frozen=True)
-class Hdf5Store:
-    file: Stamp
-    dataset: str
-    axes: Axes
+    @property
+    def end(self) -> int:
+        return self.offset + self._span(self.shape)
 
     def read(self, window: Window) -> np.ndarray:
-        import h5py
+        starts, shape = [0] * len(self.shape), list(self.shape)
+        rows, cols = self.axes[-2:]
+        starts[rows], starts[cols], shape[rows], shape[cols] = window
+        first = self.offset + int(np.dot(starts, self.strides))
+        values = np.empty(shape, self.dtype)
+        step = SLAB_BYTES // self.strides[0] + 1
+        if (
+            not isinstance(self.file, LocalFile)
+            and 2 * self._span([1, *shape[1:]]) < self.strides[0]
+        ):
+            step = 1  # or most of what is fetched would lie between the wanted lines
+        for start in range(0, len(values), step):
+            slab = values[start : start + step]
+            content = self._bytes(first + start * self.strides[0], self._span(slab.shape))
+            slab[...] = np.ndarray(slab.shape, self.dtype, content, strides=self.strides)
+        values = values.transpose(self.axes)
+        return values if len(self.axes) == 3 else values[None]
 
-        with h5py.File(self.file[0], "r") as file:
-            return _cut(file[self.dataset], self.axes, window)
+    def _span(self, shape: Any) -> int:
+        """The bytes from the first value of a part of this shape to the end of its last."""
+        steps = ((side - 1) * stride for side, stride in zip(shape, self.strides, strict=True))
+        return sum(steps) + np.dtype(self.dtype).itemsize
+
+    def _bytes(self, start: int, count: int) -> Any:
+        if isinstance(self.file, LocalFile):
+            # Mapped anew for each slab, so that pages already seen do not stay resident.
+            return np.memmap(self.file.location, "uint8", "r", start, count)
+        with self.file.open() as stream:
+            stream.seek(start)
+            return stream.read(count)
 
 
-def _open(path: str) -> Any:
-    options = PIXELS_ONLY if path.lower().endswith((".tif", ".tiff")) else {}
-    return rasterio.open(path, sharing=False, **options)
-
-
-@lru_cache(maxsize=64)
-def _handle(file: Stamp, thread: int) -> Any:
-    return _open(file[0])
+def plain_strides(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
 
 
 @dataclass(frozen=True)
 class GdalStore:
-    file: Stamp
-    pixel_interleaved: bool
-    direct: bool  # bypass GDAL's blocks, which is faster but reads past the end of a short file
-    keep_open: bool  # an open file holds on to its last decoded block
+    file: File
+    indexes: tuple[int, ...]  # GDAL's numbers of the bands to read
+    dtype: str
+    pixel_interleaved: bool = False
+    direct: bool = False  # bypass GDAL's blocks: faster, but reads past the end of a short file
+    keep_open: bool = False  # an open file holds on to its last decoded block
+    behind: tuple[object, ...] = ()  # further files that decide its content
 
     def read(self, window: Window) -> np.ndarray:
-        with rasterio.Env(GTIFF_DIRECT_IO=self.direct, **GDAL_OPTIONS):
-            if self.keep_open:
-                return self._read(_handle(self.file, threading.get_ident()), window)
-            with _open(self.file[0]) as dataset:
-                return self._read(dataset, window)
-
-    def _read(self, dataset: Any, window: Window) -> np.ndarray:
-        row, col, rows, cols = window
+        count, place = len(self.indexes), _place(window)
         if self.pixel_interleaved:
-            out = np.empty((rows, cols, dataset.count), dataset.dtypes[0]).transpose(2, 0, 1)
+            out = np.empty((window.rows, window.cols, count), self.dtype).transpose(2, 0, 1)
         else:
-            out = np.empty((dataset.count, rows, cols), dataset.dtypes[0])
-        return dataset.read(window=((row, row + rows), (col, col + cols)), out=out)
+            out = np.empty((count, window.rows, window.cols), self.dtype)
+        with rasterio.Env(GTIFF_DIRECT_IO=self.direct, **GDAL_OPTIONS), self._open() as dataset:
+            if len(set(dataset.dtypes)) == 1:
+                return dataset.read(self.indexes, window=place, out=out)
+            for index, band in zip(self.indexes, out, strict=True):
+                band[...] = dataset.read(index, window=place)
+            return out
+
+    def _open(self) -> AbstractContextManager[Any]:
+        if self.keep_open:
+            return nullcontext(_handle(self, threading.get_ident()))
+        return dataset_of(self.file, **_options(self.file))
+
+
+@dataclass(frozen=True)
+class GdalMask:
+    """The mask that a dataset keeps apart from its bands, inside the file or beside it."""
+
+    file: File
+    indexes: tuple[int, ...]
+
+    def read(self, window: Window) -> np.ndarray:
+        with rasterio.Env(**GDAL_OPTIONS), dataset_of(self.file, **_options(self.file)) as dataset:
+            masks = dataset.read_masks(self.indexes, window=_place(window))
+        return masks.min(axis=0, keepdims=True)
+
+
+def _place(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (window.row, window.row + window.rows), (window.col, window.col + window.cols)
+
+
+def _options(file: File) -> dict[str, Any]:
+    return {"sharing": False, **(PIXELS_ONLY if file.suffix in (".tif", ".tiff") else {})}
+
+
+@lru_cache(maxsize=64)
+def _handle(store: GdalStore, thread: int) -> Any:
+    return open_dataset(store.file.local(), **_options(store.file))

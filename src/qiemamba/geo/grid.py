@@ -3,15 +3,18 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from affine import Affine
-from rasterio.crs import CRS
+
+from qiemamba.geo.crs import METRES_PER_DEGREE as METRES_PER_DEGREE
+from qiemamba.geo.crs import area_factor, convert, crs_name, ground_length, same_crs
+from qiemamba.geo.crs import metres_per_unit as metres_per_unit
 
 NORTH_UP = Affine.scale(1, -1)
-METRES_PER_DEGREE = 111_320.0
+AREA_STEP = 32  # pixels between the places where area is measured; it changes slowly
 
 
 class Window(NamedTuple):
@@ -59,31 +62,6 @@ class Window(NamedTuple):
                 yield Window(row, col, min(rows, bottom - row), min(cols, right - col))
 
 
-@cache
-def _transformer(source: str, target: str) -> Any:
-    import pyproj
-
-    first, second = (pyproj.CRS(crs).to_2d() for crs in (source, target))
-    return None if first == second else pyproj.Transformer.from_crs(first, second, always_xy=True)
-
-
-def same_crs(source: str | None, target: str | None) -> bool:
-    """Whether coordinates need no conversion. A missing CRS is taken to be the other one."""
-    return not source or not target or source == target or not _transformer(source, target)
-
-
-def convert(x: Any, y: Any, source: str | None, target: str | None) -> tuple[Any, Any]:
-    return (x, y) if same_crs(source, target) else _transformer(source, target).transform(x, y)
-
-
-@cache
-def metres_per_unit(crs: str | None) -> float:
-    if crs is None:
-        return 1.0
-    parsed = CRS.from_user_input(crs)
-    return METRES_PER_DEGREE if parsed.is_geographic else float(parsed.units_factor[1])
-
-
 @dataclass(frozen=True)
 class Grid:
     """Pixels on the ground. An array without georeferencing is not `placed`."""
@@ -102,15 +80,38 @@ class Grid:
     def window(self) -> Window:
         return Window(0, 0, self.rows, self.cols)
 
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.xy(self.rows / 2, self.cols / 2)
+
     @cached_property
     def pixel_m(self) -> float | None:
-        """The side of a square with one pixel's area."""
+        """The side of a square with the ground area of the central pixel."""
         if not self.placed:
             return None
-        area = abs(self.transform.determinant) * metres_per_unit(self.crs) ** 2
-        if metres_per_unit(self.crs) == METRES_PER_DEGREE:
-            area *= math.cos(math.radians(self.xy(self.rows / 2, self.cols / 2)[1]))
-        return math.sqrt(area)
+        return math.sqrt(abs(self.transform.determinant) * area_factor(self.crs, *self.centre))
+
+    @cached_property
+    def pixel_sides_m(self) -> tuple[float, float] | None:
+        """The ground from the central pixel to that of the next row, and of the next column."""
+        if not self.placed:
+            return None
+        across, down, _ = self.transform.column_vectors
+        return (
+            float(ground_length(self.crs, *self.centre, *down)),
+            float(ground_length(self.crs, *self.centre, *across)),
+        )
+
+    def pixel_areas(self, window: Window) -> np.ndarray:
+        """Square metres of ground in each pixel of the window: (rows, cols)."""
+        rows = np.linspace(0, window.rows - 1, min(window.rows // AREA_STEP + 2, window.rows))
+        cols = np.linspace(0, window.cols - 1, min(window.cols // AREA_STEP + 2, window.cols))
+        x, y = self.part(window).xy(*np.meshgrid(rows + 0.5, cols + 0.5, indexing="ij"))
+        areas = abs(self.transform.determinant) * area_factor(self.crs, x, y)
+        if np.ptp(areas) == 0:
+            return np.full((window.rows, window.cols), areas[0, 0])
+        wide = np.array([np.interp(np.arange(window.cols), cols, line) for line in areas])
+        return np.array([np.interp(np.arange(window.rows), rows, line) for line in wide.T]).T
 
     def part(self, window: Window) -> "Grid":
         transform = self.transform @ Affine.translation(window.col, window.row)
@@ -131,7 +132,8 @@ class Grid:
 
     def footprint(self, other: "Grid") -> Window:
         """The window of this grid that holds all of `other`."""
-        if place := self.aligned(other):
+        place = self.aligned(other)
+        if place:
             return place
         steps = np.meshgrid(np.linspace(0, other.rows, 5), np.linspace(0, other.cols, 5))
         pixels = self.pixels(*other.xy(*steps), other.crs)
@@ -157,8 +159,12 @@ class Grid:
         )
 
 
-def crs_name(crs: str | None) -> str:
-    return CRS.from_user_input(crs).to_string()[:60] if crs else "no CRS"
+class Turn(NamedTuple):
+    """What makes a stored grid north up. The axes are swapped first."""
+
+    swap: bool
+    flip_rows: bool
+    flip_cols: bool
 
 
 @dataclass(frozen=True)
@@ -169,33 +175,42 @@ class Tile:
     stored: Grid
 
     @cached_property
-    def _turn(self) -> tuple[bool, bool, bool]:
-        """Whether to swap the axes, then to reverse the rows, then the columns."""
-        a, b, _, d, e, _ = self.stored.transform[:6]
-        swap = abs(a * e) < abs(b * d)
-        return (swap, d > 0, b < 0) if swap else (swap, e > 0, a < 0)
+    def _turn(self) -> Turn:
+        (x_by_col, y_by_col), (x_by_row, y_by_row), _ = self.stored.transform.column_vectors
+        if abs(x_by_col * y_by_row) < abs(x_by_row * y_by_col):
+            return Turn(swap=True, flip_rows=y_by_col > 0, flip_cols=x_by_row < 0)
+        return Turn(swap=False, flip_rows=y_by_row > 0, flip_cols=x_by_col < 0)
 
     @cached_property
     def grid(self) -> Grid:
-        swap, flip_rows, flip_cols = self._turn
-        rows, cols = self.stored.shape[::-1] if swap else self.stored.shape
-        transform = self.stored.transform @ (Affine.permutation() if swap else Affine.identity())
-        transform @= Affine.translation(cols * flip_cols, rows * flip_rows)
-        transform @= Affine.scale(1 - 2 * flip_cols, 1 - 2 * flip_rows)
+        (rows, cols), transform = self.stored.shape, self.stored.transform
+        if self._turn.swap:
+            rows, cols = cols, rows
+            transform @= Affine.permutation()
+        if self._turn.flip_rows:
+            transform @= Affine.translation(0, rows) @ Affine.scale(1, -1)
+        if self._turn.flip_cols:
+            transform @= Affine.translation(cols, 0) @ Affine.scale(-1, 1)
         return replace(self.stored, rows=rows, cols=cols, transform=transform)
 
     def stored_window(self, window: Window) -> Window:
-        swap, flip_rows, flip_cols = self._turn
         row, col, rows, cols = window
-        row = self.grid.rows - row - rows if flip_rows else row
-        col = self.grid.cols - col - cols if flip_cols else col
-        return Window(col, row, cols, rows) if swap else Window(row, col, rows, cols)
+        if self._turn.flip_rows:
+            row = self.grid.rows - row - rows
+        if self._turn.flip_cols:
+            col = self.grid.cols - col - cols
+        return Window(col, row, cols, rows) if self._turn.swap else Window(row, col, rows, cols)
 
     def upright(self, values: np.ndarray) -> np.ndarray:
-        return self._flipped(values.swapaxes(-1, -2) if self._turn[0] else values)
+        return self._flipped(self._swapped(values))
 
     def as_stored(self, values: np.ndarray) -> np.ndarray:
-        return self._flipped(values).swapaxes(-1, -2) if self._turn[0] else self._flipped(values)
+        return self._swapped(self._flipped(values))
+
+    def _swapped(self, values: np.ndarray) -> np.ndarray:
+        return values.swapaxes(-1, -2) if self._turn.swap else values
 
     def _flipped(self, values: np.ndarray) -> np.ndarray:
-        return values[..., :: 1 - 2 * self._turn[1], :: 1 - 2 * self._turn[2]]
+        row_step = -1 if self._turn.flip_rows else 1
+        col_step = -1 if self._turn.flip_cols else 1
+        return values[..., ::row_step, ::col_step]

@@ -4,16 +4,17 @@ Resampling takes exact positions, pixel by pixel. GDAL's warper approximates the
 window and each file, which would let tile size and file boundaries show in a map.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.geo.grid import Grid, Tile, Window
-from qiemamba.geo.raster import Raster
+from qiemamba.geo.raster import Pixels, Raster
+from qiemamba.geo.store import Origin
 
-Pixels = tuple[np.ndarray, np.ndarray]  # values (bands, rows, cols), and valid (rows, cols)
 MOST_VALUES_READ = 2**24
 MOST_SAMPLES_A_SIDE = 4
 
@@ -42,6 +43,21 @@ class Layer:
 
     def __repr__(self) -> str:
         return f"Layer({self.rasters})"
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        """Every file, local or not, that pixels or metadata come from."""
+        return tuple(dict.fromkeys(file for raster in self.rasters for file in raster.files))
+
+    @property
+    def files(self) -> list[Path]:
+        """The user's own files among the origins. An archive stands for what it holds."""
+        return list(dict.fromkeys(file.path for file in self.origins if file.path))
+
+    def check_unchanged(self) -> None:
+        """Raise an InputError that names a file which has changed since it was opened."""
+        for file in self.origins:
+            file.check_unchanged()
 
     @cached_property
     def _footprints(self) -> np.ndarray:
@@ -78,14 +94,17 @@ class Layer:
             if place is None or valid[place.slices].all():
                 continue
             part, has_data = self._sample(raster, grid.part(place))
-            if values is None and place == grid.window and (len(order) == 1 or has_data.all()):
-                return part, has_data
             if values is None:
+                needs_no_other = len(order) == 1 or has_data.all()
+                if place == grid.window and needs_no_other:
+                    return part, has_data
                 values = np.empty_like(part, shape=(self.count, *grid.shape))
             known = valid[place.slices]
             np.copyto(values[place.slices], part, where=~known if known.any() else True)
             known |= has_data
-        return np.zeros((self.count, *grid.shape), self.dtype) if values is None else values, valid
+        if values is None:
+            values = np.zeros((self.count, *grid.shape), self.dtype)
+        return values, valid
 
     def read_mean(self, grid: Grid, own: int | None = None) -> Pixels:
         """True values as float32, averaged over each pixel where the layer is finer."""
@@ -101,30 +120,37 @@ class Layer:
         return values.reshape(-1, *squares).sum(axis=(2, 4)) / counts.clip(1), counts > 0
 
     def _read(self, raster: Raster, window: Window) -> Pixels:
-        values = raster.read(window)
-        valid = raster.has_data(values, self.blank_is_fill)
+        values, valid = raster.pixels(window, self.blank_is_fill)
         return values if self._stored else raster.true_values(values), valid
 
     def _sample(self, raster: Raster, grid: Grid) -> Pixels:
-        if window := raster.grid.aligned(grid):
-            return self._read(raster, window)
-        values = np.zeros((self.count, *grid.shape), self.dtype)
-        valid = np.zeros(grid.shape, bool)
-        needed = raster.grid.footprint(grid)
-        side = max(grid.shape) * (MOST_VALUES_READ / needed.rows / needed.cols / self.count) ** 0.5
-        for piece in grid.window.pieces(int(side) + 1, int(side) + 1):
-            centres = np.mgrid[piece.slices[1:]] + 0.5
-            rows, cols = raster.grid.pixels(*grid.xy(*centres), grid.crs)
-            rows, cols = np.floor(rows + 1e-5), np.floor(cols + 1e-5)  # ties go one way
-            inside = (rows >= 0) & (rows < raster.grid.rows)
-            inside &= (cols >= 0) & (cols < raster.grid.cols)
-            if inside.any():
-                rows, cols = rows[inside].astype(int), cols[inside].astype(int)
-                window = Window.around(rows + 0.5, cols + 0.5)
-                part, has_data = self._read(raster, window)
-                values[piece.slices][:, inside] = part[:, rows - window.row, cols - window.col]
-                valid[piece.slices][inside] = has_data[rows - window.row, cols - window.col]
-        return values, valid
+        return nearest(partial(self._read, raster), raster.grid, grid, self.count, self.dtype)
+
+
+def nearest(
+    read: Callable[[Window], Pixels], source: Grid, grid: Grid, count: int, dtype: np.dtype
+) -> Pixels:
+    """The pixels of `source`, as `read` gives them, that lie under the centres of `grid`."""
+    window = source.aligned(grid)
+    if window and window.overlap(source.window) == window:
+        return read(window)
+    values = np.zeros((count, *grid.shape), dtype)
+    valid = np.zeros(grid.shape, bool)
+    needed = source.footprint(grid)
+    share_at_once = MOST_VALUES_READ / (needed.rows * needed.cols * count)
+    side = int(max(grid.shape) * share_at_once**0.5) + 1
+    for piece in grid.window.pieces(side, side):
+        centres = np.mgrid[piece.slices[1:]] + 0.5
+        rows, cols = source.pixels(*grid.xy(*centres), grid.crs)
+        rows, cols = np.floor(rows + 1e-5), np.floor(cols + 1e-5)  # ties go one way
+        inside = (rows >= 0) & (rows < source.rows) & (cols >= 0) & (cols < source.cols)
+        if inside.any():
+            rows, cols = rows[inside].astype(int), cols[inside].astype(int)
+            window = Window.around(rows + 0.5, cols + 0.5)
+            part, has_data = read(window)
+            values[piece.slices][:, inside] = part[:, rows - window.row, cols - window.col]
+            valid[piece.slices][inside] = has_data[rows - window.row, cols - window.col]
+    return values, valid
 
 
 def no_overlap(stray: Tile, tile: Tile) -> InputError:

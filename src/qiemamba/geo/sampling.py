@@ -1,5 +1,6 @@
 """Windows spread over a scene, for the checks that need not read all of it."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,15 +14,15 @@ MOST_WINDOWS = 5000
 
 def sample_windows(areas: Sequence[Window | None]) -> Iterator[tuple[int, Window]]:
     """Yield (tile, window) in a fixed random order, from each tile's area. Stop when satisfied."""
-    across = [-(-area.cols // SIDE) if area else 0 for area in areas]
-    counts = [
-        n * -(-area.rows // SIDE) if area else 0 for n, area in zip(across, areas, strict=True)
-    ]
-    starts = np.cumsum([0, *counts])
-    for cell in np.random.default_rng(0).choice(starts[-1], min(starts[-1], MOST_WINDOWS), False):
+    across = [math.ceil(area.cols / SIDE) if area else 0 for area in areas]
+    down = [math.ceil(area.rows / SIDE) if area else 0 for area in areas]
+    starts = np.cumsum([0, *np.multiply(across, down)])
+    cells = starts[-1]
+    for cell in np.random.default_rng(0).choice(cells, min(cells, MOST_WINDOWS), replace=False):
         tile = int(np.searchsorted(starts, cell, side="right")) - 1
         row, col = divmod(int(cell - starts[tile]), across[tile])
         area = areas[tile]
         assert area is not None
-        if window := Window(area.row + row * SIDE, area.col + col * SIDE, SIDE, SIDE).overlap(area):
+        window = Window(area.row + row * SIDE, area.col + col * SIDE, SIDE, SIDE).overlap(area)
+        if window:
             yield tile, window

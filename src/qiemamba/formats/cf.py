@@ -1,0 +1,200 @@
+"""A variable as a raster, with all that it declares by the CF conventions or by custom."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from qiemamba.errors import InputError
+from qiemamba.formats.axes import BANDS_LAST, axes_by_shape, named_axes
+from qiemamba.formats.coordinates import grid_of, has_positions
+from qiemamba.formats.expected import Expected
+from qiemamba.formats.legends import with_names
+from qiemamba.formats.source import Source
+from qiemamba.formats.stack import stack
+from qiemamba.formats.stores import Axes
+from qiemamba.formats.variables import Variable, Variables, attribute
+from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
+from qiemamba.geo.grid import Grid, Window
+from qiemamba.geo.raster import Raster, one_or_each
+from qiemamba.geo.store import Store
+from qiemamba.limits import LIMITS, check_limit
+
+WAVELENGTHS = re.compile(r"wav.*|wv?ls?|lambda|(cent(er|re|ral)|band|radiation)_wavelengths?", re.I)
+LENGTH_UNIT = re.compile(r"nm|[uµμ]m|(nano|micro)met(er|re)s?|microns?", re.IGNORECASE)
+GOOD_BANDS = re.compile("|".join(BAD_BAND_LISTS), re.IGNORECASE)
+FILL_KEYS = ("_FillValue", "missing_value", "data_ignore_value", "Data_Ignore_Value", "nodata")
+GDAL_BAND = re.compile(r"Band([0-9]+)")  # GDAL writes each band as a variable of its own
+MOST_BLOCK_BYTES = 2**29
+
+
+def open_variables(variables: Variables, source: Source, expected: Expected) -> Raster:
+    """The one variable that is meant, in a file of no known product."""
+    numbers = {int(found[1]): found[0] for found in map(GDAL_BAND.fullmatch, variables) if found}
+    if len(numbers) > 1 and not source.name:
+        bands = [variables[numbers[number]] for number in sorted(numbers)]
+        return stack([raster_of(variables, b, source, expected) for b in bands], variables.name)
+    return raster_of(variables, variables.choose(source.name, expected), source, expected)
+
+
+def raster_of(
+    variables: Variables,
+    variable: Variable,
+    source: Source,
+    expected: Expected,
+    axes: Axes | None = None,
+) -> Raster:
+    """`axes` are those of a product whose layout is known."""
+    name, shape = variables.name, variable.array.shape
+    check_limit(name, "pixels a side", max(shape, default=0), "Cut it into tiles.")
+    wavelengths = _band_lists(variables, variable, WAVELENGTHS)
+    named = axes or named_axes(variables, variable)
+    lengths = {len(listed.values) for listed in wavelengths}
+    order = named or axes_by_shape(name, variable.shape, source.band_axis, expected, lengths)
+    axes = order or BANDS_LAST
+    if variable.reverse and not named:
+        axes = tuple(len(shape) - 1 - axis for axis in axes)
+    count = shape[axes[0]] if len(axes) == 3 else 1
+    grid = Grid(shape[axes[-2]], shape[axes[-1]])
+    grid = grid_of(variables, variable, axes, source.crs) if named else grid
+    unit = variable.attribute("units", "unit")
+    raster = Raster(
+        name,
+        grid,
+        variable.store(axes),
+        count,
+        variable.array.dtype.name,
+        block=_block(name, variable, axes, count),
+        units=(unit,) * count if isinstance(unit, str) else (),
+        band_axis_guessed=order is None,
+        is_swath=not grid.placed and has_positions(variables, grid),
+        files=variables.files,
+    )
+    if count > 1:
+        wavelengths = [*_band_coordinate(variables, variable, axes[0]), *wavelengths]
+    else:
+        wavelengths = [listed for listed in wavelengths if listed.is_own]
+    centres = _of_length(wavelengths, count)
+    good = _of_length(_band_lists(variables, variable, GOOD_BANDS), count)
+    raster = replace(
+        raster,
+        wavelength_nm=in_nanometres(centres.values, centres.unit) if centres else None,
+        bad_bands=flagged_bad(good.values) if good else frozenset(),
+    )
+    raster = _unpacked(raster, variable)
+    return _with_flag_names(raster, variable) if expected.is_classes else raster
+
+
+@dataclass(frozen=True)
+class _BandList:
+    values: np.ndarray
+    unit: object
+    is_own: bool = False  # an attribute of the variable itself
+
+
+def _band_lists(
+    variables: Variables, variable: Variable, names: re.Pattern[str]
+) -> list[_BandList]:
+    """Lists of numbers under these names, nearest first: in attributes, or as variables."""
+
+    def in_attributes(attrs: Any, is_own: bool) -> list[_BandList]:
+        unit = attribute(attrs, "wavelength_units", "wavelengths_units")
+        found = [np.ravel(attrs[key]) for key in attrs if names.fullmatch(str(key))]
+        return [_BandList(values, unit, is_own) for values in found if values.dtype.kind in "buif"]
+
+    as_variables = [
+        _BandList(other.values.ravel(), other.attribute("units", "unit"))
+        for other in variables.around(variable)
+        if names.fullmatch(other.leaf) and math.prod(other.shape) <= LIMITS["bands"]
+    ]
+    return (
+        in_attributes(variable.attrs, True) + as_variables + in_attributes(variables.attrs, False)
+    )
+
+
+def _band_coordinate(variables: Variables, variable: Variable, axis: int) -> list[_BandList]:
+    """The coordinate of the band axis, if it holds wavelengths."""
+    coordinate = variables.nearest(variable, variable.dims[axis]) if variable.dims else None
+    if coordinate is None or len(coordinate.shape) != 1:
+        return []
+    unit = coordinate.attribute("units", "unit")
+    names = (coordinate.leaf, str(coordinate.attribute("standard_name")))
+    is_length = LENGTH_UNIT.fullmatch(str(unit)) or any(map(WAVELENGTHS.fullmatch, names))
+    return [_BandList(coordinate.values, unit)] if is_length else []
+
+
+def _of_length(lists: list[_BandList], count: int) -> _BandList | None:
+    return next((listed for listed in lists if len(listed.values) == count), None)
+
+
+def _block(name: str, variable: Variable, axes: Axes, count: int) -> tuple[int, int]:
+    """A chunk's rows and columns; fewer rows where its bands together would fill the memory."""
+    if variable.chunks is None:
+        return 1, 1
+    size = variable.array.dtype.itemsize
+    check_limit(name, "bytes to load at once", math.prod(variable.chunks) * size, "Rechunk it.")
+    rows, cols = (min(variable.chunks[axis], variable.array.shape[axis]) for axis in axes[-2:])
+    return max(min(rows, MOST_BLOCK_BYTES // max(cols * count * size, 1)), 1), max(cols, 1)
+
+
+def _unpacked(raster: Raster, variable: Variable) -> Raster:
+    """With the declared scale, offset, fill values and valid range."""
+
+    def numbers(*keys: str) -> np.ndarray:
+        value = variable.attribute(*keys)
+        return np.ravel([] if value is None else value).astype(float)
+
+    def per_band(default: float, *keys: str) -> float | tuple[float, ...]:
+        values = numbers(*keys)
+        if len(values) not in (0, 1, raster.count):
+            raise InputError(
+                f"{raster.name} gives {len(values)} values of {keys[0]} for {raster.count} bands. "
+                "Correct its metadata."
+            )
+        return one_or_each(values) if len(values) else default
+
+    divisor = numbers("reflectance_scale_factor", "Scale_Factor")  # ENVI's, and NEON's
+    scale = per_band(1 / float(divisor[0]) if divisor.any() else 1.0, "scales", "scale_factor")
+    shift = per_band(0.0, "offsets", "add_offset")
+    fills = np.concatenate([numbers(key) for key in FILL_KEYS])
+    limits = np.r_[numbers("valid_min")[:1], -np.inf][0], np.r_[numbers("valid_max")[:1], np.inf][0]
+    bounds = np.array(numbers("valid_range") if "valid_range" in variable.attrs else limits)
+    if (
+        np.dtype(raster.dtype).kind == "i"
+        and str(variable.attribute("_Unsigned")).lower() == "true"
+    ):
+        span = 2 ** np.iinfo(raster.dtype).bits
+        fills = fills % span
+        bounds = np.where(np.isfinite(bounds) & (bounds < 0), bounds + span, bounds)
+        raster = replace(raster, dtype=f"u{raster.dtype}", store=_Unsigned(raster.store))
+    stated = variable.attribute("valid_range", "valid_min", "valid_max")
+    if np.dtype(raster.dtype).kind != "f" and np.asarray(stated).dtype.kind == "f":
+        bounds = np.sort((bounds - np.mean(shift)) / np.mean(scale))  # it is of true values
+    return replace(
+        raster,
+        scale=scale,
+        shift=shift,
+        nodata=float(fills[0]) if len(fills) else None,
+        more_nodata=tuple(fill for fill in fills[1:].tolist() if fill != fills[0]),
+        valid_range=None if stated is None else (float(bounds[0]), float(bounds[1])),
+    )
+
+
+@dataclass(frozen=True)
+class _Unsigned:
+    """Classic NetCDF has only signed types, and marks those that stand for unsigned ones."""
+
+    signed: Store
+
+    def read(self, window: Window) -> np.ndarray:
+        values = self.signed.read(window)
+        return values.astype(f"u{values.dtype.itemsize}")
+
+
+def _with_flag_names(raster: Raster, variable: Variable) -> Raster:
+    codes, meanings = variable.attribute("flag_values"), variable.attribute("flag_meanings")
+    if codes is None or not isinstance(meanings, str) or np.size(codes) != len(meanings.split()):
+        return raster
+    return with_names(raster, dict(zip(map(int, np.ravel(codes)), meanings.split(), strict=True)))

@@ -1,0 +1,136 @@
+"""Opening GDAL datasets, on this machine or on a server, without disturbing the process."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import rasterio
+from rasterio.abc import FileContainer
+from rasterio.errors import NotGeoreferencedWarning
+
+from qiemamba.errors import QiemambaError
+from qiemamba.formats.files import File, LocalFile
+
+_IGNORED = ("ignore", None, NotGeoreferencedWarning, None, 0)
+_TIFF_SIDECARS = (".aux.xml", ".msk", ".tfw")
+_FOLDER = "server/"  # where GDAL believes that a remote file and its sidecars lie
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back rasterio's warning about images without georeferencing, which pair by shape.
+
+    `warnings.catch_warnings` restores a copy of all filters, and so undoes what other threads
+    have done meanwhile. This adds one filter and takes that one out again.
+    """
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORED)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the caller has reset the filters
+            filters.remove(_IGNORED)
+
+
+def open_dataset(path: Any, *args: Any, **options: Any) -> Any:
+    """`rasterio.open`, quietly."""
+    with quietly():
+        return rasterio.open(path, *args, **options)
+
+
+@contextmanager
+def dataset_of(file: File, **options: Any) -> Iterator[Any]:
+    """A file's dataset. GDAL reads a remote one through `File`, and never learns its address."""
+    if isinstance(file, LocalFile):
+        with open_dataset(file.location, **options) as dataset:
+            yield dataset
+        return
+    folder = _RemoteFolder(file)
+    try:
+        with open_dataset(_FOLDER + file.basename, opener=folder, **options) as dataset:
+            yield dataset
+    finally:
+        if folder.failures:  # GDAL may have taken it for the end of a file, or a missing sidecar
+            raise folder.failures[0]
+
+
+def files_of(dataset: Any, file: File) -> list[File]:
+    """The files that GDAL reads for a dataset which was opened from `file`."""
+    if not isinstance(file, LocalFile):
+        names = [name.partition(_FOLDER)[2] for name in dataset.files]
+        return [found for found in map(file.beside, filter(None, names)) if found]
+    folder = f"{file.location.parent}/"
+    names = [name.removeprefix(folder) for name in dataset.files]
+    return [found for found in map(file.beside, names) if found]
+
+
+class _RemoteFolder(FileContainer):
+    """Exceptions cannot pass through GDAL, so they wait in `failures`."""
+
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self.failures: list[QiemambaError] = []
+
+    def _find(self, path: str) -> File:
+        name = path.partition(_FOLDER)[2]
+        found = None
+        try:
+            if name == self.file.basename:
+                found = self.file
+            elif name and self._is_worth_asking(name):
+                found = self.file.beside(name)
+        except QiemambaError as error:
+            self.failures.append(error)
+        if found is None:
+            raise FileNotFoundError(path)
+        return found
+
+    def _is_worth_asking(self, name: str) -> bool:
+        """GDAL tries dozens of names beside a TIFF, and each would be a request."""
+        if self.failures:
+            return False
+        return self.file.suffix not in (".tif", ".tiff") or name.endswith(_TIFF_SIDECARS)
+
+    def open(self, path: str, mode: str = "rb", **options: Any) -> Any:
+        return _Guarded(self._find(path).open(), self.failures)
+
+    def size(self, path: str) -> int:
+        return self._find(path).size
+
+    def isfile(self, path: str) -> bool:
+        with suppress(FileNotFoundError):
+            return bool(self._find(path))
+        return False
+
+    def isdir(self, path: str) -> bool:
+        return False
+
+    def ls(self, path: str) -> list[str]:
+        raise FileNotFoundError(path)
+
+    def mtime(self, path: str) -> int:
+        return 0
+
+    def rm(self, path: str) -> None:
+        raise PermissionError(path)
+
+
+class _Guarded(io.RawIOBase):
+    def __init__(self, stream: Any, failures: list[QiemambaError]) -> None:
+        self.stream, self.failures = stream, failures
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self.stream.seek(offset, whence)
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return b"" if self.failures else self.stream.read(size)
+        except QiemambaError as error:
+            self.failures.append(error)
+            return b""
+
+    def close(self) -> None:
+        self.stream.close()
+        super().close()

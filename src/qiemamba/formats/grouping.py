@@ -1,0 +1,142 @@
+"""Which files are parts of one cube, and which are tiles, copies or other flights."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from pathlib import PurePath
+
+import numpy as np
+
+from qiemamba.errors import InputError
+from qiemamba.formats.stack import stack
+from qiemamba.geo.raster import Raster
+from qiemamba.progress import note
+
+SAME_GROUND = 0.9  # of the larger footprint, for files of one band
+SHARED_GROUND = 0.5  # of the smaller footprint, for detectors whose swaths differ
+LIKE_RANGE = 0.5  # of the narrower range of wavelengths
+SAME_BAND_NM = 0.5
+
+
+def whole_cubes(rasters: Sequence[Raster]) -> list[Raster]:
+    """The rasters, with those that are parts of one cube stacked."""
+    if len(rasters) < 2 or len({raster.stored.placed for raster in rasters}) > 1:
+        return list(rasters)
+    if all(raster.wavelength_nm for raster in rasters):
+        groups = _by_range(rasters)
+    elif all(raster.count == 1 for raster in rasters):
+        groups = _by_ground(rasters)
+    else:
+        return list(rasters)
+    return [group[0] if len(group) == 1 else _stacked(group) for group in groups]
+
+
+def _by_ground(rasters: Sequence[Raster]) -> list[list[Raster]]:
+    boxes = _boxes(rasters)
+    areas = _areas(boxes)
+    free = np.ones(len(rasters), bool)
+    groups = []
+    for index in range(len(rasters)):
+        if free[index]:
+            same = _shared(boxes, index) >= SAME_GROUND * np.maximum(areas, areas[index])
+            members = [rasters[member] for member in np.flatnonzero(free & same)]
+            groups.append(sorted(members, key=_natural_order))
+            free &= ~same
+    return groups
+
+
+def _by_range(rasters: Sequence[Raster]) -> list[list[Raster]]:
+    """Each file of the first range takes the file of each other range that fits it best."""
+    kinds: list[list[int]] = []
+    for index, raster in enumerate(rasters):
+        kind = next((kind for kind in kinds if _like_ranges(raster, rasters[kind[0]])), None)
+        if kind is None:
+            kinds.append([index])
+        else:
+            kind.append(index)
+    groups = [[index] for index in kinds[0]]
+    boxes = _boxes(rasters) if len(kinds) > 1 else np.empty(0)
+    for kind in kinds[1:]:
+        offers = sorted(_offers(rasters, boxes, groups, kind), reverse=True)
+        served, taken = set(), set()
+        for _, _, group, index in offers:
+            if group not in served and index not in taken:
+                groups[group].append(index)
+                served.add(group)
+                taken.add(index)
+        groups += [[index] for index in kind if index not in taken]
+    return [[rasters[index] for index in group] for group in groups]
+
+
+def _offers(
+    rasters: Sequence[Raster], boxes: np.ndarray, groups: list[list[int]], kind: list[int]
+) -> list[tuple[float, float, int, int]]:
+    """(likeness of ground, likeness of name, group, file) for each file that a group could take."""
+    areas, offers = _areas(boxes), []
+    for group, (first, *_) in enumerate(groups):
+        shared = _shared(boxes[[first, *kind]], 0)[1:]
+        for place in np.flatnonzero(
+            shared >= SHARED_GROUND * np.minimum(areas[kind], areas[first])
+        ):
+            index = kind[place]
+            ground = shared[place] / (areas[first] + areas[index] - shared[place])
+            name = SequenceMatcher(None, rasters[first].name, rasters[index].name).ratio()
+            offers.append((round(ground, 1), name, group, index))
+    return offers
+
+
+def _like_ranges(one: Raster, other: Raster) -> bool:
+    assert one.wavelength_nm and other.wavelength_nm
+    low = max(min(one.wavelength_nm), min(other.wavelength_nm))
+    high = min(max(one.wavelength_nm), max(other.wavelength_nm))
+    narrower = min(np.ptp(one.wavelength_nm), np.ptp(other.wavelength_nm))
+    return high - low + SAME_BAND_NM > LIKE_RANGE * narrower
+
+
+def _boxes(rasters: Sequence[Raster]) -> np.ndarray:
+    """Top, left, bottom and right of each. Unplaced files coincide only if their shapes do."""
+    if not rasters[0].stored.placed:
+        shapes = [raster.stored.shape for raster in rasters]
+        places = np.array([shapes.index(shape) for shape in shapes], float)
+        return np.stack([places, places, places + 1, places + 1], axis=1)
+    first = rasters[0].grid
+    windows = np.array([first.footprint(raster.grid) for raster in rasters], float)
+    return np.hstack([windows[:, :2], windows[:, :2] + windows[:, 2:]])
+
+
+def _areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+
+
+def _shared(boxes: np.ndarray, index: int) -> np.ndarray:
+    starts = np.maximum(boxes[:, :2], boxes[index, :2])
+    ends = np.minimum(boxes[:, 2:], boxes[index, 2:])
+    return (ends - starts).clip(0).prod(axis=1)
+
+
+def _natural_order(raster: Raster) -> list[tuple[float, str]]:
+    """B2 comes before B10, and B8A after B8."""
+    words = re.findall(r"[0-9]+(?:\.[0-9]+)?|[^0-9]+", PurePath(raster.name).stem.lower())
+    return [(float(word), "") if word[0] in "0123456789" else (np.inf, word) for word in words]
+
+
+def _stacked(parts: list[Raster]) -> Raster:
+    if len({part.stored.crs is None for part in parts}) > 1:
+        crs = next(part.stored.crs for part in parts if part.stored.crs)
+        parts = [replace(p, stored=replace(p.stored, crs=p.stored.crs or crs)) for p in parts]
+    if any(part.band_axis_guessed for part in parts):
+        raise InputError(f"{parts[0].name} has no known band axis. Add #band-axis=N.")
+    cube = stack(parts, _shared_name(parts))
+    order = "wavelength" if cube.wavelength_nm else "the numbers in their names"
+    note(f"Stacked {len(parts)} files into one cube of {cube.count} bands, in order of {order}.")
+    return cube
+
+
+def _shared_name(parts: list[Raster]) -> str:
+    """The words that all the files' names share, or else the name of their folder."""
+    first = PurePath(parts[0].name)
+    words = [re.split(r"[-_. ]+", PurePath(part.name).stem) for part in parts]
+    shared = [word for word in words[0] if all(word in others for others in words)]
+    stem = "_".join(shared) or first.parent.name or "cube"
+    return parts[0].name.removesuffix(first.name) + stem + (first.suffix or ".img")

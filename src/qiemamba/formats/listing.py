@@ -1,0 +1,146 @@
+"""From a path, folder, glob, archive or address to the files that it means."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from qiemamba.errors import InputError
+from qiemamba.formats.archives import ARCHIVES, is_archive, unpacked
+from qiemamba.formats.files import File, LocalFile
+from qiemamba.formats.remote import RemoteFile, is_address
+from qiemamba.formats.servers import Absent, server_for
+
+ENVI_DATA = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi", ".hyspex")
+ZARR_INDEXES = ("zarr.json", ".zmetadata", ".zgroup", ".zarray")
+ARCHIVE_END = re.compile(rf"({'|'.join(map(re.escape, ARCHIVES))})(?=[/\\].)", re.IGNORECASE)
+
+
+def list_files(pattern: str, suffixes: Collection[str]) -> list[File]:
+    """In a folder, glob or archive, only files with these suffixes count."""
+    wanted = _Wanted(suffixes)
+    outer, inner = _split_at_archive(pattern)
+    named = _on_server(outer, wanted) if is_address(outer) else _on_disk(outer, wanted)
+    found = []
+    for file in named:
+        found += wanted.members(file, inner) if is_archive(file.name) else [file]
+    if not found:
+        exists = named or os.path.isdir(os.path.expanduser(pattern))
+        raise InputError(
+            f"{pattern} {'holds no usable file' if exists else 'does not exist'}. Give a file, or "
+            f"a folder, zip or quoted glob of files that end in {', '.join(sorted(suffixes))}."
+        )
+    return found
+
+
+def _split_at_archive(pattern: str) -> tuple[str, str]:
+    """`a.zip/*.tif` is the archive `a.zip` and the pattern `*.tif` inside it."""
+    if not is_address(pattern) and os.path.exists(pattern):
+        return pattern, ""
+    location, mark, query = pattern.partition("?") if is_address(pattern) else (pattern, "", "")
+    for ending in ARCHIVE_END.finditer(location):
+        archive, inner = location[: ending.end()], location[ending.end() + 1 :]
+        if not os.path.isdir(archive):
+            return archive + mark + query, inner
+    return pattern, ""
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    suffixes: Collection[str]
+
+    def among(self, paths: Iterable[Path]) -> list[Path]:
+        """The usable files or, if there are none, the archives."""
+        visible = sorted(path for path in paths if not path.name.startswith("."))
+        usable = [path for path in visible if self._is_file(path) or self.is_data_set(path)]
+        return usable or [path for path in visible if is_archive(path.name) and path.is_file()]
+
+    def in_folder(self, folder: Path) -> list[Path]:
+        """An unpacked delivery often has its files one folder further down."""
+        content = [path for path in folder.iterdir() if not _is_litter(path.name)]
+        folders = [path for path in content if path.is_dir() and not path.is_symlink()]
+        found = self.among(content)
+        return self.in_folder(folders[0]) if not found and len(folders) == 1 else found
+
+    def members(self, archive: File, pattern: str) -> list[File]:
+        folder = unpacked(archive)
+        named = folder / pattern
+        if ".." in PurePath(pattern).parts:
+            paths = []
+        elif named.is_file():
+            paths = [named]
+        else:
+            matches = [named] if named.is_dir() else sorted(folder.glob(pattern))
+            paths = [path for match in matches for path in self._under(match)]
+        names = [PurePath(archive.basename, path.relative_to(folder)).as_posix() for path in paths]
+        start = archive.name.removesuffix(archive.basename)
+        return [
+            LocalFile.of(path, start + name, archive)
+            for path, name in zip(paths, names, strict=True)
+        ]
+
+    def is_data_set(self, path: Path) -> bool:
+        """Whether this is a folder that stands for one file."""
+        if not path.is_dir():
+            return False
+        is_zarr = ".zarr" in self.suffixes and any((path / n).is_file() for n in ZARR_INDEXES)
+        return is_zarr or path.suffix.lower() in {".gdb", ".zarr"}.intersection(self.suffixes)
+
+    def _under(self, path: Path) -> list[Path]:
+        if _is_litter(path.name):
+            return []
+        if self._is_file(path) or self.is_data_set(path):
+            return [path]
+        children = sorted(path.iterdir()) if path.is_dir() else []
+        return [found for child in children for found in self._under(child)]
+
+    def _is_file(self, path: Path) -> bool:
+        if path.suffix.lower() in self.suffixes:
+            return path.is_file()
+        if ".hdr" not in self.suffixes or path.suffix.lower() not in ENVI_DATA:
+            return False
+        headers = (path.with_suffix(".hdr"), Path(f"{path}.hdr"))
+        return path.is_file() and any(header.exists() for header in headers)
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _on_disk(pattern: str, wanted: _Wanted) -> list[File]:
+    path = Path(os.path.expanduser(pattern))
+    if os.path.isfile(path) or (os.path.isdir(path) and wanted.is_data_set(path)):
+        return [LocalFile.of(path)]
+    try:
+        if path.is_dir():
+            paths = wanted.in_folder(path)
+        else:
+            matches = [Path(match) for match in glob.iglob(str(path), recursive=True)]
+            in_folders = (wanted.in_folder(match) for match in matches if match.is_dir())
+            paths = wanted.among(matches) or [path for found in in_folders for path in found]
+    except OSError as error:
+        raise InputError(f"{pattern} cannot be listed: {error}. Check the path.") from error
+    return [LocalFile.of(path) for path in paths]
+
+
+def _on_server(address: str, wanted: _Wanted) -> list[File]:
+    """A Zarr store on a server has no file of its own, so its index stands for it."""
+    location, mark, query = address.partition("?")
+    if location.lower().rstrip("/").endswith(".zarr"):
+        for index in ZARR_INDEXES:
+            try:
+                return [RemoteFile.of(f"{location.rstrip('/')}/{index}{mark}{query}")]
+            except Absent:
+                continue
+    try:
+        return [RemoteFile.of(address)]
+    except Absent:
+        pattern = address if glob.has_magic(address) else f"{address.rstrip('/')}/*"
+        listed = server_for(address).listing(pattern)
+        usable = [name for name in listed if PurePath(name).suffix.lower() in wanted.suffixes]
+        usable = usable or list(filter(is_archive, listed))
+        if not usable:
+            raise
+        return [RemoteFile.of(name) for name in usable]

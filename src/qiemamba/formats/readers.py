@@ -1,0 +1,47 @@
+"""The table of readers. To add a format or a sensor, write one file and add its row here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from qiemamba.formats import arrays, envi, gdal, hdf5, matlab, netcdf3, vrt, zarrs
+from qiemamba.formats.expected import Expected
+from qiemamba.formats.files import File
+from qiemamba.formats.sensors import aviris, desis, emit, enmap, neon, prisma, tanager
+from qiemamba.formats.source import Source
+from qiemamba.geo.raster import Raster
+
+
+@dataclass(frozen=True)
+class Reader:
+    name: str
+    open: Callable[[File, Source, Expected], Raster]
+    suffixes: str  # of the files that are taken from a folder, with spaces between
+    recognises: Callable[[File], bool] | None = None  # without it, the suffixes decide
+    side_layers: str | None = None  # a pattern for the names of files that are never tiles
+    image_of: Callable[[File], File] | None = None  # from a metadata file to its image
+
+    def reads(self, file: File) -> bool:
+        return self.recognises(file) if self.recognises else file.suffix in self.suffixes.split()
+
+
+# The first row that recognises a file reads it, so products come before their formats.
+# fmt: off
+READERS = (
+    Reader("Zarr", zarrs.open_zarr, ".zarr", zarrs.is_zarr, image_of=zarrs.store_of),
+    Reader("DESIS", desis.open_desis, ".tif", desis.is_desis, desis.SIDE_LAYERS),
+    Reader("EnMAP", enmap.open_enmap, ".geotiff", enmap.is_enmap, enmap.SIDE_LAYERS,
+           enmap.image_of),
+    Reader("EMIT", emit.open_emit, ".nc", emit.is_emit, emit.SIDE_LAYERS),
+    Reader("PRISMA", prisma.open_prisma, ".he5", prisma.is_prisma),
+    Reader("Tanager", tanager.open_tanager, ".h5", tanager.is_tanager, tanager.SIDE_LAYERS),
+    Reader("AVIRIS", aviris.open_aviris, ".nc", aviris.is_aviris, aviris.SIDE_LAYERS),
+    Reader("NEON", neon.open_neon, ".h5", neon.is_neon),
+    Reader("HDF5", hdf5.open_hdf5, ".h5 .hdf5 .he5 .nc .nc4", hdf5.is_hdf5),
+    Reader("NetCDF", netcdf3.open_netcdf3, ".nc", netcdf3.is_netcdf3),
+    Reader("MATLAB", matlab.open_matlab, ".mat"),
+    Reader("NumPy", arrays.open_npy, ".npy"),
+    Reader("VRT", vrt.open_vrt, ".vrt"),
+    Reader("ENVI", envi.open_envi, ".hdr .img", envi.is_envi, envi.SIDE_LAYERS, envi.data_file),
+    Reader("GDAL", gdal.open_gdal, ".tif .tiff .jp2 .asc", lambda file: True),
+)
+# fmt: on

@@ -1,0 +1,91 @@
+"""What DLR's products share: an image, an XML file that describes its bands, and quality layers."""
+
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+from qiemamba.errors import InputError
+from qiemamba.formats.envi import open_envi
+from qiemamba.formats.expected import Expected
+from qiemamba.formats.files import File
+from qiemamba.formats.source import Source
+from qiemamba.formats.wavelengths import in_nanometres
+from qiemamba.geo.raster import Raster, one_or_each
+
+IMAGE = re.compile(r"(.*)-SPECTRAL_IMAGE(?:_(VNIR|SWIR))?(?:_COG)?\.\w+", re.IGNORECASE)
+IMAGE_ENDINGS = (
+    ".TIF",
+    ".TIFF",
+    ".GEOTIFF",
+    "_COG.TIF",
+    "_COG.tiff",
+    ".BSQ",
+    ".BIL",
+    ".BIP",
+    ".JP2",
+)
+EMPTY_MEAN = -1_000_000
+
+
+def product_of(image: File) -> str | None:
+    """The start of the names of all the product's files."""
+    match = IMAGE.fullmatch(image.basename)
+    return match[1] if match else None
+
+
+def metadata_of(image: File) -> File | None:
+    product = product_of(image)
+    return image.first_beside(f"{product}-METADATA", ".XML") if product else None
+
+
+def quality_layer(image: File, name: str) -> Raster | None:
+    file = image.first_beside(f"{product_of(image)}-{name}", *IMAGE_ENDINGS[:5])
+    return open_envi(file, Source(file.name), Expected("cube")) if file else None
+
+
+def with_metadata(raster: Raster, image: File, metadata: File) -> Raster:
+    """With the wavelengths, gains, offsets, fill value and empty bands that the XML lists."""
+    root = _parsed(metadata)
+    bands = [_fields(band) for band in root.iterfind(".//{*}bandCharacterisation/*")]
+    bands = [band for band in bands if "wavelengthcenterofband" in band]
+    statistics = [_fields(band) for band in root.iterfind(".//{*}bandStatistics/*")]
+    detector = image.stem.upper().removesuffix("_COG")[-4:]  # level 1B has a file for each
+    own = {"VNIR": slice(raster.count), "SWIR": slice(-raster.count, None)}.get(
+        detector, slice(None)
+    )
+    if len(bands[own]) != raster.count:
+        raise InputError(
+            f"{metadata} describes {len(bands)} bands, but {image.basename} has {raster.count}. "
+            "Give the product as delivered, or move the image away from this file."
+        )
+    try:
+        centres = in_nanometres([float(band["wavelengthcenterofband"]) for band in bands[own]])
+        gains = one_or_each(float(band.get("gainofband", 1)) for band in bands[own])
+        offsets = one_or_each(float(band.get("offsetofband", 0)) for band in bands[own])
+        means = [float(band.get("mean", 0)) for band in statistics[own]]
+        background = float(root.findtext(".//{*}backgroundValue") or 0)
+    except ValueError as error:
+        raise InputError(f"{metadata} has a faulty band list ({error}). Copy it again.") from None
+    return replace(
+        raster,
+        wavelength_nm=centres,
+        scale=gains,
+        shift=offsets,
+        nodata=background if raster.nodata is None else raster.nodata,
+        more_nodata=(background,) if background else (),
+        bad_bands=raster.bad_bands
+        | {band for band, mean in enumerate(means) if mean == EMPTY_MEAN},
+        files=(*raster.files, metadata),
+    )
+
+
+def _parsed(metadata: File) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(metadata.read_metadata())  # expat limits entity expansion
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise InputError(f"{metadata} is no sound XML ({error}). Copy it again.") from None
+
+
+def _fields(element: ElementTree.Element) -> dict[str, str]:
+    """EnMAP and DESIS spell the same names in different cases."""
+    return {child.tag.rpartition("}")[2].lower(): child.text or "" for child in element}
