@@ -4,8 +4,9 @@ import os
 import shutil
 
 import numpy as np
+import pyproj
 import pytest
-from helpers import whole
+from helpers import CRS, whole, write_tif
 from lidar.clouds import features, points, write_cloud
 
 from qiemamba import Scene
@@ -62,8 +63,13 @@ def test_a_cloud_that_has_changed_is_not_used_to_mend_the_cache(cache, hsi, clou
         whole(scene)
 
 
-def test_the_cache_keeps_to_its_limit(cache, hsi, tmp_path, monkeypatch):
-    monkeypatch.setenv("QIEMAMBA_CACHE_GB", "0.007")  # two entries of one block
-    for seed in range(4):
-        features(hsi, write_cloud(tmp_path / f"{seed}.las", *points(2, seed)))
-    assert len(list(cache.rglob("*.block"))) == 2
+def test_the_cloud_its_prj_and_its_ground_model_are_inputs_that_must_not_change(tmp_path, hsi):
+    cloud = write_cloud(tmp_path / "a.las", *points(2), crs=None)
+    prj, dtm = tmp_path / "a.prj", write_tif(tmp_path / "g.tif", np.full((36, 48), 500.0))
+    prj.write_text(pyproj.CRS(CRS).to_wkt())
+    for path in (cloud, prj, dtm):
+        layer = Scene.open(hsi, f"{cloud}#dtm={dtm}").lidar
+        assert layer.files == [cloud, prj, dtm]
+        path.write_bytes(path.read_bytes() + b" ")
+        with pytest.raises(InputError, match=f"{path.name} changed"):
+            layer.check_unchanged()

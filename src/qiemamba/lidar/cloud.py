@@ -6,7 +6,8 @@ from dataclasses import replace
 from affine import Affine
 
 from qiemamba.errors import InputError
-from qiemamba.geo.grid import Grid, Tile, Window, metres_per_unit
+from qiemamba.geo.crs import ground_steps, metres_per_unit
+from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.geo.layer import Layer, no_overlap
 from qiemamba.geo.raster import Raster
 from qiemamba.lidar.cached import Entry, Part
@@ -31,7 +32,7 @@ def on_tiles(clouds: Sequence[Cloud], tiles: Sequence[Tile], dtm: Layer | None) 
     for lattice, places in lattices.items():
         read = tuple(place.grown(CONTEXT) for place in places.values())
         entry = _entry(Request(tuple(clouds), lattice, read, dtm))
-        extents = list(filter(None, entry.extents))
+        extents = list(filter(None, entry.outcome.extents))
         for index, place in places.items():
             rasters[index] = _raster(entry, place)
             touched = touched or any(map(place.overlap, extents))
@@ -42,11 +43,13 @@ def on_tiles(clouds: Sequence[Cloud], tiles: Sequence[Tile], dtm: Layer | None) 
 
 def on_own_tiles(clouds: Sequence[Cloud], dtm: Layer | None) -> tuple[list[Tile], Layer]:
     """For a scene without a cube: one tile of 1 m pixels for each cloud, and its features."""
-    crs = clouds[0].grid.crs
-    size = 1 / metres_per_unit(crs)
-    plane = Grid(1, 1, Affine.scale(size, -size), crs, placed=True)
+    claimed = clouds[0].grid
+    steps = ground_steps(claimed.crs, *claimed.xy(0.5, 0.5))
+    unit = metres_per_unit(claimed.crs)
+    across, down = (1 / (unit * max(round(float(step) / unit, 2), 0.01)) for step in steps)
+    plane = Grid(1, 1, Affine.scale(across, -down), claimed.crs, placed=True)
     entry = _entry(Request(tuple(clouds), plane, (), dtm))
-    places = {cloud.name: at for cloud, at in zip(clouds, entry.extents, strict=True) if at}
+    places = {cloud.name: at for cloud, at in zip(clouds, entry.outcome.extents, strict=True) if at}
     if not places:
         raise no_points(clouds[0].name)
     tiles = [Tile(name, plane.part(place)) for name, place in places.items()]
@@ -55,7 +58,7 @@ def on_own_tiles(clouds: Sequence[Cloud], dtm: Layer | None) -> tuple[list[Tile]
 
 def _entry(request: Request) -> Entry:
     entry = Entry(request)
-    if entry.manifest.ground_was_estimated:
+    if entry.outcome.ground_was_estimated:
         note("Some of the cloud has no ground class, so its ground was estimated.")
     return entry
 
@@ -64,7 +67,9 @@ def _raster(entry: Entry, place: Window) -> Raster:
     request, around = entry.request, place.grown(CONTEXT)
     grid = request.lattice.part(around)
     name, store, features = request.clouds[0].name, Part(entry, around), range(len(FEATURES))
-    return Raster(name, grid, store, len(BANDS), "float32", selection=tuple(features))
+    return Raster(
+        name, grid, store, len(BANDS), "float32", selection=tuple(features), files=request.files
+    )
 
 
 def _why_not(entry: Entry, tiles: Sequence[Tile]) -> InputError:
@@ -72,7 +77,7 @@ def _why_not(entry: Entry, tiles: Sequence[Tile]) -> InputError:
     lattice = entry.request.lattice
     found = [
         replace(cloud, stored=lattice.part(extent)) if extent else cloud
-        for cloud, extent in zip(entry.request.clouds, entry.extents, strict=True)
+        for cloud, extent in zip(entry.request.clouds, entry.outcome.extents, strict=True)
     ]
     for cloud in found:
         if any(tile.grid.footprint(cloud.grid).overlap(tile.grid.window) for tile in tiles):

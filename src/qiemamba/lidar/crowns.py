@@ -61,7 +61,7 @@ def find_crowns(
     spectra: np.ndarray | None,
     min_height: float,
     corner: tuple[int, int] = (0, 0),
-    tuning: Tuning = Tuning(),  # noqa: B008
+    tuning: Tuning = Tuning(),
 ) -> Crowns:
     """Crowns in (rows, cols) of heights, NaN without data, and (bands, rows, cols) of spectra.
 
@@ -171,7 +171,7 @@ def _grown(
             moves.append((start, end, (cost * COST_UNITS).astype("int32") << TOP_BITS))
     paths = np.full(canopy.size, DEAREST * COST_UNITS << TOP_BITS, "int32")
     paths[tops] = np.arange(1, len(tops) + 1)
-    before = None
+    before = np.empty(0, "int32")
     while not np.array_equal(paths, before):
         before = paths.copy()
         for start, end, cost in moves:

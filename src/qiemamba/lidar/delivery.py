@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from qiemamba.errors import InputError
-from qiemamba.formats.arrays import Expected
+from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import RASTERS, apart, open_rasters, paired, with_crs
 from qiemamba.formats.source import Source
-from qiemamba.formats.units import height_factor
+from qiemamba.formats.units import in_metres
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
@@ -21,7 +19,7 @@ COARSEST_CELL_M = 1.5
 def _is_cloud(source: Source) -> bool:
     if source.in_memory:
         return False
-    kinds = {path.suffix.lower() in CLOUDS for path in source.files(RASTERS | CLOUDS)}
+    kinds = {file.suffix in CLOUDS for file in source.entries(RASTERS | CLOUDS)}
     if len(kinds) > 1:
         raise InputError(
             f"{source} holds both point clouds and rasters. Choose with a glob, such as '*.laz'."
@@ -55,16 +53,6 @@ def canopy_layer(source: Source, layer: Layer, recipe: str | None) -> Layer:
     return Layer([replace(raster, selection=(raster.count - 1,)) for raster in layer.rasters])
 
 
-def in_metres(raster: Raster, z_unit: str | None) -> Raster:
-    """Convert the first band, which holds the heights."""
-    factor = height_factor(raster.name, raster.stored.crs, z_unit or raster.unit)
-    if factor == 1:
-        return raster
-    factors = np.where(np.arange(raster.count) == raster.bands[0], factor, 1)
-    scale, shift = (tuple((factors * term).tolist()) for term in (raster.scale, raster.shift))
-    return replace(raster, scale=scale, shift=shift)
-
-
 def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile], Layer, str]:
     from qiemamba.lidar.cloud import on_own_tiles, on_tiles
     from qiemamba.lidar.las import open_clouds
@@ -75,7 +63,7 @@ def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile
             f"{cubes[0].name} has no georeferencing, so the points of {source} cannot be placed "
             "on it. Give a georeferenced cube, or a LiDAR raster of the same shape."
         )
-    clouds = open_clouds(source.files(CLOUDS), source, cubes[0].grid.crs if cubes else None)
+    clouds = open_clouds(source.entries(CLOUDS), source, cubes[0].grid.crs if cubes else None)
     cubes = with_crs(cubes, clouds[0].grid.crs)
     terrain = _terrain(source, cubes or clouds) if source.dtm else None
     if cubes:
@@ -85,12 +73,9 @@ def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile
 
 def _terrain(source: Source, tiles: Sequence[Tile]) -> Layer:
     """The ground model of #dtm=. The cloud's #z-unit counts only where it states no unit itself."""
-    from qiemamba.lidar.reference import vertical_unit
-
-    rasters = []
-    for raster in open_rasters(Source.of(source.dtm), Expected("LiDAR")):
-        states_unit = raster.unit or vertical_unit(raster.stored.crs)
-        rasters.append(in_metres(raster, None if states_unit else source.z_unit))
+    dtm = Source.of(source.dtm)
+    rasters = open_rasters(dtm, Expected("LiDAR"))
+    rasters = [in_metres(raster, dtm.z_unit, otherwise=source.z_unit) for raster in rasters]
     terrain = Layer(paired(rasters, tiles))
     terrain.require_overlap(tiles)
     return terrain

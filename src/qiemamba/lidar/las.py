@@ -1,22 +1,23 @@
 """LAS, LAZ and COPC files: where they lie, and their points in pieces."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import laspy
 import numpy as np
 from affine import Affine
 
-from qiemamba.cache import stamp
 from qiemamba.errors import InputError, reading
+from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
-from qiemamba.formats.units import height_factor
-from qiemamba.geo.grid import Grid, Tile, convert
-from qiemamba.lidar.reference import Reference, vertical_unit
-from qiemamba.progress import note
+from qiemamba.formats.units import height_factor, vertical_unit
+from qiemamba.geo.crs import convert, usable_crs
+from qiemamba.geo.grid import Grid, Tile
+from qiemamba.lidar.reference import Reference
+from qiemamba.progress import note, track
+from qiemamba.wording import listed
 
 UNCLASSIFIED, GROUND, WATER, LOW_NOISE, HIGH_NOISE = 1, 2, 9, 7, 18
 CHUNK_POINTS = 1_000_000  # decoded together, on all cores
@@ -43,19 +44,24 @@ class Points(NamedTuple):
 class Cloud(Tile):
     """A point cloud. Its grid is one pixel that spans the bounds that its header claims."""
 
-    path: Path
-    stamp: object
+    file: File
+    prj: File | None
     count: int
     z_factor: float
     is_copc: bool
 
     @contextmanager
     def _reader(self, opener: Any = laspy.open) -> Iterator[Any]:
-        with reading(self.name, "a point cloud"):
-            with opener(self.path.open("rb"), decompression_selection=USED) as reader:
+        try:
+            with (
+                reading(self.name, "a point cloud"),
+                self.file.open() as stream,
+                opener(stream, decompression_selection=USED) as reader,
+            ):
                 yield reader
-            if stamp(self.path) != self.stamp:
-                raise InputError(f"{self.name} changed while it was in use. Run this again.")
+        except InputError:
+            self.file.check_unchanged()  # which is the better explanation
+            raise
 
     def points(self) -> Iterator[Points]:
         with self._reader() as reader:
@@ -123,28 +129,23 @@ def _are_heights(z: np.ndarray) -> bool:
     return bool(at_zero > 0.01 and np.mean(z < -1) < at_zero / 10)
 
 
-def open_clouds(paths: Iterable[Path], source: Source, scene_crs: str | None) -> list[Cloud]:
+def open_clouds(files: Sequence[File], source: Source, scene_crs: str | None) -> list[Cloud]:
     """The files that hold points. One without a CRS takes that of the others, or the scene's."""
-    headers = {path: _header(path) for path in paths}
-    references = {}
-    for path, header in headers.items():
-        if header.point_count:
-            references[path] = Reference.of(str(path), header, _prj_texts(path))
-        elif len(headers) > 1:
-            note(f"Skipped {path.name}, which holds no points.")
-    if not references:
+    described = list(map(_described, track(files, "Opening point clouds")))
+    empty = [one.file.basename for one in described if not one.header.point_count]
+    if len(empty) == len(files):
         raise no_points(str(source))
-    stated = {path: source.crs or reference.crs for path, reference in references.items()}
-    shared = next(filter(None, stated.values()), scene_crs)
-    if shared and not all(stated.values()):
+    if empty:
+        note(f"Skipped files that hold no points: {listed(empty)}.")
+    described = [one for one in described if one.header.point_count]
+    stated = [usable_crs(source.crs) or one.reference.crs for one in described]
+    shared = next(filter(None, stated), scene_crs)
+    if shared and not all(stated):
         note("A point cloud has no usable CRS; took it to share that of the other inputs.")
-    clouds = []
-    for path, reference in references.items():
-        crs = stated[path] or shared
-        unit = source.z_unit or vertical_unit(source.crs) or reference.metres_per_z
-        factor = height_factor(str(path), crs, unit)
-        clouds.append(_cloud(path, headers[path], crs, factor))
-    return clouds
+    hinted_unit = source.z_unit or vertical_unit(source.crs)
+    return [
+        one.cloud(crs or shared, hinted_unit) for one, crs in zip(described, stated, strict=True)
+    ]
 
 
 def no_points(name: str) -> InputError:
@@ -153,27 +154,41 @@ def no_points(name: str) -> InputError:
     )
 
 
-def _header(path: Path) -> laspy.LasHeader:
-    with reading(path, "a point cloud"), laspy.open(path.open("rb")) as reader:
-        header, found = reader.header, path.stat().st_size
+class _Described(NamedTuple):
+    file: File
+    prj: File | None
+    header: laspy.LasHeader
+    reference: Reference
+
+    def cloud(self, crs: str | None, hinted_unit: str | None) -> Cloud:
+        header, name = self.header, self.file.name
+        corners = np.nan_to_num([header.mins[:2], header.maxs[:2]]).clip(-1e12, 1e12)
+        (left, bottom), (right, top) = corners.tolist()
+        bounds = Affine(max(right - left, 1e-9), 0, left, 0, min(bottom - top, -1e-9), top)
+        return Cloud(
+            name,
+            Grid(1, 1, bounds, crs, placed=True),
+            self.file,
+            self.prj,
+            header.point_count,
+            z_factor=height_factor(name, crs, hinted_unit or self.reference.metres_per_z),
+            is_copc=bool(header.vlrs.get_by_id("copc")),
+        )
+
+
+def _described(file: File) -> _Described:
+    with reading(file, "a point cloud"), file.open() as stream, laspy.open(stream) as reader:
+        header = reader.header
     each = 1 / MOST_POINTS_A_BYTE if header.are_points_compressed else header.point_format.size
     expected = header.offset_to_point_data + int(header.point_count * each)
-    if found < expected:
+    if file.size < expected:
         raise InputError(
-            f"{path} is cut short: {header.point_count} points need at least {expected} bytes, "
-            f"and it has {found}. Copy the file again."
+            f"{file} is cut short: {header.point_count} points need at least {expected} bytes, "
+            f"and it has {file.size}. Copy the file again."
         )
-    return header
-
-
-def _prj_texts(path: Path) -> list[str]:
-    beside = (path.with_suffix(suffix) for suffix in (".prj", ".PRJ"))
-    return [prj.read_text("utf-8-sig", "replace") for prj in beside if prj.is_file()]
-
-
-def _cloud(path: Path, header: laspy.LasHeader, crs: str | None, z_factor: float) -> Cloud:
-    corners = np.nan_to_num([header.mins[:2], header.maxs[:2]]).clip(-1e12, 1e12)
-    (left, bottom), (right, top) = corners.tolist()
-    bounds = Affine(max(right - left, 1e-9), 0, left, 0, min(bottom - top, -1e-9), top)
-    grid, is_copc = Grid(1, 1, bounds, crs, placed=True), bool(header.vlrs.get_by_id("copc"))
-    return Cloud(str(path), grid, path, stamp(path), header.point_count, z_factor, is_copc)
+    reference, prj = Reference.of(file.name, header), None
+    if reference.crs is None:
+        prj = file.first_beside(file.stem, ".prj") or file.first_beside(file.basename, ".prj")
+    if prj:
+        reference = reference.with_text(prj.read_metadata().decode("utf-8-sig", "replace"))
+    return _Described(file, prj, header, reference)

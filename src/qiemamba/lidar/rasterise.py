@@ -19,6 +19,7 @@ import numpy as np
 from qiemamba.errors import InputError
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
+from qiemamba.geo.store import Origin
 from qiemamba.lidar.blocks import SIDE, Blocks, Key, block_keys
 from qiemamba.lidar.cells import bounding
 from qiemamba.lidar.flown import COARSE, GAP, flown, with_holes_filled
@@ -42,6 +43,11 @@ class Request:
     lattice: Grid
     places: tuple[Window, ...]
     dtm: Layer | None
+
+    @cached_property
+    def files(self) -> tuple[Origin, ...]:
+        own = [file for cloud in self.clouds for file in (cloud.file, cloud.prj) if file]
+        return *own, *(self.dtm.origins if self.dtm else ())
 
     @cached_property
     def wanted(self) -> dict[Key, Window] | None:

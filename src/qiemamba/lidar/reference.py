@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import laspy
 import numpy as np
@@ -12,6 +12,7 @@ from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 from pyproj.exceptions import CRSError
 
 from qiemamba.errors import InputError
+from qiemamba.geo.crs import usable_crs
 
 MODEL_KEY, PROJECTED_KEY, VERTICAL_CRS_KEY, VERTICAL_UNIT_KEY = 1024, 3072, 4096, 4099
 PROJECTED_MODEL = 1
@@ -28,30 +29,32 @@ class Reference:
     largest_coordinate: float
 
     @classmethod
-    def of(cls, name: str, header: laspy.LasHeader, prj: list[str]) -> "Reference":
-        """The header's own records come before the text of any .prj file."""
+    def of(cls, name: str, header: laspy.LasHeader) -> "Reference":
         records = [*header.vlrs, *(header.evlrs or ())]
         directories = [record for record in records if isinstance(record, GeoKeyDirectoryVlr)]
         keys = {key.id: key.value_offset for record in directories for key in record.geo_keys}
         texts = [record.string for record in records if isinstance(record, WktCoordinateSystemVlr)]
-        stated = [*_parsed(texts), *_from_geokeys(directories, keys), *_parsed(prj)]
+        stated = [*_parsed(texts), *_from_geokeys(directories, keys)]
         return cls(name, stated, keys, np.abs([header.mins[:2], header.maxs[:2]]).max())
 
-    @property
+    def with_text(self, wkt: str) -> "Reference":
+        return replace(self, stated=[*self.stated, *_parsed([wkt])])
+
+    @cached_property
     def crs(self) -> str | None:
         """The first system that could place the points."""
         could_be_degrees = self.largest_coordinate <= 360
-        for crs in self.stated:
-            if crs.is_projected or (crs.is_geographic and could_be_degrees):
-                return crs.to_wkt()
-        return None
+        possible = [
+            crs.to_wkt() for crs in self.stated if could_be_degrees or not crs.is_geographic
+        ]
+        return next(filter(None, map(usable_crs, possible)), None)
 
     @property
     def metres_per_z(self) -> float | None:
         code = self.keys.get(VERTICAL_UNIT_KEY, 0)
         if code in UNSTATED:
             vertical = _parsed([f"EPSG:{self.keys.get(VERTICAL_CRS_KEY, 0)}"])
-            units = map(vertical_unit, [*vertical, *self.stated])
+            units = map(_vertical_unit, [*vertical, *self.stated])
             return next(filter(None, units), None)
         if code not in _linear_units():
             raise InputError(
@@ -61,9 +64,8 @@ class Reference:
         return _linear_units()[code]
 
 
-def vertical_unit(crs: pyproj.CRS | str | None) -> float | None:
-    axes = pyproj.CRS(crs).axis_info if crs else []
-    upward = [axis for axis in axes if axis.direction == "up"]
+def _vertical_unit(crs: pyproj.CRS) -> float | None:
+    upward = [axis for axis in crs.axis_info if axis.direction == "up"]
     return upward[0].unit_conversion_factor if upward else None
 
 

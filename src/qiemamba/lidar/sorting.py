@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from qiemamba.geo.grid import Grid, Window, metres_per_unit
+from qiemamba.geo.crs import metres_per_unit
+from qiemamba.geo.grid import Grid, Window
 from qiemamba.lidar.blocks import BITS, SIDE, Key
 from qiemamba.lidar.flown import coarse_cells
 from qiemamba.lidar.las import CHUNK_POINTS, PIECE_POINTS, Points, cell_of
