@@ -23,7 +23,7 @@ from cases import CASES, case
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.models.catalogue import KINDS
 from qiemamba.scene.sensor import Sensor
-from qiemamba.settings import Settings
+from qiemamba import Settings
 from qiemamba.training.fitter import CPU, Fitter, labelled_logits
 
 RESULTS = Path(__file__).parent / "results" / "accuracy.json"

@@ -13,15 +13,17 @@ from torch.utils.flop_counter import FlopCounterMode
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import oracle
+from qiemamba.models.device import Seeded, choose_device, mixed_precision
 
-from qiemamba.models.catalogue import KINDS
-from qiemamba.models.layers import pointwise
-from qiemamba.settings import Settings
+from qiemamba.models.catalogue import MODELS
+from qiemamba.models.declaration import Shape
+from qiemamba.models.parts.layers import pointwise
+from qiemamba import Settings
 from qiemamba.training.crops import Crops
-from qiemamba.training.device import choose_device, mixed_precision
-from qiemamba.training.loop import fit
+from qiemamba.training.loop import Trainer
 
 DEVICE = choose_device(sys.argv[1] if sys.argv[1:] else "auto")
+HOUSTON = Shape((144, 1), 15)
 HOUSTON_TRAINING_PIXELS = 2998
 
 
@@ -38,7 +40,8 @@ def seconds(function, repeats: int = 3) -> float:
 
 def dense() -> float:
     """Pixels a second for `qie` with its preparation, a piece a thread as in the tile engine."""
-    preparation, network = KINDS["qie"].build(144, 1, 15, Settings())
+    preparation = MODELS["qie"].preparation(HOUSTON, Settings())
+    network = MODELS["qie"].untrained(HOUSTON, Settings())
     preparation, network = preparation.to(DEVICE), network.frozen().to(DEVICE)
     side, pieces, threads = (
         (2048, 2, 1) if DEVICE.type == "cuda" else (112, 32, torch.get_num_threads())
@@ -49,7 +52,7 @@ def dense() -> float:
 
     @torch.inference_mode()
     def classify(_: object = None) -> None:
-        inputs = preparation(hsi, lidar)
+        inputs = preparation((hsi, lidar), (1.0, 1.0))
         with mixed_precision(DEVICE):
             network(*inputs).max(dim=1)
 
@@ -69,7 +72,7 @@ def dense() -> float:
 
 def main() -> None:
     fast, settings = dense(), Settings.of("qie-paper")
-    network = KINDS["qie-paper"].build(144, 1, 15, settings)[1].to(DEVICE)
+    network = MODELS["qie-paper"].untrained(HOUSTON, settings).to(DEVICE)
     frozen, optimiser = network.frozen(), torch.optim.AdamW(network.parameters(), fused=True)
     with DEVICE:
         hsi, lidar = (torch.rand(256, 15, 15, n).permute(0, 3, 1, 2) for n in (144, 1))
@@ -97,10 +100,9 @@ def main() -> None:
     print(f"qie maps {fast * maps[1] / 256:,.0f}x as fast as the literal network")
     if DEVICE.type == "cuda":
         targets = torch.randint(15, (HOUSTON_TRAINING_PIXELS, 1, 1))
-        crops = Crops(torch.rand(len(targets), 15, 15, 145), targets, 144)
-        print(
-            f"100 epochs at Houston's size: {fit(network, crops, settings, DEVICE).seconds:.0f} s"
-        )
+        crops = Crops(torch.rand(len(targets), 15, 15, 145), targets, HOUSTON.counts)
+        history = Trainer(network, crops, 15, settings, DEVICE, Seeded(0, DEVICE)).run()
+        print(f"100 epochs at Houston's size: {history.seconds:.0f} s")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ Run this file to rewrite those pages.
 
 import re
 import shlex
+import tomllib
 from dataclasses import fields
 
 import pytest
@@ -12,7 +13,10 @@ import typer
 from helpers import ROOT, command
 
 from qiemamba.cli import app
-from qiemamba.settings import DEFAULTS, PRESETS, Settings
+from qiemamba import Settings
+from qiemamba.models.catalogue import MODELS
+from qiemamba.models.qie_paper import PRESETS
+from qiemamba.settings import NetworkSettings, ProtocolSettings, TrainingSettings
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -50,18 +54,24 @@ def settings_page():
     def changes(values, base):
         return ", ".join(f"`{k}` {v}" for k, v in values.items() if v != getattr(base, k)) or "None"
 
-    rows = [
-        [f"`{f.name}`", f"`{f.default!r}`", f.metadata["meaning"], ", ".join(f.metadata["choices"])]
-        for f in fields(Settings)
-    ]
-    models = [[f"`{name}`", changes(values, Settings)] for name, values in DEFAULTS.items()]
+    def group(title, settings):
+        rows = [
+            [f"`{f.name}`", f"`{f.default!r}`", allowed.meaning, ", ".join(allowed.choices)]
+            for f in fields(settings)
+            for allowed in [f.metadata["allowed"]]
+        ]
+        header = ["Setting", "Default for `qie`", "Meaning", "Choices"]
+        return f"## {title}\n\n{settings.__doc__}\n\n{table(header, rows)}\n"
+
+    models = [[f"`{name}`", changes(model.recipe, Settings)] for name, model in MODELS.items()]
     presets = [[f"`{name}`", changes(v, Settings.of("qie-paper"))] for name, v in PRESETS.items()]
     return (
-        "# Settings\n\nGive any of these in a TOML file with `--config`, or by name in Python. "
-        "Flags "
-        "overrule the file.\nIf `--model` differs from the file's, only the file's seed, split, "
-        "columns, offset and time limits apply.\n\n"
-        f"{table(['Setting', 'Default for `qie`', 'Meaning', 'Choices'], rows)}\n"
+        "# Settings\n\nGive any of these, and `model`, in a TOML file with `--config`, or by name "
+        "in Python. Each of these\noverrules those before it: the model's own defaults, its gentler "
+        "ones under `--from`, the file, and flags.\nIf `--model` differs from the file's, only the "
+        "file's protocol and time limits apply.\n\n"
+        f"{group('Protocol', ProtocolSettings)}{group('Network', NetworkSettings)}"
+        f"{group('Training', TrainingSettings)}"
         f"## Each model's own defaults\n\n{table(['Model', 'Changes'], models)}\n"
         "## Presets of `qie-paper`\n\nGive one's name to `--config`.\n\n"
         f"{table(['Preset', 'Changes'], presets)}"
@@ -82,6 +92,15 @@ def test_links_lead_somewhere_and_commands_parse(page):
         assert (page.parent / target).exists()
     for name, *arguments in commands_in(page):
         assert typer.main.get_command(app).commands[name].make_context(name, arguments).params
+
+
+def test_the_picture_of_the_source_is_its_listing_in_the_order_of_imports():
+    (picture,) = blocks("CONTRIBUTING.md", "text")
+    drawn = [line.split()[0].rstrip("/").removesuffix(".py") for line in picture.splitlines() if line[:1].strip()]
+    listed = {path.stem for path in (ROOT / "src/qiemamba").iterdir() if path.name[0] != "_"}
+    assert set(drawn) == listed - {"py"}
+    (contract,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    assert drawn == [name for layer in contract["layers"][:0:-1] for name in layer.split(" | ")]
 
 
 def test_the_examples_run(tmp_path, monkeypatch):

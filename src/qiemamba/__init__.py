@@ -13,16 +13,18 @@ if TYPE_CHECKING:
     from qiemamba.assessment.metrics import Metrics as Metrics
     from qiemamba.classifier.classifier import Classifier as Classifier
     from qiemamba.classifier.classifier import load as load
+    from qiemamba.classifier.configuration import Settings as Settings
+    from qiemamba.errors import Cancelled as Cancelled
     from qiemamba.errors import QiemambaError as QiemambaError
     from qiemamba.formats.source import Source as Source
     from qiemamba.mapping.maps import Map as Map
     from qiemamba.models.catalogue import list_models as list_models
+    from qiemamba.progress import Watch as Watch
     from qiemamba.research.compare import compare as compare
     from qiemamba.research.datasets import benchmark as benchmark
     from qiemamba.research.reproduce import reproduce as reproduce
     from qiemamba.research.tune import tune as tune
     from qiemamba.scene.scene import Scene as Scene
-    from qiemamba.settings import Settings as Settings
 
 __version__ = "0.2.0"
 
@@ -32,7 +34,9 @@ _HOMES = {
     "Metrics": "assessment.metrics",
     "QiemambaError": "errors",
     "Scene": "scene.scene",
-    "Settings": "settings",
+    "Settings": "classifier.configuration",
+    "Watch": "progress",
+    "Cancelled": "errors",
     "Source": "formats.source",
     "benchmark": "research.datasets",
     "compare": "research.compare",

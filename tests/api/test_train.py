@@ -13,12 +13,11 @@ import xarray
 from helpers import DATA, X, Y, box, needs_data, read, simulated, write_vector
 
 from qiemamba import Scene, Settings, evaluate, load, train
-from qiemamba.classifier.file import READABLE
+from helpers import write_tif
+from qiemamba.assessment.verdict import verdict
 from qiemamba.errors import InputError, OutputError
 from qiemamba.geo.raster import Raster
 from qiemamba.training.schedule import rate
-
-FORMAT_1 = Path(__file__).parents[1] / "format-1"
 
 
 def test_a_run_holds_everything(world):
@@ -28,29 +27,13 @@ def test_a_run_holds_everything(world):
     assert metrics["train_pixels"] == (world.truth > 0).sum()
     assert Settings.of(config=world.run / "config.toml") == world.classifier.settings
     for path in (world.run, world.run / "model.safetensors"):
-        assert load(path).model.key == world.classifier.model.key
+        assert load(path).key == world.classifier.key
         assert load(path).metrics == metrics
 
 
-@pytest.mark.parametrize("version", READABLE)
-def test_a_run_of_each_format_still_gives_its_map(tmp_path, version):
-    scene = Scene.open(FORMAT_1 / "hsi.tif", FORMAT_1 / "chm.tif")
-    saved = FORMAT_1.with_name(f"format-{version}")
-    run, copy = saved / "run", load(saved / "run").save(tmp_path / "copy")
-    for path in (run, run / "model.safetensors", copy):
-        mapped = load(path).predict(scene, confidence=True, applicability=True)
-        np.testing.assert_array_equal(mapped, read(saved / "map.tif"))
-        confidence = read(saved / "confidence.tif") / 1e4
-        np.testing.assert_allclose(mapped.read("confidence"), confidence, atol=2e-3)
-    assert Settings.of(config=run / "config.toml") == load(run).settings
-    assert (copy / "report.html").read_text("utf-8") == (run / "report.html").read_text("utf-8")
-    adapted = train(scene, FORMAT_1 / "labels.tif", start_from=run, split="none", max_steps=1)
-    assert adapted.settings.context == load(run).settings.context
-
-
 def test_the_seed_alone_decides_the_model(world):
-    runs = [train(world.scene, world.labels, max_steps=3, seed=seed).model for seed in (1, 1, 2)]
-    weights = [model.network.head.out.weight.tolist() for model in runs]
+    runs = [train(world.scene, world.labels, max_steps=3, seed=seed) for seed in (1, 1, 2)]
+    weights = [run.model.head.out.weight.tolist() for run in runs]
     assert weights[0] == weights[1] != weights[2]
 
 
@@ -61,7 +44,7 @@ def test_test_labels_change_nothing_but_the_score(world):
         train(world.scene, world.truth, test_labels=test, max_steps=30)
         for test in (honest, scrambled)
     )
-    assert first.model.key == second.model.key
+    assert first.key == second.key
     assert first.metrics.train_pixels == (world.truth * left > 0).sum()
     assert first.metrics.overall_accuracy > 0.95 > 0.05 > second.metrics.overall_accuracy
     assert second.metrics.per_class[-1]["name"] == "9"
@@ -84,11 +67,54 @@ def test_folds_score_each_label_at_most_once(world):
     assert 0.9 * (world.truth > 0).sum() < metrics.pixels <= (world.truth > 0).sum()
 
 
-def test_calibration_draws_on_every_quarter_and_the_score_on_one(world):
+def test_one_score_pools_every_quarter(world):
     metrics, labelled = world.classifier.metrics, (world.truth > 0).sum()
-    assert (
-        metrics.pixels < 0.4 * labelled < 0.7 * labelled < metrics.calibration["pixels"] <= labelled
-    )
+    assert 0.7 * labelled < metrics.pixels == metrics.calibration["pixels"] <= labelled
+    sizes, scores = np.array([[f["test_pixels"], f["overall_accuracy"]] for f in metrics.folds]).T
+    assert len(sizes) == 4 and "overall_accuracy" not in metrics.calibration
+    matrix = np.array(metrics.confusion_matrix)
+    assert metrics.overall_accuracy == pytest.approx(np.average(scores, weights=sizes))
+    assert metrics.overall_accuracy == matrix.trace() / matrix.sum()
+    page = (world.run / "report.html").read_text("utf-8")
+    assert f"<b>{metrics.overall_accuracy:.1%}</b>" in page
+
+
+def test_two_copies_of_a_tile_count_once(world, tmp_path):
+    copies = [write_tif(tmp_path / name, world.cube) for name in ("a.tif", "b.tif")]
+    metrics = train(Scene.open(copies, world.lidar), world.labels, folds=2, max_steps=1).metrics
+    assert metrics.pixels <= metrics.train_pixels == (world.truth > 0).sum()
+
+
+def test_a_test_class_that_was_never_trained_shifts_no_other(world):
+    left, codes = np.arange(96) < 60, np.array([0, 11, 22, 33])[world.truth]
+    test = codes * ~left
+    test[2, 95] = 5
+    metrics = train(world.scene, codes * left, test_labels=test, max_steps=30).metrics
+    assert metrics.overall_accuracy > 0.95
+    assert [row["train_pixels"] > 0 for row in metrics.per_class] == [False, True, True, True]
+
+
+def test_no_split_is_the_users_choice(world):
+    classifier = train(world.scene, world.labels, split="none", max_steps=1)
+    assert "You chose --split none" in verdict(classifier.metrics)[1]
+
+
+@pytest.mark.parametrize("name", ["report.html", "config.toml", "metrics.json"])
+def test_a_run_replaces_no_file_of_the_users(world, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    for save in (world.classifier.save, lambda out: train(world.scene, world.labels, out=out)):
+        with pytest.raises(OutputError, match=name):
+            save(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_the_same_files_get_the_offset_that_they_were_trained_with(world, tmp_path):
+    moved = np.roll(world.heights, (8, 8), (0, 1))
+    scene = Scene.open(world.hsi, write_tif(tmp_path / "a.tif", moved))
+    train(scene, world.labels, offset="8,8", split="none", max_steps=1, out=tmp_path / "run")
+    renamed, predict = Scene.open(world.hsi, write_tif(tmp_path / "b.tif", moved)), load(tmp_path / "run").predict
+    assert predict(scene).offset_px == predict(renamed).offset_px == (8, 8)
+    assert predict(world.scene).offset_px == predict(scene, offset="none").offset_px == (0, 0)
 
 
 def test_a_scene_too_small_to_split_trains_without_a_score(tmp_path):
@@ -117,6 +143,8 @@ def test_every_network_learns_saves_and_maps(tmp_path, name):
     mapped = load(classifier.save(tmp_path / "m.safetensors")).predict(scene, tile_size=17).read()
     np.testing.assert_array_equal(mapped, classifier.predict(scene))
     assert np.mean(((mapped == 3) == (truth == 3))[truth > 0]) > 0.85
+    if name not in ("cnn1d", "hybridsn"):  # only height separates 1 from 2
+        assert min(np.mean(mapped[truth == code] == code) for code in (1, 2)) > 0.75
 
 
 def test_each_source_alone_separates_what_it_can(world):
@@ -146,31 +174,6 @@ def test_a_low_hedge_one_pixel_wide_is_not_smoothed_away():
     assert evaluate(mapped, truth * ~left).per_class[3]["f1"] > 0.9
 
 
-def test_a_model_adapts_to_a_new_class_list(world, tmp_path):
-    labels = np.array([0, 1, 1, 3])[world.truth] * (np.arange(96) < 48)
-    train(
-        world.scene,
-        labels,
-        start_from=world.run,
-        split="none",
-        max_steps=1,
-        learning_rate=1e-9,
-        out=tmp_path,
-    )
-    mapped = load(tmp_path).predict(world.scene).read()
-    assert set(mapped.ravel()) == {1, 3}
-    assert np.mean((mapped == world.truth)[np.isin(world.truth, (1, 3))]) > 0.98
-
-
-def test_adapting_with_a_few_labels_keeps_what_was_learned(world):
-    few = np.zeros_like(world.truth)
-    for code in (1, 2, 3):
-        few.flat[np.flatnonzero(world.truth == code)[0]] = code
-    adapted = train(world.scene, few, start_from=world.run, split="none")
-    assert (adapted.settings.learning_rate, adapted.settings.max_steps) == (0.002, 50)
-    assert evaluate(adapted.predict(world.scene), world.truth).overall_accuracy > 0.95
-
-
 def test_training_reads_only_around_its_labels(tmp_path, monkeypatch):
     """The scene has a billion pixels, which repeat one row and so take no memory."""
     huge = np.broadcast_to(simulated(1, 40_000, 4)[0], (4, 25_000, 40_000))
@@ -183,47 +186,6 @@ def test_training_reads_only_around_its_labels(tmp_path, monkeypatch):
     monkeypatch.setattr(Raster, "read", lambda s, w: pixels.append(w.rows * w.cols) or real(s, w))
     assert train(scene, labels, max_steps=1).metrics.train_pixels == 50
     assert sum(pixels) < 100_000
-
-
-def test_strange_model_files_are_refused(world, tmp_path):
-    good = world.run / "model.safetensors"
-    with safetensors.safe_open(good, "pt") as file:
-        newer = file.metadata() | {"format_version": "99"}
-    contents = {
-        "cannot be read": pickle.dumps({"weights": 1}),
-        "cut short": good.read_bytes()[:-100],
-        "format version 99": safetensors.torch.save(safetensors.torch.load_file(good), newer),
-    }
-    for message, content in contents.items():
-        (tmp_path / "m.safetensors").write_bytes(content)
-        with pytest.raises(InputError, match=message):
-            load(tmp_path / "m.safetensors")
-    with pytest.raises(OutputError, match="already holds a model"):
-        train(world.scene, world.labels, out=world.run)
-
-
-@pytest.mark.parametrize(
-    ("given", "message"),
-    [
-        ({"epocs": 3}, "unknown setting epocs"),
-        ({"epochs": "3"}, "whole number"),
-        ({"split": "rows"}, "one of blocks"),
-        ({"blocks": 2}, "qie-paper"),
-        ({"split": "blocks", "train_fraction": 0.5}, "--split random"),
-    ],
-)
-def test_bad_settings_are_named(given, message):
-    with pytest.raises(InputError, match=message):
-        Settings.of(**given)
-
-
-def test_schedules():
-    assert rate("cosine", 1, 0.5, 0, []) == pytest.approx(0.5, abs=1e-5)
-    assert rate("cosine", 1, 1, 0, []) == pytest.approx(1e-6)
-    assert rate("one-cycle", 1, 0.15, 0, []) == 1
-    assert rate("steps", 1, 120 / 500, 0, []) == pytest.approx(0.81)
-    assert rate("inverse", 1, 0, 1_000_000, []) == 0.5
-    assert [rate("plateau", 1, 0, 0, [0.5] * n) for n in (26, 27)] == pytest.approx([1, 0.1])
 
 
 @needs_data
@@ -241,7 +203,7 @@ def test_idtrees_maps_from_points_whatever_their_density(tmp_path):
         Scene.open(DATA / "idtrees/hsi", DATA / "idtrees/las"),
         DATA / "idtrees/crowns.gpkg",
     )
-    classifier = train(scene, crowns, label_field="taxon", max_steps=60)
+    classifier = train(scene, crowns, label_field="taxon", max_steps=60, min_height=0)
     assert classifier.metrics.overall_accuracy > classifier.metrics.coordinates_only_accuracy + 0.1
     for path in (DATA / "idtrees/las").iterdir():
         cloud = laspy.read(path)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.assessment.area import olofsson
-from qiemamba.assessment.calibration import Calibration, conformal_threshold, softmax
+from qiemamba.assessment.calibration import Calibration, conformal_threshold, cross_checked
 from qiemamba.assessment.intervals import block_intervals, leakage
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.labels.classes import Classes
@@ -42,12 +43,21 @@ def test_the_bootstrap_counts_blocks_and_pairs_its_draws():
 def test_calibration_recovers_a_planted_temperature_and_covers():
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, (40_000, 5))
-    truth = (softmax(logits).cumsum(axis=1) < random.random((40_000, 1))).sum(axis=1)
+    truth = (softmax(logits, 1).cumsum(axis=1) < random.random((40_000, 1))).sum(axis=1)
     calibration = Calibration.fit(3 * logits[::2], truth[::2])
     quality = calibration.quality(3 * logits[1::2], truth[1::2])
     assert calibration.temperature == pytest.approx(3, rel=0.03)
     assert quality["ece"] < 0.015 and quality["set_coverage"] == pytest.approx(0.9, abs=0.01)
     assert Calibration(1, 0).quality(3 * logits, truth)["ece"] > 0.15
+
+
+def test_coverage_is_measured_where_the_threshold_was_not_fitted():
+    """The model is right on one part and wrong on the other, so neither's threshold fits both."""
+    logits = np.random.default_rng(0).normal(0, 3, (2000, 5))
+    parts = np.arange(2000) % 2
+    truth = np.where(parts, logits.argmax(axis=1), logits.argmin(axis=1))
+    assert Calibration.fit(logits, truth).quality(logits, truth)["set_coverage"] >= 0.9
+    assert cross_checked(logits, truth, parts)["set_coverage"] == pytest.approx(0.5, abs=0.02)
 
 
 def test_the_conformal_rank():

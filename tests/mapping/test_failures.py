@@ -10,7 +10,7 @@ from helpers import TRANSFORM, command, read, write_tif
 
 from qiemamba import Scene, train
 from qiemamba.errors import InputError
-from qiemamba.mapping import engine
+from qiemamba.mapping import cluster, engine
 from qiemamba.mapping import predict as predicting
 from qiemamba.training import loop
 
@@ -63,7 +63,7 @@ def test_an_interrupted_overwrite_leaves_every_earlier_map(world, strips, tmp_pa
     np.testing.assert_array_equal(joined(out), world.expected)
     seen = interrupt_at(monkeypatch, None)
     world.classifier.predict(strips, out, offset="5,5", overwrite=True)
-    assert seen == [3] and len(os.listdir(out)) == 4
+    assert seen == [3] and len(list(out.glob("*.tif"))) == 4 and not list(out.glob(".*"))
     np.testing.assert_array_equal(joined(out), world.classifier.predict(world.scene, offset="5,5"))
 
 
@@ -92,8 +92,8 @@ def test_a_full_disk_leaves_the_earlier_map(world, tmp_path):
 
 def test_training_resumes_to_the_same_model(world, tmp_path, monkeypatch, caplog):
     options = {"split": "none", "max_steps": 12, "out": tmp_path / "run"}
-    expected = train(world.scene, world.labels, **options | {"out": None}).model.key
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    expected = train(world.scene, world.labels, **options | {"out": None}).key
+    monkeypatch.setattr("qiemamba.training.checkpoint.EVERY_SECONDS", 0)
     step = loop.Trainer._step
 
     def failing(self, number, *rest):
@@ -105,7 +105,7 @@ def test_training_resumes_to_the_same_model(world, tmp_path, monkeypatch, caplog
         patch.setattr(loop.Trainer, "_step", failing)
         train(world.scene, world.labels, **options)
     assert not (tmp_path / "run/model.safetensors").exists()
-    assert train(world.scene, world.labels, **options).model.key == expected
+    assert train(world.scene, world.labels, **options).key == expected
     assert "Resumed training at step 7" in caplog.text
     assert len(os.listdir(tmp_path / "run")) == 4
 
@@ -115,8 +115,8 @@ def test_workers_give_the_same_map_even_if_one_is_killed(world, monkeypatch, cap
     import psutil
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with distributed.LocalCluster(n_workers=2, **options) as cluster:
-        victim = psutil.Process(cluster.workers[0].pid)
+    with distributed.LocalCluster(n_workers=2, **options) as local:
+        victim = psutil.Process(local.workers[0].pid)
 
         def track(results, *_):
             for count, result in enumerate(results):
@@ -126,7 +126,7 @@ def test_workers_give_the_same_map_even_if_one_is_killed(world, monkeypatch, cap
 
         monkeypatch.setattr(predicting, "track", track)
         mapped = world.classifier.predict(
-            world.scene, tile_size=8, scheduler=cluster.scheduler_address
+            world.scene, tile_size=8, scheduler=local.scheduler_address
         )
     np.testing.assert_array_equal(mapped, world.expected)
     counts = [int(line.split()[-2]) for line in caplog.messages if line.startswith("Worker tcp")]
@@ -143,3 +143,9 @@ def test_the_command_starts_its_own_workers(world, tmp_path):
 def test_workers_and_a_scheduler_together_are_refused(world):
     with pytest.raises(InputError, match="either"):
         world.classifier.predict(world.scene, workers=2, scheduler="tcp://127.0.0.1:1")
+
+
+def test_workers_share_out_each_machines_cards():
+    addresses = [f"tcp://{host}:{port}" for host in ("a", "b") for port in (8000, 8002, 8004)]
+    share = cluster.Share(1, cluster.ranks(addresses))
+    assert [share.card(address, 2) for address in addresses] == [0, 1, 0, 0, 1, 0]

@@ -77,7 +77,7 @@ def test_windows_follow_a_compressed_files_blocks(world, tmp_path, monkeypatch):
     monkeypatch.setattr("qiemamba.formats.gdal.SMALL_BYTES", 0)
     options = {"tiled": True, "blockxsize": 32, "blockysize": 32, "compress": "deflate"}
     scene = Scene.open(write_tif(tmp_path / "a.tif", world.cube, **options), world.lidar)
-    tasks = engine.Job(world.classifier.model, scene).tasks(0)
+    tasks = world.classifier.job(scene).tasks(0)
     assert sorted({task.window.col for task in tasks}) == [0, 32 - 21, 64 - 21]
     np.testing.assert_array_equal(world.classifier.predict(scene), world.expected)
 
@@ -200,7 +200,7 @@ def test_large_maps_have_overviews(world, tmp_path, monkeypatch):
 @pytest.mark.parametrize("codes", [(0, 7, 300), (1, 255, 70_000), (0, 1, 2)])
 def test_any_codes_survive(world, tmp_path, codes):
     classes = Classes.from_codes(codes, {codes[0]: "Érable <b>"})
-    Classifier(replace(world.classifier.model, classes=classes)).predict(
+    replace(world.classifier, classes=classes).predict(
         world.scene, tmp_path / "m.tif"
     )
     with rasterio.open(tmp_path / "m.tif") as dataset:
@@ -237,10 +237,10 @@ def test_outputs_are_guarded(world, tmp_path):
 def test_running_out_of_device_memory_shrinks_the_piece(world, monkeypatch):
     prepared = Predictor.prepared
 
-    def small_only(self, hsi, lidar, scale):
-        if hsi.shape[1] > 50 and hsi.shape[2] > 70:
+    def small_only(self, sources, scales):
+        if sources["hsi"].shape[1] > 50 and sources["hsi"].shape[2] > 70:
             raise torch.OutOfMemoryError
-        return prepared(self, hsi, lidar, scale)
+        return prepared(self, sources, scales)
 
     monkeypatch.setattr(Predictor, "prepared", small_only)
     np.testing.assert_array_equal(world.classifier.predict(world.scene), world.expected)

@@ -6,9 +6,9 @@ import torch
 
 from qiemamba.models import QiePaper
 from qiemamba.models.base import Batch
-from qiemamba.models.quantum import Measurement, State, unitary
-from qiemamba.models.statespace import Scan, SelectiveScan, decoherence
-from qiemamba.settings import Settings
+from qiemamba.models.parts.quantum import Measurement, State, unitary
+from qiemamba.models.parts.statespace import Scan, SelectiveScan, decoherence
+from qiemamba import Settings
 
 SMALL = {"dim": 16, "depths": (1, 1, 1, 1), "state_size": 4}
 TABLE_7 = {"state_size": 16, "expansion": 2.0, "blocks": 2, "measurement": "adaptive"}
@@ -42,7 +42,7 @@ def small(**changes):
 def test_network_matches_the_equations(changes):
     network, settings, hsi, lidar = small(**changes)
     targets, parameters = torch.tensor([0, 1, 2, 1]), list(network.parameters())
-    loss, logits = network.loss(Batch(hsi, lidar, targets[:, None, None]), torch.ones(3))
+    loss, logits = network.loss(Batch((hsi, lidar), targets[:, None, None]), torch.ones(3))
     expected = oracle.logits(network, hsi, lidar, settings)
     torch.testing.assert_close(logits[:, :, 0, 0], expected, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(network.frozen()(hsi, lidar), logits, atol=1e-4, rtol=1e-4)
@@ -95,9 +95,13 @@ def test_erratum_the_printed_gate_is_not_unitary_and_ours_is(method):
 
 
 def test_erratum_the_transition_contracts():
-    scan = Scan(8, 4, 16, "markovian", 0.0, False)
-    assert (torch.nn.functional.softplus(scan.a).exp() > 1).all()
-    assert (scan.log_a.exp() < 1).all()
+    """With the printed sign, a state would grow at every step after its input."""
+    torch.manual_seed(0)
+    scan = Scan(8, 1, 16, "markovian", 0.0, False).requires_grad_(False)
+    scan.d[:] = 0
+    impulse = torch.zeros(1, 16, 8).index_fill(1, torch.tensor(0), 1)
+    response = scan(impulse)[0].abs()
+    assert (response[1:] < response[:-1]).all()
 
 
 def test_erratum_preservation_follows_table_2():

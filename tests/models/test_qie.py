@@ -7,11 +7,11 @@ from qiemamba.models.base import Batch
 from qiemamba.models.baselines.calc import Calc
 from qiemamba.models.baselines.coupled import CoupledCnn
 from qiemamba.models.catalogue import list_models
-from qiemamba.models.layers import depthwise
-from qiemamba.models.prepare import discriminants
+from qiemamba.models.parts.layers import depthwise
+from qiemamba.models.parts.smoothing import smoothed
+from qiemamba.models.channels import discriminants
 from qiemamba.models.qie import CollapsedScan
-from qiemamba.models.smoothing import smoothed
-from qiemamba.settings import Settings
+from qiemamba import Settings
 
 
 @pytest.mark.parametrize("model", ["markovian", "non-markovian"])
@@ -128,7 +128,7 @@ def test_calc_has_the_gradients_of_its_three_published_losses():
         fake = painter(network.decoder(fused)).sigmoid()
         main = main + 0.005 * (1 - judge(fake))
         judged = judged + 1 - judge(x[..., :16, :16]) + judge(fake.detach())
-    ours = network.loss(Batch(*sources, targets[:, None, None]), torch.ones(15).double())[0]
+    ours = network.loss(Batch(sources, targets[:, None, None]), torch.ones(15).double())[0]
     gradients = (torch.autograd.grad(loss, network.parameters()) for loss in (ours, main + judged))
     torch.testing.assert_close(*gradients)
 
@@ -137,6 +137,19 @@ def test_decision_fusion_weighs_heads_by_their_hits():
     network = CoupledCnn(2, 1, 2)
     votes = torch.tensor([[0, 0, 1], [0, 1, 1], [1, 1, 0]])  # pixels by heads
     network.heads = lambda *_: torch.eye(2)[votes]
-    network.finish([Batch(None, None, torch.tensor([0, 0, 1])[:, None, None])])
+    network.finish([Batch((None, None), torch.tensor([0, 0, 1])[:, None, None])])
     expected = torch.tensor([[2 / 3, 1 / 2], [1 / 3, 1 / 2], [0, 0]])
     torch.testing.assert_close(network.trust, expected, atol=1e-4, rtol=0)
+
+
+def test_every_source_has_a_term_and_a_weight():
+    torch.manual_seed(0)
+    network = Qie(5, 1, 3, extra_bands=(2, 4)).eval()
+    sources = [torch.randn(1, bands, 18, 18, requires_grad=True) for bands in (5, 1, 2, 4)]
+    gradients = torch.autograd.grad(network(*sources).square().sum(), sources)
+    assert all(gradient.any() for gradient in gradients)
+    weights = network.source_weights(sources)
+    assert weights.shape == (1, 4, 4, 4) and weights.std() > 0
+    torch.testing.assert_close(weights.sum(dim=-1), torch.ones(1, 4, 4))
+    with pytest.raises(ValueError):
+        network(*sources[:3])

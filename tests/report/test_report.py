@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from helpers import box, simulated, write_vector
 
-from qiemamba import Scene, inspect, train
+from dataclasses import replace
+from qiemamba.errors import OutputError
+from qiemamba import Scene, inspect, load, train
 from qiemamba.report.page import csv_text
 from qiemamba.report.pictures import ramp_picture
-from qiemamba.report.run import PREVIEW_PIXELS
 from qiemamba.scene.preview import Preview
 
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
@@ -60,7 +61,7 @@ def test_the_page_works_offline_and_keeps_text_as_text(classifier, tmp_path):
         for target in ("[data-layer=Split]", "#zoom-in"):
             page.click(target)
             views.append(page.locator("#view").screenshot())
-        assert len(set(views)) == 3 and "Buffer" in page.inner_text(".legend:visible")
+        assert len(set(views)) == 3 and "Part 4" in page.inner_text(".legend:visible")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert not problems
 
@@ -76,9 +77,20 @@ def test_spreadsheets_get_no_formulas():
     assert rows == [["'=1+1", "'@a", "Oak", "-1.5"]]
 
 
-def test_seven_layers_of_pure_noise_stay_under_10_megabytes():
-    noise = np.random.default_rng(0).random((1000, PREVIEW_PIXELS["qie"] // 1000))
-    assert 7 * len(ramp_picture("", noise, "magma", (0, 1), "", "").uri) < 9e6
+def test_the_report_of_a_large_scene_of_pure_noise_stays_under_10_megabytes():
+    random = np.random.default_rng(0)
+    cube, heights = random.integers(1, 999, (3, 1100, 1200), "int16"), random.random((1100, 1200))
+    labels = np.zeros(heights.shape, "uint8")
+    labels[5::100, 5::100] = random.integers(1, 9, (11, 12))
+    page = train(Scene.open(cube, heights), labels, max_steps=5).report()
+    assert page.count("data-layer=") == 7 and "This is a part of the scene" in page
+    assert 3e6 < len(page.encode()) < 10e6
+
+
+def test_the_model_is_saved_even_if_its_report_fails(world, tmp_path):
+    with pytest.raises(OutputError, match="The model is safe"):
+        replace(world.classifier, report=lambda: 1 / 0).save(tmp_path)
+    assert load(tmp_path).key == world.classifier.key
 
 
 def test_a_preview_of_a_large_scene_goes_to_the_labels(world):

@@ -1,6 +1,8 @@
 import csv
 import json
 import math
+from dataclasses import replace
+from qiemamba.training.study import Study
 
 import pytest
 import torch
@@ -14,6 +16,11 @@ from qiemamba.research import reproduce as reproduction
 from qiemamba.research.experiments import EXPERIMENTS
 
 TINY = {"dim": 16, "depths": (1, 1, 1, 1), "max_steps": 2, "batch_size": 4, "quick": True}
+ROWS = {
+    "samples": 3, "decoherence": 14, "complexity": 4, "amplitudes": 3, "unitary": 2,
+    "decomposition": 2, "domain": 4, "search": 26, "learning-rate": 5, "batch-size": 5,
+    "comparison": 5, "embeddings": 3, "ablation": 4, "theory": 22,
+}  # fmt: skip
 CUBE, HEIGHTS, TRUTH = simulated(12, 26)
 
 
@@ -66,7 +73,30 @@ def test_runs_resume_and_go_to_workers(world, tmp_path, monkeypatch, caplog):
     assert "2 runs to do" in caplog.text and "did 2 runs" in caplog.text
 
 
-def test_tune_searches_qie_on_spatial_folds(world, tmp_path):
+def test_a_model_cut_short_is_marked_and_gets_no_verdict(world, tmp_path):
+    results = compare(world.scene, world.labels, ["svm", Linear], out=tmp_path, seeds=1, max_seconds=1e-3)
+    for row in rows(tmp_path / "differences.csv"):
+        assert row["Verdict"] == "no verdict: Linear cut short" and "0.001 s" in row["Budget"]
+    assert "spatial blocks" in results.remarks[0]
+
+
+@pytest.mark.parametrize("name", ["metrics.json", "comparison.csv"])
+def test_a_study_replaces_no_file_of_the_users(world, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(OutputError, match=name):
+        compare(world.scene, world.labels, out=tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_tune_searches_qie_on_spatial_folds(world, tmp_path, monkeypatch):
+    seen, real = set(), runner.run_trial
+
+    def watched(bench, trial):
+        for side in (trial.split.train, trial.split.test):
+            seen.update(zip(side.row, side.col, strict=True))
+        return real(bench, trial)
+
+    monkeypatch.setattr(runner, "run_trial", watched)
     best = tune(world.scene, world.labels, out=tmp_path, max_steps=1, folds=2).data
     table = rows(tmp_path / "search.csv")
     first = [row for row in table if row["Setting"].startswith("components")]
@@ -74,6 +104,11 @@ def test_tune_searches_qie_on_spatial_folds(world, tmp_path):
     assert float(winner["Validation OA %"]) == max(float(row["Validation OA %"]) for row in first)
     assert winner["Setting"] == f"components {best.components}"
     assert Settings.of(config=tmp_path / "config.toml") == best
+    for changes in ({}, {"seed": 5}, {"split": "random", "folds": 1}):
+        settings = replace(best, **changes)
+        splits = Study.of(world.scene, world.labels, None, settings).splits(settings, 7, 4)
+        scored = {place for s in splits for place in zip(s.test.row, s.test.col, strict=True)}
+        assert len(scored) > 500 and not scored & seen
 
 
 def test_every_table_and_data_figure_has_an_experiment():
@@ -90,8 +125,8 @@ def test_each_experiment_runs_on_a_tiny_scene(tmp_path, experiment):
     assert all(row["Budget"].startswith("Quick") for row in table)
     assert not any("in the paper" in column.lower() for column in table[0])
     assert "Quick budget" in (tmp_path / "report.html").read_text("utf-8")
-    lengths = {"search": 26, "decoherence": 14, "ablation": 4, "comparison": 5, "batch-size": 5}
-    assert len(table) == lengths.get(experiment.name, len(table)) > 1
+    assert len(table) == ROWS[experiment.name]
+    assert {path.stem for path in tmp_path.glob("*.csv")} == set(experiment.tables)
     if experiment.name == "theory":
         values = {row["Quantity"]: row["Value"] for row in table}
         assert float(values["Pure-state entropy, complex (bits)"]) == 0
@@ -99,8 +134,6 @@ def test_each_experiment_runs_on_a_tiny_scene(tmp_path, experiment):
 
 
 def test_the_papers_figures_stand_only_beside_its_scenes(monkeypatch):
-    from dataclasses import replace
-
     scene = Scene.open(CUBE, HEIGHTS)
     labels = replace(read_labels(TRUTH, scene.tiles), name="muufl")
     assert (

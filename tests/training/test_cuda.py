@@ -2,15 +2,17 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 
 from qiemamba.models import Qie, QiePaper
-from qiemamba.settings import Settings
+from qiemamba.models.catalogue import MODELS
+from qiemamba import Settings
 from qiemamba.training.crops import Crops
-from qiemamba.training.device import mixed_precision, seeded
-from qiemamba.training.loop import fit
+from qiemamba.models.device import Seeded, mixed_precision
+from qiemamba.training.loop import Trainer
 
 CUDA = pytest.param(
     "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -20,7 +22,7 @@ CUDA = pytest.param(
 def crops(radius):
     targets = torch.arange(16)[:, None, None].expand(16, 6, 6) % 2
     side = 6 + 2 * radius
-    return Crops(torch.randn(16, side, side, 6) + targets[:, :1, :1, None], targets, 5)
+    return Crops(torch.randn(16, side, side, 6) + targets[:, :1, :1, None], targets, (5, 1))
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
@@ -31,10 +33,11 @@ def test_training_learns_and_mixed_precision_agrees(kind, device):
     settings = (
         Settings(max_steps=30) if kind is Qie else Settings.of("qie-paper", **small, max_steps=30)
     )
-    with seeded(0):
-        network = kind(5, 1, 2, settings)
-        fit(network, crops(network.radius - network.unlearned), settings, device)
-        hsi, lidar, targets = crops(network.radius).batch()
+    torch.manual_seed(0)
+    network = kind(5, 1, 2, settings)
+    examples = crops(network.radius - network.unlearned)
+    Trainer(network, examples, 2, settings, device, Seeded(0, device)).run()
+    (hsi, lidar), targets = crops(network.radius).batch()
     exact = network(hsi, lidar).argmax(dim=1)
     with mixed_precision(device):
         fast = network.frozen().to(device)(hsi.to(device), lidar.to(device)).argmax(dim=1).cpu()
@@ -47,3 +50,11 @@ def test_models_and_training_import_nothing_else_heavy():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     others = {"rasterio", "scipy", "sklearn", "rich", "tomli_w", "platformdirs", "safetensors"}
     assert not loaded & others
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reaches into torch's Linux library")
+def test_every_network_trains_and_predicts_on_fake_cuda_tensors():
+    script = Path(__file__).with_name("fake_cuda.py")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert set(done.stdout.split()) == {name for name, model in MODELS.items() if model.savable}

@@ -1,6 +1,7 @@
 """`inspect`: what was understood of the inputs, before any training."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from os import PathLike
@@ -11,16 +12,17 @@ import numpy as np
 
 from qiemamba.geo.grid import Tile, crs_name
 from qiemamba.geo.sampling import sample_windows
-from qiemamba.guard import finished, refuse_existing
+from qiemamba.guard import claim, finished
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.lidar.structure import FEATURES
 from qiemamba.progress import Watch
-from qiemamba.scene.labelled import on_data, settled_by
+from qiemamba.scene.labelled import label_files, on_data, settled_by
 from qiemamba.scene.offset import measure_offset
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
+from qiemamba.scene.view import HSI, LIDAR, View
 from qiemamba.wording import html_table
 
 COVERAGE_PIXELS = 400_000  # beyond this, coverage is from a sample
@@ -32,37 +34,39 @@ class Inspection:
     """`data` is what `inspect --json` prints, and its keys can be read from this object too."""
 
     data: dict[str, Any]
-    scene: Scene
+    view: View
     labels: Labels | None
+    inputs: list[Path]
 
     def __getitem__(self, key: str) -> Any:
         return self.data[key]
 
     def tables(self) -> list[list[list[str]]]:
         rows = [["Input", "What was understood"]]
-        for name in ("hsi", "lidar"):
-            described = (self.data[name] or {}).items()
-            rows += [[f"{name} {key}".replace("_", " "), _brief(key, v)] for key, v in described]
-        down, right = self.data["offset_px"]
-        action = "will be corrected" if self.data["offset_is_clear"] else "left alone"
-        if self.data["hsi"] and self.data["lidar"]:
+        for name, described in {HSI: self[HSI], LIDAR: self[LIDAR], **self["extra"]}.items():
+            for key, value in (described or {}).items():
+                rows.append([f"{name} {key.replace('_', ' ')}", _brief(key, value)])
+        if self[HSI] and self[LIDAR]:
+            down, right = self["offset_px"]
+            action = "will be corrected" if self["offset_is_clear"] else "left alone"
             rows.append(["offset", f"{down:+.2f} rows, {right:+.2f} columns ({action})"])
+        if not self["classes"]:
+            return [rows]
         keys = "name", "code", "pixels", "polygons", "groups"
-        classes = [[_brief(key, row[key]) for key in keys] for row in self.data["classes"]]
-        return [rows, [[key.title() for key in keys], *classes]] if classes else [rows]
+        classes = [[_brief(key, row[key]) for key in keys] for row in self["classes"]]
+        return [rows, [[key.title() for key in keys], *classes]]
 
     @cached_property
     def _chart(self) -> Any:
         from qiemamba.report.charts import contact_sheet
         from qiemamba.report.pictures import label_picture, scene_pictures
 
-        preview = Preview.of(self.scene, self.labels, PICTURE_PIXELS)
+        preview = Preview.of(self.view, self.labels, PICTURE_PIXELS)
         labelled = [label_picture(preview, self.labels)] if self.labels else []
-        return contact_sheet([*scene_pictures(self.scene, preview), *labelled])
+        return contact_sheet([*scene_pictures(self.view, preview), *labelled])
 
     def save_picture(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        refuse_existing(Path(path), overwrite)
-        with finished(Path(path)) as partial:
+        with claim([Path(path)], self.inputs, overwrite), finished(Path(path)) as partial:
             partial.write_bytes(self._chart.png)
 
     def __repr__(self) -> str:
@@ -77,30 +81,38 @@ class Inspection:
 def inspect(
     scene: Scene, labels: Any = None, *, label_field: str | None = None, heights: str = "auto"
 ) -> Inspection:
-    scene = Scene.of(scene)
+    scene, known = Scene.of(scene), None
     with Watch() as watch:
         scene = (scene if labels is None else settled_by(scene, labels)).announced()
         sensor = Sensor.of(scene, heights)
-        known = None
         if labels is not None:
-            known = on_data(read_labels(labels, scene.tiles, label_field), scene)
-        offset, coverage = measure_offset(scene), _coverage(scene)
+            known = on_data(read_labels(labels, scene.tiles, label_field), scene.view)
+        offset, coverage = measure_offset(scene.view), _coverage(scene.view)
+    described = {name: _rasters(scene, name) for name in scene.rasters}
+    if scene.lidar:
+        described[LIDAR] = _lidar(scene, sensor)
+    for name, source in described.items():
+        source["coverage"] = coverage[name]
     data = {
         "pixels": scene.pixels,
-        "hsi": _cube(scene) | {"coverage": coverage[0]} if scene.hsi else None,
-        "lidar": _lidar(scene, sensor) | {"coverage": coverage[1]} if scene.lidar else None,
+        HSI: described.pop(HSI, None),
+        LIDAR: described.pop(LIDAR, None),
+        "extra": described,
         "offset_px": [offset.rows, offset.cols],
         "offset_is_clear": offset.clear,
-        "classes": _classes(known) if known else [],
+        "classes": _classes(known.once()) if known else [],
         "notes": list(dict.fromkeys([*scene.notes, *watch.notes])),
     }
-    return Inspection(data, sensor.applied(replace(scene, offset=offset.correction)), known)
+    view = sensor.view(scene)
+    if offset.clear:
+        view = view.changed(LIDAR, offset=offset.correction)
+    return Inspection(data, view, known, [*scene.files, *label_files(labels)])
 
 
-def _grid(tiles: list[Any], files: int | None = None) -> dict[str, Any]:
-    first: Tile = tiles[0]
+def _grid(tiles: Sequence[Tile]) -> dict[str, Any]:
+    first = tiles[0]
     return {
-        "files": files or len(tiles),
+        "files": len(tiles),
         "first_shape": list(first.stored.shape),
         "first_extent": str(first.grid),
         "crs": crs_name(first.grid.crs) if first.grid.crs else None,
@@ -108,24 +120,26 @@ def _grid(tiles: list[Any], files: int | None = None) -> dict[str, Any]:
     }
 
 
-def _cube(scene: Scene) -> dict[str, Any]:
-    assert scene.bands is not None
-    bands, first = scene.bands, scene.cubes[0]
-    return _grid(list(scene.cubes)) | {
+def _rasters(scene: Scene, name: str) -> dict[str, Any]:
+    bands, first = scene.usable_bands[name], scene.rasters[name][0]
+    return _grid(scene.rasters[name]) | {
         "bands": bands.count,
         "bands_kept": len(bands.kept),
         "bands_dropped": sorted({*range(1, bands.count + 1)} - {band + 1 for band in bands.kept}),
         "wavelength_nm": bands.kept_nm,
         "type": first.dtype,
-        "scale": scene.scale,
+        "scale": scene.view.layers[name].scale,
         "nodata": None if first.nodata is None else f"{first.nodata:g}",
     }
 
 
 def _lidar(scene: Scene, sensor: Sensor) -> dict[str, Any]:
-    assert scene.lidar is not None and scene.sources[1] is not None
+    assert scene.lidar is not None
     if scene.recipe:
-        grid = {"files": len(scene.sources[1].files({".las", ".laz"})), "features": list(FEATURES)}
+        grid = {
+            "files": len(scene.sources[LIDAR].entries({".las", ".laz"})),
+            "features": list(FEATURES),
+        }
     else:
         grid = _grid(scene.lidar.rasters)
     kind = "surface model" if 0 in sensor.surface_bands else "height above ground"
@@ -136,30 +150,35 @@ def _lidar(scene: Scene, sensor: Sensor) -> dict[str, Any]:
     }
 
 
-def _coverage(scene: Scene) -> list[float]:
+def _coverage(view: View) -> dict[str, float]:
     """The share of the tiles' pixels for which each source has data."""
-    covered, seen = np.zeros(2), 0
-    for tile, window in sample_windows([tile.grid.window for tile in scene.tiles]):
-        reads = scene.read_cube(tile, window), scene.read_delivered_lidar(tile, window)
-        covered += [valid.sum() for _, valid in reads]
-        if (seen := seen + window.rows * window.cols) >= COVERAGE_PIXELS:
+    covered, seen = dict.fromkeys(view.layers, 0), 0
+    for tile, window in sample_windows([tile.grid.window for tile in view.tiles]):
+        for name in covered:
+            _, valid = view.read_delivered(name, tile, window)
+            covered[name] += int(valid.sum())
+        seen += window.rows * window.cols
+        if seen >= COVERAGE_PIXELS:
             break
-    return (covered / seen).tolist()
+    return {name: pixels / seen for name, pixels in covered.items()}
 
 
 def _classes(labels: Labels) -> list[dict[str, Any]]:
-    return [
-        {
-            "code": code,
-            "name": labels.classes.names[index],
-            "pixels": int(labels.counts[index]),
-            "polygons": None
-            if labels.feature is None
-            else len(np.unique(labels.feature[labels.target == index])),
-            "groups": len(np.unique(labels.group[labels.target == index])),
-        }
-        for index, code in enumerate(labels.classes.codes)
-    ]
+    rows = []
+    for index, (code, name, _) in enumerate(labels.classes.legend):
+        own = labels.target == index
+        polygons = None if labels.feature is None else len(np.unique(labels.feature[own]))
+        groups = len(np.unique(labels.group[own]))
+        rows.append(
+            {
+                "code": code,
+                "name": name,
+                "pixels": int(own.sum()),
+                "polygons": polygons,
+                "groups": groups,
+            }
+        )
+    return rows
 
 
 def _brief(key: str, value: Any) -> str:

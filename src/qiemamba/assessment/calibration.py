@@ -5,14 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 BINS = 15
 FEWEST_PIXELS = 30
-
-
-def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
-    powers = np.exp(logits - logits.max(axis=axis, keepdims=True))
-    return powers / powers.sum(axis=axis, keepdims=True)
 
 
 def log_loss(probabilities: np.ndarray, truth: np.ndarray) -> float:
@@ -43,11 +39,11 @@ class Calibration:
         from scipy.optimize import minimize_scalar
 
         def loss(log_temperature: float) -> float:
-            return log_loss(softmax(logits.astype(float) / math.exp(log_temperature)), truth)
+            return log_loss(softmax(logits.astype(float) / math.exp(log_temperature), 1), truth)
 
         # Held-out pixels that are all right would otherwise drive the temperature to zero.
         temperature = math.exp(minimize_scalar(loss, bounds=(math.log(0.5), math.log(20))).x)
-        own = softmax(logits.astype(float) / temperature)[np.arange(len(truth)), truth]
+        own = softmax(logits.astype(float) / temperature, 1)[np.arange(len(truth)), truth]
         return cls(temperature, max(1 - conformal_threshold(1 - own, coverage), 0), coverage)
 
     def probabilities(self, logits: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -60,13 +56,33 @@ class Calibration:
 
     def quality(self, logits: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
         probabilities = self.probabilities(logits)
-        bins, sets = reliability(probabilities, truth), self.sets(probabilities)
-        return {
-            "pixels": len(truth),
-            "overall_accuracy": float(np.mean(logits.argmax(axis=1) == truth)),
-            "ece": float(np.average(np.abs(bins[:, 1] - bins[:, 2]), weights=bins[:, 0])),
-            "log_loss": log_loss(probabilities, truth),
-            "set_coverage": float(sets[np.arange(len(truth)), truth].mean()),
-            "set_size": float(sets.sum(axis=1).mean()),
-            "reliability": bins.tolist(),
-        }
+        return _quality(probabilities, self.sets(probabilities), truth)
+
+
+def cross_checked(logits: np.ndarray, truth: np.ndarray, parts: np.ndarray) -> dict[str, Any]:
+    """The quality of calibrating, with each of `parts` judged by a fit to the other parts.
+
+    With a single part nothing can be judged, and only the number of pixels is given.
+    """
+    if len(np.unique(parts)) < 2:
+        return {"pixels": len(truth)}
+    probabilities, sets = np.empty_like(logits), np.empty(logits.shape, bool)
+    for part in np.unique(parts):
+        own = parts == part
+        calibration = Calibration.fit(logits[~own], truth[~own])
+        probabilities[own] = calibration.probabilities(logits[own])
+        sets[own] = calibration.sets(probabilities[own])
+    return _quality(probabilities, sets, truth)
+
+
+def _quality(probabilities: np.ndarray, sets: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
+    bins = reliability(probabilities, truth)
+    count, confidence, accuracy = bins.T
+    return {
+        "pixels": len(truth),
+        "ece": float(np.average(np.abs(confidence - accuracy), weights=count)),
+        "log_loss": log_loss(probabilities, truth),
+        "set_coverage": float(sets[np.arange(len(truth)), truth].mean()),
+        "set_size": float(sets.sum(axis=1).mean()),
+        "reliability": bins.tolist(),
+    }

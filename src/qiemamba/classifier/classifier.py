@@ -1,53 +1,91 @@
-"""A trained model as users hold it: it predicts, saves, exports and shows its scores."""
+"""The trained object: it predicts, saves, exports and shows its scores."""
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-
+from qiemamba.assessment.applicability import Applicability
+from qiemamba.assessment.calibration import Calibration
 from qiemamba.assessment.metrics import Metrics
-from qiemamba.classifier.file import DESCRIPTOR_RADIUS, MODEL_FILE, Model
-from qiemamba.errors import InputError, OutputError
-from qiemamba.guard import finished
+from qiemamba.cache import digest
+from qiemamba.classifier import contents, file
+from qiemamba.classifier.configuration import Settings
+from qiemamba.classifier.predictor import Predictor, unlike_share
+from qiemamba.classifier.run import CONFIG_FILE, METRICS_FILE, REPORT_FILE, claim_run, model_file
+from qiemamba.errors import Cancelled, InputError, OutputError
+from qiemamba.guard import claim, finished, write_text
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.cluster import Cluster
-from qiemamba.mapping.destinations import claim
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.maps import Map
 from qiemamba.mapping.predict import predict
 from qiemamba.mapping.products import CALIBRATED
-from qiemamba.scene.offset import aligned
+from qiemamba.models.base import Model, Network
+from qiemamba.models.prepare import Preparation
+from qiemamba.scene.gaps import checked_height
+from qiemamba.scene.offset import KeptOffset, aligned
 from qiemamba.scene.scene import Scene
-from qiemamba.settings import Settings
+from qiemamba.scene.sensor import Sensor
 
 AnyPath = str | PathLike[str]
-REPORT_FILE = "report.html"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Classifier:
+    settings: Settings
+    classes: Classes
+    sensor: Sensor
+    preparation: Preparation
     model: Model
+    calibration: Calibration | None = None
+    applicability: Applicability | None = None
+    metrics: Metrics = field(default_factory=Metrics)
+    min_height: float = 0.0  # by default, lower ground is left without a class
+    offset: KeptOffset | None = None
+    learned_on: str | None = None  # the `Footprint` of its labels as text, if that is known
     report: Callable[[], str] | None = None  # makes the HTML page
     path: Path | None = None  # where it was loaded from
 
-    @property
-    def classes(self) -> Classes:
-        return self.model.classes
+    @cached_property
+    def key(self) -> str:
+        """Differs between any two that could map differently."""
+        if not isinstance(self.model, Network):
+            return digest(id(self.model))
+        weights = [tensor.numpy().data for tensor in contents.tensors_of(self).values()]
+        return digest(self.settings, self.classes, self.sensor, self.calibration, *weights)
 
-    @property
-    def settings(self) -> Settings:
-        return self.model.settings
+    def job(
+        self,
+        scene: Scene,
+        *,
+        products: tuple[str, ...] = (),
+        mask: Any = None,
+        offset: str | tuple[float, float] = "auto",
+        min_height: float | None = None,
+        device: str = "auto",
+    ) -> Job:
+        """What the tile engine needs to map a scene with this classifier."""
+        uncalibrated = set() if self.calibration else CALIBRATED.intersection(products)
+        if uncalibrated:
+            raise InputError(
+                f"This model cannot give {' or '.join(sorted(uncalibrated))}, because its training "
+                "held no spatial blocks out to calibrate on. Train with the default split and "
+                "enough labels."
+            )
+        height = self.min_height if min_height is None else checked_height(min_height, self.sensor)
+        view = aligned(self.sensor.conform(Scene.of(scene)), offset, self.offset)
+        job = Job(Predictor(self, device), view, products=products, min_height=height)
+        if mask is None:
+            return job
+        from qiemamba.scene.mask import Mask
 
-    @property
-    def metrics(self) -> Metrics:
-        return self.model.metrics
+        return replace(job, mask=Mask(mask, view.tiles))
 
     def predict(
         self,
@@ -56,6 +94,7 @@ class Classifier:
         *,
         mask: Any = None,
         offset: str | tuple[float, float] = "auto",
+        min_height: float | None = None,
         confidence: AnyPath | bool = False,
         sets: AnyPath | bool = False,
         probabilities: AnyPath | bool = False,
@@ -69,60 +108,61 @@ class Classifier:
         device: str = "auto",
     ) -> Map:
         """Map a scene. Each layer goes to the path given for it, or stays in memory if True."""
-        cluster, inputs = Cluster(workers, scheduler), [self.path] if self.path else []
-        scene = aligned(self.model.sensor.conform(Scene.of(scene)), offset)
-        wanted = {
-            "map": out or True,
-            "confidence": confidence,
+        cluster = Cluster(workers, scheduler)
+        layers = {
+            "confidence": confidence or bool(polygons_out and self.calibration),
             "sets": sets,
             "probabilities": probabilities,
             "applicability": applicability,
         }
-        files = {
-            name: os.fspath(to) for name, to in wanted.items() if not isinstance(to, bool) and to
-        }
-        if polygons_out:
-            wanted["confidence"] = confidence or self.model.calibration is not None
-        products = tuple(name for name, to in wanted.items() if to and name != "map")
-        job = Job(self.model, scene, None, products, device)
-        if mask is not None:
-            from qiemamba.scene.mask import Mask
-
-            job = replace(job, mask=Mask(mask, scene.tiles))
-        if job.model.calibration is None and (lacking := CALIBRATED.intersection(job.products)):
-            raise InputError(
-                f"This model cannot give {' or '.join(sorted(lacking))}, because its training "
-                "held no spatial blocks out to calibrate on. Train with the default split and "
-                "enough labels."
-            )
+        products = tuple(name for name, wanted in layers.items() if wanted)
+        job = self.job(
+            scene, products=products, mask=mask, offset=offset, min_height=min_height, device=device
+        )
+        files = _paths_among({"map": out, **layers})
         shapes = Path(polygons_out) if polygons_out else None
-        mapped = predict(job, files, inputs, overwrite, tile_size, cluster, polygons, shapes)
+        mapped = predict(job, files, self._files, overwrite, tile_size, cluster, polygons, shapes)
         return replace(mapped, unlike_share=unlike_share(job))
 
     def save(self, path: AnyPath, *, overwrite: bool = False) -> Path:
         """Write a run folder, or only the model if the path ends in .safetensors."""
         path = Path(path)
-        require_free(path, overwrite)
-        contents = {model_file(path): self.model.to_bytes()}
-        if path.suffix != ".safetensors":
-            contents[path / "config.toml"] = self.settings.toml().encode()
-            contents[path / "metrics.json"] = json.dumps(self.metrics, indent=1).encode()
-            if self.report:
-                contents[path / REPORT_FILE] = self.report().encode()
-        with ExitStack() as stack:  # all are written before any is named, and the model last
-            for target, content in contents.items():
-                stack.enter_context(finished(target)).write_bytes(content)
-        if path.is_dir() and not self.report:
-            (path / REPORT_FILE).unlink(missing_ok=True)
+        written = {model_file(path): file.encode(contents.of(self))}
+        if path != model_file(path):
+            written[path / CONFIG_FILE] = self.settings.toml().encode()
+            written[path / METRICS_FILE] = json.dumps(self.metrics, indent=1).encode()
+        with claim_run(path, overwrite=overwrite):
+            with ExitStack() as stack:  # all are written before any is named, and the model last
+                for target, content in written.items():
+                    stack.enter_context(finished(target)).write_bytes(content)
+            if path != model_file(path):
+                self._save_report(path / REPORT_FILE)
         return path
+
+    def _save_report(self, path: Path) -> None:
+        path.unlink(missing_ok=True)  # it would describe the model that was replaced
+        if self.report is None:
+            return
+        try:
+            write_text(path, self.report())
+        except Cancelled:
+            raise
+        except Exception as error:
+            raise OutputError(
+                f"The model is safe in {path.parent}, but its report could not be made: {error}"
+            ) from error
 
     def export(self, path: AnyPath, *, overwrite: bool = False) -> Path:
         """Write an ONNX file with the preprocessing inside."""
         from qiemamba.classifier.export import export_onnx
 
-        claim(Path(path), [self.path] if self.path else [], overwrite)
-        export_onnx(self.model, Path(path))
+        with claim([Path(path)], self._files, overwrite):
+            export_onnx(self, Path(path))
         return Path(path)
+
+    @property
+    def _files(self) -> list[Path]:
+        return [self.path] if self.path else []
 
     def __repr__(self) -> str:
         described = f"{self.settings.model}, {len(self.classes)} classes"
@@ -134,40 +174,15 @@ class Classifier:
 
 def load(path: AnyPath) -> Classifier:
     """Open a run folder or a model file."""
-    file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
-    model, page = Model.load(file), Path(path) / REPORT_FILE
-    return Classifier(model, (lambda: page.read_text("utf-8")) if page.is_file() else None, file)
+    path = Path(path)
+    source = path / file.MODEL_FILE if path.is_dir() else path
+    fields = contents.fields_of(file.read(source), source)
+    page = path / REPORT_FILE
+    if page.is_file():
+        text = page.read_text("utf-8", errors="replace")
+        fields["report"] = lambda: text
+    return Classifier(**fields, path=source)
 
 
-def model_file(path: Path) -> Path:
-    return path if path.suffix == ".safetensors" else path / MODEL_FILE
-
-
-def require_free(path: Path, overwrite: bool) -> None:
-    folder = next(parent for parent in model_file(path).absolute().parents if parent.exists())
-    if not folder.is_dir():
-        raise OutputError(f"{folder} is a file, but a run is a folder. Choose another --out.")
-    if model_file(path).exists() and not overwrite:
-        raise OutputError(
-            f"{path} already holds a model. Choose another --out, or replace it with --overwrite."
-        )
-
-
-def unlike_share(job: Job) -> float | None:
-    """The share of pixels unlike anything in training, in the scene's sample."""
-    scene, reach = job.scene, min(job.model.radius, DESCRIPTOR_RADIUS)
-    side, found = 2 * reach + 1, []
-    for part in scene.sample if job.model.applicability else ():
-        valid, lidar = part.valid, part.lidar
-        if job.mask:
-            valid = valid & job.mask.read(scene.tiles[part.tile].grid.part(part.window))
-        if min(valid.shape) >= side:
-            if scene.surface_bands or any(scene.offset):
-                lidar = scene.read_lidar(part.tile, part.window)[0]
-            features = job.predictor.descriptors(
-                job.predictor.prepared(part.hsi, lidar, scene.scale), reach
-            )
-            found.append(features[sliding_window_view(valid, (side, side)).all(axis=(2, 3))][::7])
-    if not (job.model.applicability and sum(map(len, found))):
-        return None
-    return float(job.model.applicability.unlike(np.concatenate(found)).mean())
+def _paths_among(layers: Mapping[str, AnyPath | bool | None]) -> dict[str, str]:
+    return {name: os.fspath(to) for name, to in layers.items() if to and not isinstance(to, bool)}

@@ -3,81 +3,111 @@
 import json
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
-from qiemamba.classifier.file import Model
-from qiemamba.errors import InputError, import_extra
+from qiemamba.classifier.contents import network_of
+from qiemamba.errors import import_extra
 from qiemamba.guard import finished
 from qiemamba.models.base import PatchNetwork
+from qiemamba.models.device import Seeded
+
+if TYPE_CHECKING:
+    from qiemamba.classifier.classifier import Classifier
+
+OUTPUT = "probabilities"
 
 
 class Exported(nn.Module):
-    """True values in, probabilities out. The cube has every band that the training file had."""
+    """True values in, probabilities out. A source has every band that its training file had."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, classifier: "Classifier") -> None:
         super().__init__()
-        self.preparation, self.network = model.preparation, model.network.frozen()
-        self.kept = nn.Buffer(torch.tensor(model.sensor.bands.kept if model.sensor.bands else []))
-        self.temperature = model.calibration.temperature if model.calibration else 1.0
-        self.counts = model.sensor.counts
+        self.preparation, self.network = classifier.preparation, network_of(classifier).frozen()
+        self.temperature = classifier.calibration.temperature if classifier.calibration else 1.0
+        self.sensor = classifier.sensor
 
-    def forward(self, *sources: Tensor) -> Tensor:
-        nothing = sources[0][:, :0]
-        hsi = sources[0].index_select(1, self.kept) if self.counts[0] else nothing
-        inputs = self.preparation(hsi, sources[-1] if self.counts[1] else nothing)
-        if not isinstance(self.network, PatchNetwork):
-            return (self.network(*inputs) / self.temperature).softmax(dim=1)
-        side = 2 * self.network.radius + 1
-        rows, cols = (length - side + 1 for length in sources[0].shape[2:])
-        count = rows * cols
-        windows = [
-            nn.functional.unfold(x, side)[0].T.reshape(count, x.shape[1], side, side)
-            if x.shape[1]
-            else x.new_zeros(count, 0, side, side)
-            for x in inputs
-        ]
-        logits = self.network.classify(*windows).T.reshape(1, -1, rows, cols)
+    def forward(self, *inputs: Tensor) -> Tensor:
+        given = dict(zip(self.sensor.sources, inputs, strict=True))
+        for name, bands in self.sensor.chosen_bands.items():
+            given[name] = given[name].index_select(1, torch.tensor(bands.kept))
+        sources = [given.get(name, inputs[0][:, :0]) for name in self.sensor.counts]
+        prepared = self.preparation(sources, [1.0] * len(sources))
+        if isinstance(self.network, PatchNetwork):
+            logits = _every_window(self.network, prepared)
+        else:
+            logits = self.network(*prepared)
         return (logits / self.temperature).softmax(dim=1)
 
 
-def export_onnx(model: Model, path: Path) -> None:
+def _every_window(network: PatchNetwork, sources: list[Tensor]) -> Tensor:
+    """The network's `forward`, without the loops that would fix the image's size."""
+    side = 2 * network.radius + 1
+    rows, cols = (length - side + 1 for length in sources[0].shape[2:])
+    windows = []
+    for source in sources:
+        shape = rows * cols, source.shape[1], side, side
+        if source.shape[1]:
+            windows.append(nn.functional.unfold(source, side)[0].T.reshape(shape))
+        else:
+            windows.append(source.new_zeros(shape))
+    return network.classify(*windows).T.reshape(1, -1, rows, cols)
+
+
+def export_onnx(classifier: "Classifier", path: Path) -> None:
     import_extra("onnxscript", "onnx")
-    if not model.savable:
-        raise InputError(f"{model.settings.model} is not a network. Export one that is.")
-    sensor, side = model.sensor, 2 * model.radius
-    counts = {"hsi": sensor.bands.count if sensor.bands else 0, "lidar": sensor.lidar_bands}
-    examples = {name: torch.rand(1, n, side + 5, side + 6) for name, n in counts.items() if n}
+    sensor, halo = classifier.sensor, classifier.model.radius
+    counts = sensor.counts | {name: bands.count for name, bands in sensor.chosen_bands.items()}
+    examples = [torch.ones(1, counts[name], 2 * halo + 5, 2 * halo + 6) for name in sensor.sources]
     free = {2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with Seeded(0).turn(), _quiet_exporter():
         program = torch.onnx.export(
-            Exported(model).eval(),
-            tuple(examples.values()),
-            input_names=list(examples),
-            output_names=["probabilities"],
+            Exported(classifier).eval(),
+            tuple(examples),
+            input_names=sensor.sources,
+            output_names=[OUTPUT],
             dynamic_shapes=(tuple(free for _ in examples),),
             verbose=False,
         )
     assert program is not None
-    for value in (*program.model.graph.inputs, *program.model.graph.outputs):
-        prefix = "" if value.name == "probabilities" else "padded_"
-        shape = import_extra("onnx_ir", "onnx").Shape
-        value.shape = shape([*list(value.shape or ())[:2], f"{prefix}rows", f"{prefix}cols"])
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with the paths of this computer
-    legend = model.classes.legend
+    _tidy(program.model.graph)
+    legend = classifier.classes.legend
     described = {
         "classes": [
             {"code": code, "name": name, "colour": colour} for code, name, colour in legend
         ],
-        "halo": model.radius,
-        "calibrated": model.calibration is not None,
+        "halo": halo,
+        "min_height": classifier.min_height,
+        "calibrated": classifier.calibration is not None,
         "sensor": asdict(sensor),
     }
     program.model.metadata_props.update({key: json.dumps(v) for key, v in described.items()})
     with finished(path) as partial:
         program.save(partial, external_data=False)
+
+
+def _tidy(graph: Any) -> None:
+    shape = import_extra("onnx_ir", "onnx").Shape
+    for value in (*graph.inputs, *graph.outputs):
+        prefix = "" if value.name == OUTPUT else "padded_"
+        value.shape = shape([*list(value.shape or ())[:2], f"{prefix}rows", f"{prefix}cols"])
+    for node in graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this computer
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

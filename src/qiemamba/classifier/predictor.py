@@ -1,106 +1,185 @@
-"""Running a model on a block, in pieces small enough for the processor's cache."""
+"""Running a classifier on blocks, in pieces small enough for the processor's cache."""
 
 import copy
-import math
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from qiemamba.classifier.file import Model, as_batch, descriptors
 from qiemamba.geo.grid import Window
+from qiemamba.mapping.engine import Job, even_pieces
 from qiemamba.mapping.products import CALIBRATED, FIXED_POINT
-from qiemamba.models.base import PatchNetwork
+from qiemamba.models.base import Model, Sources
+from qiemamba.models.device import choose_device, mixed_precision
+from qiemamba.models.parts.layers import box_mean, inner
+from qiemamba.models.prepare import Preparation
 from qiemamba.models.qie import Qie
-from qiemamba.scene.scene import Block
-from qiemamba.training.device import mixed_precision, reuse_freed_memory
+from qiemamba.scene.view import LIDAR, Block
+
+if TYPE_CHECKING:
+    from qiemamba.classifier.classifier import Classifier
 
 PIECE_SIDE = {"cpu": 112, "cuda": 2048}
+SMALLEST_PIECE = 16
+DESCRIPTOR_RADIUS = 2
+
+
+class OnDevice(NamedTuple):
+    device: torch.device
+    preparation: Preparation
+    model: Model
 
 
 class Predictor:
-    """A model made ready to predict on one device. Threads may share it."""
+    """The tile engine's `Mapper` for a classifier. Each process makes its own working copy."""
 
-    def __init__(self, model: Model, device: torch.device) -> None:
-        reuse_freed_memory()
-        self.model, self.device, self.side = model, device, PIECE_SIDE[device.type]
-        self.preparation = copy.deepcopy(model.preparation).to(device)
-        self.network = model.network.frozen().to(device)
+    def __init__(self, classifier: "Classifier", device: str) -> None:
+        self.classifier, self.device = replace(classifier, report=None), device
+        self.classes = classifier.classes
+        self.radius, self.patchwise = classifier.model.radius, classifier.model.patchwise
+        self._ready: OnDevice | None = None
+        self._shrunk = 1  # by how much pieces are smaller than usual, for want of memory
 
-    def prepared(self, hsi: np.ndarray, lidar: np.ndarray, scale: float) -> tuple[Tensor, Tensor]:
-        return self.preparation(as_batch(hsi, self.device), as_batch(lidar, self.device), scale)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_ready": None}
+
+    @property
+    def key(self) -> str:
+        return self.classifier.key
+
+    @property
+    def ready(self) -> OnDevice:
+        with _MAKING_READY:
+            if self._ready is None:
+                device = choose_device(self.device)
+                preparation = copy.deepcopy(self.classifier.preparation).to(device)
+                self._ready = OnDevice(device, preparation, self.classifier.model.frozen(device))
+        return self._ready
+
+    def prepared(self, sources: Mapping[str, np.ndarray], scales: Mapping[str, float]) -> Sources:
+        images = [as_batch(values, self.ready.device) for values in sources.values()]
+        return self.ready.preparation(images, list(scales.values()))
 
     @torch.inference_mode()
     def logits_at(
-        self, block: Block, scale: float, rows: np.ndarray, cols: np.ndarray
+        self, block: Block, scales: Mapping[str, float], rows: np.ndarray, cols: np.ndarray
     ) -> np.ndarray:
-        return self._at(self.prepared(block.hsi, block.lidar, scale), rows, cols)
+        sources = self.prepared(block.sources, scales)
+        with mixed_precision(self.ready.device):
+            logits = self.ready.model.at(
+                sources, torch.tensor(rows).long(), torch.tensor(cols).long()
+            )
+        return logits.float().cpu().numpy()
 
-    def _at(self, sources: tuple[Tensor, Tensor], rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        at = (torch.from_numpy(index).long().to(self.device) for index in (rows, cols))
-        with mixed_precision(self.device):
-            return self.network.at(*sources, *at).float().cpu().numpy()
+    def classify(
+        self, block: Block, scales: Mapping[str, float], products: tuple[str, ...]
+    ) -> dict[str, np.ndarray]:
+        while True:
+            side = PIECE_SIDE[self.ready.device.type] // self._shrunk
+            try:
+                with torch.inference_mode(), _own_stream(self.ready.device):
+                    return self._in_pieces(block, scales, products, side)
+            except torch.OutOfMemoryError:
+                if side <= SMALLEST_PIECE:
+                    raise
+            self._shrunk *= 2
 
-    @torch.inference_mode()
-    def classify(self, block: Block, scale: float, names: tuple[str, ...]) -> dict[str, np.ndarray]:
-        """Class positions under "map", and the named PRODUCTS, each (bands, rows, cols)."""
+    def _in_pieces(
+        self, block: Block, scales: Mapping[str, float], products: tuple[str, ...], side: int
+    ) -> dict[str, np.ndarray]:
         layers: dict[str, np.ndarray] = {}
-        whole, radius = Window(0, 0, *block.valid.shape), self.model.radius
-        try:
-            for piece in even_pieces(whole, self.side):
-                if (valid := block.valid[piece.slices]).any():
-                    padded = piece.grown(radius).moved(radius, radius).slices
-                    sources = self.prepared(block.hsi[padded], block.lidar[padded], scale)
-                    for name, values in self._layers(sources, valid, names):
-                        shape = (len(values), *block.valid.shape)
-                        if name not in layers:
-                            layers[name] = np.zeros(shape, values.dtype)
-                        layers[name][piece.slices] = values
-            return layers
-        except torch.OutOfMemoryError:
-            if self.side <= 16:
-                raise
-        self.side //= 2
-        return self.classify(block, scale, names)
-
-    def _logits(self, sources: tuple[Tensor, Tensor], valid: np.ndarray) -> Tensor:
-        """(rows, cols, classes). Networks that pay by the pixel skip those that are not valid."""
-        if isinstance(self.network, PatchNetwork):
-            logits = np.zeros((*valid.shape, len(self.model.classes)), "float32")
-            logits[valid] = self._at(sources, *np.nonzero(valid))
-            return torch.from_numpy(logits)
-        with mixed_precision(self.device):
-            return self.network(*sources)[0].permute(1, 2, 0).float()
+        for piece in even_pieces(Window(0, 0, *block.valid.shape), side):
+            valid = block.valid[piece.slices]
+            if not valid.any():
+                continue
+            padded = piece.grown(self.radius).moved(self.radius, self.radius).slices
+            part = {name: values[padded] for name, values in block.sources.items()}
+            for name, values in self._layers(self.prepared(part, scales), valid, products):
+                if name not in layers:
+                    layers[name] = np.zeros((len(values), *block.valid.shape), values.dtype)
+                layers[name][piece.slices] = values
+        return layers
 
     def _layers(
-        self, sources: tuple[Tensor, Tensor], valid: np.ndarray, names: tuple[str, ...]
+        self, sources: Sources, valid: np.ndarray, products: tuple[str, ...]
     ) -> Iterator[tuple[str, np.ndarray]]:
-        logits = self._logits(sources, valid)
+        model = self.ready.model
+        calibration, applicability = self.classifier.calibration, self.classifier.applicability
+        with mixed_precision(self.ready.device):
+            logits = model.over(sources, torch.tensor(valid)).float()
         best = logits.max(dim=-1).indices  # several times faster than argmax
         yield "map", best.short().cpu().numpy()[None]
         shares: dict[str, np.ndarray] = {}
-        if (calibration := self.model.calibration) and CALIBRATED.intersection(names):
+        if calibration and CALIBRATED.intersection(products):
             scores = logits.permute(2, 0, 1).contiguous().cpu().numpy()
             shares["probabilities"] = calibration.probabilities(scores, axis=0)
             shares["confidence"] = shares["probabilities"].max(axis=0, keepdims=True)
-            if "sets" in names:
+            if "sets" in products:
                 yield "sets", calibration.sets(shares["probabilities"], axis=0).view("uint8")
-        if "hsi_weight" in names and isinstance(self.network, Qie):
-            shares["hsi_weight"] = self.network.hsi_weight(*sources).cpu().numpy()
-        for name in shares.keys() & set(names):
+        if "hsi_weight" in products and isinstance(model, Qie):
+            shares["hsi_weight"] = model.source_weights(sources)[..., 0].cpu().numpy()
+        for name in shares.keys() & set(products):
             yield name, (shares[name] * FIXED_POINT + 0.5).astype("uint16")
-        if "applicability" in names and self.model.applicability:
-            features = self.descriptors(sources, self.model.radius)
-            unlike = self.model.applicability.unlike(features.reshape(valid.size, -1))
-            yield "applicability", unlike.reshape(1, *valid.shape).view("uint8")
-
-    def descriptors(self, sources: tuple[Tensor, Tensor], padding: int) -> np.ndarray:
-        """What applicability compares, (rows, cols, features), for a prepared and padded block."""
-        return descriptors(torch.cat(sources, dim=1).permute(0, 2, 3, 1), padding)[0].cpu().numpy()
+        if "applicability" in products and applicability:
+            features = descriptors(sources, self.radius)[0].flatten(0, 1).cpu().numpy()
+            yield (
+                "applicability",
+                applicability.unlike(features).reshape(1, *valid.shape).view("uint8"),
+            )
 
 
-def even_pieces(window: Window, side: int) -> Iterator[Window]:
-    """Pieces of about `side`, without slivers whose halo would outweigh them."""
-    rows, cols = (math.ceil(n / max(round(n / side), 1)) for n in (window.rows, window.cols))
-    return window.pieces(rows, cols)
+_MAKING_READY = threading.Lock()
+
+
+def _own_stream(device: torch.device) -> AbstractContextManager[object]:
+    """On its own stream, one thread's transfers overlap another's computing."""
+    return torch.cuda.stream(torch.cuda.Stream(device)) if device.type == "cuda" else nullcontext()
+
+
+def as_batch(values: np.ndarray, device: torch.device) -> Tensor:
+    """(bands, rows, cols) of any type, as float32 (1, bands, rows, cols), in its memory order."""
+    if min(values.strides) < 0 or not values.flags.aligned:
+        values = values.copy(order="K")
+    # A block may be a read-only view of a file. DLPack shares it without torch's warning of that.
+    return torch.from_dlpack(values).to(device, non_blocking=True)[None].float()
+
+
+def descriptors(sources: Sources, padding: int) -> Tensor:
+    """What applicability compares: local means (batch, rows, cols, channels), without padding."""
+    reach = min(padding, DESCRIPTOR_RADIUS)
+    channels = torch.cat(list(sources), dim=1).permute(0, 2, 3, 1)
+    return box_mean(inner(channels, padding - reach), reach)
+
+
+def unlike_share(job: Job) -> float | None:
+    """The share of mapped pixels that are unlike anything in training, in the scene's sample."""
+    predictor, view = job.mapper, job.scene
+    assert isinstance(predictor, Predictor)
+    applicability, reach = (
+        predictor.classifier.applicability,
+        min(predictor.radius, DESCRIPTOR_RADIUS),
+    )
+    if applicability is None:
+        return None
+    found = []
+    for part in view.sample:
+        if min(part.valid.shape) <= 2 * reach:
+            continue
+        lidar, _ = view.read_source(LIDAR, part.tile, part.window)
+        mapped = part.valid & (lidar[0] >= job.min_height) if job.min_height else part.valid.copy()
+        if job.mask:
+            mapped &= job.mask.read(view.tiles[part.tile].grid.part(part.window))
+        whole = sliding_window_view(part.valid, (2 * reach + 1,) * 2).all(axis=(2, 3))
+        centres = Window(reach, reach, *whole.shape).slices
+        sources = predictor.prepared({**part.sources, LIDAR: lidar}, view.scales)
+        features = descriptors(sources, reach)[0].cpu().numpy()
+        found.append(features[whole & mapped[centres]][::7])
+    if not sum(map(len, found)):
+        return None
+    return float(applicability.unlike(np.concatenate(found)).mean())

@@ -12,6 +12,7 @@ import typer
 from qiemamba import __version__
 from qiemamba.cli import checking, delivering, everyday, labelling, research, trees
 from qiemamba.errors import QiemambaError
+from qiemamba.process import reuse_freed_memory
 from qiemamba.progress import Watch
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -51,6 +52,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     # By default idle OpenMP threads spin for so long that, on a busy machine, training crawls.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    reuse_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # class names may not fit its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

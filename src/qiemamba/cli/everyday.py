@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -12,17 +12,17 @@ from qiemamba.cli import options as o
 from qiemamba.errors import OutputError
 
 
+@o.with_options(o.scene_options)
 def inspect(
-    hsi: o.Hsi = None,
-    lidar: o.Lidar = None,
     labels: o.Labels = None,
     label_field: o.LabelField = None,
     picture: Annotated[Path | None, Option(help="Write a quick look to this PNG file.")] = None,
     overwrite: o.Overwrite = False,
     as_json: o.AsJson = False,
+    **options: Any,
 ) -> None:
     """Show what is understood of the inputs, and every guess made."""
-    found = qiemamba.inspect(qiemamba.Scene.open(hsi, lidar), labels, label_field=label_field)
+    found = qiemamba.inspect(o.open_scene(options), labels, label_field=label_field)
     if picture:
         found.save_picture(picture, overwrite=overwrite)
     if as_json:
@@ -31,65 +31,51 @@ def inspect(
         o.print_table(table, numbers=index > 0)
 
 
+@o.with_options(o.scene_options, o.study_options, o.run_options)
 def train(
     out: Annotated[Path, Option(help="A folder for the model, its scores and its report.")],
-    hsi: o.Hsi = None,
-    lidar: o.Lidar = None,
-    labels: o.Labels = None,
-    label_field: o.LabelField = None,
-    group_field: o.GroupField = None,
-    test_labels: o.TestLabels = None,
-    split: o.Split = None,
-    train_fraction: o.TrainFraction = None,
-    train_per_class: o.TrainPerClass = None,
-    folds: o.Folds = None,
     model: o.Model = None,
     start_from: Annotated[Path | None, Option("--from", help="Adapt this trained run.")] = None,
-    config: o.Config = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    heights: o.Heights = None,
-    offset: o.Offset = None,
-    benchmark: o.Benchmark = None,
-    data: o.Data = None,
-    official: o.Official = False,
-    device: o.Device = "auto",
-    overwrite: o.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Train a model, score it on held-out labels, and write its report."""
-    metrics = qiemamba.train(**o.study(locals())).metrics
     from qiemamba.assessment.verdict import verdict
 
-    o.print_table(metrics.table())
-    print(metrics.headline(), *verdict(metrics), f"Report: {out / 'report.html'}", sep="\n")
+    arguments = o.open_study(options)
+    metrics = qiemamba.train(out=out, model=model, start_from=start_from, **arguments).metrics
+    if metrics["pixels"]:
+        o.print_table(metrics.table())
+        print(metrics.headline())
+    print(*verdict(metrics), sep="\n")
+    print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Model: {out}")
 
 
-def predict(
-    run: o.Run,
-    out: Annotated[str, Option(help="A GeoTIFF or, for several cubes, a folder.")],
-    hsi: o.Hsi = None,
-    lidar: o.Lidar = None,
+def mapping_options(
     mask: Annotated[str | None, Option(help="Map only these polygons or nonzero pixels.")] = None,
     offset: o.Offset = None,
+    min_height: o.MinHeight = None,
     confidence: Annotated[str | None, Option(help="Write the mapped class's probability.")] = None,
     sets: Annotated[str | None, Option(help="Write 90% prediction sets.")] = None,
     probabilities: Annotated[str | None, Option(help="Write every class's probability.")] = None,
     applicability: Annotated[str | None, Option(help="Write 1 where unlike training.")] = None,
     polygons: Annotated[str | None, Option(help="Crowns or parcels to give a class.")] = None,
     polygons_out: Annotated[Path | None, Option(help="The GeoPackage for --polygons.")] = None,
-    overwrite: o.Overwrite = False,
     tile_size: Annotated[
         int | None, Option(help="Pixels a side. It cannot change the map.")
     ] = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    device: o.Device = "auto",
+) -> None:
+    """What `Classifier.predict` takes."""
+
+
+@o.with_options(o.scene_options, mapping_options, o.cluster_options, o.run_options)
+def predict(
+    run: o.Run,
+    out: Annotated[str, Option(help="A GeoTIFF or, for several cubes, a folder.")],
+    **options: Any,
 ) -> None:
     """Map a scene with a trained model."""
-    options = {name: value for name, value in locals().items() if value is not None}
-    classifier = qiemamba.load(options.pop("run"))
-    scene = qiemamba.Scene.open(options.pop("hsi", None), options.pop("lidar", None))
-    print(classifier.predict(scene, **options).summary(), f"Map: {out}", sep="\n")
+    classifier, scene = qiemamba.load(run), o.open_scene(options)
+    print(classifier.predict(scene, out, **o.given(options)).summary(), f"Map: {out}", sep="\n")
 
 
 def export(

@@ -1,18 +1,32 @@
 """Options that several commands share, and how results are printed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from typer import Option
 
+import qiemamba
 from qiemamba.errors import InputError
+
+if TYPE_CHECKING:
+    from qiemamba.scene.scene import Scene
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 FILES = "a file, a folder or a quoted glob"
 Hsi = Annotated[str | None, Option(help=f"The cube: {FILES}.")]
 Lidar = Annotated[str | None, Option(help=f"LiDAR rasters or point clouds: {FILES}.")]
+Extra = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=PATH", help="A further raster, such as radar. It may be repeated."),
+]
+MinHeight = Annotated[
+    float | None, Option(help="Metres below which ground is left blank; 0 maps all of it.")
+]
 Labels = Annotated[str | None, Option(help="A raster of classes, or polygons or points.")]
 LabelField = Annotated[str | None, Option(help="The column that holds the class.")]
 GroupField = Annotated[str | None, Option(help="Keep features that share this column together.")]
@@ -43,22 +57,98 @@ Folder = Annotated[Path, Option(help="A folder for the results.")]
 Run = Annotated[Path, typer.Argument(help="A run folder, or its model.safetensors.")]
 
 
-def study(options: dict[str, Any]) -> dict[str, Any]:
-    """A command's options as the library's arguments, with its files or benchmark opened."""
-    import qiemamba
+def scene_options(hsi: Hsi = None, lidar: Lidar = None, extra: Extra = None) -> None:
+    """What `open_scene` takes."""
 
-    options = {name: value for name, value in options.items() if value is not None}
-    hsi, lidar = options.pop("hsi", None), options.pop("lidar", None)
-    name, folder, official = (options.pop(key, None) for key in ("benchmark", "data", "official"))
-    if bool(name) == ("labels" in options) or (name and (hsi or lidar)):
+
+def study_options(
+    labels: Labels = None,
+    label_field: LabelField = None,
+    group_field: GroupField = None,
+    test_labels: TestLabels = None,
+    benchmark: Benchmark = None,
+    data: Data = None,
+    official: Official = False,
+    split: Split = None,
+    train_fraction: TrainFraction = None,
+    train_per_class: TrainPerClass = None,
+    folds: Folds = None,
+    config: Config = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    heights: Heights = None,
+    offset: Offset = None,
+    min_height: MinHeight = None,
+) -> None:
+    """What every command that trains takes. With the scene's, `open_study` turns them to use."""
+
+
+def trial_options(seeds: Seeds = None, quick: Quick = False) -> None:
+    """What every command that trains many times takes."""
+
+
+def cluster_options(workers: Workers = None, scheduler: Scheduler = None) -> None:
+    """Where work is spread."""
+
+
+def run_options(device: Device = "auto", overwrite: Overwrite = False) -> None:
+    """What every command that runs a model and writes files takes."""
+
+
+def with_options(*groups: Callable[..., None]) -> Callable[[Command], Command]:
+    """Give a command the groups' options as well as its own. It receives them as `**options`."""
+
+    def decorate(command: Command) -> Command:
+        functions: list[Callable[..., None]] = [command, *groups]
+        parameters = [
+            parameter.replace(kind=Parameter.KEYWORD_ONLY)
+            for function in functions
+            for parameter in signature(function).parameters.values()
+            if parameter.kind is not Parameter.VAR_KEYWORD
+        ]
+        command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that the user set, so that the library's own defaults stand for the rest."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def open_scene(options: dict[str, Any]) -> "Scene":
+    """Take the scene's options out of `options`, and open it."""
+    extra = _named(options.pop("extra") or [])
+    return qiemamba.Scene.open(options.pop("hsi"), options.pop("lidar"), extra)
+
+
+def open_study(options: dict[str, Any]) -> dict[str, Any]:
+    """A command's options as the library's arguments, with its files or benchmark opened."""
+    name, folder, official = (options.pop(key) for key in ("benchmark", "data", "official"))
+    has_files = any(options[key] for key in ("labels", "hsi", "lidar"))
+    if (name and has_files) or not (name or options["labels"]):
         raise InputError("Give --labels with --hsi, --lidar or both; or else give --benchmark.")
-    if not name:
-        return options | {"scene": qiemamba.Scene.open(hsi, lidar)}
-    known = qiemamba.benchmark(name, folder)
-    labels, test = (
-        known.official_split() if official else (known.labels, options.get("test_labels"))
-    )
-    return options | {"scene": known.scene, "labels": labels, "test_labels": test}
+    if name:
+        known = qiemamba.benchmark(name, folder)
+        options.update(known.scene.sources, labels=known.labels)
+        if official:
+            options["labels"], options["test_labels"] = known.official_split()
+    scene = open_scene(options)
+    return given(options) | {"scene": scene}
+
+
+def _named(pairs: Sequence[str]) -> dict[str, str]:
+    paths = {}
+    for pair in pairs:
+        name, _, path = pair.partition("=")
+        if not path or name in paths:
+            raise InputError(
+                "Write --extra NAME=PATH, as in --extra radar=sar.tif, with each name once."
+            )
+        paths[name] = path
+    return paths
 
 
 def print_json(data: Any) -> None:

@@ -1,5 +1,6 @@
 """The commands that compare models and reproduce the paper."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,106 +20,51 @@ def models(
     listing = qiemamba.list_models(bands, lidar_bands, classes)
     if as_json:
         return o.print_json(listing)
-    rows = [
-        [
-            name,
-            f"{m['parameters']:,}" if m["parameters"] else "",
-            str(m["window"] or ""),
-            m["summary"],
-        ]
-        for name, m in listing.items()
-    ]
+    rows = []
+    for name, model in listing.items():
+        parameters = f"{model['parameters']:,}" if model["parameters"] else ""
+        rows.append([name, parameters, str(model["window"] or ""), model["summary"]])
     o.print_table([["Model", "Parameters", "Window", ""], *rows], numbers=False)
 
 
+with_study = o.with_options(
+    o.scene_options, o.study_options, o.trial_options, o.cluster_options, o.run_options
+)
+
+
+@with_study
 def compare(
     out: o.Folder,
     models: Annotated[
         str, Option(help="Names, or package.module:Class for your own, separated by commas.")
     ] = "qie,forest,svm",
-    hsi: o.Hsi = None,
-    lidar: o.Lidar = None,
-    labels: o.Labels = None,
-    label_field: o.LabelField = None,
-    group_field: o.GroupField = None,
-    test_labels: o.TestLabels = None,
-    benchmark: o.Benchmark = None,
-    data: o.Data = None,
-    official: o.Official = False,
-    split: o.Split = None,
-    train_fraction: o.TrainFraction = None,
-    train_per_class: o.TrainPerClass = None,
-    folds: o.Folds = None,
-    config: o.Config = None,
-    epochs: o.Epochs = None,
     max_seconds: Annotated[float | None, Option(help="A time limit for each training.")] = None,
-    seed: o.Seed = None,
-    seeds: o.Seeds = None,
-    quick: o.Quick = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    device: o.Device = "auto",
-    overwrite: o.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Train several models on the same splits and seeds, and say which is better."""
-    _show(qiemamba.compare(**o.study(locals())), out)
+    sys.path.append("")  # a user's module may lie in the working folder
+    arguments = o.open_study(options)
+    _show(qiemamba.compare(out=out, models=models, max_seconds=max_seconds, **arguments), out)
 
 
-def tune(
-    out: o.Folder,
-    model: o.Model = None,
-    hsi: o.Hsi = None,
-    lidar: o.Lidar = None,
-    labels: o.Labels = None,
-    label_field: o.LabelField = None,
-    group_field: o.GroupField = None,
-    benchmark: o.Benchmark = None,
-    data: o.Data = None,
-    official: o.Official = False,
-    split: o.Split = None,
-    train_fraction: o.TrainFraction = None,
-    folds: o.Folds = None,
-    config: o.Config = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    seeds: o.Seeds = None,
-    quick: o.Quick = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    device: o.Device = "auto",
-    overwrite: o.Overwrite = False,
-) -> None:
+@with_study
+def tune(out: o.Folder, model: o.Model = None, **options: Any) -> None:
     """Search qie's or qie-paper's settings one after another, on validation labels."""
-    _show(qiemamba.tune(**o.study(locals())), out)
+    _show(qiemamba.tune(out=out, model=model, **o.open_study(options)), out)
     print(f"Train with: --config {out / 'config.toml'}")
 
 
+@with_study
 def reproduce(
     out: o.Folder,
     items: Annotated[
         list[str] | None, Argument(help="Such as table-2 or figure-17; all if none are named.")
     ] = None,
-    hsi: o.Hsi = None,
-    lidar: o.Lidar = None,
-    labels: o.Labels = None,
-    label_field: o.LabelField = None,
-    group_field: o.GroupField = None,
-    benchmark: o.Benchmark = None,
-    data: o.Data = None,
-    split: o.Split = None,
     model: o.Model = None,
-    config: o.Config = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    seeds: o.Seeds = None,
-    quick: o.Quick = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    device: o.Device = "auto",
-    overwrite: o.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Regenerate the paper's tables and figures, on a benchmark or on your own scene."""
-    _show(qiemamba.reproduce(**o.study(locals())), out)
+    _show(qiemamba.reproduce(out=out, items=items or (), model=model, **o.open_study(options)), out)
 
 
 def _show(results: Any, out: Path) -> None:

@@ -3,15 +3,17 @@
 import logging
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import torch
 
 from qiemamba.errors import InputError, QiemambaError, import_extra
 from qiemamba.parallel import in_order
+from qiemamba.process import reuse_freed_memory
 from qiemamba.progress import note
 
 LOOPBACK = "127.0.0.1"
@@ -44,9 +46,10 @@ class Cluster:
             held = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
             ahead = max(8 * sum(client.nthreads().values()), 32)
             threads = max(torch.get_num_threads() // self.workers, 1) if self.workers else 1
+            share = Share(threads, ranks(client.nthreads()))
 
             def submit(item: Any) -> Any:
-                return client.submit(_on_worker, function, held, item, threads, pure=False)
+                return client.submit(_on_worker, function, held, item, share, pure=False)
 
             try:
                 for worker, result in in_order(submit, items, ahead):
@@ -84,8 +87,33 @@ class Cluster:
         return client
 
 
+@dataclass(frozen=True)
+class Share:
+    """What each worker may take of its machine."""
+
+    threads: int
+    ranks: Mapping[str, int]  # among the workers of the same machine, by address
+
+    def card(self, address: str, cards: int) -> int:
+        """Workers take a machine's GPUs in turn. One that joined late goes by its port."""
+        return self.ranks.get(address, urlsplit(address).port or 0) % cards
+
+
+def ranks(addresses: Iterable[str]) -> dict[str, int]:
+    on_machine, found = Counter[str | None](), {}
+    for address in sorted(addresses):
+        machine = urlsplit(address).hostname
+        found[address] = on_machine[machine]
+        on_machine[machine] += 1
+    return found
+
+
 def _on_worker(
-    function: Callable[..., Any], shared: Any, item: Any, threads: int
+    function: Callable[..., Any], shared: Any, item: Any, share: Share
 ) -> tuple[str, Any]:
-    torch.set_num_threads(threads)
-    return import_extra("distributed", "cluster").get_worker().address, function(shared, item)
+    address = import_extra("distributed", "cluster").get_worker().address
+    torch.set_num_threads(share.threads)
+    reuse_freed_memory()
+    if cards := torch.cuda.device_count():
+        torch.cuda.set_device(share.card(address, cards))  # which "auto" and "cuda" then mean
+    return address, function(shared, item)

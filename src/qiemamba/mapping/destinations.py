@@ -8,14 +8,14 @@ from qiemamba.errors import OutputError
 from qiemamba.guard import refuse_existing
 from qiemamba.mapping.writer import job_of
 from qiemamba.progress import note
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.view import View
 
 SIDECARS = (".aux.xml", ".ovr")  # a GIS would show these in place of a new file's own content
 
 
-def name_outputs(given: Mapping[str, str], scene: Scene) -> dict[str, list[Path]]:
+def name_outputs(given: Mapping[str, str], scene: View) -> dict[str, list[Path]]:
     """One path for each layer and tile. With several tiles, or a folder, names follow the cubes."""
-    paths, tiles, source = {}, scene.tiles, scene.sources[0] or scene.sources[1]
+    paths, tiles, source = {}, scene.tiles, scene.grid_source
     listed = source and source.text and not os.path.isfile(source.data)  # a folder or glob of one
     for layer, text in given.items():
         path = Path(text)

@@ -46,7 +46,7 @@ def predict(
     inputs = [*protected, *scene.files, *(job.mask.files if job.mask else ())]
     refuse_clashes((path for layer in paths.values() for path in layer), inputs)
     key = job.key if files else ""
-    tags = {JOB_TAG: key, **job.tags}
+    tags = {JOB_TAG: key, **job.tags(0)}
     destinations = Destinations(paths, key, overwrite)
     names = ("map", *job.products)
     layers: dict[str, list[Any]] = {n: paths.get(n) or [None] * len(scene.tiles) for n in names}

@@ -20,12 +20,16 @@ class Product:
     def nodata(self) -> int:
         return int(np.iinfo(self.dtype).max)
 
+    def true(self, stored: np.ndarray) -> np.ndarray:
+        """The values that stored ones stand for, with NaN for nodata."""
+        return np.where(stored == self.nodata, np.nan, stored * self.scale)
+
 
 PRODUCTS = {
     "confidence": Product("uint16", "probability of the mapped class", scale=1 / FIXED_POINT),
     "probabilities": Product("uint16", "probability", True, 1 / FIXED_POINT),
     "sets": Product("uint8", "1 if in the prediction set", per_class=True),
     "applicability": Product("uint8", "1 if unlike anything in training"),
-    "hsi_weight": Product("uint16", "the cube's weight against LiDAR", scale=1 / FIXED_POINT),
+    "hsi_weight": Product("uint16", "the cube's weight among the sources", scale=1 / FIXED_POINT),
 }
 CALIBRATED = {"confidence", "probabilities", "sets"}

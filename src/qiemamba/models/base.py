@@ -1,12 +1,12 @@
-"""What the trainer and the tile engine need of a network.
+"""What the trainer and the tile engine need of a model, and the networks' common parts.
 
-Networks take prepared `hsi` and `lidar` of shape (batch, bands, rows, cols). A source that is
-left out has no bands. Targets are class positions, and -1 marks an unlabelled pixel.
+Models take prepared sources, each (batch, bands, rows, cols): the cube, the LiDAR, then any others.
+A cube or LiDAR that is left out has no bands. Targets are class positions, and -1 is unlabelled.
 """
 
 import copy
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,43 +14,77 @@ from torch.nn import functional as F
 
 PATCHES_AT_ONCE = 256
 
+Sources = Sequence[Tensor]
+
 
 class Batch(NamedTuple):
-    hsi: Tensor
-    lidar: Tensor
+    sources: Sources
     targets: Tensor  # (batch, rows, cols), without the padding
 
 
-class Network(nn.Module):
-    """Maps a block padded by `radius` to logits of shape (batch, classes, rows, cols)."""
+class Model(Protocol):
+    """A network, or an estimator such as a forest. It classifies blocks padded by `radius`."""
 
     radius: int
-    unlearned = 0  # how much of the radius belongs to a last step that training leaves out
+    unlearned: int  # how much of the radius belongs to a last step that training leaves out
+    patchwise: bool  # it runs once for each pixel
 
-    def learned(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        """Logits without that step, for a block padded by `radius - unlearned`."""
-        return self(hsi, lidar)
+    def parameter_count(self) -> int | None: ...
 
-    def at(self, hsi: Tensor, lidar: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
-        """Logits (n, classes) for some pixels of a single padded block."""
-        return self(hsi, lidar)[0, :, rows, cols].T
+    def frozen(self, device: torch.device | str = "cpu") -> Self:
+        """A copy for prediction only."""
+
+    def at(self, sources: Sources, rows: Tensor, cols: Tensor) -> Tensor:
+        """Logits (n, classes) for some pixels of a single block."""
+
+    def over(self, sources: Sources, wanted: Tensor) -> Tensor:
+        """Logits (rows, cols, classes) for a single block. They are arbitrary where not wanted."""
+
+
+class Network(nn.Module):
+    """Maps sources padded by `radius` to logits of shape (batch, classes, rows, cols)."""
+
+    radius: int
+    unlearned = 0
+    patchwise = False
+
+    def learned(self, *sources: Tensor) -> Tensor:
+        """Logits without the unlearned step, for a block padded by `radius - unlearned`."""
+        return self(*sources)
+
+    def at(self, sources: Sources, rows: Tensor, cols: Tensor) -> Tensor:
+        return self(*sources)[0, :, rows, cols].T
+
+    def over(self, sources: Sources, wanted: Tensor) -> Tensor:
+        return self(*sources)[0].permute(1, 2, 0)
 
     def loss(self, batch: Batch, class_weights: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the logits that it came from."""
-        logits = self.learned(batch.hsi, batch.lidar)
+        logits = self.learned(*batch.sources)
         loss = F.cross_entropy(logits, batch.targets, class_weights, ignore_index=-1)  # Eq. (44)
         return loss, logits
 
     def finish(self, batches: Iterable[Batch]) -> None:
         """Called once after training, in evaluation mode, with the training pixels."""
 
-    def frozen(self) -> Self:
+    def parameter_count(self) -> int:
+        return count_parameters(self)
+
+    def outer_layers(self) -> list[nn.Module]:
+        """Those that meet the inputs or give the classes, which Muon leaves to AdamW."""
+        return []
+
+    def quantum_layers(self) -> list[nn.Module]:
+        """Those that `encoder_learning_rate` does not apply to."""
+        return []
+
+    def frozen(self, device: torch.device | str = "cpu") -> Self:
         """A copy for prediction only, with whatever depends on weights alone worked out."""
         network = copy.deepcopy(self).eval().requires_grad_(False)
         for module in reversed(list(network.modules())):
             if isinstance(module, Freezable):
                 module.freeze()
-        return network
+        return network.to(device)
 
 
 class Freezable(nn.Module):
@@ -61,39 +95,44 @@ class Freezable(nn.Module):
 class PatchNetwork(Network):
     """A network that runs once for each pixel, on the window around it."""
 
-    def classify(self, hsi: Tensor, lidar: Tensor) -> Tensor:
+    patchwise = True
+
+    def classify(self, *sources: Tensor) -> Tensor:
         """Logits (batch, classes) for windows of side 2 * radius + 1."""
         raise NotImplementedError
 
-    def forward(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        shape = [side - 2 * self.radius for side in hsi.shape[2:]]
+    def forward(self, *sources: Tensor) -> Tensor:
+        shape = [side - 2 * self.radius for side in sources[0].shape[2:]]
         if shape == [1, 1]:
-            return self.classify(hsi, lidar)[:, :, None, None]
-        rows, cols = torch.ones(shape, device=hsi.device).nonzero().T
-        blocks = zip(hsi.split(1), lidar.split(1), strict=True)
-        return torch.stack([self.at(*pair, rows, cols).T.unflatten(1, shape) for pair in blocks])
+            return self.classify(*sources)[:, :, None, None]
+        everywhere = torch.ones(shape, dtype=torch.bool)
+        blocks = zip(*(source.split(1) for source in sources), strict=True)
+        return torch.stack([self.over(block, everywhere) for block in blocks]).permute(0, 3, 1, 2)
 
-    def at(self, hsi: Tensor, lidar: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
+    def at(self, sources: Sources, rows: Tensor, cols: Tensor) -> Tensor:
         side = 2 * self.radius + 1
-        views = [
-            x[0].unfold(1, side, 1).unfold(2, side, 1).permute(1, 2, 3, 4, 0) for x in (hsi, lidar)
-        ]
-        parts = zip(rows.split(PATCHES_AT_ONCE), cols.split(PATCHES_AT_ONCE), strict=True)
-        return torch.cat(
-            [self.classify(*(view[at].permute(0, 3, 1, 2) for view in views)) for at in parts]
-        )
+        windows = [x[0].unfold(1, side, 1).unfold(2, side, 1).movedim(0, -1) for x in sources]
+        logits = []
+        for pixels in zip(rows.split(PATCHES_AT_ONCE), cols.split(PATCHES_AT_ONCE), strict=True):
+            logits.append(self.classify(*(view[pixels].movedim(-1, 1) for view in windows)))
+        return torch.cat(logits)
+
+    def over(self, sources: Sources, wanted: Tensor) -> Tensor:
+        return only_where_wanted(self, sources, wanted)
 
 
-class UserNetwork(PatchNetwork):
-    """Any module with a `radius`, whose `forward(hsi, lidar)` classifies windows."""
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self.module, self.radius = module, int(getattr(module, "radius", 0))
-
-    def classify(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        return self.module(hsi.contiguous(), lidar.contiguous()).flatten(1)
+def only_where_wanted(model: Model, sources: Sources, wanted: Tensor) -> Tensor:
+    """`Model.over`, for models that pay by the pixel."""
+    rows, cols = wanted.nonzero().T
+    found = model.at(sources, rows, cols)
+    logits = found.new_zeros(*wanted.shape, found.shape[1])
+    logits[rows, cols] = found
+    return logits
 
 
-def present(*sources: Tensor) -> list[Tensor]:
+def present(sources: Sources) -> list[Tensor]:
     return [source for source in sources if source.shape[1]]
+
+
+def count_parameters(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())

@@ -5,23 +5,31 @@ tokens 3 more, and smoothing the last 3. Batch normalisation stands where the pa
 normalisation: once trained it is a fixed map, which folds into the next layer.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from qiemamba.models.base import Freezable, Network, present
-from qiemamba.models.convnext import ConvNeXtBlock
-from qiemamba.models.fusion import ConfidenceFusion, Head, joiner
-from qiemamba.models.layers import BatchNorm, Linear, depthwise, inner
-from qiemamba.models.smoothing import guide_from, smoothed
-from qiemamba.models.statespace import Scan
-from qiemamba.settings import Settings
+from qiemamba.errors import InputError
+from qiemamba.models.base import Freezable, Network, Sources, present
+from qiemamba.models.channels import PREPARATION
+from qiemamba.models.declaration import Declaration, Shape
+from qiemamba.models.parts.convnext import ConvNeXtBlock
+from qiemamba.models.parts.fusion import ConfidenceFusion, Head, joiner
+from qiemamba.models.parts.layers import BatchNorm, Linear, depthwise, inner
+from qiemamba.models.parts.smoothing import guide_from, smoothed
+from qiemamba.models.parts.statespace import Scan
+from qiemamba.settings import NetworkSettings
 
 RADIUS = 7
 LEAST_PROBABILITY = 1e-12  # keeps roots and logarithms finite, and products from going subnormal
 TOKEN_REACH = 3  # a pixel's 16 tokens lie at row and column offsets -3, -1, 1 and 3
 DILATIONS = {"smoothing": (1,), "blocks": (1, 1, 2)}  # of the encoders' blocks, by `context`
+PAPER_ONLY = (
+    "depths", "patch_size", "sequence_length", "blocks", "selective", "decomposition",
+    "measurement",
+)  # fmt: skip
 
 
 class Encoder(Freezable):
@@ -51,7 +59,7 @@ class CollapsedScan(Freezable):
     The scan is linear, so scan, real measurement and mean are exactly one 4x4 filter a channel.
     """
 
-    def __init__(self, s: Settings) -> None:
+    def __init__(self, s: NetworkSettings) -> None:
         super().__init__()
         channels = int(s.dim * s.expansion)
         self.norm: nn.Module = BatchNorm(s.dim)  # Eq. (16)
@@ -83,39 +91,93 @@ class Qie(Network):
     radius = RADIUS
 
     def __init__(
-        self, bands: int, lidar_bands: int, classes: int, settings: Settings | None = None
+        self,
+        bands: int,
+        lidar_bands: int,
+        classes: int,
+        settings: NetworkSettings | None = None,
+        extra_bands: Sequence[int] = (),
     ) -> None:
         super().__init__()
-        s = settings or Settings()
-        counts = [count for count in (bands, lidar_bands) if count]
+        s = settings or NetworkSettings()
+        counts = [count for count in (bands, lidar_bands, *extra_bands) if count]
+        widths = [s.dim] + [s.dim // 2] * (len(counts) - 1)
         self.unlearned = RADIUS - TOKEN_REACH - sum(DILATIONS[s.context])
         self.encoders = nn.ModuleList(
             Encoder(count, width, s.dim, DILATIONS[s.context])
-            for count, width in zip(counts, (s.dim, s.dim // 2), strict=False)
+            for count, width in zip(counts, widths, strict=True)
         )
         self.join = joiner(len(counts), s)
         self.blocks = nn.Sequential(CollapsedScan(s))
         self.fusion = ConfidenceFusion(len(counts), s.dim, learned=s.variant == "full")
         self.head = Head(s.dim, s.dim, classes, s.dropout, BatchNorm)
 
-    def _encode(self, hsi: Tensor, lidar: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """Each source's tokens, and the pixels' own ones, which stand for the means of Eq. (37)."""
-        pairs = zip(self.encoders, present(hsi, lidar), strict=True)
-        tokens = [encoder(image) for encoder, image in pairs]
-        return tokens, [inner(source, TOKEN_REACH).contiguous() for source in tokens]
+    def outer_layers(self) -> list[nn.Module]:
+        stems = [module.stem for module in self.modules() if isinstance(module, Encoder)]
+        return [*stems, self.head.out]
 
-    def learned(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        tokens, own = self._encode(hsi, lidar)
+    def quantum_layers(self) -> list[nn.Module]:
+        return [self.join, self.blocks]
+
+    def _encode(self, sources: Sources) -> list[Tensor]:
+        pairs = zip(self.encoders, present(sources), strict=True)
+        return [encoder(image) for encoder, image in pairs]
+
+    def learned(self, *sources: Tensor) -> Tensor:
+        tokens = self._encode(sources)
         measured = self.blocks(self.join(tokens, real_only=True).real)
-        return self.head(self.fusion(measured, own)).permute(0, 3, 1, 2)
+        return self.head(self.fusion(measured, _own(tokens))).permute(0, 3, 1, 2)
 
-    def forward(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        logits, reach = self.learned(hsi, lidar), self.radius - self.unlearned
+    def forward(self, *sources: Tensor) -> Tensor:
+        logits, reach = self.learned(*sources), self.radius - self.unlearned
         if not self.unlearned:
             return logits
-        guide = guide_from(hsi, lidar)[..., reach:-reach, reach:-reach].contiguous()
+        guide = guide_from(*sources)[..., reach:-reach, reach:-reach].contiguous()
         return smoothed(logits.contiguous().softmax(dim=1) + LEAST_PROBABILITY, guide).log()
 
-    def hsi_weight(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        """The first source's weight in Eq. (40): (batch, rows, cols)."""
-        return inner(self.fusion.first_weight(self._encode(hsi, lidar)[1]), self.unlearned)[..., 0]
+    def source_weights(self, sources: Sources) -> Tensor:
+        """Each present source's weight in Eq. (40): (batch, rows, cols, sources)."""
+        weights = self.fusion.weights(_own(self._encode(sources)))
+        return inner(torch.cat(weights, dim=-1), self.unlearned)
+
+
+def _own(tokens: list[Tensor]) -> list[Tensor]:
+    """Each pixel's own token from each source, which stands for the mean in Eq. (37)."""
+    return [inner(source, TOKEN_REACH).contiguous() for source in tokens]
+
+
+def _build(shape: Shape, settings: NetworkSettings) -> Qie:
+    return Qie(shape.bands, shape.lidar_bands, shape.classes, settings, shape.extra_bands)
+
+
+def _require_collapsible(settings: NetworkSettings) -> None:
+    usual = NetworkSettings()
+    changed = [name for name in PAPER_ONLY if getattr(settings, name) != getattr(usual, name)]
+    if settings.variant == "classical":
+        changed.append("variant")
+    if changed:
+        raise InputError(
+            f"qie cannot collapse its scan with this {changed[0]}. Use --model qie-paper."
+        )
+
+
+MODEL = Declaration(
+    "qie",
+    "The paper's pipeline, fully convolutional",
+    _build,
+    PREPARATION,
+    adapting={"learning_rate": 0.002},  # a full rate would erase what it had learned
+    adapting_steps=lambda labelled: max(int(3 * labelled**0.5), 50),
+    search={
+        "components": (64, 16, 32),
+        "noise": (0.6, 0.2, 1.0),
+        "dim": (32, 64),
+        "context": ("smoothing", "blocks"),
+        "class_weight_power": (0.5, 0.25, 1.0),
+        "entanglement": (1.0, 0.3),
+    },
+    check=_require_collapsible,
+    takes_extra=True,
+    quick=True,
+    preview_pixels=1_200_000,
+)

@@ -1,6 +1,7 @@
 """Charts as data URIs, drawn without pyplot so that no global state is touched."""
 
 import io
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from qiemamba.labels.classes import Classes, default_colour
+from qiemamba.labels.classes import Classes
+from qiemamba.labels.colours import default_colour
 from qiemamba.report.pictures import Picture, data_uri
 
 STYLE: Any = {
@@ -20,6 +22,7 @@ STYLE: Any = {
     "font.size": 9,
     "legend.frameon": False,
 }
+_DRAWING = threading.Lock()  # matplotlib's style belongs to the whole process
 
 
 @dataclass
@@ -35,7 +38,7 @@ class Chart:
 @contextmanager
 def drawing(chart: Chart, size: tuple[float, float] = (4.4, 3.1), **grid: Any) -> Iterator[Any]:
     """Yield axes, and keep what is drawn on them in `chart`."""
-    with matplotlib.rc_context(STYLE):
+    with _DRAWING, matplotlib.rc_context(STYLE):
         figure = Figure(size, dpi=130, layout="constrained")
         yield figure.subplots(**grid)
         figure.savefig(file := io.BytesIO(), format="png")

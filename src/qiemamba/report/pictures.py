@@ -9,14 +9,18 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
+from qiemamba.geo.layer import Layer
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.scene.preview import Preview
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.readers import HeightReader
+from qiemamba.scene.view import HSI, LIDAR, View
+from qiemamba.settings import FEW_BANDS
 
 INFRARED_RED_GREEN_NM = (850, 660, 550)
 LOSSLESS_PIXELS = 150_000
+LONGEST_WEBP = 16_000
 SIDES = Classes.from_names(["Training", "Test", "Buffer"], ["#0060a8", "#e69f00", "#b8b8b8"])
 
 
@@ -31,11 +35,10 @@ class Picture:
     @property
     def uri(self) -> str:
         image, file = Image.fromarray(self.rgba), io.BytesIO()
-        if self.legend or image.width * image.height <= LOSSLESS_PIXELS or max(image.size) > 16000:
-            image.save(file, "WEBP" if max(image.size) <= 16000 else "PNG", lossless=True, method=1)
-        else:
-            image.save(file, "WEBP", quality=75, method=1)
-        return data_uri(file.getvalue(), "image/webp" if max(image.size) <= 16000 else "image/png")
+        kind = "webp" if max(image.size) <= LONGEST_WEBP else "png"
+        lossless = bool(self.legend) or image.width * image.height <= LOSSLESS_PIXELS
+        image.save(file, kind, lossless=lossless, quality=75, method=1)
+        return data_uri(file.getvalue(), f"image/{kind}")
 
 
 def data_uri(content: bytes, kind: str) -> str:
@@ -67,42 +70,83 @@ def split_picture(preview: Preview, labels: Labels, splits: list[Split]) -> Pict
     if len(splits) > 1:
         for fold, split in enumerate(splits):
             preview.mark(split.test, fold, canvas)
-        folds = Classes.from_names([f"Fold {n + 1}" for n in range(len(splits))])
-        return class_picture("Split", canvas, folds, "Each fold was held out in turn.")
+        folds = Classes.from_names([f"Part {n + 1}" for n in range(len(splits))])
+        return class_picture("Split", canvas, folds, "Each part was held out in turn.")
     for side, part in ((2, labels), (0, splits[0].train), (1, splits[0].test)):
         preview.mark(part, side, canvas)
     return class_picture("Split", canvas, SIDES, "The labels behind the score.")
 
 
-def scene_pictures(scene: Scene, preview: Preview) -> list[Picture]:
-    """False colour and height, for the sources that the scene has."""
-    count, wavelengths = scene.counts[0], scene.bands and scene.bands.kept_nm
-    picks = [
-        int(count * share) for share in ((0.25, 0.14, 0.08) if count > 150 else (0.7, 0.42, 0.25))
-    ]
-    if wavelengths and min(wavelengths) < 600 < max(wavelengths):
-        picks = [int(np.abs(np.subtract(wavelengths, nm)).argmin()) for nm in INFRARED_RED_GREEN_NM]
-    canvas = np.full((4, *preview.shape), np.nan, "float32")
+def scene_pictures(view: View, preview: Preview) -> list[Picture]:
+    """False colour, height, and a picture of each extra source."""
+    shown = {name: _bands_to_show(name, layer) for name, layer in view.layers.items()}
+    canvases = {
+        name: np.full((len(bands), *preview.shape), np.nan, "float32")
+        for name, bands in shown.items()
+    }
     for panel in preview.pieces():
-        if block := scene.read(panel.tile, panel.window):
-            target = canvas[panel.place.slices]
-            if scene.hsi:
-                np.copyto(target[:3], block.hsi[picks], where=block.valid)
-            if scene.lidar:
-                np.copyto(target[3], block.lidar[0], where=block.valid)
-    known = np.isfinite(canvas).any(axis=0)
-    low, high = np.percentile(canvas[:, known], [1, 99], axis=1) if known.any() else np.ones((2, 4))
+        if block := view.read(panel.tile, panel.window):
+            for name, canvas in canvases.items():
+                values = block.sources[name][shown[name]]
+                np.copyto(canvas[panel.place.slices], values, where=block.valid)
     pictures = []
-    if scene.hsi:
-        rgb = np.nan_to_num((canvas[:3].transpose(1, 2, 0) - low[:3]) / (high - low)[:3].clip(1e-9))
-        rgba = (np.dstack([rgb.clip(0, 1) ** 0.85, known]) * 255).astype("uint8")
-        bands = [f"{wavelengths[b]:.0f} nm" if wavelengths else f"band {b + 1}" for b in picks]
-        pictures.append(
-            Picture("False colour", rgba, caption=f"Red, green, blue: {', '.join(bands)}.")
-        )
-    if scene.lidar:
-        caption = "Above the local ground." if scene.surface_bands else "The first LiDAR band."
-        pictures.append(
-            ramp_picture("Height", canvas[3], "cividis", (low[3], high[3]), "{:.1f} m", caption)
-        )
+    for name, canvas in canvases.items():
+        bands = ", ".join(_band_name(view.layers[name], band) for band in shown[name])
+        if name == LIDAR:
+            pictures.append(_stretched_ramp("Height", canvas[0], "{:.1f} m", _height_caption(view)))
+        elif len(canvas) == 1:
+            pictures.append(_stretched_ramp(name, canvas[0], "{:.3g}", f"Shown: {bands}."))
+        else:
+            title = "False colour" if name == HSI else name
+            pictures.append(
+                Picture(title, _composite(canvas), caption=f"Red, green, blue: {bands}.")
+            )
     return pictures
+
+
+def _bands_to_show(name: str, layer: Layer) -> list[int]:
+    if name == LIDAR or (name != HSI and layer.count < 3):
+        return [0]
+    if name != HSI and layer.count <= FEW_BANDS:
+        return [0, 1, 2]
+    wavelengths = wavelengths_of(layer)
+    if wavelengths and min(wavelengths) < 600 < max(wavelengths):
+        return [int(np.abs(np.subtract(wavelengths, nm)).argmin()) for nm in INFRARED_RED_GREEN_NM]
+    # So many bands will reach 2,500 nm, and fewer about 1,000.
+    shares = (0.25, 0.14, 0.08) if layer.count > 150 else (0.7, 0.42, 0.25)
+    return [int(layer.count * share) for share in shares]
+
+
+def wavelengths_of(layer: Layer) -> list[float] | None:
+    first = layer.rasters[0]
+    return [first.wavelength_nm[band] for band in first.bands] if first.wavelength_nm else None
+
+
+def _band_name(layer: Layer, band: int) -> str:
+    wavelengths = wavelengths_of(layer)
+    return f"{wavelengths[band]:.0f} nm" if wavelengths else f"band {band + 1}"
+
+
+def _height_caption(view: View) -> str:
+    reader = view.readers[LIDAR]
+    levelled = isinstance(reader, HeightReader) and 0 in reader.surface_bands
+    return "Above the local ground." if levelled else "The first LiDAR band."
+
+
+def _span(values: np.ndarray) -> tuple[float, float]:
+    known = values[np.isfinite(values)]
+    low, high = np.percentile(known, [1, 99]) if len(known) else (0, 1)
+    return low, high
+
+
+def _stretched_ramp(title: str, values: np.ndarray, form: str, caption: str) -> Picture:
+    return ramp_picture(title, values, "cividis", _span(values), form, caption)
+
+
+def _composite(bands: np.ndarray) -> np.ndarray:
+    """RGBA from three bands, each stretched on its own."""
+    channels = []
+    for band in bands:
+        low, high = _span(band)
+        channels.append(np.nan_to_num((band - low) / max(high - low, 1e-9)).clip(0, 1) ** 0.85)
+    return (np.dstack([*channels, np.isfinite(bands[0])]) * 255).astype("uint8")

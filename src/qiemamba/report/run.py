@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from qiemamba.assessment.verdict import verdict
-from qiemamba.classifier.file import Model
+from qiemamba.classifier.classifier import Classifier
+from qiemamba.classifier.predictor import Predictor
 from qiemamba.formats.source import Source
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split, thinned
 from qiemamba.mapping.canvas import map_preview
 from qiemamba.mapping.engine import Job
+from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.qie import Qie
 from qiemamba.report import charts
 from qiemamba.report.page import render
@@ -27,40 +29,39 @@ from qiemamba.report.pictures import (
     split_picture,
 )
 from qiemamba.scene.preview import Preview
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.view import HSI, LIDAR, View
 from qiemamba.training.loop import History
 
-# Fixed, so that the same run always gives the same page. Each takes some seconds to map.
-PREVIEW_PIXELS = {"qie": 1_200_000, "cnn1d": 700_000, "coupled-cnn": 150_000}
-SLOW_PREVIEW_PIXELS = 10_000
 MOST_CLASSES_IN_A_TABLE = 64
 SPECTRA_PIXELS = 20_000
+USUAL_PICTURES = 5  # that take room: with extra sources there are more, so each is smaller
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Run:
-    model: Model
-    scene: Scene
+    classifier: Classifier
+    view: View
     labels: Labels
     splits: list[Split]
     history: History
     notes: tuple[str, ...]
-    inputs: Mapping[str, Source]  # by the name of their flag
+    inputs: Mapping[str, Source]  # by what stands before them on the command line
     device: str
 
 
 def run_page(run: Run) -> str:
-    model, metrics = run.model, run.model.metrics
-    pixels = PREVIEW_PIXELS.get(model.settings.model, SLOW_PREVIEW_PIXELS)
-    preview = Preview.of(run.scene, run.labels, pixels)
-    classes = run.splits[0].test.classes if run.splits else model.classes
+    classifier, metrics = run.classifier, run.classifier.metrics
+    pixels = declaration_of(classifier.settings.model).preview_pixels
+    pixels = pixels * USUAL_PICTURES // (USUAL_PICTURES + len(classifier.sensor.extra))
+    preview = Preview.of(run.view, run.labels, pixels)
+    classes = run.splits[0].test.classes if run.splits else classifier.classes
     matrix = np.array(metrics["confusion_matrix"])
     figures = [*_spectra(run), *_curves(run.history)]
-    if metrics["calibration"]:
-        figures.insert(0, charts.reliability_diagram(metrics["calibration"]["reliability"]))
+    if bins := (metrics["calibration"] or {}).get("reliability"):
+        figures.insert(0, charts.reliability_diagram(bins))
     if len(classes) > MOST_CLASSES_IN_A_TABLE:
         figures.append(charts.heat_map("Confusion matrix, as shares of each row", matrix))
-    flags = [f"--{flag} {_quoted(given)}" for flag, given in run.inputs.items()]
+    flags = [flag + _quoted(given) for flag, given in run.inputs.items()]
     return render(
         "run.html",
         verdict=verdict(metrics),
@@ -72,7 +73,7 @@ def run_page(run: Run) -> str:
         charts=figures,
         notes=run.notes,
         command=f"qiemamba train {' '.join(flags)} --config config.toml --out again",
-        config=model.settings.toml(),
+        config=classifier.settings.toml(),
         date=time.strftime("%Y-%m-%d"),
     )
 
@@ -86,14 +87,19 @@ def _quoted(given: Source) -> str:
 
 
 def _pictures(run: Run, preview: Preview) -> list[Picture]:
-    model = run.model
-    products = ["confidence"] * bool(model.calibration)
-    products += ["hsi_weight"] * (isinstance(model.network, Qie) and all(run.scene.counts))
-    layers = map_preview(Job(model, run.scene, None, tuple(products), run.device), preview)
-    pictures = [*scene_pictures(run.scene, preview), label_picture(preview, run.labels)]
+    classifier, sources = run.classifier, run.classifier.sensor.sources
+    products = ["confidence"] if classifier.calibration else []
+    if isinstance(classifier.model, Qie) and sources == [HSI, LIDAR]:
+        products.append("hsi_weight")
+    job = Job(
+        Predictor(classifier, run.device), run.view, None, tuple(products), classifier.min_height
+    )
+    layers = map_preview(job, preview)
+    pictures = [*scene_pictures(run.view, preview), label_picture(preview, run.labels)]
     if run.splits:
         pictures.append(split_picture(preview, run.labels, run.splits))
-    pictures.append(class_picture("Map", layers["map"], model.classes))
+    blank = f"Ground below {job.min_height:g} m is left blank." if job.min_height else ""
+    pictures.append(class_picture("Map", layers["map"], classifier.classes, blank))
     if "confidence" in layers:
         caption = "The calibrated probability that the mapped class is right."
         pictures.append(
@@ -101,7 +107,8 @@ def _pictures(run: Run, preview: Preview) -> list[Picture]:
         )
     if "hsi_weight" in layers:
         caption = (
-            "The cube's weight against LiDAR in the last fusion step. Both also enter before it."
+            "The cube's weight against LiDAR in the last fusion step. Both also enter before it, "
+            "so this does not say which of them helped."
         )
         span = (0.27, 0.73)  # all that a softmax of two sigmoids can reach
         pictures.append(
@@ -113,20 +120,20 @@ def _pictures(run: Run, preview: Preview) -> list[Picture]:
 
 
 def _spectra(run: Run) -> list[charts.Chart]:
-    scene, labels = run.scene, thinned(run.labels, SPECTRA_PIXELS, 0)
-    if not scene.bands:
+    bands, labels = run.classifier.sensor.bands, thinned(run.labels, SPECTRA_PIXELS, 0)
+    if not bands:
         return []
-    sums = np.zeros((len(labels.classes), scene.counts[0]))
+    sums = np.zeros((len(labels.classes), len(bands.kept)))
     for tile, window, members in labels.windows(64):
-        if block := scene.read(tile, window):
-            spectra = block.hsi[:, *labels.places(members, window)]
-            np.add.at(sums, labels.target[members], spectra.T * scene.scale)
-    axis = np.array(scene.bands.kept_nm or np.add(scene.bands.kept, 1), float)
+        cube, _ = run.view.read_source(HSI, tile, window)
+        np.add.at(sums, labels.target[members], cube[:, *labels.places(members, window)].T)
+    means = run.view.scales[HSI] * sums / labels.counts[:, None].clip(1)
+    axis = np.array(bands.kept_nm or np.add(bands.kept, 1), float)
     steps = np.diff(axis, prepend=axis[0])
     gaps = np.flatnonzero(steps > 3 * np.median(steps))  # lines break where bands were dropped
-    means = np.insert(sums / labels.counts[:, None].clip(1), gaps, np.nan, axis=1)
-    series = {str(k): (np.insert(axis, gaps, np.nan), mean) for k, mean in enumerate(means)}
-    x = "Wavelength (nm)" if scene.bands.kept_nm else "Band"
+    axis, means = np.insert(axis, gaps, np.nan), np.insert(means, gaps, np.nan, axis=1)
+    series = {str(index): (axis, mean) for index, mean in enumerate(means)}
+    x = "Wavelength (nm)" if bands.kept_nm else "Band"
     return [charts.lines("Mean spectrum of each class", series, x, "Value", labels.classes.colours)]
 
 

@@ -12,6 +12,8 @@ from qiemamba.report.page import csv_text, render
 from qiemamba.report.pictures import Picture
 from qiemamba.wording import html_table
 
+PAGE_FILE = "report.html"
+
 
 @dataclass(frozen=True, eq=False)
 class Section:
@@ -39,7 +41,9 @@ class Section:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:.3g}"
-    return "" if value is None else f"{value:,}" if type(value) is int else str(value)
+    if type(value) is int:
+        return f"{value:,}"
+    return "" if value is None else str(value)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +63,7 @@ class Results:
             write_text(
                 folder / f"{section.name}.csv", csv_text(rows if self.budget else section.rows)
             )
-        write_text(folder / "report.html", render("results.html", results=self))
+        write_text(folder / PAGE_FILE, render("results.html", results=self))
 
     def __repr__(self) -> str:
         return f"Results({self.title}: {', '.join(section.name for section in self.sections)})"

@@ -2,9 +2,8 @@
 
 import json
 import pkgutil
-import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -12,22 +11,22 @@ import numpy as np
 
 from qiemamba.assessment.intervals import block_intervals
 from qiemamba.assessment.metrics import SUMMARY, Metrics
+from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.mapping.cluster import Cluster
-from qiemamba.models.catalogue import Factory
+from qiemamba.models.user import Factory
 from qiemamba.report.pictures import class_picture, label_picture, scene_pictures
 from qiemamba.report.sections import Results, Section
-from qiemamba.research.runner import Outcome, Runner, Trial, spread
+from qiemamba.research.runner import Runner, results_folder
+from qiemamba.research.trials import Entrant, Outcome, Trial, spread
+from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
-from qiemamba.settings import Settings
-from qiemamba.training.study import Study, bootstrap_blocks, score
+from qiemamba.training.scoring import bootstrap_blocks, held_out, score
+from qiemamba.training.study import Study
 from qiemamba.wording import counted, percent
 
-
-@dataclass(frozen=True)
-class Entrant:
-    settings: Settings
-    factory: Factory | None = None
+TABLES = ("comparison", "differences", "per_class")
+SPLITS = {"blocks": "spatial blocks", "random": "pixels drawn at random", "test": "the test labels"}
 
 
 def compare(
@@ -53,18 +52,21 @@ def compare(
     """
     base = Settings.of(None, config, **settings)
     shared = {name: value for name, value in settings.items() if value is not None}
-    study = Study.of(scene, labels, test_labels, base)
-    runner = Runner(study, out, quick, device, Cluster(workers, scheduler), overwrite)
-    entrants = {}
-    for model in models.split(",") if isinstance(models, str) else models:
-        name, factory = _resolve(model)
-        entrants[name] = Entrant(runner.budgeted(base.for_model(name, **shared)), factory)
-    plan = plan_comparison(runner, entrants, seeds)
-    runner.estimate([trial for trials in plan.values() for trial in trials])
-    sections, data = run_comparison(runner, plan)
-    remarks = remarks_on(next(iter(data.values())), seeds)
-    results = Results("Comparison of models", sections, remarks, runner.budget, data)
-    return runner.finish(results, {"metrics.json": json.dumps(data, indent=1)})
+    files = ["metrics.json", *(f"{table}.csv" for table in TABLES)]
+    with results_folder(out, files, label_files(labels, test_labels), overwrite) as folder:
+        study = Study.of(scene, labels, test_labels, base)
+        runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
+        entrants = {}
+        for model in models.split(",") if isinstance(models, str) else models:
+            name, factory = _resolve(model)
+            entrants[name] = Entrant(runner.budgeted(base.for_model(name, **shared)), factory)
+        plan = plan_comparison(runner, entrants, seeds)
+        runner.estimate([trial for trials in plan.values() for trial in trials])
+        sections, data = run_comparison(runner, plan)
+        split = SPLITS[base.split if study.test is None else "test"]
+        remarks = _remarks(next(iter(data.values())), split, seeds)
+        results = Results("Comparison of models", sections, remarks, runner.budget(base), data)
+        return runner.finish(results, {"metrics.json": json.dumps(data, indent=1)})
 
 
 def _resolve(model: str | Factory) -> tuple[str, Factory | None]:
@@ -72,7 +74,6 @@ def _resolve(model: str | Factory) -> tuple[str, Factory | None]:
         return getattr(model, "__name__", type(model).__name__), model
     if ":" not in model:
         return model.strip(), None
-    sys.path.append("")  # the working folder
     try:
         return model.strip(), pkgutil.resolve_name(model.strip())
     except (ImportError, AttributeError, ValueError) as error:
@@ -82,22 +83,16 @@ def _resolve(model: str | Factory) -> tuple[str, Factory | None]:
 def plan_comparison(
     runner: Runner, entrants: Mapping[str, Entrant], seeds: int
 ) -> dict[str, list[Trial]]:
-    radius = max(runner.radius(e.settings, e.factory) for e in entrants.values())
+    """Every entrant gets the same splits, and maps the scene in its first run."""
+    radius = max(map(runner.radius, entrants.values()))
     first = next(iter(entrants.values())).settings
-    draws = [
-        (seed, split)
-        for seed in range(first.seed, first.seed + seeds)
-        for split in runner.splits(replace(first, seed=seed), radius)
-    ]
-    return {
-        name: [
-            Trial(
-                replace(entrant.settings, seed=seed), split, None if run else "map", entrant.factory
-            )
-            for run, (seed, split) in enumerate(draws)
-        ]
-        for name, entrant in entrants.items()
-    }
+    plan: dict[str, list[Trial]] = {name: [] for name in entrants}
+    for seed in range(first.seed, first.seed + seeds):
+        for split in runner.splits(replace(first, seed=seed), radius):
+            for name, entrant in entrants.items():
+                seeded = replace(entrant, settings=replace(entrant.settings, seed=seed))
+                plan[name].append(Trial(seeded, split, None if plan[name] else "map"))
+    return plan
 
 
 def run_comparison(
@@ -105,14 +100,13 @@ def run_comparison(
     plan: Mapping[str, list[Trial]],
     reported: Mapping[str, list[float]] | None = None,
 ) -> tuple[list[Section], dict[str, Metrics]]:
-    runner.run([trial for trials in plan.values() for trial in trials])
-    outcomes = {name: runner.run(trials) for name, trials in plan.items()}
+    outcomes = runner.run(plan)
     leader = next(iter(outcomes))
     data = {name: _summarise(runner, runs, outcomes[leader]) for name, runs in outcomes.items()}
     data[leader]["lead_over_first"] = None
     classes, preview = runner.study.labels.classes, runner.bench.preview
     pictures = [
-        *scene_pictures(runner.study.scene, preview)[:1],
+        *scene_pictures(runner.study.view, preview)[:1],
         label_picture(preview, runner.study.labels),
     ]
     pictures += [
@@ -144,13 +138,14 @@ def run_comparison(
 
 def _summarise(runner: Runner, runs: list[Outcome], leader: list[Outcome]) -> Metrics:
     splits, first = [run.trial.split for run in runs], runs[0]
-    radius = runner.radius(first.trial.settings, first.trial.factory)
+    radius = runner.radius(first.trial.entrant)
     metrics = score(splits, [run.mapped for run in runs], radius)
     ours, theirs = (np.concatenate([run.mapped for run in side]) for side in (runs, leader))
-    truth = np.concatenate([split.test.target for split in splits])
+    truth = held_out(splits).target
     metrics.update(
         runs=[{key: run.metrics[key] for key in SUMMARY} for run in runs],
         lead_over_first=block_intervals(truth, ours, bootstrap_blocks(splits), theirs),
+        cut_short=any(run.found["history"]["cut_short"] for run in runs),
         parameters=first.found["parameters"],
         training_seconds=float(np.mean([run.found["history"]["seconds"] for run in runs])),
         pixels_a_second=first.found["pixels_a_second"],
@@ -178,13 +173,22 @@ def _difference_rows(data: Mapping[str, Metrics], leader: str) -> list[list[Any]
     for name, metrics in list(data.items())[1:]:
         for key, short in list(SUMMARY.items())[:2]:
             lead = 100 * (metrics[key] - data[leader][key])
-            if not metrics["lead_over_first"]:
-                rows.append([name, short, lead, None, None, "too few blocks to tell"])
-                continue
-            low, high = (100 * end for end in metrics["lead_over_first"][key])
-            verdict = "better" if low > 0 else "worse" if high < 0 else "within noise"
-            rows.append([name, short, lead, low, high, verdict])
+            interval = (metrics["lead_over_first"] or {}).get(key)
+            ends = [100 * end for end in interval] if interval else [None, None]
+            cut_short = [model for model in (name, leader) if data[model]["cut_short"]]
+            rows.append([name, short, lead, *ends, _verdict(interval, cut_short)])
     return rows
+
+
+def _verdict(interval: list[float] | None, cut_short: list[str]) -> str:
+    if cut_short:
+        return f"no verdict: {' and '.join(cut_short)} cut short"
+    if not interval:
+        return "too few blocks to tell"
+    low, high = interval
+    if low <= 0 <= high:
+        return "within noise"
+    return "better" if low > 0 else "worse"
 
 
 def _class_rows(
@@ -193,13 +197,8 @@ def _class_rows(
     classes = next(iter(outcomes.values()))[0].trial.split.test.classes
     columns: dict[str, list[Any]] = {"Class": [*classes.names, "OA", "AA", "Kappa x100"]}
     for name, runs in outcomes.items():
-        scores = [run.metrics for run in runs]
-        values = [
-            [*(row["recall"] for row in m["per_class"]), *(m[k] for k in SUMMARY)] for m in scores
-        ]
-        tested = (
-            [value for value in line if value is not None] for line in zip(*values, strict=True)
-        )
+        lines = zip(*(_column(run.metrics) for run in runs), strict=True)
+        tested = [[value for value in line if value is not None] for line in lines]
         stats = [spread(line) if line else ("not tested", None) for line in tested]
         columns[f"{name} %"], columns[f"{name} SD"] = map(list, zip(*stats, strict=True))
         if len(reported.get(name, ())) == len(stats):
@@ -207,10 +206,15 @@ def _class_rows(
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
-def remarks_on(metrics: Metrics, seeds: int) -> list[str]:
+def _column(metrics: Metrics) -> list[float | None]:
+    return [*(row["recall"] for row in metrics["per_class"]), *(metrics[key] for key in SUMMARY)]
+
+
+def _remarks(metrics: Metrics, split: str, seeds: int) -> list[str]:
     splits = counted(len(metrics["folds"]), "split")
     return [
-        f"Every model ran on the same {splits}, from {counted(seeds, 'seed')}.",
+        f"Every model ran on the same {splits}, from {counted(seeds, 'seed')}, "
+        f"and was scored on {split}.",
         f"Copying the nearest training label, with no imagery, scores "
         f"{percent(metrics['coordinates_only_accuracy'])}.",
         "Leakage is the share of test pixels whose window overlaps a training pixel's. "

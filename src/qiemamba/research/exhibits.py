@@ -9,13 +9,14 @@ import torch
 
 from qiemamba.assessment.metrics import SUMMARY
 from qiemamba.labels.splits import Split
-from qiemamba.models.quantum import unitary
-from qiemamba.models.statespace import decoherence
+from qiemamba.models.parts.quantum import unitary
+from qiemamba.models.parts.statespace import decoherence
 from qiemamba.report import charts
 from qiemamba.report.pictures import label_picture, scene_pictures
 from qiemamba.report.sections import Section
 from qiemamba.research.probes import best_time
-from qiemamba.research.runner import Outcome, Runner, spread
+from qiemamba.research.runner import Runner
+from qiemamba.research.trials import Outcome, spread
 from qiemamba.scene.preview import Preview
 
 DECOHERENCE_MODELS = ("markovian", "non-markovian")
@@ -41,11 +42,11 @@ Exhibit = Callable[[Findings], list[Section]]
 
 def samples(f: Findings) -> list[Section]:
     study = f.runner.study
-    preview, classes = Preview.of(study.scene, study.labels, 1_000_000), study.labels.classes
+    preview, classes = Preview.of(study.view, study.labels, 1_000_000), study.labels.classes
     counts = (side.counts.tolist() for side in (f.split.train, study.labels))
     rows = [["Class", "Training", "Others"]]
     rows += [[n, used, every - used] for n, used, every in zip(classes.names, *counts, strict=True)]
-    pictures = [*scene_pictures(study.scene, preview), label_picture(preview, study.labels)]
+    pictures = [*scene_pictures(study.view, preview), label_picture(preview, study.labels)]
     return [Section(f.name, f.title, rows, pictures=pictures, legend=classes)]
 
 

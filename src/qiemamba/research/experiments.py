@@ -21,6 +21,11 @@ class Experiment:
     arms: list[dict[str, Any]] = field(default_factory=list)
     probe: str | None = None
     shared: dict[str, Any] = field(default_factory=dict)  # settings for all arms
+    more_tables: tuple[str, ...] = ()  # besides the one of its own name
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return self.name, *self.more_tables
 
 
 def vary(name: str, *values: Any) -> list[dict[str, Any]]:
@@ -58,6 +63,7 @@ EXPERIMENTS = (
         exhibits.amplitudes,
         vary("epsilon", 1e-10, 1e-8, 1e-6, 1e-4),
         probe="amplitudes",
+        more_tables=("epsilon",),
     ),
     Experiment(
         "unitary",
@@ -65,6 +71,7 @@ EXPERIMENTS = (
         _items(figures=(11,)),
         exhibits.unitary_gates,
         vary("unitary", "cayley", "exponential"),
+        more_tables=("gates",),
     ),
     Experiment(
         "decomposition",
@@ -89,7 +96,13 @@ EXPERIMENTS = (
         exhibits.sweep,
         vary("batch_size", 16, 32, 64, 128, 256),
     ),
-    Experiment("comparison", "Comparison", _items((11, 12, 13), (14, 15, 16)), None),
+    Experiment(
+        "comparison",
+        "Comparison",
+        _items((11, 12, 13), (14, 15, 16)),
+        None,
+        more_tables=("differences", "per_class"),
+    ),
     Experiment(
         "embeddings", "t-SNE", _items(figures=(17,)), exhibits.embeddings, [{}], "embeddings"
     ),

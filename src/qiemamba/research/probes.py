@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qiemamba.models.base import Batch, Network
+from qiemamba.models.base import Batch, Model
+from qiemamba.models.parts.quantum import Entangled, State
+from qiemamba.models.parts.statespace import QuantumMambaBlock, Scan
 from qiemamba.models.qie_paper import QiePaper
-from qiemamba.models.quantum import Entangled, State
-from qiemamba.models.statespace import QuantumMambaBlock, Scan
 from qiemamba.research import estimators
 from qiemamba.training.crops import Crops
 
@@ -19,13 +19,13 @@ SOURCES = ("HSI", "LiDAR")
 SEQUENCE_LENGTHS = (8, 16, 24, 32)
 
 
-def _inside(network: Network, batch: Batch) -> tuple[QiePaper, Entangled, list[Tensor]]:
+def _inside(network: Model, batch: Batch) -> tuple[QiePaper, Entangled, list[Tensor]]:
     assert isinstance(network, QiePaper) and isinstance(network.join, Entangled)
-    return network, network.join, network.encode(batch.hsi, batch.lidar)
+    return network, network.join, network.encode(batch.sources)
 
 
 @torch.no_grad()
-def amplitudes(network: Network, batch: Batch) -> dict[str, Any]:
+def amplitudes(network: Model, batch: Batch) -> dict[str, Any]:
     """Table 4: Eq. (7) for each source, and their combined length."""
     _, join, tokens = _inside(network, batch)
     each = torch.stack(join.superposition.amplitudes(tokens)).flatten(1)
@@ -46,7 +46,7 @@ class DomainWatcher:
     def __init__(self) -> None:
         self.curves: dict[str, list[float]] = {}
 
-    def __call__(self, network: Network, crops: Crops) -> None:
+    def __call__(self, network: Model, crops: Crops) -> None:
         pixels = crops.pixels()
         _, join, tokens = _inside(network, crops.take(pixels[:: len(pixels) // 128 + 1]).batch())
         for name, real, term in zip(SOURCES, tokens, join.superposition.terms(tokens), strict=True):
@@ -56,14 +56,14 @@ class DomainWatcher:
 
 
 @torch.no_grad()
-def embeddings(network: Network, batch: Batch) -> dict[str, Any]:
+def embeddings(network: Model, batch: Batch) -> dict[str, Any]:
     """Figure 17: t-SNE of the inputs, the encoders' features and the fused features."""
     from sklearn.manifold import TSNE
 
     assert isinstance(network, QiePaper)
-    tokens, centre = network.encode(batch.hsi, batch.lidar), network.radius
+    tokens, centre = network.encode(batch.sources), network.radius
     stages = {
-        "Input": torch.cat([batch.hsi, batch.lidar], dim=1)[:, :, centre, centre],
+        "Input": torch.cat(list(batch.sources), dim=1)[:, :, centre, centre],
         "ConvNeXt": torch.cat([source.mean(dim=1) for source in tokens], dim=1),
         "Fused": network.fuse(tokens),
     }
@@ -73,7 +73,7 @@ def embeddings(network: Network, batch: Batch) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def theory(network: Network, batch: Batch) -> dict[str, Any]:
+def theory(network: Model, batch: Batch) -> dict[str, Any]:
     """Table 15's quantities."""
     paper, join, tokens = _inside(network, batch)
     real = [source.mean(dim=1) for source in tokens]

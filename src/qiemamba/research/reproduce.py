@@ -8,20 +8,26 @@ from importlib.resources import files
 from os import PathLike
 from typing import Any
 
+from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
-from qiemamba.models.catalogue import KINDS
+from qiemamba.models import qie_paper
+from qiemamba.models.catalogue import declaration_of
+from qiemamba.models.declaration import Shape
 from qiemamba.report.sections import Results, Section
-from qiemamba.research.compare import Entrant, plan_comparison, run_comparison
+from qiemamba.research.compare import plan_comparison, run_comparison
 from qiemamba.research.exhibits import Findings
 from qiemamba.research.experiments import EXPERIMENTS, PAPER_MODELS, Experiment
-from qiemamba.research.runner import Runner, Trial
-from qiemamba.research.tune import VALIDATION_SHARE, Search, label
+from qiemamba.research.runner import Runner, results_folder
+from qiemamba.research.trials import Entrant, Trial
+from qiemamba.research.tune import Search, label, require_search
+from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
-from qiemamba.settings import PRESETS, Settings
-from qiemamba.training.study import Study, score
+from qiemamba.scene.view import HSI, LIDAR
+from qiemamba.training.scoring import score
+from qiemamba.training.study import Study
 from qiemamba.wording import counted, percent
 
 PAPER_SHAPES = {
@@ -51,37 +57,33 @@ def reproduce(
     """`items` are such as "table-2" or "figure-17"; none means all. The split is the paper's."""
     scene = Scene.of(scene)
     chosen, known = _choose(items), _paper_scene(scene, labels)
-    base = Settings.of(model or "qie-paper", config or known, **{"split": "random"} | settings)
-    if base.model not in ("qie-paper", "qie"):
-        raise InputError(
-            f"The experiments vary QIE-Mamba, not {base.model}. Choose qie or qie-paper."
-        )
-    study = Study.of(scene, labels, test_labels, base)
-    runner = Runner(study, out, quick, device, Cluster(workers, scheduler), overwrite)
-    as_in_paper = known and (base.model, base.split, test_labels) == ("qie-paper", "random", None)
-    reported = tomllib.loads((files(__package__) / "reported.toml").read_text("utf-8"))
-    seeds = seeds or (1 if quick else 3)
-    plan = _Plan(runner, runner.budgeted(base), seeds, reported[str(known)] if as_in_paper else {})
-    possible = [e for e in chosen if not e.probe or plan.can_probe(e)]
-    runner.estimate([trial for experiment in possible for trial in plan.trials(experiment)])
-    sections = [section for experiment in possible for section in plan.run(experiment)]
-    split = plan.draws({})[0][1]
-    honesty = score([split], [split.test.target], runner.radius(base))
-    remarks = [
-        f"{base.model} on {known or scene.name}, {base.split} split, {counted(seeds, 'seed')}.",
-        "The paper's own figures stand in the columns marked so."
-        if as_in_paper
-        else "This scene, model or split is not the paper's, so its figures are not shown.",
-        f"{honesty['leakage']['pixel']:.0%} of test pixels have a training pixel in their "
-        "window, and copying the nearest training label scores "
-        f"{percent(honesty['coordinates_only_accuracy'])}.",
-        *(
-            f"{e.title} was left out: it needs the full qie-paper and both sources."
-            for e in chosen
-            if e not in possible
-        ),
-    ]
-    return runner.finish(Results("The paper's experiments", sections, remarks, runner.budget))
+    given = {"split": "random"} | settings
+    base = Settings.of(model or qie_paper.MODEL.name, config or known, **given)
+    require_search(base.model)
+    tables = [f"{table}.csv" for experiment in chosen for table in experiment.tables]
+    with results_folder(out, tables, label_files(labels, test_labels), overwrite) as folder:
+        study = Study.of(scene, labels, test_labels, base)
+        runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
+        reported = _reported(known, base, study)
+        plan = _Plan(runner, runner.budgeted(base), seeds or (1 if quick else 3), reported)
+        possible = [experiment for experiment in chosen if plan.can_run(experiment)]
+        runner.estimate([trial for experiment in possible for trial in plan.trials(experiment)])
+        sections = [section for experiment in possible for section in plan.run(experiment)]
+        remarks = plan.remarks(known or scene.name) + [
+            f"{experiment.title} was left out: it needs the full qie-paper, a cube and LiDAR."
+            for experiment in chosen
+            if experiment not in possible
+        ]
+        results = Results("The paper's experiments", sections, remarks, runner.budget(base))
+        return runner.finish(results)
+
+
+def _reported(known: str | None, settings: Settings, study: Study) -> dict[str, Any]:
+    """The paper's own figures, if the scene, the model and the split are the paper's."""
+    as_in_paper = settings.split == "random" and study.test is None and not study.sensor.extra
+    if not (known and as_in_paper and declaration_of(settings.model).follows_paper):
+        return {}
+    return tomllib.loads((files(__package__) / "reported.toml").read_text("utf-8"))[known]
 
 
 def _choose(items: Sequence[str]) -> list[Experiment]:
@@ -98,7 +100,7 @@ def _choose(items: Sequence[str]) -> list[Experiment]:
 
 def _paper_scene(scene: Scene, labels: Any) -> str | None:
     """The benchmark's name, if it was opened by name and has the paper's shape."""
-    name = labels.name if isinstance(labels, Labels) and labels.name in PRESETS else None
+    name = labels.name if isinstance(labels, Labels) and labels.name in PAPER_SHAPES else None
     shape = (*scene.tiles[0].stored.shape, scene.cubes[0].count if scene.cubes else 0)
     return name if name and shape == PAPER_SHAPES[name] else None
 
@@ -110,54 +112,82 @@ class _Plan:
     seeds: int
     reported: dict[str, Any]
 
-    def can_probe(self, experiment: Experiment) -> bool:
+    def can_run(self, experiment: Experiment) -> bool:
+        if not experiment.probe:
+            return True
         base = self.base
-        plain = base.model == "qie-paper" and base.variant == "full" and not base.selective
-        return plain and (experiment.probe == "embeddings" or all(self.runner.study.scene.counts))
+        plain = base.variant == "full" and not base.selective
+        both = self.runner.study.sensor.sources == [HSI, LIDAR]
+        can_probe = declaration_of(base.model).follows_paper and plain
+        return can_probe and (both or experiment.probe == "embeddings")
 
     def draws(self, shared: dict[str, Any]) -> list[tuple[Settings, Split]]:
         seeded = [replace(self.base, seed=self.base.seed + n, **shared) for n in range(self.seeds)]
+        radius = self.runner.radius(Entrant(self.base))
+        return [(own, split) for own in seeded for split in self.runner.splits(own, radius)]
+
+    @property
+    def first_split(self) -> Split:
+        return self.runner.splits(self.base, self.runner.radius(Entrant(self.base)))[0]
+
+    def remarks(self, scene: str) -> list[str]:
+        split, base = self.first_split, self.base
+        honesty = score([split], [split.test.target], self.runner.radius(Entrant(base)))
         return [
-            (s, split) for s in seeded for split in self.runner.splits(s, self.runner.radius(s))
+            f"{base.model} on {scene}, {base.split} split, {counted(self.seeds, 'seed')}.",
+            "The paper's own figures stand in the columns marked so."
+            if self.reported
+            else "This scene, model or split is not the paper's, so its figures are not shown.",
+            f"{honesty['leakage']['pixel']:.0%} of test pixels have a training pixel in their "
+            "window, and copying the nearest training label scores "
+            f"{percent(honesty['coordinates_only_accuracy'])}.",
         ]
 
     def arms(self, experiment: Experiment) -> dict[str, list[Trial]]:
         if experiment.name == "comparison":
-            counts = self.runner.study.scene.counts
-            names = [n for n in (self.base.model, *PAPER_MODELS) if not KINDS[n].objection(*counts)]
-            entrants = {n: Entrant(self.runner.budgeted(self.base.for_model(n))) for n in names}
-            return plan_comparison(self.runner, entrants, self.seeds)
-        arms, draws = {}, self.draws(experiment.shared)[: 1 if experiment.arms == [{}] else None]
+            return plan_comparison(self.runner, self._entrants(), self.seeds)
+        arms, draws = {}, self.draws(experiment.shared)
+        if experiment.arms == [{}]:  # one run to look inside
+            draws = draws[:1]
         for arm in experiment.arms:
             with suppress(InputError):  # `qie` lacks some of the paper's options
-                trials = [Trial(replace(s, **arm), split, experiment.probe) for s, split in draws]
-                arms[", ".join(map(label, arm.values()))] = trials
+                arms[", ".join(map(label, arm.values()))] = [
+                    Trial(Entrant(replace(settings, **arm)), split, experiment.probe)
+                    for settings, split in draws
+                ]
         return arms
 
-    def search(self) -> Search:
-        """It validates on a part of the training side, and never sees the test side."""
-        inner = Study(self.runner.study.scene, self.draws({})[0][1].train)
-        settings = replace(self.base, train_fraction=1 - VALIDATION_SHARE, train_per_class=0)
-        return Search.on(self.runner, settings, inner, self.seeds)
+    def _entrants(self) -> dict[str, Entrant]:
+        shape = Shape(list(self.runner.study.view.counts.values()), classes=2)
+        return {
+            name: Entrant(self.runner.budgeted(self.base.for_model(name)))
+            for name in (self.base.model, *PAPER_MODELS)
+            if not declaration_of(name).objection(shape)
+        }
 
     def trials(self, experiment: Experiment) -> list[Trial]:
         if experiment.name == "search":
-            return self.search().rough_plan()
+            return Search.on(self.runner, self.base, self.seeds).rough_plan()
         return [trial for trials in self.arms(experiment).values() for trial in trials]
 
     def run(self, experiment: Experiment) -> list[Section]:
         reported = self.reported.get(experiment.name, {})
         if experiment.name == "search":
-            return [self.search().run(reported)[0]]
+            section, _ = Search.on(self.runner, self.base, self.seeds).run(reported)
+            return [section]
         arms, items = self.arms(experiment), ", ".join(experiment.items).replace("-", " ").title()
         if experiment.show is None:
-            sections = run_comparison(self.runner, arms, reported)[0]
+            sections, _ = run_comparison(self.runner, arms, reported)
             return [
-                replace(s, title=f"{s.title} (Tables 11 to 13, Figures 14 to 16)") for s in sections
+                replace(section, title=f"{section.title} (Tables 11 to 13, Figures 14 to 16)")
+                for section in sections
             ]
-        self.runner.run([trial for trials in arms.values() for trial in trials])
-        outcomes = {name: self.runner.run(trials) for name, trials in arms.items()}
-        heading = experiment.name, f"{experiment.title} ({items})"
-        return experiment.show(
-            Findings(*heading, self.runner, self.draws({})[0][1], outcomes, reported)
+        findings = Findings(
+            name=experiment.name,
+            title=f"{experiment.title} ({items})",
+            runner=self.runner,
+            split=self.first_split,
+            arms=self.runner.run(arms),
+            reported=reported,
         )
+        return experiment.show(findings)

@@ -1,41 +1,25 @@
 """`tune`: the paper's sequential search (Table 7), which settles one setting after another."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
+from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
+from qiemamba.models.catalogue import MODELS, declaration_of
 from qiemamba.report.sections import Results, Section
-from qiemamba.research.runner import Runner, Trial, spread
+from qiemamba.research.runner import Runner, results_folder
+from qiemamba.research.trials import Entrant, Trial, spread
+from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
-from qiemamba.settings import Settings
+from qiemamba.training.footprint import Footprint
 from qiemamba.training.study import Study
 
-SPACES: dict[str, dict[str, list[Any]]] = {  # each list starts with the initial value
-    "qie-paper": {
-        "depths": [(3, 3, 9, 3), (2, 2, 6, 2), (4, 4, 12, 4), (3, 3, 27, 3)],
-        "state_size": [16, 8, 32, 64],
-        "expansion": [2.0, 1.5, 2.5, 3.0],
-        "blocks": [2, 1, 3, 4, 5],
-        "entanglement": [0.3, 0.1, 0.5, 0.7, 1.0],
-        "measurement": ["adaptive", "magnitude", "real", "phase"],
-    },
-    "qie": {
-        name: list(dict.fromkeys([getattr(Settings, name), *others]))
-        for name, others in {
-            "components": (16, 32, 64),
-            "noise": (0.2, 0.6, 1.0),
-            "dim": (32, 64),
-            "context": ("smoothing", "blocks"),
-            "class_weight_power": (0.25, 0.5, 1.0),
-            "entanglement": (0.3, 1.0),
-        }.items()
-    },
-}
 VALIDATION_SHARE = 0.2  # of the training pixels, under the random split
+QUICK_MODEL_FOLDS = 3
 
 
 def tune(
@@ -54,22 +38,33 @@ def tune(
     overwrite: bool = False,
     **settings: Any,
 ) -> Results:
-    """Select on folds of `labels`. Test labels are only kept out. `data` is the best Settings."""
+    """Select on folds of the labels that `train` would not score. `data` is the best Settings."""
     base = Settings.of(model, config, **settings)
-    study = Study.of(scene, labels, test_labels, base)
-    runner = Runner(study, out, quick, device, Cluster(workers, scheduler), overwrite)
-    folds = base.folds if base.folds > 1 or base.split != "blocks" or base.model != "qie" else 3
-    search = Search.on(runner, replace(base, folds=folds), replace(study, test=None), seeds)
-    runner.estimate(search.rough_plan())
-    section, chosen = search.run()
-    best = replace(base, **chosen)
-    remarks = [
-        f"Chosen: {', '.join(f'{name} {label(value)}' for name, value in chosen.items())}.",
-        "The best validation score is optimistic, because it was picked from many. "
-        "Judge the chosen settings on labels that this search did not see.",
-    ]
-    results = Results(f"Search for {base.model}", [section], remarks, runner.budget, best)
-    return runner.finish(results, {"config.toml": best.toml()})
+    require_search(base.model)
+    files = "search.csv", "config.toml"
+    with results_folder(out, files, label_files(labels, test_labels), overwrite) as folder:
+        study = Study.of(scene, labels, test_labels, base)
+        runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
+        search = Search.on(runner, base, seeds)
+        runner.estimate(search.rough_plan())
+        section, chosen = search.run()
+        selected_on = f"{base.selected_on} {Footprint.of(search.study.labels).text()}".strip()
+        best = replace(base, selected_on=selected_on, **chosen)
+        remarks = [
+            f"Chosen: {', '.join(f'{name} {label(value)}' for name, value in chosen.items())}.",
+            "The best validation score is optimistic, because it was picked from many. "
+            "With these settings, `train` scores only labels that this search did not see.",
+        ]
+        results = Results(f"Search for {base.model}", [section], remarks, runner.budget(base), best)
+        return runner.finish(results, {"config.toml": best.toml()})
+
+
+def require_search(model: str) -> None:
+    if not declaration_of(model).search:
+        searchable = " or ".join(name for name, declared in MODELS.items() if declared.search)
+        raise InputError(
+            f"The search and the experiments do not vary {model}. Choose {searchable}."
+        )
 
 
 def label(value: Any) -> str:
@@ -79,50 +74,63 @@ def label(value: Any) -> str:
 @dataclass(frozen=True)
 class Search:
     runner: Runner
+    study: Study  # the labels that it may choose on
     start: Settings
     draws: list[tuple[int, Split]]  # a seed, and a split whose test side validates
 
     @classmethod
-    def on(cls, runner: Runner, settings: Settings, study: Study, seeds: int) -> "Search":
-        if settings.model not in SPACES:
-            raise InputError(f"There is no search for {settings.model}. Choose qie or qie-paper.")
-        initial = {name: values[0] for name, values in SPACES[settings.model].items()}
-        start, radius = runner.budgeted(replace(settings, **initial)), runner.radius(settings)
+    def on(cls, runner: Runner, settings: Settings, seeds: int) -> "Search":
+        """It validates on parts of the training side, and never sees the test side."""
+        declared, radius = declaration_of(settings.model), runner.radius(Entrant(settings))
+        outer = runner.splits(replace(settings, folds=1), radius)[0]
+        study = replace(runner.study, labels=outer.train, test=None)
+        initial = {name: values[0] for name, values in declared.search.items()}
+        inner: dict[str, Any] = {
+            "train_fraction": 1 - VALIDATION_SHARE,
+            "train_per_class": 0,
+            "selected_on": "",
+        }
+        if settings.split == "blocks" and settings.folds == 1 and declared.quick:
+            inner["folds"] = QUICK_MODEL_FOLDS
+        start = runner.budgeted(replace(settings, **initial, **inner))
         draws = [
             (seed, split)
             for seed in range(start.seed, start.seed + seeds)
             for split in runner.splits(replace(start, seed=seed), radius, study)
         ]
-        return cls(runner, start, draws)
+        return cls(runner, study, start, draws)
+
+    @property
+    def space(self) -> Mapping[str, Sequence[Any]]:
+        return declaration_of(self.start.model).search
 
     def _trials(self, **changes: Any) -> list[Trial]:
         return [
-            Trial(replace(self.start, seed=seed, **changes), split) for seed, split in self.draws
+            Trial(Entrant(replace(self.start, seed=seed, **changes)), split)
+            for seed, split in self.draws
         ]
 
     def rough_plan(self) -> list[Trial]:
         """The trials if no phase changed anything: as many as the real search has."""
-        space = SPACES[self.start.model].items()
-        return [
-            t for name, values in space for value in values for t in self._trials(**{name: value})
-        ]
+        changes = [{name: value} for name, values in self.space.items() for value in values]
+        return [trial for change in changes for trial in self._trials(**change)]
 
     def run(self, reported: Mapping[str, float] | None = None) -> tuple[Section, dict[str, Any]]:
         rows: list[list[Any]] = [
             ["Setting", "Parameters", "Training s", "Validation OA %", "SD", "Chosen"]
         ]
         chosen: dict[str, Any] = {}
-        for name, values in SPACES[self.start.model].items():
-            plans = {value: self._trials(**chosen, **{name: value}) for value in values}
-            self.runner.run([trial for trials in plans.values() for trial in trials])
-            outcomes = {value: self.runner.run(trials) for value, trials in plans.items()}
+        for name, values in self.space.items():
+            outcomes = self.runner.run(
+                {value: self._trials(**chosen, **{name: value}) for value in values}
+            )
             scores = {
-                v: spread([r.metrics["overall_accuracy"] for r in runs])
-                for v, runs in outcomes.items()
+                value: spread([run.metrics["overall_accuracy"] for run in runs])
+                for value, runs in outcomes.items()
             }
             chosen[name] = max(values, key=lambda value: scores[value][0])
             for value in sorted(values):
-                found, mark = outcomes[value][0].found, "yes" * (value == chosen[name])
+                found, mark = outcomes[value][0].found, "yes" if value == chosen[name] else ""
                 cost = found["parameters"], found["history"]["seconds"]
                 rows.append([f"{name} {label(value)}", *cost, *scores[value], mark])
         text = "Each setting is searched with the earlier ones at their chosen values."

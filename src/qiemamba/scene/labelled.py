@@ -1,5 +1,6 @@
 """Where labels meet a scene."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,34 +9,50 @@ from qiemamba.errors import InputError
 from qiemamba.formats.arrays import Expected
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
 from qiemamba.formats.source import Source
-from qiemamba.formats.vectors import is_vector
+from qiemamba.formats.vectors import VECTORS, is_vector
 from qiemamba.labels.pixels import Labels, class_counts
 from qiemamba.progress import note
 from qiemamba.scene.scene import Scene
+from qiemamba.scene.view import LIDAR, View
 
 READ_SIDE = 256
 
 
 def settled_by(scene: Scene, labels: Any) -> Scene:
     """The scene, with the band axis of a bare array decided by the shape of its labels."""
-    if isinstance(labels, Labels) or not any(cube.band_axis_guessed for cube in scene.cubes):
+    if isinstance(labels, Labels) or not scene.band_axis_guessed:
         return scene
     if is_vector(source := Source.of(labels), RASTERS | PICTURES):
         return scene
     return scene.settled({r.stored.shape for r in open_rasters(source, Expected("labels"))})
 
 
-def on_data(labels: Labels, scene: Scene) -> Labels:
+def label_files(*given: Any) -> list[Path]:
+    """The files that labels come from, which no output may replace."""
+    sources = [Source.of(labels) for labels in given if not isinstance(labels, Labels | None)]
+    return [path for source in sources for path in source.files(RASTERS | PICTURES | VECTORS)]
+
+
+def on_data(labels: Labels, view: View) -> Labels:
     """The labels whose pixels have data in every source."""
     valid = np.zeros(len(labels), bool)
     for tile, window, members in labels.windows(READ_SIDE):
-        if block := scene.read(tile, window):
+        if block := view.read(tile, window):
             valid[members] = block.valid[labels.places(members, window)]
     if not valid.any():
         raise InputError(
             f"Every label of {labels.name} is claimed by two classes or lies on nodata in "
-            f"{scene.name}, which covers {scene.tiles[0].grid}. Check with `qiemamba inspect`."
+            f"{view.name}, which covers {view.tiles[0].grid}. Check with `qiemamba inspect`."
         )
     if not valid.all():
         note(f"Dropped labels on nodata ({class_counts(labels.classes, labels.target[~valid])}).")
     return labels[valid]
+
+
+def heights_at(labels: Labels, view: View) -> np.ndarray:
+    """The first LiDAR band at each labelled pixel."""
+    heights = np.empty(len(labels), "float32")
+    for tile, window, members in labels.windows(READ_SIDE):
+        lidar, _ = view.read_source(LIDAR, tile, window)
+        heights[members] = lidar[0][labels.places(members, window)]
+    return heights

@@ -29,6 +29,11 @@ class Mask:
             self.area = Layer(paired(open_rasters(source, expected), tiles))
             self.area.require_overlap(tiles)
             self.key = digest(self.area)
+            self.files += self.area.files
+
+    def check_unchanged(self) -> None:
+        if isinstance(self.area, Layer):  # features were read whole at the start
+            self.area.check_unchanged()
 
     def read(self, grid: Grid) -> np.ndarray:
         if isinstance(self.area, Layer):

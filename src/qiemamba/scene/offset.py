@@ -3,14 +3,19 @@
 At the right shift, fine detail in the spectra explains the most of the fine detail in height.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
+from qiemamba.cache import digest
 from qiemamba.errors import InputError
+from qiemamba.geo.grid import Tile
+from qiemamba.geo.sampling import sample_windows
 from qiemamba.progress import note
-from qiemamba.scene.scene import Sampled, Scene
+from qiemamba.scene.view import HSI, LIDAR, Sampled, View
 
 REACH = 7  # the largest shift tried, in pixels
 BAND_GROUPS = 12
@@ -31,12 +36,45 @@ class Offset:
         return (round(self.rows), round(self.cols)) if self.clear else (0, 0)
 
 
-def measure_offset(scene: Scene) -> Offset:
-    """Zero for a scene with one source, or one too small or featureless to tell."""
-    if not (scene.hsi and scene.lidar) or sum(p.valid.sum() for p in scene.sample) < FEWEST_PIXELS:
+@dataclass(frozen=True)
+class KeptOffset:
+    """The shift that a model was trained with, and how to know the files that it belongs to."""
+
+    shift: tuple[int, int]
+    tiles: Mapping[str, str]  # a key of what a tile holds, by the key of its grid
+
+    @classmethod
+    def of(cls, view: View) -> "KeptOffset":
+        keys = {_grid_key(tile): _content_key(view, index) for index, tile in enumerate(view.tiles)}
+        return cls(view.offset, {grid: content for grid, content in keys.items() if content})
+
+    def belongs_to(self, view: View) -> bool:
+        """Whether the view has one of those tiles, under any name."""
+        known = (index for index, tile in enumerate(view.tiles) if _grid_key(tile) in self.tiles)
+        return any(self.tiles[_grid_key(view.tiles[i])] == _content_key(view, i) for i in known)
+
+
+def _grid_key(tile: Tile) -> str:
+    return digest(tile.grid.shape, np.round(tile.grid.transform[:6], 9).tolist())
+
+
+def _content_key(view: View, tile: int) -> str | None:
+    """From the cube and the LiDAR in one window that has data."""
+    for _, window in sample_windows([view.tiles[tile].grid.window]):
+        if part := view.sampled(tile, window):
+            spectra, heights = part.hsi[::16, part.valid], part.lidar[0, part.valid]
+            return digest(spectra.astype("float32").tobytes(), heights.round(1).tobytes())
+    return None
+
+
+def measure_offset(view: View) -> Offset:
+    """Zero for a scene without both sources, or one too small or featureless to tell."""
+    if not {HSI, LIDAR} <= view.layers.keys():
         return Offset()
-    parts = zip(*(_details(scene, part) for part in scene.sample), strict=True)
-    spectra, heights = (np.concatenate(arrays) for arrays in parts)
+    if sum(part.valid.sum() for part in view.sample) < FEWEST_PIXELS:
+        return Offset()
+    spectra = np.concatenate([_spectral_detail(part) for part in view.sample])
+    heights = np.concatenate([_height_detail(view, part) for part in view.sample])
     explained = _explained(spectra, heights)
     row, col = np.unravel_index(explained.argmax(), explained.shape)
     if explained.max() < LEAST_EXPLAINED or {row, col} & {0, 2 * REACH}:
@@ -49,15 +87,18 @@ def measure_offset(scene: Scene) -> Offset:
     return Offset(round(float(rows), 2), round(float(cols), 2), bool(clear))
 
 
-def aligned(scene: Scene, offset: str | tuple[float, float]) -> Scene:
-    """The scene with its LiDAR moved by whole pixels: "auto", "none" or "ROWS,COLS"."""
-    if offset == "auto":
-        shift = measure_offset(scene).correction
+def aligned(view: View, offset: str | tuple[float, float], kept: KeptOffset | None = None) -> View:
+    """The view with its LiDAR moved by whole pixels: "auto", "none" or "ROWS,COLS"."""
+    if offset == "auto" and kept and kept.belongs_to(view):
+        shift = kept.shift
+    elif offset == "auto":
+        shift = measure_offset(view).correction
     else:
         shift = (0, 0) if offset == "none" else _parse(offset)
-    if any(shift):
-        note(f"Corrected a LiDAR offset of {shift[0]} rows and {shift[1]} columns.")
-    return scene.changed(offset=shift)
+    if shift == view.offset or LIDAR not in view.layers:
+        return view
+    note(f"Corrected a LiDAR offset of {shift[0]} rows and {shift[1]} columns.")
+    return view.changed(LIDAR, offset=shift)
 
 
 def _parse(offset: str | tuple[float, float]) -> tuple[int, int]:
@@ -71,25 +112,27 @@ def _parse(offset: str | tuple[float, float]) -> tuple[int, int]:
     raise InputError(f"The offset {offset!r} is not auto, none or ROWS,COLS within 100 pixels.")
 
 
-def _details(scene: Scene, part: Sampled) -> tuple[np.ndarray, np.ndarray]:
-    """Detail at each valid pixel: of its spectrum, and of the height at every shift."""
+def _spectral_detail(part: Sampled) -> np.ndarray:
+    """(valid pixels, bands), of shapes only: brightness follows sunlit sides, not tops."""
     picks = np.unique(np.linspace(0, len(part.hsi) - 1, BAND_GROUPS + 2).astype(int)[1:-1])
     bands = np.where(part.valid, np.abs(part.hsi[picks].astype("float32")), 0)
-    # Shapes of spectra only: brightness follows the sunlit side of things, not their tops.
-    spectra = _detail(bands / bands.sum(axis=0).clip(1e-20), part.valid)
-    lidar, valid = scene.read_delivered_lidar(part.tile, part.window.grown(REACH))
+    shapes = bands / bands.sum(axis=0).clip(1e-20)
+    return _detail(shapes, part.valid)[:, part.valid].T
+
+
+def _height_detail(view: View, part: Sampled) -> np.ndarray:
+    """(valid pixels, shifts)."""
+    lidar, valid = view.read_delivered(LIDAR, part.tile, part.window.grown(REACH))
     heights = np.where(valid, np.arcsinh(_detail(lidar[:1], valid)[0]), np.nan)
     shifted = sliding_window_view(heights, (2 * REACH + 1,) * 2)[part.valid]
-    return spectra[:, part.valid].T, shifted.reshape(len(shifted), -1)
+    return shifted.reshape(len(shifted), -1)
 
 
 def _detail(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Values less their mean over the valid pixels of a 5x5 window."""
-    sums = np.zeros((len(values) + 1, valid.shape[0] + 4, valid.shape[1] + 4), "float32")
-    sums[:-1, 2:-2, 2:-2], sums[-1, 2:-2, 2:-2] = values, valid
-    for _ in range(2):
-        sums = np.add.reduce([sums[:, step : step - 4 or None] for step in range(5)]).swapaxes(1, 2)
-    return values - sums[:-1] / sums[-1].clip(1)
+    sums = ndimage.uniform_filter(values, 5, mode="constant", axes=(1, 2))
+    shares = ndimage.uniform_filter(valid.astype("float32"), 5, mode="constant")
+    return values - sums / shares.clip(0.01)
 
 
 def _explained(spectra: np.ndarray, heights: np.ndarray) -> np.ndarray:

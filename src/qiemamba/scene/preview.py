@@ -9,6 +9,7 @@ import numpy as np
 from qiemamba.geo.grid import Window
 from qiemamba.labels.pixels import Labels
 from qiemamba.scene.scene import Scene
+from qiemamba.scene.view import View
 
 GAP = 2  # pixels between scattered tiles
 READ_SIDE = 256
@@ -29,7 +30,7 @@ class Preview:
     scattered: bool  # tiles are set side by side, not where they lie
 
     @classmethod
-    def of(cls, scene: Scene, labels: Labels | None, pixels: int) -> "Preview":
+    def of(cls, scene: Scene | View, labels: Labels | None, pixels: int) -> "Preview":
         """At most about `pixels` pixels, from where the labels are."""
         counts = np.bincount(labels.tile if labels else [0], minlength=len(scene.tiles))
         windows: dict[int, Window] = {}
@@ -71,7 +72,7 @@ class Preview:
         return canvas
 
 
-def _around_labels(scene: Scene, tile: int, labels: Labels | None, pixels: int) -> Window:
+def _around_labels(scene: Scene | View, tile: int, labels: Labels | None, pixels: int) -> Window:
     grid = scene.tiles[tile].grid
     rows = min(grid.rows, max(math.isqrt(pixels), pixels // grid.cols))
     cols = min(grid.cols, pixels // rows)

@@ -1,1 +1,1 @@
-"""One training loop for every network. It knows tensors, and nothing of files or maps."""
+"""From labels to a classifier: crops, the loop, and scoring on held-out ground."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from qiemamba.settings import Settings
+from qiemamba.settings import TrainingSettings
 from qiemamba.training.crops import Crops
 
 SPARE_NOISE = 100_003
@@ -12,7 +12,7 @@ PATCHES_A_SIDE = 5
 
 
 class Augmenter:
-    def __init__(self, settings: Settings, largest: Crops) -> None:
+    def __init__(self, settings: TrainingSettings, largest: Crops) -> None:
         self.settings = settings
         # Drawing fresh normal numbers would cost as much as the network, so batches cut theirs
         # from one pool, each at its own offset.
@@ -32,7 +32,7 @@ class Augmenter:
         if self.settings.noise:
             spectra, start = features[..., : crops.bands], int(torch.randint(SPARE_NOISE, ()))
             spectra += self.pool[start : start + spectra.numel()].view(spectra.shape)
-        return Crops(features, targets, crops.bands)
+        return Crops(features, targets, crops.channels)
 
 
 def _turned(squares: Tensor, turn: Tensor) -> Tensor:
@@ -51,9 +51,9 @@ def _cut_mixed(features: Tensor, targets: Tensor, radius: int) -> tuple[Tensor, 
     own = F.interpolate(coarse, side, mode="bilinear")[:, 0] > 0
     own_targets = own[:, radius : side - radius, radius : side - radius]
     mixed = torch.where(own_targets, targets, targets.roll(1, 0))
-    if not (mixed >= 0).any():
-        return features, targets
-    return torch.where(own[..., None], features, features.roll(1, 0)), mixed
+    unlabelled = (mixed < 0).all()  # such a mix would teach nothing, so the crops stay whole
+    features = torch.where((own | unlabelled)[..., None], features, features.roll(1, 0))
+    return features, torch.where(unlabelled, targets, mixed)
 
 
 def _jittered(squares: Tensor) -> Tensor:

@@ -13,7 +13,12 @@ from qiemamba.models.base import Batch
 class Crops:
     features: Tensor  # (n, side + 2 radius, side + 2 radius, channels), the cube's channels first
     targets: Tensor  # (n, side, side), -1 where unlabelled
-    bands: int  # how many channels are the cube's
+    channels: tuple[int, ...]  # how many are each source's
+
+    @property
+    def bands(self) -> int:
+        """How many channels are the cube's."""
+        return self.channels[0]
 
     @property
     def radius(self) -> int:
@@ -29,14 +34,14 @@ class Crops:
     def take(self, items: Tensor) -> "Crops":
         """Whole crops by their index, or the windows of rows of `pixels()`."""
         if items.ndim == 1:
-            return Crops(self.features[items], self.targets[items], self.bands)
+            return Crops(self.features[items], self.targets[items], self.channels)
         side, at = 2 * self.radius + 1, tuple(items.T)
         windows = self.features.unfold(1, side, 1).unfold(2, side, 1).movedim(3, -1)
-        return Crops(windows[at], self.targets[at][:, None, None], self.bands)
+        return Crops(windows[at], self.targets[at][:, None, None], self.channels)
 
     def batch(self) -> Batch:
         images = self.features.permute(0, 3, 1, 2)
-        return Batch(images[:, : self.bands], images[:, self.bands :], self.targets)
+        return Batch(images.split(list(self.channels), dim=1), self.targets)
 
     def batches(self, items: Tensor, size: int) -> Iterator[Batch]:
         return (self.take(part).batch() for part in items.split(size))

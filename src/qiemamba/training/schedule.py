@@ -1,19 +1,20 @@
-"""Optimisers, and learning rates as training goes on."""
+"""Optimisers, and their learning rates as training goes on."""
 
-import math
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
 import torch
 from torch import nn
+from torch.optim import Optimizer, lr_scheduler
 
-from qiemamba.settings import Settings
+from qiemamba.models.base import Network
+from qiemamba.settings import TrainingSettings
 
-QUANTUM_LAYERS = ("join.", "blocks.", "measure.")
 FINAL_RATE = 1e-6
-WARM_UP = 0.15
+WARM_UP = 0.15  # of the steps
 PATIENCE = 25  # epochs
-OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+OPTIMISERS: dict[str, Callable[..., Optimizer]] = {
     "muon": partial(torch.optim.Muon, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
     "adamw": partial(torch.optim.AdamW, fused=True),
     "adam": partial(torch.optim.Adam, fused=True),
@@ -21,48 +22,64 @@ OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 }
 
 
-def optimisers_for(network: nn.Module, settings: Settings) -> list[torch.optim.Optimizer]:
-    """Each group of parameters notes its "peak" rate.
+def optimisers_for(network: Network, settings: TrainingSettings) -> list[Optimizer]:
+    """The quantum layers and the rest may have their own rates, as in the paper's section 4.1.2.
 
-    The quantum layers and the rest are two groups, as in the paper's section 4.1.2. Muon takes
-    the hidden matrices, and leaves the first and last layers and all else to AdamW.
+    Muon takes the hidden matrices, and leaves the outer layers and all else to AdamW.
     """
-    groups: dict[tuple[str, float], list[nn.Parameter]] = {}
-    for name, parameter in network.named_parameters():
-        kind, peak = settings.optimiser, settings.learning_rate
-        hidden = parameter.ndim == 2 and min(parameter.shape) > 1 and name.endswith(".weight")
-        if kind == "muon" and (not hidden or "stem" in name or "head.out" in name):
+    quantum = {parameter for layer in network.quantum_layers() for parameter in layer.parameters()}
+    linear = {layer for layer in network.modules() if isinstance(layer, nn.Linear)}
+    hidden = {layer.weight for layer in linear.difference(network.outer_layers())}
+    groups: dict[tuple[str, float], list[nn.Parameter]] = defaultdict(list)
+    for parameter in network.parameters():
+        kind, rate = settings.optimiser, settings.learning_rate
+        if kind == "muon" and (parameter not in hidden or min(parameter.shape) == 1):
             kind = "adamw"
-        if not name.startswith(QUANTUM_LAYERS):
-            peak = settings.encoder_learning_rate or peak
-        groups.setdefault((kind, peak), []).append(parameter)
+        if parameter not in quantum:
+            rate = settings.encoder_learning_rate or rate
+        groups[kind, rate].append(parameter)
     return [
-        OPTIMISERS[kind](
-            [{"params": group, "peak": peak}], peak, weight_decay=settings.weight_decay
-        )
-        for (kind, peak), group in groups.items()
+        OPTIMISERS[kind](parameters, rate, weight_decay=settings.weight_decay)
+        for (kind, rate), parameters in groups.items()
     ]
 
 
-def rate(schedule: str, peak: float, progress: float, step: int, held_out: list[float]) -> float:
-    """`progress` runs from 0 to 1. `held_out` is each past epoch's validation accuracy."""
-    if schedule == "one-cycle" and progress < WARM_UP:
-        return peak * (0.04 + 0.96 * progress / WARM_UP)
-    if schedule in ("one-cycle", "cosine"):
-        start = WARM_UP * (schedule == "one-cycle")
-        falling = (1 + math.cos(math.pi * (progress - start) / (1 - start))) / 2
-        return FINAL_RATE + (peak - FINAL_RATE) * falling
-    if schedule == "steps":  # every 50 of MFT's 500 epochs
-        return peak * 0.9 ** int(10 * progress)
-    if schedule == "inverse":
-        return peak / (1 + 1e-6 * step)
-    return peak * 0.1 ** _stalls(held_out)
+def _one_cycle(optimiser: Optimizer, steps: int) -> lr_scheduler.LRScheduler:
+    rising = max(round(WARM_UP * steps), 1)
+    phases: list[lr_scheduler.LRScheduler] = [
+        lr_scheduler.LinearLR(optimiser, 0.04, total_iters=rising),
+        lr_scheduler.CosineAnnealingLR(optimiser, max(steps - rising, 1), _final(optimiser)),
+    ]
+    return lr_scheduler.SequentialLR(optimiser, phases, [rising])
 
 
-def _stalls(accuracies: list[float]) -> int:
-    stalls, best, waited = 0, -1.0, 0
-    for accuracy in accuracies:
-        best, waited = max(best, accuracy), 0 if accuracy > best else waited + 1
-        if waited > PATIENCE:
-            stalls, waited = stalls + 1, 0
-    return stalls
+def _final(optimiser: Optimizer) -> float:
+    return min(FINAL_RATE, optimiser.defaults["lr"])
+
+
+SCHEDULES: dict[str, Callable[[Optimizer, int], lr_scheduler.LRScheduler]] = {
+    "one-cycle": _one_cycle,
+    "cosine": lambda o, steps: lr_scheduler.CosineAnnealingLR(o, steps, _final(o)),
+    "constant": lambda o, steps: lr_scheduler.ConstantLR(o, 1.0),
+    "steps": lambda o, steps: lr_scheduler.StepLR(o, max(steps // 10, 1), 0.9),  # as MFT's
+    "inverse": lambda o, steps: lr_scheduler.LambdaLR(o, lambda step: 1 / (1 + 1e-6 * step)),
+    "plateau": lambda o, steps: lr_scheduler.ReduceLROnPlateau(o, "max", 0.1, PATIENCE, 0),
+}
+
+
+class Schedule:
+    """The optimisers' rates over `steps`. A time limit may hurry it through them."""
+
+    def __init__(self, name: str, optimisers: list[Optimizer], steps: int) -> None:
+        self.schedulers = [SCHEDULES[name](optimiser, steps) for optimiser in optimisers]
+        self.needs_validation = isinstance(self.schedulers[0], lr_scheduler.ReduceLROnPlateau)
+
+    def advance_to(self, step: int) -> None:
+        for scheduler in () if self.needs_validation else self.schedulers:
+            for _ in range(step - scheduler.last_epoch):
+                scheduler.step()
+
+    def validated(self, accuracy: float) -> None:
+        for scheduler in self.schedulers:
+            assert isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
+            scheduler.step(accuracy)

@@ -1,106 +1,155 @@
-"""Splitting labels as the settings ask, and scoring with the checks that keep a score honest."""
+"""A scene with its labels, and the ways to hold some of them out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from qiemamba.assessment.intervals import block_intervals, leakage
-from qiemamba.assessment.metrics import Metrics
+from qiemamba.classifier.classifier import Classifier
+from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
-from qiemamba.labels.splits import (
-    BOOTSTRAP_SIDE,
-    Split,
-    block_splits,
-    nearest,
-    random_split,
-    spatial_blocks,
-    thinned,
-)
+from qiemamba.labels.splits import Split, block_splits, nearest, quarters, random_split, thinned
 from qiemamba.progress import note
+from qiemamba.scene.gaps import above, chosen_height
 from qiemamba.scene.labelled import on_data, settled_by
 from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
-from qiemamba.settings import Settings
+from qiemamba.scene.sensor import Sensor
+from qiemamba.scene.view import View
+from qiemamba.settings import ProtocolSettings
+from qiemamba.training.footprint import Footprint
 
 MOST_LABELS = 1_000_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Study:
-    """A scene with its labels, which share one list of classes."""
-
     scene: Scene
+    sensor: Sensor
+    view: View
     labels: Labels
-    test: Labels | None = None
+    test: Labels | None = None  # its classes are those of `labels`, and perhaps more
+    min_height: float = 0.0
+    start: Classifier | None = None  # the one that is adapted
 
     @classmethod
-    def of(cls, scene: Scene, labels: Any, test_labels: Any, settings: Settings) -> "Study":
-        scene = aligned(settled_by(Scene.of(scene), labels).announced(), settings.offset)
-        fields = settings.label_field or None, settings.group_field or None
-        known = on_data(read_labels(labels, scene.tiles, *fields), scene)
+    def of(
+        cls,
+        scene: Scene,
+        labels: Any,
+        test_labels: Any,
+        settings: Settings,
+        start: Classifier | None = None,
+    ) -> "Study":
+        if test_labels is not None and (settings.split == "random" or settings.folds > 1):
+            raise InputError("--test-labels is a split of its own. Leave out --split and --folds.")
+        scene = settled_by(Scene.of(scene), labels).announced()
+        sensor = start.sensor if start else Sensor.of(scene, settings.heights)
+        view = sensor.conform(scene) if start else sensor.view(scene)
+        view = aligned(view, settings.offset, start.offset if start else None)
+        known = _read(labels, view, settings, start, settings.group_field or None)
         if len(known) > MOST_LABELS:
             note(f"Drew {MOST_LABELS:,} of the {len(known):,} labelled pixels, in squares.")
             known = thinned(known, MOST_LABELS, settings.seed)
-        test = None
-        if test_labels is not None:
-            if settings.split == "random" or settings.folds > 1:
-                raise InputError(
-                    "--test-labels is a split of its own. Leave out --split and --folds."
-                )
-            test = on_data(read_labels(test_labels, scene.tiles, fields[0]), scene)
-            if np.any(shared := nearest(known, test)[0] == 0):
-                note(f"Left {shared.sum():,} pixels out of training that are also test labels.")
-                known = known[~shared]
-        known = known.present()
-        if len(known.classes) < 2:
-            raise InputError(
-                f"{known.name} leaves {len(known.classes)} classes to learn on this scene, and two "
-                "are needed. Check --label-field, and that no test label is a training label."
-            )
-        return cls(scene, known, test and test.among(known.classes))
+        test = None if test_labels is None else _read(test_labels, view, settings, start)
+        if test is not None:
+            known = _without(known, test)
+        height = chosen_height(settings.min_height, _learnable(known), view, sensor)
+        known = _learnable(above(height, known, view))
+        if start:
+            known = known.among(start.classes, all_new=True).present()
+        if test is not None:
+            test = above(height, test, view).among(known.classes)
+        return cls(
+            scene=scene,
+            sensor=sensor,
+            view=view,
+            labels=known,
+            test=test,
+            min_height=height,
+            start=start,
+        )
 
-    def splits(self, settings: Settings, radius: int) -> list[Split]:
-        """Empty where nothing can be held out."""
+    def splits(
+        self, settings: ProtocolSettings, radius: int, quarters_held: int = 1
+    ) -> list[Split]:
+        """Those that give the score. Empty where nothing can be held out."""
         if self.test is not None:
-            return [Split(self.labels, self.test)]
+            return list(self._scorable([Split(self.labels, self.test)], settings, radius))
         if settings.split == "random":
-            draw = settings.seed, settings.train_fraction, settings.train_per_class
-            split = random_split(self.labels, *draw)
-            return [split] if len(split.test) else []
-        return [] if settings.split == "none" else self.blocks(settings, radius)
+            split = random_split(
+                self.labels, settings.seed, settings.train_fraction, settings.train_per_class
+            )
+            return list(self._scorable([split], settings, radius))
+        return [] if settings.split == "none" else self.blocks(settings, radius, quarters_held)
 
-    def blocks(self, settings: Settings, radius: int, rest: bool = False) -> list[Split]:
-        folds = settings.folds if settings.folds > 1 else None
-        return block_splits(self.labels, 2 * radius, settings.seed, folds, rest)
+    def blocks(self, settings: ProtocolSettings, radius: int, quarters_held: int) -> list[Split]:
+        if settings.folds > 1:
+            folds = block_splits(self.labels, 2 * radius, settings.seed, settings.folds)
+            return list(self._scorable(folds, settings, radius))
+        each = quarters(self.labels, 2 * radius, settings.seed)
+        return list(islice(self._scorable(each, settings, radius), quarters_held))
+
+    def _scorable(
+        self, splits: Iterable[Split], settings: ProtocolSettings, radius: int
+    ) -> Iterator[Split]:
+        """With each test place once, and none that was chosen on or learned from before."""
+        for split in splits:
+            if len(split.test):
+                test = split.test.once()
+                test = test[~self._chosen_on(test, settings) & ~self._learned(test, 2 * radius)]
+                if len(test):
+                    yield Split(split.train, test)
+
+    def _chosen_on(self, test: Labels, settings: ProtocolSettings) -> np.ndarray:
+        chosen = np.zeros(len(test), bool)
+        for footprint in Footprint.all_in(settings.selected_on):
+            if footprint.can_place(test):
+                chosen |= footprint.near(test)
+        if chosen.any():
+            note("Labels that `tune` chose these settings on are not scored.")
+        return chosen
+
+    def _learned(self, test: Labels, buffer: int) -> np.ndarray:
+        """Ground that the adapted model may have learned: all of it, where that cannot be told."""
+        if self.start is None:
+            return np.zeros(len(test), bool)
+        learned = np.full(len(test), self.start.learned_on is None)
+        for footprint in Footprint.all_in(self.start.learned_on or ""):
+            learned |= footprint.near(test, buffer) if footprint.can_place(test) else True
+        if learned.any():
+            note("Ground that the first model may have learned from is not scored.")
+        return learned
 
 
-def bootstrap_blocks(splits: Sequence[Split]) -> np.ndarray:
-    """A block for each test pixel of the splits, in order. One place is one block in all."""
-    return spatial_blocks(Labels.joined([split.test for split in splits]), BOOTSTRAP_SIDE)
+def _read(
+    given: Any,
+    view: View,
+    settings: ProtocolSettings,
+    start: Classifier | None,
+    group_field: str | None = None,
+) -> Labels:
+    usual = start.settings.label_field if start else None
+    field = settings.label_field or None
+    return on_data(read_labels(given, view.tiles, field, group_field, usual_field=usual), view)
 
 
-def score(splits: Sequence[Split], mapped: Sequence[np.ndarray], radius: int) -> Metrics:
-    """Metrics pooled over the splits, with intervals, leakage and the coordinates-only guess."""
-    classes = splits[0].test.classes
-    truth, guess = np.concatenate([split.test.target for split in splits]), np.concatenate(mapped)
-    distances, neighbours = zip(*(nearest(s.test, s.train) for s in splits), strict=True)
-    copied = np.concatenate([s.train.target[i] for s, i in zip(splits, neighbours, strict=True)])
-    blocks = bootstrap_blocks(splits)
-    metrics = Metrics.of(truth, guess, classes)
-    metrics["intervals"] = block_intervals(truth, guess, blocks)
-    metrics["test_blocks"] = int(blocks.max()) + 1
-    metrics["leakage"] = leakage(np.concatenate(distances), radius)
-    metrics["coordinates_only_accuracy"] = float(np.mean(copied == truth))
-    metrics["folds"] = [
-        {
-            "train_pixels": len(split.train),
-            "test_pixels": len(split.test),
-            "overall_accuracy": float(np.mean(split.test.target == own)),
-        }
-        for split, own in zip(splits, mapped, strict=True)
-    ]
-    return metrics
+def _without(labels: Labels, test: Labels) -> Labels:
+    shared = nearest(labels, test)[0] == 0
+    if shared.any():
+        note(f"Left {shared.sum():,} pixels out of training that are also test labels.")
+    return labels[~shared]
+
+
+def _learnable(labels: Labels) -> Labels:
+    labels = labels.present()
+    if len(labels.classes) < 2:
+        raise InputError(
+            f"{labels.name} leaves {len(labels.classes)} classes to learn on this scene, and two "
+            "are needed. Check --label-field, and that no test label is a training label."
+        )
+    return labels

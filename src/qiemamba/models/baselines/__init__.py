@@ -1,1 +1,1 @@
-"""The networks that the paper compares with, rebuilt from their published descriptions."""
+"""The models to compare with. The networks are rebuilt from their published descriptions."""

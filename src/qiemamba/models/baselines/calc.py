@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from qiemamba.models.base import Batch
+from qiemamba.models.base import Batch, count_parameters
 from qiemamba.models.baselines.coupled import DecisionFusion, conv_block, pooled_block
+from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, of_two_sources
 
 
 class Discriminator(nn.Module):
@@ -51,6 +52,10 @@ class Calc(DecisionFusion):
         self.painters = nn.ModuleList(nn.Conv2d(32, count, 3, padding=1) for count in counts)
         self.discriminators = nn.ModuleList(Discriminator(count, classes) for count in counts)
 
+    def parameter_count(self) -> int:
+        """Without the discriminators, which only training uses."""
+        return count_parameters(self) - count_parameters(self.discriminators)
+
     def _encode(self, *sources: Tensor) -> tuple[Tensor, Tensor]:
         """The three heads' probabilities, and the deepest fused features."""
         maps = [stem(x[..., :-1, :-1]) for stem, x in zip(self.stems, sources, strict=True)]
@@ -66,15 +71,26 @@ class Calc(DecisionFusion):
 
     def loss(self, batch: Batch, class_weights: Tensor) -> tuple[Tensor, Tensor]:
         """The original's three losses, summed. One Adam then steps as its three do."""
-        heads, fused = self._encode(batch.hsi, batch.lidar)
+        heads, fused = self._encode(*batch.sources)
         shallow, middle, deep = heads[..., None, None].unbind(1)
         loss = F.cross_entropy(deep, batch.targets, class_weights)  # softmax twice, as published
         loss = loss + F.mse_loss(deep, middle) + F.mse_loss(deep, shallow)
         decoded = self.decoder(fused)
-        for real, painter, judge in zip(batch[:2], self.painters, self.discriminators, strict=True):
+        contests = zip(batch.sources, self.painters, self.discriminators, strict=True)
+        for real, painter, judge in contests:
             fake = painter(decoded).sigmoid()
             # The judge's own loss, 1 - D(real) + D(fake), must not reach the generator. Reversing
             # and scaling the gradient into `fake` gives it 0.005 (1 - D(fake)) from the same pass.
             fake = fake.detach() - 0.005 / 0.995 * (fake - fake.detach())
             loss = loss + 1.005 - judge(real[..., :-1, :-1]) + 0.995 * judge(fake)
         return loss, deep
+
+
+MODEL = Declaration(
+    "calc",
+    "Coupled adversarial CNN (Lu 2023)",
+    of_two_sources(Calc),
+    recipe=PLAIN_RECIPE | {"epochs": 250},
+    fewest_bands=1,
+    needs_lidar=True,
+)

@@ -1,10 +1,14 @@
 """1D-CNN: Hu, Huang, Wei, Zhang and Li, Journal of Sensors, 258619, 2015."""
 
 import math
+from functools import partial
 
 from torch import Tensor, nn
 
 from qiemamba.models.base import PatchNetwork
+from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, of_two_sources
+from qiemamba.models.parts.layers import initialise
+from qiemamba.models.prepare import Ranges, Steps
 
 
 class Cnn1d(PatchNetwork):
@@ -23,9 +27,19 @@ class Cnn1d(PatchNetwork):
             nn.Tanh(),
             nn.Linear(100, classes),
         )
-        for name, parameter in self.named_parameters():
-            bound = 0.05 if name.endswith("weight") else 0
-            nn.init.uniform_(parameter, -bound, bound)
+        initialise(self, partial(nn.init.uniform_, a=-0.05, b=0.05), nn.init.zeros_)
 
-    def classify(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        return self.layers(hsi.flatten(1)[:, None])
+    def classify(self, *sources: Tensor) -> Tensor:
+        return self.layers(sources[0].flatten(1)[:, None])
+
+
+MODEL = Declaration(
+    "cnn1d",
+    "1D-CNN of one spectrum (Hu 2015)",
+    of_two_sources(Cnn1d),
+    Steps(cube=lambda bands, *_: Ranges(bands, shared=True)),
+    recipe=PLAIN_RECIPE
+    | {"optimiser": "sgd", "learning_rate": 0.01, "batch_size": 100, "schedule": "plateau"},
+    fewest_bands=1,
+    preview_pixels=700_000,
+)

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qiemamba.models.base import Batch, PatchNetwork
+from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, of_two_sources
+from qiemamba.models.prepare import Components, Steps
 
 
 def conv_block(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
@@ -30,13 +32,13 @@ class DecisionFusion(PatchNetwork):
         """Scores of shape (batch, 3, classes)."""
         raise NotImplementedError
 
-    def classify(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        return (self.heads(hsi, lidar) * self.trust).sum(dim=1)
+    def classify(self, *sources: Tensor) -> Tensor:
+        return (self.heads(*sources) * self.trust).sum(dim=1)
 
     def finish(self, batches: Iterable[Batch]) -> None:
         right = torch.zeros_like(self.trust)
-        for hsi, lidar, targets in batches:
-            hits = self.heads(hsi, lidar).argmax(dim=2) == targets[:, 0]
+        for sources, targets in batches:
+            hits = self.heads(*sources).argmax(dim=2) == targets[:, 0]
             right.index_add_(1, targets.flatten(), hits.T.float())
         self.trust.copy_(right / (right.sum(dim=0) + 1e-5))
 
@@ -61,6 +63,18 @@ class CoupledCnn(DecisionFusion):
         return torch.stack([output(features) for output, features in pairs], dim=1)
 
     def loss(self, batch: Batch, class_weights: Tensor) -> tuple[Tensor, Tensor]:
-        heads = self.heads(batch.hsi, batch.lidar)[..., None, None].unbind(1)
+        heads = self.heads(*batch.sources)[..., None, None].unbind(1)
         hsi, lidar, both = (F.cross_entropy(head, batch.targets, class_weights) for head in heads)
         return both + 0.01 * (hsi + lidar), heads[2]
+
+
+MODEL = Declaration(
+    "coupled-cnn",
+    "Coupled CNN (Hang 2020)",
+    of_two_sources(CoupledCnn),
+    Steps(cube=lambda bands, _, settings: Components(bands, settings.components)),
+    recipe=PLAIN_RECIPE | {"components": 20, "epochs": 200},
+    fewest_bands=1,
+    needs_lidar=True,
+    preview_pixels=150_000,
+)

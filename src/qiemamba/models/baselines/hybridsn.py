@@ -2,13 +2,18 @@
 
 from torch import Tensor, nn
 
+from qiemamba.errors import InputError
 from qiemamba.models.base import PatchNetwork
+from qiemamba.models.declaration import PLAIN_RECIPE, Declaration
+from qiemamba.models.parts.layers import initialise
+from qiemamba.models.prepare import Components, Steps
+from qiemamba.settings import NetworkSettings
 
 
 class HybridSn(PatchNetwork):
     """`bands` are principal components, at least 13 of them."""
 
-    def __init__(self, bands: int, lidar_bands: int, classes: int, window: int = 25) -> None:
+    def __init__(self, bands: int, classes: int, window: int = 25) -> None:
         super().__init__()
         self.radius = window // 2
         self.layers = nn.Sequential(
@@ -20,8 +25,32 @@ class HybridSn(PatchNetwork):
             *(nn.Linear(256, 128), nn.ReLU(), nn.Dropout(0.4)),
             nn.Linear(128, classes),
         )
-        for name, parameter in self.named_parameters():
-            (nn.init.xavier_uniform_ if name.endswith("weight") else nn.init.zeros_)(parameter)
+        initialise(self, nn.init.xavier_uniform_, nn.init.zeros_)
 
-    def classify(self, hsi: Tensor, lidar: Tensor) -> Tensor:
-        return self.layers(hsi[:, None].contiguous())
+    def classify(self, *sources: Tensor) -> Tensor:
+        return self.layers(sources[0][:, None].contiguous())
+
+
+def _require_components(settings: NetworkSettings) -> None:
+    if settings.components < 13:
+        raise InputError(
+            f"hybridsn needs at least 13 components, not {settings.components}. Set more."
+        )
+
+
+MODEL = Declaration(
+    "hybridsn",
+    "3D and 2D CNN (Roy 2020)",
+    lambda shape, settings: HybridSn(shape.bands, shape.classes, settings.patch_size),
+    Steps(cube=lambda bands, _, settings: Components(bands, settings.components, whiten=True)),
+    recipe=PLAIN_RECIPE
+    | {
+        "components": 30,
+        "patch_size": 25,
+        "batch_size": 256,
+        "schedule": "inverse",
+        "keep": "best",
+    },
+    check=_require_components,
+    fewest_bands=1,
+)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from qiemamba.models.base import PatchNetwork
+from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, of_two_sources
 
 WIDTH, HEADS = 64, 8
 
@@ -77,7 +78,19 @@ class Mft(PatchNetwork):
         )
         self.head = _xavier(WIDTH, classes)
 
-    def classify(self, hsi: Tensor, lidar: Tensor) -> Tensor:
+    def classify(self, *sources: Tensor) -> Tensor:
+        hsi, lidar = sources
         merged = self.spectral(hsi[:, None].contiguous()).flatten(1, 2)
         tokens = [self.lidar(lidar), self.hsi(self.grouped(merged) + self.ungrouped(merged))]
         return self.head(self.encoder(torch.cat(tokens, dim=1) + self.position)[:, 0])
+
+
+MODEL = Declaration(
+    "mft",
+    "Fusion transformer (Roy 2023)",
+    of_two_sources(Mft),
+    recipe=PLAIN_RECIPE
+    | {"epochs": 500, "learning_rate": 5e-4, "weight_decay": 5e-3, "schedule": "steps"},
+    fewest_bands=9,
+    needs_lidar=True,
+)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qiemamba.models.base import Freezable
-from qiemamba.models.layers import Linear, depthwise, inner
+from qiemamba.models.parts.layers import Linear, depthwise, inner
 
 WIDTHS = (64, 128, 256, 384)
 

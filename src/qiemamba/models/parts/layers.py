@@ -1,5 +1,7 @@
 """Small layers on tensors whose last axis is channels."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -67,3 +69,14 @@ def box_mean(x: Tensor, radius: int) -> Tensor:
     """The mean of each square window that lies wholly inside the image."""
     column = x.new_full((x.shape[-1], 1, 2 * radius + 1, 1), 1 / (2 * radius + 1))
     return depthwise(depthwise(x, column), column.mT.contiguous()) if radius else x
+
+
+def initialise(
+    network: nn.Module, weights: Callable[[Tensor], object], biases: Callable[[Tensor], object]
+) -> None:
+    """Start every linear and convolutional layer afresh."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
+            weights(layer.weight)
+            if layer.bias is not None:
+                biases(layer.bias)

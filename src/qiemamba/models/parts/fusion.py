@@ -6,12 +6,18 @@ import torch
 from torch import Tensor, nn
 
 from qiemamba.models.base import Freezable
-from qiemamba.models.layers import Linear, mlp
-from qiemamba.models.quantum import Averaged, Concatenated, Entangled, Entanglement, Superposition
-from qiemamba.settings import Settings
+from qiemamba.models.parts.layers import Linear, mlp
+from qiemamba.models.parts.quantum import (
+    Averaged,
+    Concatenated,
+    Entangled,
+    Entanglement,
+    Superposition,
+)
+from qiemamba.settings import NetworkSettings
 
 
-def joiner(sources: int, settings: Settings) -> nn.Module:
+def joiner(sources: int, settings: NetworkSettings) -> nn.Module:
     """What turns the sources' tokens into one state, in each variant of Table 14."""
     if settings.variant == "classical":
         return Averaged()
@@ -31,17 +37,19 @@ class ConfidenceFusion(nn.Module):
         scorers = range(sources if learned and sources > 1 else 0)
         self.confidence = nn.ModuleList(mlp(dim, dim // 4, 1, nn.ReLU()) for _ in scorers)
 
-    def first_weight(self, sources: Sequence[Tensor]) -> Tensor:
-        """The first source's weight, (..., 1). The other has the rest."""
+    def weights(self, sources: Sequence[Tensor]) -> list[Tensor]:
+        """Each source's weight, (..., 1)."""
         if not self.confidence:
-            return torch.full_like(sources[0][..., :1], 1 / len(sources))
+            return [torch.full_like(source[..., :1], 1 / len(sources)) for source in sources]
         pairs = zip(self.confidence, sources, strict=True)
-        first, second = (scorer(source).sigmoid() for scorer, source in pairs)  # Eq. (37)
-        return (first - second).sigmoid()  # Eq. (38): a softmax of two
+        powers = [scorer(source).sigmoid().exp() for scorer, source in pairs]  # Eq. (37)
+        total = sum(powers[1:], powers[0])
+        return [power / total for power in powers]  # Eq. (38); torch's softmax is slow on so few
 
     def forward(self, measured: Tensor, sources: Sequence[Tensor]) -> Tensor:
-        weight = self.first_weight(sources)
-        return measured + torch.lerp(sources[-1], sources[0], weight)  # Eq. (40)
+        for weight, source in zip(self.weights(sources), sources, strict=True):
+            measured = torch.addcmul(measured, weight, source)  # Eq. (40)
+        return measured
 
 
 class Head(Freezable):

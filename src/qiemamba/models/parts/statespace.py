@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from qiemamba.models.quantum import State
+from qiemamba.models.parts.quantum import State
 
 
 def decoherence(model: str, rate: float | Tensor, steps: Tensor) -> Tensor:

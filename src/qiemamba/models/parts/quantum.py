@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from qiemamba.models.base import Freezable
-from qiemamba.models.layers import Linear, mlp, pointwise
+from qiemamba.models.parts.layers import Linear, mlp, pointwise
 
 
 class State(NamedTuple):

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 STEPS = (1, 2)  # distances to the neighbours of each round, which together reach 3 pixels
-GUIDE_CHANNELS = (8, 4)  # the leading ones of the cube and of the LiDAR
+CUBE_GUIDES, OTHER_GUIDES = 8, 4  # how many of a source's leading channels show its edges
 
 
-def guide_from(hsi: Tensor, lidar: Tensor) -> Tensor:
+def guide_from(cube: Tensor, *others: Tensor) -> Tensor:
     """The standardised channels that say where the edges are."""
-    return torch.cat([hsi[:, : GUIDE_CHANNELS[0]], lidar[:, : GUIDE_CHANNELS[1]]], dim=1)
+    return torch.cat([cube[:, :CUBE_GUIDES], *(x[:, :OTHER_GUIDES] for x in others)], dim=1)
 
 
 def smoothed(shares: Tensor, guide: Tensor) -> Tensor:

@@ -1,0 +1,35 @@
+"""`svm`: a tuned support vector machine with an RBF kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from qiemamba.models.channels import PREPARATION
+from qiemamba.models.declaration import Declaration
+from qiemamba.models.estimator import Estimator
+
+
+class Svm(Estimator):
+    most_pixels = 12_000  # its cost grows with the square
+
+    def candidates(self, features: int, seed: int) -> tuple[Any, dict[str, Any]]:
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+        from sklearn.svm import SVC
+
+        grid = {"svc__C": [1, 10, 100], "svc__gamma": [0.1 / features, 1 / features]}
+        return make_pipeline(StandardScaler(), SVC()), grid
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        votes = self.fitted.decision_function(features)
+        return np.stack([-votes, votes], axis=1) if votes.ndim == 1 else votes
+
+
+MODEL = Declaration(
+    "svm",
+    "Tuned RBF SVM, for compare",
+    lambda shape, _: Svm(shape.classes),
+    PREPARATION,
+    takes_extra=True,
+    savable=False,
+)

@@ -1,0 +1,94 @@
+"""`qie`'s inputs: each spectrum's shape and brightness, and other values on two scales."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from qiemamba.models.parts.layers import pointwise
+from qiemamba.models.prepare import Examples, Rescale, Step, Steps, covariance, leading_axes
+from qiemamba.settings import FEW_BANDS, NetworkSettings
+
+RIDGE = 1e-4
+
+
+class Spectra(Step):
+    """Log brightness, then the shape on principal components and on linear discriminants.
+
+    A shape is the spectrum over its length. Channels are standardised.
+    """
+
+    def __init__(self, bands: int, classes: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.components = settings.components
+        self.channels = 1 + self.components + min(settings.discriminants, classes - 1)
+        self.axes = nn.Buffer(torch.zeros(self.channels, bands))  # the first row stays 0
+        self.rescale = Rescale(self.channels)
+
+    def fit(self, examples: Examples) -> None:
+        total = covariance(F.normalize(examples.pixels()))
+        first = 1 + self.components  # of the discriminants
+        self.axes[1:first] = leading_axes(total, self.components)
+        targets = examples.targets[examples.targets >= 0]
+        shapes = _local_shapes(examples)
+        self.axes[first:] = discriminants(shapes, targets, total, self.channels - first)
+        self.rescale.fit_spread(examples.pixels(self(examples.images, 1.0)))
+
+    def forward(self, x: Tensor, scale: float) -> Tensor:
+        gain, shift = self.rescale.gain, self.rescale.shift
+        spectra = x.permute(0, 2, 3, 1).contiguous()
+        length = torch.linalg.vector_norm(spectra, dim=-1, keepdim=True).clamp(min=1e-20)
+        channels = pointwise(spectra, self.axes * gain[:, None]).div_(length)
+        channels[..., :1] = (length * scale).log() * gain[0]
+        return channels.add_(shift).permute(0, 3, 1, 2)
+
+
+class TwoScales(Step):
+    """Values as they are, and compressed so that a kerb shows beside a tree. All standardised."""
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        self.channels = 2 * bands
+        self.rescale = Rescale(self.channels)
+
+    def fit(self, examples: Examples) -> None:
+        self.rescale.fit_spread(examples.pixels(self(examples.images, 1.0)))
+
+    def forward(self, x: Tensor, scale: float) -> Tensor:
+        x = x * scale
+        return self.rescale(torch.cat([x, x.sign() * (1 + x.abs()).log()], dim=1))
+
+
+def measurements(bands: int, classes: int, settings: NetworkSettings) -> Step:
+    """For LiDAR, radar and the like, band by band."""
+    return TwoScales(bands)
+
+
+def by_band_count(bands: int, classes: int, settings: NetworkSettings) -> Step:
+    """For an extra source, which is another cube if it has many bands."""
+    return Spectra(bands, classes, settings) if bands > FEW_BANDS else TwoScales(bands)
+
+
+def _local_shapes(examples: Examples) -> Tensor:
+    """The mean shape in each labelled pixel's 3x3 window, which has less noise to be fitted to."""
+    crop, row, col = examples.labelled().nonzero().T
+    total = torch.zeros(())
+    for down, right in itertools.product((-1, 0, 1), repeat=2):
+        total = total + F.normalize(examples.images[crop, :, row + down, col + right])
+    return total.double() / 9
+
+
+def discriminants(values: Tensor, targets: Tensor, total: Tensor, count: int) -> Tensor:
+    """Fisher's directions as rows. With few labels, the `total` covariance steadies them."""
+    _, kind, sizes = targets.unique(return_inverse=True, return_counts=True)
+    bands = values.shape[1]
+    means = values.new_zeros(len(sizes), bands).index_add_(0, kind, values) / sizes[:, None]
+    within = torch.lerp(covariance(values - means[kind]), total, bands / (bands + len(values)))
+    within += (RIDGE * within.trace() / bands + 1e-14) * torch.eye(bands)
+    whiten = torch.linalg.inv(torch.linalg.cholesky(within))
+    between = (means @ whiten.T).T.cov(correction=0, aweights=sizes.double().sqrt())
+    return leading_axes(torch.atleast_2d(between), count) @ whiten
+
+
+PREPARATION = Steps(Spectra, measurements, by_band_count)

@@ -1,0 +1,99 @@
+"""What a model says of itself. Each model's file ends with its `Declaration`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from qiemamba.errors import InputError
+from qiemamba.models.base import Model
+from qiemamba.models.prepare import Preparation, Steps
+from qiemamba.settings import NetworkSettings
+
+PLAIN_RECIPE: dict[str, Any] = {  # where the published recipes start from
+    "heights": "raw",
+    "epochs": 100,
+    "batch_size": 64,
+    "optimiser": "adam",
+    "learning_rate": 1e-3,
+    "weight_decay": 0.0,
+    "schedule": "constant",
+    "class_weight_power": 0.0,
+    "turns": False,
+    "noise": 0.0,
+    "jitter": False,
+    "cut_mix": False,
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How many bands each source has, and how many classes there are."""
+
+    counts: Sequence[int]  # the cube, the LiDAR, then any others
+    classes: int
+
+    @property
+    def bands(self) -> int:
+        return self.counts[0]
+
+    @property
+    def lidar_bands(self) -> int:
+        return self.counts[1]
+
+    @property
+    def extra_bands(self) -> Sequence[int]:
+        return self.counts[2:]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    summary: str
+    build: Callable[[Shape, NetworkSettings], Model]  # from the shape of the prepared sources
+    steps: Steps = field(default_factory=Steps)
+
+    # Settings
+    recipe: Mapping[str, Any] = field(default_factory=dict)  # where it differs from the defaults
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # names for --config
+    adapting: Mapping[str, Any] = field(default_factory=dict)  # further changes under --from
+    adapting_steps: Callable[[int], int] = lambda labelled: 0  # 0 for as many as from scratch
+    search: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # initial values come first
+    check: Callable[[NetworkSettings], None] = lambda settings: None
+
+    # What it can do
+    fewest_bands: int = 0
+    needs_lidar: bool = False
+    takes_extra: bool = False
+    savable: bool = True
+    quick: bool = False  # it trains in seconds, so each quarter of the labels can be held out
+    follows_paper: bool = False  # the paper's probes can look inside it
+    preview_pixels: int = 10_000  # what it maps in a few seconds
+
+    def objection(self, shape: Shape) -> str | None:
+        """Why these sources will not do, if they will not."""
+        if shape.bands < self.fewest_bands:
+            return f"needs a cube of at least {self.fewest_bands} bands"
+        if self.needs_lidar and not shape.lidar_bands:
+            return "needs LiDAR"
+        if shape.extra_bands and not self.takes_extra:
+            return "cannot take --extra sources"
+        return None
+
+    def preparation(self, shape: Shape, settings: NetworkSettings) -> Preparation:
+        if objection := self.objection(shape):
+            raise InputError(
+                f"{self.name} {objection}. Change the sources, or choose another model."
+            )
+        return self.steps.build(shape.counts, shape.classes, settings)
+
+    def untrained(self, shape: Shape, settings: NetworkSettings) -> Model:
+        """The model for sources of this shape, before they are prepared."""
+        channels = self.preparation(shape, settings).channels
+        return self.build(Shape(channels, shape.classes), settings)
+
+
+def of_two_sources(
+    network: Callable[[int, int, int], Model],
+) -> Callable[[Shape, NetworkSettings], Model]:
+    """A builder for a network made from the counts of bands, LiDAR bands and classes alone."""
+    return lambda shape, _: network(shape.bands, shape.lidar_bands, shape.classes)

@@ -1,0 +1,1 @@
+"""The layers that the paper describes, which `qie` and `qie-paper` share."""

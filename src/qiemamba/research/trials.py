@@ -1,0 +1,129 @@
+"""One training and its score, in a form that can be sent to a worker and kept on disk."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qiemamba.assessment.metrics import Metrics
+from qiemamba.classifier.classifier import Classifier
+from qiemamba.classifier.configuration import Settings
+from qiemamba.classifier.predictor import Predictor
+from qiemamba.labels.splits import Split
+from qiemamba.mapping.canvas import map_preview
+from qiemamba.mapping.engine import Job
+from qiemamba.models.catalogue import declaration_of
+from qiemamba.models.declaration import Declaration
+from qiemamba.models.device import Seeded
+from qiemamba.models.user import Factory, declare
+from qiemamba.research.probes import PROBES, DomainWatcher
+from qiemamba.scene.preview import Preview
+from qiemamba.scene.sensor import Sensor
+from qiemamba.scene.view import View
+from qiemamba.training.cropping import Cropping
+from qiemamba.training.fitter import Fitter, labelled_logits
+from qiemamba.training.scoring import among_test_classes
+
+MOST_PROBED = 1000  # windows
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A built-in model, or a user's `factory`, with its settings."""
+
+    settings: Settings
+    factory: Factory | None = None
+
+    @property
+    def declared(self) -> Declaration:
+        name = self.settings.model
+        return declare(name, self.factory) if self.factory else declaration_of(name)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One training, scored on the split's test side."""
+
+    entrant: Entrant
+    split: Split
+    probe: str | None = None  # a name in PROBES, "domain" or "map"
+
+    @property
+    def settings(self) -> Settings:
+        return self.entrant.settings
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    trial: Trial
+    mapped: np.ndarray  # a class position for each test pixel
+    found: dict[str, Any]
+
+    @property
+    def metrics(self) -> Metrics:
+        return Metrics.of(self.trial.split.test.target, self.mapped, self.trial.split.test.classes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bench:
+    """What every trial shares, and so what a worker is sent once."""
+
+    sensors: dict[str, Sensor]  # by the setting `heights`
+    views: dict[str, View]
+    preview: Preview
+    min_height: float
+    device: str
+    checkpoints: Path | None
+
+    def fitter(self, entrant: Entrant) -> Fitter:
+        heights = entrant.settings.heights
+        return Fitter(
+            view=self.views[heights],
+            sensor=self.sensors[heights],
+            settings=entrant.settings,
+            declared=entrant.declared,
+            device=self.device,
+            checkpoints=self.checkpoints,
+        )
+
+
+def run_trial(bench: Bench, trial: Trial) -> dict[str, Any]:
+    fitter, split = bench.fitter(trial.entrant), trial.split
+    watcher = DomainWatcher() if trial.probe == "domain" else None
+    classifier, history = fitter.fit(split.train, watcher)
+    logits = labelled_logits(classifier, fitter.view, split.test, bench.device)
+    found: dict[str, Any] = {
+        "mapped": among_test_classes(split, logits.argmax(axis=1)).tolist(),
+        "parameters": classifier.model.parameter_count(),
+        "history": vars(history),
+    }
+    if watcher:
+        found["probe"] = watcher.curves
+    elif trial.probe == "map":
+        found |= _timed_map(bench, classifier, fitter.view)
+    elif trial.probe:
+        sample = split.test.evenly(MOST_PROBED)
+        crops, _ = Cropping(fitter.view, sample, 1, classifier.model.radius).crops(
+            classifier.preparation
+        )
+        with Seeded(trial.settings.seed).turn():
+            found["probe"] = PROBES[trial.probe](classifier.model, crops.batch())
+    return found
+
+
+def _timed_map(bench: Bench, classifier: Classifier, view: View) -> dict[str, Any]:
+    started = time.perf_counter()
+    min_height = bench.min_height if classifier.sensor.has_heights else 0.0
+    job = Job(Predictor(classifier, bench.device), view, min_height=min_height)
+    canvas = map_preview(job, bench.preview)["map"]
+    speed = np.sum(canvas >= 0) / (time.perf_counter() - started)
+    return {"probe": canvas.tolist(), "pixels_a_second": float(speed)}
+
+
+def spread(values: Sequence[float]) -> tuple[float, float | None]:
+    """Mean and sample standard deviation, in percent."""
+    percents = 100 * np.array(values, float)
+    return float(percents.mean()), float(percents.std(ddof=1)) if len(percents) > 1 else None

@@ -1,0 +1,38 @@
+"""Starting a network from a trained one, whose list of classes may differ."""
+
+import torch
+
+from qiemamba.classifier.classifier import Classifier
+from qiemamba.labels.classes import Classes
+from qiemamba.models.base import Model, Network
+from qiemamba.models.declaration import Declaration, Shape
+from qiemamba.models.device import Seeded
+
+
+def copy_weights(start: Classifier, declared: Declaration, model: Model, classes: Classes) -> None:
+    """What was learned for a class goes to the same class, wherever that now stands."""
+    assert isinstance(model, Network) and isinstance(start.model, Network)
+    now = torch.from_numpy(classes.positions_of(start.classes))
+    (kept,) = (now >= 0).nonzero(as_tuple=True)
+    axes, weights = _class_axes(start, declared), model.state_dict()
+    for name, trained in start.model.state_dict().items():
+        if name in axes:
+            weights[name].index_copy_(axes[name], now[kept], trained.index_select(axes[name], kept))
+        else:
+            weights[name].copy_(trained)
+
+
+def _class_axes(start: Classifier, declared: Declaration) -> dict[str, int]:
+    """The tensors that have an entry for each class: those that one more class would lengthen."""
+    with Seeded(0).turn():
+        wider = declared.build(
+            Shape(start.preparation.channels, len(start.classes) + 1), start.settings
+        )
+    assert isinstance(wider, Network) and isinstance(start.model, Network)
+    lengthened = wider.state_dict()
+    return {
+        name: axis
+        for name, tensor in start.model.state_dict().items()
+        for axis, length in enumerate(tensor.shape)
+        if length != lengthened[name].shape[axis]
+    }

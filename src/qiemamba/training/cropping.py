@@ -1,0 +1,99 @@
+"""Reading the ground around labels, and no other, as crops to learn from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from qiemamba.classifier.predictor import as_batch
+from qiemamba.geo.grid import Window
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.splits import thinned
+from qiemamba.models.base import Batch
+from qiemamba.models.device import CPU
+from qiemamba.models.prepare import Preparation
+from qiemamba.progress import note, track
+from qiemamba.scene.view import Block, View
+from qiemamba.training.crops import Crops
+
+CROP_SIDES = (1, 4, 8, 12, 16, 20, 24)
+MOST_CROP_BYTES = 2**30
+MOST_EXAMPLE_VALUES = 32_000_000
+
+
+@dataclass(frozen=True)
+class Cropping:
+    """Squares of `side` that hold all of `labels`, each read with a margin of `radius`."""
+
+    view: View
+    labels: Labels
+    side: int
+    radius: int
+
+    @classmethod
+    def affordable(
+        cls, view: View, labels: Labels, radius: int, channels: int, seed: int
+    ) -> "Cropping":
+        """With the side that reads fewest pixels, and the labels thinned if memory needs it."""
+        cheapest = min((cls(view, labels, side, radius) for side in CROP_SIDES), key=cls.pixels)
+        excess = 4 * channels * cheapest.pixels() / MOST_CROP_BYTES
+        if excess <= 1:
+            return cheapest
+        labels = thinned(labels, int(len(labels) / excess), seed)
+        note(f"To bound memory, this model learns from {len(labels):,} labelled pixels.")
+        return cls(view, labels, cheapest.side, radius)
+
+    @property
+    def padded_side(self) -> int:
+        return self.side + 2 * self.radius
+
+    def count(self) -> int:
+        return len(np.unique(self.labels.squares(self.side)))
+
+    def pixels(self) -> int:
+        return self.count() * self.padded_side**2
+
+    def examples(self) -> Batch:
+        """True values of enough of the squares to fit a preparation to."""
+        values_each = sum(self.view.counts.values()) * self.padded_side**2
+        blocks, indices = zip(*self._squares(MOST_EXAMPLE_VALUES // values_each + 1), strict=True)
+        sources = [
+            torch.cat([as_batch(block.sources[name], CPU) for block in blocks]).mul_(scale)
+            for name, scale in self.view.scales.items()
+        ]
+        return Batch(sources, self._targets(np.stack(indices)))
+
+    def crops(self, preparation: Preparation) -> tuple[Crops, Labels]:
+        """The prepared squares, and the labels in the order of their labelled pixels."""
+        count, wide = self.count(), self.padded_side
+        features = torch.empty(count, wide, wide, sum(preparation.channels))
+        indices = np.empty((count, self.side, self.side), int)
+        for at, (block, indices[at]) in enumerate(self._squares()):
+            images = [as_batch(values, CPU) for values in block.sources.values()]
+            prepared = preparation(images, list(self.view.scales.values()))
+            features[at] = torch.cat(prepared, dim=1)[0].permute(1, 2, 0)
+        crops = Crops(features, self._targets(indices), preparation.channels)
+        return crops, self.labels[indices[indices >= 0]]
+
+    def _targets(self, indices: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(np.where(indices >= 0, self.labels.target[indices], -1)).long()
+
+    def _squares(self, most: int | None = None) -> Iterator[tuple[Block, np.ndarray]]:
+        """Padded blocks, each with its pixels' indices in the labels, or -1."""
+        labels, side = self.labels, self.side
+        windows = list(labels.windows(side))
+        if most:
+            order = np.random.default_rng(0).permutation(len(windows))
+            kinds = np.array([labels.target[members[0]] for _, _, members in windows])
+            _, firsts = np.unique(kinds[order], return_index=True)  # so that no class is left out
+            windows = [windows[index] for index in sorted({*order[:most], *order[firsts]})]
+        for tile, tight, members in track(windows, "Reading labelled ground"):
+            grid = self.view.tiles[tile].grid
+            row, col = min(tight.row, grid.rows - side), min(tight.col, grid.cols - side)
+            window = Window(max(row, 0), max(col, 0), side, side)
+            block = self.view.read(tile, window, self.radius)
+            assert block is not None
+            indices = np.full((side, side), -1)
+            indices[labels.places(members, window)] = members
+            yield block, indices

@@ -1,0 +1,51 @@
+"""Scoring held-out labels, with the checks that keep a score honest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qiemamba.assessment.intervals import block_intervals, leakage
+from qiemamba.assessment.metrics import Metrics
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.splits import BOOTSTRAP_SIDE, Split, nearest, spatial_blocks
+
+
+def held_out(splits: Sequence[Split]) -> Labels:
+    return Labels.joined([split.test for split in splits])
+
+
+def bootstrap_blocks(splits: Sequence[Split]) -> np.ndarray:
+    """A block for each test pixel of the splits, in order. One place is one block in all."""
+    return spatial_blocks(held_out(splits), BOOTSTRAP_SIDE)
+
+
+def among_test_classes(split: Split, positions: np.ndarray) -> np.ndarray:
+    """Positions among the training side's classes, as positions among the test side's."""
+    return split.test.classes.positions_of(split.train.classes)[positions]
+
+
+def score(splits: Sequence[Split], mapped: Sequence[np.ndarray], radius: int) -> Metrics:
+    """Metrics pooled over the splits, with intervals, leakage and the coordinates-only guess.
+
+    `mapped` holds positions among the test side's classes.
+    """
+    test, guess, blocks = held_out(splits), np.concatenate(mapped), bootstrap_blocks(splits)
+    distances, copied = [], []
+    for split in splits:
+        distance, neighbour = nearest(split.test, split.train)
+        distances.append(distance)
+        copied.append(among_test_classes(split, split.train.target[neighbour]))
+    metrics = Metrics.of(test.target, guess, test.classes)
+    metrics["intervals"] = block_intervals(test.target, guess, blocks)
+    metrics["test_blocks"] = int(blocks.max()) + 1
+    metrics["leakage"] = leakage(np.concatenate(distances), radius)
+    metrics["coordinates_only_accuracy"] = float(np.mean(np.concatenate(copied) == test.target))
+    metrics["folds"] = [
+        {
+            "train_pixels": len(split.train.once()),
+            "test_pixels": len(split.test),
+            "overall_accuracy": float(np.mean(split.test.target == own)),
+        }
+        for split, own in zip(splits, mapped, strict=True)
+    ]
+    return metrics

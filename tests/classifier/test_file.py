@@ -1,0 +1,98 @@
+"""Model files of every format, and damaged ones."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.torch
+from helpers import read
+
+from qiemamba import Scene, Settings, load, train
+from qiemamba.errors import InputError, OutputError
+
+FORMAT_1 = Path(__file__).parents[1] / "format-1"
+KEPT = sorted(path.name[-1] for path in FORMAT_1.parent.glob("format-*"))
+
+
+@pytest.mark.parametrize("version", KEPT)
+def test_a_run_of_each_format_still_gives_its_map(tmp_path, version):
+    scene = Scene.open(FORMAT_1 / "hsi.tif", FORMAT_1 / "chm.tif")
+    saved = FORMAT_1.with_name(f"format-{version}")
+    run, copy = saved / "run", load(saved / "run").save(tmp_path / "copy")
+    for path in (run, run / "model.safetensors", copy):
+        mapped = load(path).predict(scene, confidence=True, applicability=True)
+        np.testing.assert_array_equal(mapped, read(saved / "map.tif"))
+        confidence = read(saved / "confidence.tif") / 1e4
+        np.testing.assert_allclose(mapped.read("confidence"), confidence, atol=2e-3)
+    assert Settings.of(config=run / "config.toml") == load(run).settings
+    assert (copy / "report.html").read_text("utf-8") == (run / "report.html").read_text("utf-8")
+    adapted = train(scene, FORMAT_1 / "labels.tif", start_from=run, split="none", max_steps=1)
+    assert adapted.settings.context == load(run).settings.context
+
+
+def test_strange_model_files_are_refused(world, tmp_path):
+    good = world.run / "model.safetensors"
+    with safetensors.safe_open(good, "pt") as file:
+        newer = file.metadata() | {"format_version": "99"}
+    contents = {
+        "cannot be read": pickle.dumps({"weights": 1}),
+        "cut short": good.read_bytes()[:-100],
+        "format version 99": safetensors.torch.save(safetensors.torch.load_file(good), newer),
+    }
+    for message, content in contents.items():
+        (tmp_path / "m.safetensors").write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            load(tmp_path / "m.safetensors")
+    with pytest.raises(OutputError, match="already holds a model"):
+        train(world.scene, world.labels, out=world.run)
+
+
+def one_nan(tensors, metadata):
+    tensors["network.head.out.weight"][0, 0] = np.nan
+
+
+def a_lost_name(tensors, metadata):
+    classes = json.loads(metadata["classes"])
+    metadata["classes"] = json.dumps(classes | {"names": classes["names"][1:]})
+
+
+def a_lost_class(tensors, metadata):
+    classes = json.loads(metadata["classes"])
+    columns = {key: classes[key][1:] for key in ("codes", "names", "colours")}
+    metadata["classes"] = json.dumps(classes | columns)
+
+
+def a_renamed_class(tensors, metadata):
+    metadata["classes"] = metadata["classes"].replace('"1"', '"one"')
+
+
+def a_nudged_weight(tensors, metadata):
+    tensors["network.head.out.bias"][0] += 1e-3
+
+
+@pytest.mark.parametrize("edit", [one_nan, a_lost_name, a_lost_class, a_renamed_class, a_nudged_weight])
+def test_an_edited_model_is_refused(world, tmp_path, edit):
+    """Before format 3 there was no checksum, so only what cannot be right is found."""
+    old = [] if edit in (a_renamed_class, a_nudged_weight) else [FORMAT_1 / "run"]
+    for run in (world.run, *old):
+        with safetensors.safe_open(run / "model.safetensors", "pt") as file:
+            metadata = file.metadata()
+        tensors = safetensors.torch.load((run / "model.safetensors").read_bytes())
+        edit(tensors, metadata)
+        (tmp_path / "m.safetensors").write_bytes(safetensors.torch.save(tensors, metadata))
+        with pytest.raises(InputError, match=r"m\.safetensors is damaged"):
+            load(tmp_path / "m.safetensors")
+
+
+def test_a_model_with_any_page_zeroed_is_refused(world, tmp_path):
+    for run in (world.run, FORMAT_1 / "run", FORMAT_1.with_name("format-2") / "run"):
+        content = (run / "model.safetensors").read_bytes()
+        for start in range(0, len(content) - 4096, 4096):
+            lost = content[:start] + bytes(4096) + content[start + 4096 :]
+            if lost != content:
+                (tmp_path / "m.safetensors").write_bytes(lost)
+                with pytest.raises(InputError, match=r"m\.safetensors"):
+                    load(tmp_path / "m.safetensors")
