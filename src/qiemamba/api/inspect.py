@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.geo.grid import Tile, crs_name
+from qiemamba.geo.crs import crs_name
+from qiemamba.geo.grid import Tile
 from qiemamba.geo.sampling import sample_windows
 from qiemamba.guard import claim, finished
 from qiemamba.labels.pixels import Labels

@@ -195,7 +195,7 @@ def _labels(source: Source, scene: Scene, everything: Labels | None) -> Labels:
         if path.suffix.lower() in (".txt", ".zip"):
             return read_labels(_regions_of_interest(path, shape), scene.tiles)
         if path.name.lower() == "augsburg_index.mat" and everything:
-            from qiemamba.formats.variables import mat_variables
+            from qiemamba.formats.matlab import mat_variables
 
             listed = np.zeros(shape, bool)
             listed[tuple(mat_variables(path)[source.name or ""].astype(int).T)] = True

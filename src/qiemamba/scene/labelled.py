@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qiemamba.errors import InputError
-from qiemamba.formats.arrays import Expected
+from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
 from qiemamba.formats.source import Source
 from qiemamba.formats.vectors import VECTORS, is_vector

@@ -8,7 +8,7 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from qiemamba.cache import digest
-from qiemamba.formats.arrays import Expected
+from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters, paired
 from qiemamba.formats.source import Source
 from qiemamba.formats.vectors import VECTORS, Features, is_vector, read_features

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qiemamba.errors import InputError
-from qiemamba.formats.arrays import Expected
+from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import apart, open_rasters, paired
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile, Window
