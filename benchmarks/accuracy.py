@@ -20,10 +20,10 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 from cases import CASES, case
 
+from qiemamba import Settings
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.models.catalogue import KINDS
 from qiemamba.scene.sensor import Sensor
-from qiemamba import Settings
 from qiemamba.training.fitter import CPU, Fitter, labelled_logits
 
 RESULTS = Path(__file__).parent / "results" / "accuracy.json"

@@ -13,12 +13,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import oracle
-from qiemamba.models.device import Seeded, choose_device, mixed_precision
 
+from qiemamba import Settings
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.declaration import Shape
+from qiemamba.models.device import Seeded, choose_device, mixed_precision
 from qiemamba.models.parts.layers import pointwise
-from qiemamba import Settings
 from qiemamba.training.crops import Crops
 from qiemamba.training.loop import Trainer
 

@@ -12,8 +12,8 @@ import pytest
 import typer
 from helpers import ROOT, command
 
-from qiemamba.cli import app
 from qiemamba import Settings
+from qiemamba.cli import app
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.qie_paper import PRESETS
 from qiemamba.settings import NetworkSettings, ProtocolSettings, TrainingSettings
@@ -67,8 +67,8 @@ def settings_page():
     presets = [[f"`{name}`", changes(v, Settings.of("qie-paper"))] for name, v in PRESETS.items()]
     return (
         "# Settings\n\nGive any of these, and `model`, in a TOML file with `--config`, or by name "
-        "in Python. Each of these\noverrules those before it: the model's own defaults, its gentler "
-        "ones under `--from`, the file, and flags.\nIf `--model` differs from the file's, only the "
+        "in Python. Each of these\noverrules those before it: the model's own defaults, its "
+        "gentler ones under `--from`, the file, and flags.\nIf `--model` differs from the file's, only the "
         "file's protocol and time limits apply.\n\n"
         f"{group('Protocol', ProtocolSettings)}{group('Network', NetworkSettings)}"
         f"{group('Training', TrainingSettings)}"
@@ -96,10 +96,16 @@ def test_links_lead_somewhere_and_commands_parse(page):
 
 def test_the_picture_of_the_source_is_its_listing_in_the_order_of_imports():
     (picture,) = blocks("CONTRIBUTING.md", "text")
-    drawn = [line.split()[0].rstrip("/").removesuffix(".py") for line in picture.splitlines() if line[:1].strip()]
+    drawn = [
+        line.split()[0].rstrip("/").removesuffix(".py")
+        for line in picture.splitlines()
+        if line[:1].strip()
+    ]
     listed = {path.stem for path in (ROOT / "src/qiemamba").iterdir() if path.name[0] != "_"}
     assert set(drawn) == listed - {"py"}
-    (contract,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    (contract,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"][
+        "contracts"
+    ]
     assert drawn == [name for layer in contract["layers"][:0:-1] for name in layer.split(" | ")]
 
 

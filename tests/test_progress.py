@@ -16,7 +16,8 @@ import sklearn.svm, threadpoolctl, torch, torch._dynamo
 def state():
     pools = {pool["filepath"]: pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
     return {
-        "filters": list(warnings.filters), "path": list(sys.path), "threads": torch.get_num_threads(),
+        "filters": list(warnings.filters), "path": list(sys.path),
+        "threads": torch.get_num_threads(),
         "random": torch.get_rng_state().tolist(), "cudnn": torch.backends.cudnn.deterministic,
         "handlers": logging.getLogger("qiemamba").handlers[:], **pools,
     }
@@ -35,7 +36,9 @@ print(*(key for key in before if before[key] != after[key]))
 
 
 def test_the_library_leaves_the_process_as_it_found_it(tmp_path):
-    done = subprocess.run([sys.executable, "-c", UNTOUCHED], capture_output=True, text=True, cwd=tmp_path)
+    done = subprocess.run(
+        [sys.executable, "-c", UNTOUCHED], capture_output=True, text=True, cwd=tmp_path
+    )
     assert (done.returncode, done.stdout.strip(), done.stderr) == (0, "", "")
 
 

@@ -1,23 +1,17 @@
 """`train`, and the run that it saves."""
 
 import json
-import pickle
-from pathlib import Path
 
 import laspy
 import numpy as np
 import pytest
-import safetensors
-import safetensors.torch
 import xarray
-from helpers import DATA, X, Y, box, needs_data, read, simulated, write_vector
+from helpers import DATA, X, Y, box, needs_data, simulated, write_tif, write_vector
 
 from qiemamba import Scene, Settings, evaluate, load, train
-from helpers import write_tif
 from qiemamba.assessment.verdict import verdict
 from qiemamba.errors import InputError, OutputError
 from qiemamba.geo.raster import Raster
-from qiemamba.training.schedule import rate
 
 
 def test_a_run_holds_everything(world):
@@ -112,7 +106,10 @@ def test_the_same_files_get_the_offset_that_they_were_trained_with(world, tmp_pa
     moved = np.roll(world.heights, (8, 8), (0, 1))
     scene = Scene.open(world.hsi, write_tif(tmp_path / "a.tif", moved))
     train(scene, world.labels, offset="8,8", split="none", max_steps=1, out=tmp_path / "run")
-    renamed, predict = Scene.open(world.hsi, write_tif(tmp_path / "b.tif", moved)), load(tmp_path / "run").predict
+    renamed, predict = (
+        Scene.open(world.hsi, write_tif(tmp_path / "b.tif", moved)),
+        load(tmp_path / "run").predict,
+    )
     assert predict(scene).offset_px == predict(renamed).offset_px == (8, 8)
     assert predict(world.scene).offset_px == predict(scene, offset="none").offset_px == (0, 0)
 

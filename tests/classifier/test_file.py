@@ -73,7 +73,9 @@ def a_nudged_weight(tensors, metadata):
     tensors["network.head.out.bias"][0] += 1e-3
 
 
-@pytest.mark.parametrize("edit", [one_nan, a_lost_name, a_lost_class, a_renamed_class, a_nudged_weight])
+@pytest.mark.parametrize(
+    "edit", [one_nan, a_lost_name, a_lost_class, a_renamed_class, a_nudged_weight]
+)
 def test_an_edited_model_is_refused(world, tmp_path, edit):
     """Before format 3 there was no checksum, so only what cannot be right is found."""
     old = [] if edit in (a_renamed_class, a_nudged_weight) else [FORMAT_1 / "run"]

@@ -13,12 +13,11 @@ import torch
 from affine import Affine
 from helpers import CRS, TRANSFORM, X, Y, box, read, write_tif, write_vector
 
-from qiemamba import Classifier, Scene, Source, evaluate, train
+from qiemamba import Scene, Source, evaluate, train
 from qiemamba.classifier.predictor import Predictor
 from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.stores import GdalStore
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping import engine
 
 
 def test_the_map_is_right(world):
@@ -200,9 +199,7 @@ def test_large_maps_have_overviews(world, tmp_path, monkeypatch):
 @pytest.mark.parametrize("codes", [(0, 7, 300), (1, 255, 70_000), (0, 1, 2)])
 def test_any_codes_survive(world, tmp_path, codes):
     classes = Classes.from_codes(codes, {codes[0]: "Érable <b>"})
-    replace(world.classifier, classes=classes).predict(
-        world.scene, tmp_path / "m.tif"
-    )
+    replace(world.classifier, classes=classes).predict(world.scene, tmp_path / "m.tif")
     with rasterio.open(tmp_path / "m.tif") as dataset:
         np.testing.assert_array_equal(dataset.read(1), np.array(codes)[world.expected - 1])
         assert dataset.nodata not in codes and dataset.tags(1)[f"CLASS_{codes[0]}"] == "Érable <b>"

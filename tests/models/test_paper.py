@@ -4,11 +4,11 @@ import oracle
 import pytest
 import torch
 
+from qiemamba import Settings
 from qiemamba.models import QiePaper
 from qiemamba.models.base import Batch
 from qiemamba.models.parts.quantum import Measurement, State, unitary
 from qiemamba.models.parts.statespace import Scan, SelectiveScan, decoherence
-from qiemamba import Settings
 
 SMALL = {"dim": 16, "depths": (1, 1, 1, 1), "state_size": 4}
 TABLE_7 = {"state_size": 16, "expansion": 2.0, "blocks": 2, "measurement": "adaptive"}

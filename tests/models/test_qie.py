@@ -2,16 +2,16 @@ import oracle
 import pytest
 import torch
 
+from qiemamba import Settings
 from qiemamba.models import Qie
 from qiemamba.models.base import Batch
 from qiemamba.models.baselines.calc import Calc
 from qiemamba.models.baselines.coupled import CoupledCnn
 from qiemamba.models.catalogue import list_models
+from qiemamba.models.channels import discriminants
 from qiemamba.models.parts.layers import depthwise
 from qiemamba.models.parts.smoothing import smoothed
-from qiemamba.models.channels import discriminants
 from qiemamba.models.qie import CollapsedScan
-from qiemamba import Settings
 
 
 @pytest.mark.parametrize("model", ["markovian", "non-markovian"])

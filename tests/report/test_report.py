@@ -3,16 +3,15 @@
 import csv
 import io
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import box, simulated, write_vector
 
-from dataclasses import replace
-from qiemamba.errors import OutputError
 from qiemamba import Scene, inspect, load, train
+from qiemamba.errors import OutputError
 from qiemamba.report.page import csv_text
-from qiemamba.report.pictures import ramp_picture
 from qiemamba.scene.preview import Preview
 
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")

@@ -2,7 +2,6 @@ import csv
 import json
 import math
 from dataclasses import replace
-from qiemamba.training.study import Study
 
 import pytest
 import torch
@@ -14,6 +13,7 @@ from qiemamba.labels.reading import read_labels
 from qiemamba.research import estimators, runner
 from qiemamba.research import reproduce as reproduction
 from qiemamba.research.experiments import EXPERIMENTS
+from qiemamba.training.study import Study
 
 TINY = {"dim": 16, "depths": (1, 1, 1, 1), "max_steps": 2, "batch_size": 4, "quick": True}
 ROWS = {
@@ -74,7 +74,9 @@ def test_runs_resume_and_go_to_workers(world, tmp_path, monkeypatch, caplog):
 
 
 def test_a_model_cut_short_is_marked_and_gets_no_verdict(world, tmp_path):
-    results = compare(world.scene, world.labels, ["svm", Linear], out=tmp_path, seeds=1, max_seconds=1e-3)
+    results = compare(
+        world.scene, world.labels, ["svm", Linear], out=tmp_path, seeds=1, max_seconds=1e-3
+    )
     for row in rows(tmp_path / "differences.csv"):
         assert row["Verdict"] == "no verdict: Linear cut short" and "0.001 s" in row["Budget"]
     assert "spatial blocks" in results.remarks[0]

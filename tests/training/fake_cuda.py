@@ -40,7 +40,10 @@ def pretend_to_have_cuda():
 def run(name, changes):
     declared, settings = MODELS[name], Settings.of(name, noise=0, **changes)  # it reads a value
     shape = Shape((14, 1, 2) if declared.takes_extra else (14, 1), classes=3)
-    preparation, network = declared.preparation(shape, settings), declared.untrained(shape, settings)
+    preparation, network = (
+        declared.preparation(shape, settings),
+        declared.untrained(shape, settings),
+    )
     if not isinstance(network, Network):
         return
     frozen, side = network.frozen(), 1 if network.patchwise else 4

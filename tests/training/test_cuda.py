@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import torch
 
+from qiemamba import Settings
 from qiemamba.models import Qie, QiePaper
 from qiemamba.models.catalogue import MODELS
-from qiemamba import Settings
-from qiemamba.training.crops import Crops
 from qiemamba.models.device import Seeded, mixed_precision
+from qiemamba.training.crops import Crops
 from qiemamba.training.loop import Trainer
 
 CUDA = pytest.param(

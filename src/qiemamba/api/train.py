@@ -100,7 +100,7 @@ def _settled(settings: Settings, study: Study) -> Settings:
     """With what had to wait for the labels."""
     if study.start is None:
         return settings
-    settings = replace(settings, label_field=settings.label_field or study.labels.field or "")
+    settings = replace(settings, label_field=settings.label_field or "")
     if settings.epochs or settings.max_steps:
         return settings
     steps = declaration_of(settings.model).adapting_steps(len(study.labels))

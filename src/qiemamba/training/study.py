@@ -135,7 +135,7 @@ def _read(
 ) -> Labels:
     usual = start.settings.label_field if start else None
     field = settings.label_field or None
-    return on_data(read_labels(given, view.tiles, field, group_field, usual_field=usual), view)
+    return on_data(read_labels(given, view.tiles, field, group_field), view)
 
 
 def _without(labels: Labels, test: Labels) -> Labels:
