@@ -31,8 +31,7 @@ from qiemamba.errors import OutputError
 SCRATCH_PREFIX = ".qiemamba-"
 # GDAL and SQLite read these as part of the file beside them, so they are replaced with it.
 SIDECARS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
-ATTEMPTS = 6  # two calls that ask at the same instant both step back, and ask again
-LONGEST_PAUSE_S = 0.05
+PAUSE_S = 0.025  # two calls that ask at the same instant both step back for about so long
 
 
 @dataclass
@@ -51,12 +50,14 @@ def claim(
     inputs: Iterable[Path] = (),
     overwrite: bool = False,
     ours: Callable[[Path], bool] = lambda path: False,
+    patience_s: float = 0.15,
 ) -> Iterator[None]:
     """Keep `paths` for this call, or raise OutputError.
 
     An output is refused if it is an input or another output, if another call is writing it, or if
     it exists without `overwrite`. Existing files for which `ours` is true need no `overwrite`.
-    Claims nest. Folders are made as needed, and removed again if they stay empty.
+    Another call is waited for up to `patience_s`. Claims nest. Folders are made as needed, and
+    removed again if they stay empty.
     """
     paths = list(paths)
     refuse_clashes(paths, inputs)
@@ -73,7 +74,7 @@ def claim(
         for folder, names in sorted(names_in.items()):
             with writing(folder / names[0]):
                 stack.enter_context(_folder(folder))
-                scratch = stack.enter_context(_reserved(folder, names))
+                scratch = stack.enter_context(_reserved(folder, names, patience_s))
             held.update({folder / name: _Claimed(scratch, replaceable) for name in names})
         for path in paths:
             _refuse_occupied(path, replaceable)
@@ -214,16 +215,16 @@ def _folder(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _reserved(folder: Path, names: list[str]) -> Iterator[Path]:
+def _reserved(folder: Path, names: list[str], patience_s: float) -> Iterator[Path]:
     """Announce `names`, then look for rivals: of two calls, the later always sees the earlier."""
-    for _ in range(ATTEMPTS):
+    for _ in range(1 + round(patience_s / PAUSE_S)):
         with _announced(folder, names) as scratch:
             theirs = _names_in_use(folder, but=scratch)
             contested = [name for name in names if _folded(name) in theirs]
             if not contested:
                 yield scratch
                 return
-        time.sleep(random.SystemRandom().uniform(0, LONGEST_PAUSE_S))
+        time.sleep(random.SystemRandom().uniform(0, 2 * PAUSE_S))
     raise OutputError(
         f"{folder / contested[0]} is being written by another call. "
         "Wait for it to end, or choose another name."

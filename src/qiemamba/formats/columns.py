@@ -18,6 +18,7 @@ import shapely
 EXACT_AS_FLOAT = 2**53
 UTC_FLAG, NO_ZONE_FLAG = 100, 0  # GDAL counts a zone in quarters of an hour from the first
 QUARTER_HOUR = timedelta(minutes=15)
+GEOPACKAGE = ".gpkg"
 GEOPACKAGE_VERSION = "1.3"  # a GIS from before 2024 warns of any later one
 
 
@@ -105,6 +106,8 @@ class _Column:
 
     @classmethod
     def of(cls, values: np.ndarray) -> "_Column":
+        if isinstance(values, np.ma.MaskedArray):
+            return cls(values.data, np.ma.getmaskarray(values))
         if values.dtype != object:
             return cls(values)
         null = np.array([value is None for value in values], bool)

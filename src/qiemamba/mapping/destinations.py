@@ -1,84 +1,195 @@
-"""Naming a prediction's files, keeping earlier results safe, and resuming."""
+"""Naming the raster files of a call, keeping earlier results safe, and resuming."""
 
 import os
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from qiemamba import guard
 from qiemamba.errors import OutputError
-from qiemamba.guard import refuse_existing
-from qiemamba.mapping.writer import job_of
+from qiemamba.formats.remote import is_address
+from qiemamba.formats.source import Source
+from qiemamba.geo.grid import Tile
+from qiemamba.guard import SIDECARS, put, refuse_clashes, scratch_for, writing
+from qiemamba.labels.classes import Classes
+from qiemamba.mapping.companions import add_legend, add_mosaic, drop_style
+from qiemamba.mapping.mosaic import MOSAIC
+from qiemamba.mapping.seals import BLANK_SEAL, SEAL_TAG, is_sealed, seal
+from qiemamba.mapping.styles import style_path
+from qiemamba.mapping.writer import GDAL_ERRORS, FileSink, Layout, checked_cog
 from qiemamba.progress import note
-from qiemamba.scene.view import View
 
-SIDECARS = (".aux.xml", ".ovr")  # a GIS would show these in place of a new file's own content
-
-
-def name_outputs(given: Mapping[str, str], scene: View) -> dict[str, list[Path]]:
-    """One path for each layer and tile. With several tiles, or a folder, names follow the cubes."""
-    paths, tiles, source = {}, scene.tiles, scene.grid_source
-    listed = source and source.text and not os.path.isfile(source.data)  # a folder or glob of one
-    for layer, text in given.items():
-        path = Path(text)
-        if len(tiles) > 1 and (path.is_file() or path.suffix.lower() in (".tif", ".tiff")):
-            raise OutputError(
-                f"{path} names a file, but there are {len(tiles)} tiles. Give a folder."
-            )
-        folder = len(tiles) > 1 or path.is_dir() or text.endswith(("/", os.sep))
-        folder = folder or bool(listed and not path.suffix)
-        paths[layer] = [path / f"{Path(t.name).stem}.tif" for t in tiles] if folder else [path]
-    return paths
+GEOTIFFS = (".tif", ".tiff")
+# Inputs are checked before files take their names. With thousands of both, files wait their turn,
+# so that checking takes no more than this share of the time.
+CHECKING_SHARE = 0.02
 
 
-def refuse_clashes(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    taken = {str(path.resolve()).casefold() for path in inputs}
-    for path in outputs:
-        if (name := str(path.resolve()).casefold()) in taken:
-            raise OutputError(
-                f"{path} would be both an output and an input or another output. "
-                "Choose another output, or rename cubes that share a name."
-            )
-        taken.add(name)
+def name_outputs(given: str, tiles: Sequence[Tile], source: Source | None) -> list[Path]:
+    """One path for each tile. With several tiles, or a folder, names follow the tiles' own."""
+    path = Path(given)
+    if len(tiles) > 1 and (path.is_file() or path.suffix.lower() in GEOTIFFS):
+        raise OutputError(f"{path} names a file, but there are {len(tiles)} tiles. Give a folder.")
+    names_folder = path.is_dir() or given.endswith(("/", os.sep))
+    from_listing = (
+        source and source.text and not os.path.isfile(source.data) and not is_address(source.data)
+    )
+    if len(tiles) > 1 or names_folder or (from_listing and not path.suffix):
+        return [path / f"{Path(tile.name).stem}.tif" for tile in tiles]
+    return [path]
 
 
-def claim(path: Path, others: Iterable[Path], overwrite: bool) -> None:
-    """Refuse a single output that is one of `others`, or that exists."""
+def claim(path: Path, others: Sequence[Path], overwrite: bool) -> None:
     refuse_clashes([path], others)
-    refuse_existing(path, overwrite)
+    guard.refuse_existing(path, overwrite)
 
 
+@dataclass(eq=False)
 class Destinations:
-    """Where each file is written. Replacements wait beside the old files until all are ready.
+    """The raster files of one call: for each layer, one for each tile.
 
-    A file that an interrupted run of the very same job finished is kept.
+    A complete file waits under a hidden name until the inputs are known to be unchanged. One that
+    replaces another waits until all are ready. Each is sealed with the key, its layer and its tile,
+    so that a later run of the very same job can keep it.
     """
 
-    def __init__(self, paths: Mapping[str, list[Path]], job: str, overwrite: bool) -> None:
-        every = [path for layer in paths.values() for path in layer]
-        self.finished = {path for path in every if path.exists() and job_of(path) == job}
-        if len(self.finished) == len(every):
-            self.finished = set()  # nothing to resume: this is a repeat
-        self.waiting = {
-            path: path.with_name(f".{path.name}.new")
-            for path in every
-            if path.exists() and path not in self.finished
+    given: Mapping[str, str]  # the file or folder of each layer, as the user wrote it
+    tiles: Sequence[Tile]
+    source: Source | None  # of the tiles
+    classes: Classes
+    key: str  # differs between any two jobs that could write differently
+    check_inputs: Callable[[], None]
+    overwrite: bool
+    others: Sequence[Path] = ()  # further outputs of the call, which are guarded with these
+
+    _replacing: set[Path] = field(default_factory=set, init=False)
+    _unchecked: list[Path] = field(default_factory=list, init=False)
+    _next_check: float = field(default=0.0, init=False)
+
+    @cached_property
+    def paths(self) -> dict[str, list[Path]]:
+        return {
+            layer: name_outputs(given, self.tiles, self.source)
+            for layer, given in self.given.items()
         }
-        for path, replacement in self.waiting.items():
-            refuse_existing(path, overwrite)
-            if replacement.exists() and job_of(replacement) == job:
-                self.finished.add(path)
-        self.paths = paths
-        if self.finished:
-            note(f"Resuming: {len(self.finished)} of {len(every)} files are already done.")
 
-    def path(self, layer: str, tile: int) -> Path:
-        return self.waiting.get(self.paths[layer][tile], self.paths[layer][tile])
+    @contextmanager
+    def claimed(self, inputs: Sequence[Path]) -> Iterator[None]:
+        """Guard every output. The block ends with `commit`, or else leaves work to resume."""
+        rasters = [path for files in self.paths.values() for path in files]
+        if self._is_folder_of_maps:
+            refuse_clashes([Path(self.given["map"], MOSAIC)], [*inputs, *self.others])
+        outputs = [*rasters, *self.others, *sorted(self._styles)]
+        with guard.claim(outputs, inputs, self.overwrite, self._is_not_in_the_way):
+            self._replacing = {path for path in rasters if os.path.lexists(path)} - self._kept
+            done = len(self._kept | self._ready)
+            if done:
+                note(f"Resuming: {done} of {len(rasters)} files are already done.")
+            try:
+                yield
+            except BaseException:
+                self._check_and_name()  # which also blames a changed input for a failure to read
+                raise
 
-    def is_done(self, tile: int) -> bool:
-        return all(layer[tile] in self.finished for layer in self.paths.values())
+    def existing(self, layer: str, tile: int) -> Path | None:
+        """Where a layer of a tile can be read, if it is already done."""
+        if layer not in self.paths:
+            return None
+        path = self.paths[layer][tile]
+        if path in self._ready:
+            return _waiting(path)
+        return path if path in self._kept else None
+
+    @contextmanager
+    def sink(self, layer: str, tile: int, layout: Layout) -> Iterator[FileSink]:
+        path = self.paths[layer][tile]
+        with scratch_for(path) as folder, writing(path, *GDAL_ERRORS):
+            partial = folder / "incomplete.tif"
+            with checked_cog(partial, self.tiles[tile], layout) as sink:
+                sink.tag({SEAL_TAG: BLANK_SEAL})
+                yield sink
+            seal(partial, self._purposes[path])
+            os.replace(partial, _waiting(path))
+        self._ready.add(path)
+        self._unchecked.append(path)
+        if time.monotonic() >= self._next_check:
+            self._check_and_name()
 
     def commit(self) -> None:
-        for path, replacement in self.waiting.items():
-            os.replace(replacement, path)
-        for path in (path for layer in self.paths.values() for path in layer):
-            for suffix in SIDECARS:
-                Path(f"{path}{suffix}").unlink(missing_ok=True)
+        """Give every file its name, and the class maps their legends."""
+        self._check_and_name()
+        for path in sorted(self._ready):
+            self._name(path)
+        for path in self._kept:
+            _waiting(path).unlink(missing_ok=True)  # from another job, which was given up
+        maps = self.paths.get("map", [])
+        for path in maps:
+            add_legend(path, self.classes, self.overwrite and path not in self._kept)
+        if self._is_folder_of_maps:
+            add_mosaic(dict(zip(maps, self.tiles, strict=True)), self.classes, self.overwrite)
+
+    @property
+    def _is_folder_of_maps(self) -> bool:
+        return "map" in self.given and self.paths["map"][0] != Path(self.given["map"])
+
+    @cached_property
+    def _purposes(self) -> dict[Path, str]:
+        return {
+            path: f"{self.key} {layer} {tile}"
+            for layer, files in self.paths.items()
+            for tile, path in enumerate(files)
+        }
+
+    @cached_property
+    def _styles(self) -> set[Path]:
+        return {style_path(path) for path in self.paths.get("map", [])}
+
+    @cached_property
+    def _kept(self) -> set[Path]:
+        """The files that an earlier run of this job left, and that nobody has touched since."""
+        kept = {path for path, purpose in self._purposes.items() if is_sealed(path, purpose)}
+        all_else_is_there = all(path.exists() for path in (*self.others, *self._styles))
+        is_repeat = kept == set(self._purposes) and all_else_is_there
+        return set() if is_repeat else kept
+
+    @cached_property
+    def _ready(self) -> set[Path]:
+        """The files that are complete under their hidden names."""
+        unnamed = set(self._purposes) - self._kept
+        return {path for path in unnamed if is_sealed(_waiting(path), self._purposes[path])}
+
+    @cached_property
+    def _left_alone(self) -> set[Path]:
+        """Kept files with their sidecars, and styles, which are renewed only if they are ours."""
+        kept = {Path(f"{path}{suffix}") for path in self._kept for suffix in ("", *SIDECARS)}
+        return kept | self._styles
+
+    def _is_not_in_the_way(self, path: Path) -> bool:
+        return path in self._left_alone or (path.name.endswith(SIDECARS) and is_sealed(path))
+
+    def _check_and_name(self) -> None:
+        """Name the new files, or else throw away whatever may come of a changed input."""
+        fresh, self._unchecked = self._unchecked, []
+        started = time.monotonic()
+        try:
+            self.check_inputs()
+            self._next_check = started + (time.monotonic() - started) / CHECKING_SHARE
+            for path in fresh:
+                if path not in self._replacing:
+                    self._name(path)
+        except Exception:
+            for path in fresh:
+                _waiting(path).unlink(missing_ok=True)
+            raise
+
+    def _name(self, path: Path) -> None:
+        put(_waiting(path), path)
+        self._ready.remove(path)
+        drop_style(path)
+
+
+def _waiting(path: Path) -> Path:
+    return path.with_name(f".{path.name}.new")

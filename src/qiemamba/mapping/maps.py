@@ -2,38 +2,61 @@
 
 import base64
 import io
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qiemamba.errors import InputError, import_extra
-from qiemamba.formats.arrays import Expected
+from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import apart, open_rasters
 from qiemamba.formats.source import Source
-from qiemamba.geo.raster import Raster
+from qiemamba.geo.grid import Tile, Window
+from qiemamba.geo.raster import Pixels, Raster
 from qiemamba.labels.classes import Classes
 from qiemamba.limits import check_limit
+from qiemamba.mapping.gaps import Gaps
 from qiemamba.wording import counted, html_table
 
 READ_SIDE = 1024
 
 
+def read_codes(raster: Raster, window: Window) -> Pixels:
+    """A window of a class map as (rows, cols), and where it holds a class."""
+    values, valid = raster.pixels(window)
+    return values[0], valid & (values[0] >= 0)
+
+
 def count_codes(raster: Raster) -> Counter[int]:
     counts = Counter[int]()
     for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
-        values = raster.read(window)
-        codes = values[0][raster.has_data(values, False) & (values[0] >= 0)]
-        if codes.dtype.kind == "f" and (codes % 1).any():
+        values, has_class = read_codes(raster, window)
+        found, pixels = np.unique_counts(values[has_class])
+        if found.dtype.kind == "f" and (found % 1).any():
             raise InputError(f"{raster.name} holds fractions. Give a map of class codes.")
-        found, pixels = np.unique_counts(codes.astype("int64"))
-        counts.update(dict(zip(found.tolist(), pixels.tolist(), strict=True)))
+        counts.update(dict(zip(map(int, found), pixels.tolist(), strict=True)))
         check_limit(raster.name, "classes", len(counts), "Give a map of class codes.")
     return counts
+
+
+def _require_one_legend(rasters: Sequence[Raster]) -> None:
+    for raster in rasters:
+        if len(raster.bands) != 1:
+            raise InputError(f"{raster.name} has {raster.count} bands. A class map has one.")
+        if raster.names != rasters[0].names:
+            raise InputError(
+                f"{raster.name} names other classes than {rasters[0].name}. Give one model's maps."
+            )
+
+
+def _opened(item: Raster | Path) -> Raster:
+    return open_rasters(Source(item), Expected("map"))[0] if isinstance(item, Path) else item
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +66,11 @@ class Map:
     classes: Classes
     layers: Mapping[str, Sequence[Raster | Path]] = field(repr=False)  # one for each tile
     counts: np.ndarray = field(repr=False)  # pixels (tiles, classes)
-    nodata_pixels: int
+    nodata_pixels: int  # those without data or outside the mask; gaps are not among them
     offset_px: tuple[int, int] = (0, 0)
     unlike_share: float | None = None  # of a sample of pixels: unlike anything in training
+    gaps: tuple[Gaps, ...] = field(default=(), repr=False)  # one for each tile
+    remarks: tuple[str, ...] = ()  # sentences for the summary
 
     @classmethod
     def open(cls, given: Any) -> "Map":
@@ -53,33 +78,52 @@ class Map:
         if isinstance(given, Map):
             return given
         rasters = apart(open_rasters(Source.of(given), Expected("map")))
-        for raster in rasters:
-            if len(raster.bands) != 1:
-                raise InputError(f"{raster.name} has {raster.count} bands. A class map has one.")
-            if raster.names != rasters[0].names:
-                raise InputError(
-                    f"{raster.name} names other classes than {rasters[0].name}. "
-                    "Give one model's maps."
-                )
-        tallies = [count_codes(raster) for raster in rasters]
-        codes = sorted(set(rasters[0].names).union(*tallies))
+        rasters = [r for r in rasters if not r.name.endswith("/mosaic.vrt")] or rasters
+        _require_one_legend(rasters)
+        first, tallies = rasters[0], [count_codes(raster) for raster in rasters]
+        named = set(first.names) - {first.nodata}
+        codes = sorted(named.union(*tallies))
         if not codes:
-            raise InputError(f"{rasters[0].name} holds only nodata. Give a class map.")
+            raise InputError(f"{first.name} holds only nodata. Give a class map.")
         counts = np.array([[tally[code] for code in codes] for tally in tallies])
-        nodata = sum(raster.grid.rows * raster.grid.cols for raster in rasters) - counts.sum()
-        classes = Classes.from_codes(codes, rasters[0].names, rasters[0].colours)
-        return cls(classes, {"map": rasters}, counts, int(nodata))
+        classes = Classes.from_codes(codes, first.names, first.colours, counts.sum(axis=0))
+        gaps = [
+            Gaps.of(raster, math.prod(raster.grid.shape) - tally.total())
+            for raster, tally in zip(rasters, tallies, strict=True)
+        ]
+        return cls.of(classes, {"map": rasters}, rasters, counts, gaps)
+
+    @classmethod
+    def of(
+        cls,
+        classes: Classes,
+        layers: Mapping[str, Sequence[Raster | Path]],
+        tiles: Sequence[Tile],
+        counts: np.ndarray,
+        gaps: Sequence[Gaps],
+    ) -> "Map":
+        pixels = sum(math.prod(tile.grid.shape) for tile in tiles)
+        missing = pixels - int(counts.sum()) - sum(each.pixels for each in gaps)
+        return cls(classes, layers, counts, missing, gaps=tuple(gaps))
+
+    @property
+    def min_height_m(self) -> float:
+        """Ground below it was left as nodata. 0 if all ground was mapped."""
+        return max((each.min_height_m for each in self.gaps), default=0.0)
+
+    @property
+    def gap_pixels(self) -> int:
+        return sum(each.pixels for each in self.gaps)
+
+    @property
+    def gap_area_m2(self) -> float | None:
+        """None without georeferencing."""
+        areas = [each.area_m2 for each in self.gaps if each.area_m2 is not None]
+        return sum(areas) if len(areas) == len(self.gaps) else None
 
     @cached_property
     def rasters(self) -> dict[str, list[Raster]]:
-        def opened(item: Raster | Path) -> Raster:
-            return (
-                open_rasters(Source(item), Expected("map"))[0] if isinstance(item, Path) else item
-            )
-
-        return {
-            name: apart([opened(item) for item in items]) for name, items in self.layers.items()
-        }
+        return {name: apart(list(map(_opened, items))) for name, items in self.layers.items()}
 
     def _raster(self, layer: str, tile: int | str | None) -> Raster:
         if layer not in self.layers:
@@ -112,39 +156,51 @@ class Map:
         return self.rasters["map"][0].stored.shape
 
     def to_xarray(self, layer: str = "map", tile: int | str | None = None) -> Any:
-        values, grid = self.read(layer, tile), self._raster(layer, tile).stored
+        raster, values = self._raster(layer, tile), self.read(layer, tile)
+        grid = raster.stored
         coords: dict[str, Any] = {"class": list(self.classes.names)} if values.ndim == 3 else {}
         if grid.placed and grid.transform.b == grid.transform.d == 0:
-            coords["x"] = grid.xy(0.5, np.arange(grid.cols) + 0.5)[0]
-            coords["y"] = grid.xy(np.arange(grid.rows) + 0.5, 0.5)[1]
+            coords["x"], _ = grid.xy(0.5, np.arange(grid.cols) + 0.5)
+            _, coords["y"] = grid.xy(np.arange(grid.rows) + 0.5, 0.5)
             coords["spatial_ref"] = ((), 0, {"crs_wkt": grid.crs} if grid.crs else {})
-        nodata = np.nan if values.dtype.kind == "f" else self.rasters[layer][0].nodata
-        dims, attrs = ("class", "y", "x")[-values.ndim :], {"_FillValue": nodata}
+        dims = ("class", "y", "x")[-values.ndim :]
+        attrs = {"_FillValue": np.nan if values.dtype.kind == "f" else raster.nodata}
         return import_extra("xarray", "xarray").DataArray(values, coords, dims, layer, attrs)
 
     def summary(self) -> str:
-        text = f"Mapped {self.counts.sum():,} pixels; {self.nodata_pixels:,} are nodata."
+        mapped = int(self.counts.sum())
+        sentences = [f"Mapped {mapped:,} pixels; {self.nodata_pixels:,} are nodata."]
+        if self.gap_pixels:
+            share = self.gap_pixels / (self.gap_pixels + mapped)
+            sentences.append(
+                f"Another {self.gap_pixels:,}, or {share:.0%} of the ground with data, lie below "
+                f"{self.min_height_m:g} m and are left blank as gaps."
+            )
         if self.unlike_share is not None:
-            text += f" About {self.unlike_share:.0%} are unlike anything in training."
-        return text
+            sentences.append(f"About {self.unlike_share:.0%} are unlike anything in training.")
+        return "\n".join([" ".join(sentences), *self.remarks])
 
     def _repr_html_(self) -> str:
+        picture = base64.b64encode(self._corner_png()).decode()
+        return (
+            f"<p>{escape(self.summary())}</p>"
+            '<img style="width:480px;image-rendering:pixelated" alt="map" '
+            f'src="data:image/png;base64,{picture}">{self._legend_html()}'
+        )
+
+    def _corner_png(self) -> bytes:
         from PIL import Image
 
         raster, file = self.rasters["map"][0], io.BytesIO()
         corner = next(raster.grid.window.pieces(2 * READ_SIDE, 2 * READ_SIDE))
-        Image.fromarray(self.classes.paint(self.classes.positions(raster.read(corner)[0]))).save(
-            file, "PNG"
-        )
-        counts = (f"{count:,}" for count in self.counts.sum(axis=0))
-        rows = [
-            ("Class", "Colour", "Pixels"),
-            *zip(self.classes.names, self.classes.colours, counts, strict=True),
-        ]
-        table = html_table(rows)
-        for rgb in {bytes.fromhex(colour[1:]).hex() for colour in self.classes.colours}:
-            table = table.replace(f"<td>#{rgb}</td>", f'<td style="background:#{rgb}"></td>')
-        return (
-            f'<p>{self.summary()}</p><img style="width:480px;image-rendering:pixelated" alt="map" '
-            f'src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">{table}'
-        )
+        positions = self.classes.positions(raster.read(corner)[0])
+        Image.fromarray(self.classes.paint(positions)).save(file, "PNG")
+        return file.getvalue()
+
+    def _legend_html(self) -> str:
+        counts = [f"{count:,}" for count in self.counts.sum(axis=0)]
+        rows = zip(self.classes.names, self.classes.colours, counts, strict=True)
+        table = html_table([("Class", "Colour", "Pixels"), *rows])
+        for colour in self.classes.colours:
+            table = table.replace(f"<td>{colour}</td>", f'<td style="background:{colour}"></td>')
+        return table

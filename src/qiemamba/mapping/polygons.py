@@ -1,64 +1,98 @@
 """Giving the user's polygons, such as crowns or parcels, a class each."""
 
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyogrio
-import shapely
 
-from qiemamba.errors import OutputError
-from qiemamba.formats.vectors import Features
-from qiemamba.geo.grid import Window
-from qiemamba.guard import finished
+from qiemamba.formats.columns import write_layer
+from qiemamba.formats.source import Source
+from qiemamba.formats.vectors import VECTORS, Features, read_features
+from qiemamba.geo.grid import Tile, Window
+from qiemamba.geo.layer import Layer
+from qiemamba.guard import finished, writing
 from qiemamba.mapping.maps import Map
 
+GEOPACKAGE_COLUMNS = ("fid", "geom")
+TIE_BREAK = 1e-9  # of two classes with as many pixels, the surer wins
 
-def polygon_votes(mapped: Map, features: Features) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each feature's commonest class (-1 for none), its confidence in it, and its mapped pixels.
 
-    Confidence is the calibrated probability of the pixels that vote for that class, summed and
-    divided by all the feature's pixels. It is NaN if the map has no confidence layer.
+class Votes(NamedTuple):
+    """For each feature."""
+
+    best: np.ndarray  # the position of its commonest class; -1 for none
+    confidence: np.ndarray
+    pixels: np.ndarray  # that are mapped
+
+
+class Parcels:
+    def __init__(self, given: Any, tiles: Sequence[Tile]) -> None:
+        source = Source.of(given)
+        self.features = read_features(source, tiles)
+        self.files = source.files(VECTORS)
+
+    def write(self, mapped: Map, path: Path) -> None:
+        votes = polygon_votes(mapped, self.features)
+        added = {
+            "class": np.array([*mapped.classes.names, None], object)[votes.best],
+            "class_code": np.ma.masked_less(np.array([*mapped.classes.codes, -1])[votes.best], 0),
+            "confidence": votes.confidence,
+            "pixels": votes.pixels,
+        }
+        fields = _renamed(self.features.fields, [*added, *GEOPACKAGE_COLUMNS]) | added
+        with finished(path) as partial, writing(path, RuntimeError):
+            write_layer(partial, path.stem, self.features.geometries, fields, self.features.crs)
+
+
+def _renamed(fields: Mapping[str, np.ndarray], reserved: Collection[str]) -> dict[str, np.ndarray]:
+    """The columns, with "input_" before any name that is taken. SQLite ignores letter case."""
+    taken, own, renamed = set(reserved), {name.lower() for name in fields}, {}
+    for name, values in fields.items():
+        if name.lower() in taken:
+            while name.lower() in taken | own:
+                name = f"input_{name}"
+        taken.add(name.lower())
+        renamed[name] = values
+    return renamed
+
+
+def polygon_votes(mapped: Map, features: Features) -> Votes:
+    """Confidence is the calibrated probability of the pixels that vote for the commonest class,
+    summed and divided by all the feature's pixels. It is NaN if the map has no confidence layer.
     """
-    votes, belief = np.zeros((2, len(features.geometries), len(mapped.classes)))
-    for tile, raster in enumerate(mapped.rasters["map"]):
-        sureness = mapped.rasters["confidence"][tile] if "confidence" in mapped.layers else None
+    count = len(mapped.classes)
+    votes, belief = np.zeros((2, len(features.geometries), count))
+    for feature, kinds, sureness in _mapped_pixels(mapped, features):
+        votes[feature] += np.bincount(kinds, minlength=count)
+        belief[feature] += np.bincount(kinds, sureness, count)
+    pixels = votes.sum(axis=1)
+    best = (votes + TIE_BREAK * np.nan_to_num(belief)).argmax(axis=1)
+    confidence = belief[np.arange(len(best)), best] / np.where(pixels, pixels, np.nan)
+    return Votes(np.where(pixels, best, -1), confidence, pixels.astype(int))
+
+
+def _mapped_pixels(mapped: Map, features: Features) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """A feature, with the classes and confidences of its pixels in a tile. A place counts once."""
+    maps = mapped.rasters["map"]
+    together = Layer(maps)
+    for tile, raster in enumerate(maps):
+        earlier = [maps[other] for other in together.touching(raster.grid) if other < tile]
+        counted = Layer(earlier) if earlier else None
         for feature, rows, cols in features.cover(raster.grid):
             window = Window.around(rows + 0.5, cols + 0.5)
-            at = 0, rows - window.row, cols - window.col
-            kinds = mapped.classes.positions(raster.read(window)[at])
-            weights = (
-                sureness.true_values(sureness.read(window))[at] if sureness else kinds * np.nan
-            )
-            votes[feature] += np.bincount(kinds + 1, minlength=votes.shape[1] + 1)[1:]
-            belief[feature] += np.bincount(kinds + 1, weights, votes.shape[1] + 1)[1:]
-    pixels, best = votes.sum(axis=1), (votes + 1e-9 * np.nan_to_num(belief)).argmax(axis=1)
-    confidence = belief[np.arange(len(best)), best] / np.where(pixels, pixels, np.nan)
-    return np.where(pixels, best, -1), confidence, pixels.astype(int)
+            kinds = mapped.classes.positions(raster.read(window)[0])
+            wanted = np.zeros(kinds.shape, bool)
+            wanted[rows - window.row, cols - window.col] = True
+            wanted &= kinds >= 0
+            if counted:
+                _, has_class = counted.read(raster.grid.part(window))
+                wanted &= ~has_class
+            yield feature, kinds[wanted], _confidence(mapped, tile, window)[wanted]
 
 
-def write_polygons(mapped: Map, features: Features, path: Path) -> None:
-    best, confidence, pixels = polygon_votes(mapped, features)
-    added = {
-        "class": np.array([*mapped.classes.names, None], object)[best],
-        "class_code": np.array(mapped.classes.codes)[best],
-        "confidence": confidence,
-        "pixels": pixels,
-    }
-    reserved = {*added, "fid", "geom"}
-    own = {f"input_{k}" if k.lower() in reserved else k: v for k, v in features.fields.items()}
-    fields = own | added
-    try:
-        with finished(path) as partial:
-            pyogrio.raw.write(
-                partial,
-                shapely.to_wkb(features.geometries),
-                list(fields.values()),
-                list(fields),
-                field_mask=[best < 0 if name == "class_code" else None for name in fields],
-                layer=path.stem,
-                driver="GPKG",
-                geometry_type="Unknown",
-                crs=features.crs,
-            )
-    except (OSError, RuntimeError) as error:
-        raise OutputError(f"{path} could not be written: {error}. Check the disk.") from error
+def _confidence(mapped: Map, tile: int, window: Window) -> np.ndarray:
+    if "confidence" not in mapped.layers:
+        return np.full((window.rows, window.cols), np.nan)
+    raster = mapped.rasters["confidence"][tile]
+    return raster.true_values(raster.read(window))[0]

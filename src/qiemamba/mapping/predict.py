@@ -1,21 +1,30 @@
 """Mapping a whole scene, to memory or to files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qiemamba.errors import InputError
-from qiemamba.formats.gdal import open_gdal
+from qiemamba.geo.raster import Raster
 from qiemamba.mapping.cluster import Cluster
-from qiemamba.mapping.destinations import Destinations, claim, name_outputs, refuse_clashes
-from qiemamba.mapping.engine import Job, Result, map_locally, map_window
-from qiemamba.mapping.maps import Map, count_codes
-from qiemamba.mapping.writer import JOB_TAG, ArraySink, Output, Sink, file_sink, write_legend
+from qiemamba.mapping.destinations import Destinations
+from qiemamba.mapping.engine import Job, Result, Task, map_locally, map_window
+from qiemamba.mapping.gaps import Gaps, GapTally
+from qiemamba.mapping.maps import Map
+from qiemamba.mapping.writer import ArraySink, FileSink, Layout
 from qiemamba.progress import track
+
+
+@dataclass(frozen=True, eq=False)
+class _MappedTile:
+    counts: np.ndarray  # pixels of each class
+    gaps: Gaps
+    in_memory: Mapping[str, Raster]  # the layers that have no file
 
 
 def predict(
@@ -29,61 +38,124 @@ def predict(
     polygons_out: Path | None = None,
 ) -> Map:
     """Layers named in `files` are written there. The job's other layers are kept in memory."""
-    scene, classes = job.scene, job.classes
     if tile_size is not None and tile_size < 1:
         raise InputError(f"The tile size is {tile_size}. It must be at least 1.")
     if (polygons is None) != (polygons_out is None):
         raise InputError("To label polygons, give both --polygons and --polygons-out.")
-    if polygons_out:
-        from qiemamba.formats.source import Source
-        from qiemamba.formats.vectors import VECTORS, read_features
-        from qiemamba.mapping.polygons import write_polygons
-
-        features = read_features(source := Source.of(polygons), scene.tiles)
-        protected = [*protected, *source.files(VECTORS)]
-        claim(polygons_out, [*protected, *scene.files, *map(Path, files.values())], overwrite)
-    paths = name_outputs(files, scene)
+    scene = job.scene
     inputs = [*protected, *scene.files, *(job.mask.files if job.mask else ())]
-    refuse_clashes((path for layer in paths.values() for path in layer), inputs)
-    key = job.key if files else ""
-    tags = {JOB_TAG: key, **job.tags(0)}
-    destinations = Destinations(paths, key, overwrite)
-    names = ("map", *job.products)
-    layers: dict[str, list[Any]] = {n: paths.get(n) or [None] * len(scene.tiles) for n in names}
-    counts = np.zeros((len(scene.tiles), len(classes)), "int64")
-    todo = []
-    places = [scene.tiles[0].grid.footprint(tile.grid) for tile in scene.tiles]
-    for tile in sorted(range(len(places)), key=places.__getitem__):  # neighbours share reads
-        if len(paths) == len(names) and destinations.is_done(tile):
-            tally = count_codes(open_gdal(destinations.path("map", tile)))
-            counts[tile] = [tally[code] for code in classes.codes]
+    if polygons_out:
+        from qiemamba.mapping.polygons import Parcels
+
+        parcels = Parcels(polygons, scene.tiles)
+        inputs += parcels.files
+    destinations = Destinations(
+        files,
+        scene.tiles,
+        scene.grid_source,
+        job.classes,
+        key=job.key if files else "",
+        check_inputs=lambda: _check_inputs(job),
+        overwrite=overwrite,
+        others=[polygons_out] if polygons_out else [],
+    )
+    with destinations.claimed(inputs):
+        mapped = _map_scene(job, destinations, tile_size, cluster)
+        destinations.commit()
+        if polygons_out:
+            parcels.write(mapped, polygons_out)
+    return mapped
+
+
+def _check_inputs(job: Job) -> None:
+    for given in (job.scene, job.mask):
+        getattr(given, "check_unchanged", lambda: None)()
+
+
+def _layers(job: Job) -> tuple[str, ...]:
+    return "map", *job.products
+
+
+def _map_scene(
+    job: Job, destinations: Destinations, tile_size: int | None, cluster: Cluster | None
+) -> Map:
+    tiles: dict[int, _MappedTile] = {}
+    tasks: dict[int, list[Task]] = {}
+    for tile in _neighbours_together(job):
+        if all(destinations.existing(layer, tile) for layer in _layers(job)):
+            tiles[tile] = _read_tile(job, destinations.existing("map", tile))
         else:
-            todo += job.tasks(tile, tile_size)
+            tasks[tile] = job.tasks(tile, tile_size)
+
+    todo = [task for windows in tasks.values() for task in windows]
+    with closing(_results(job, todo, cluster)) as results:
+        for tile, windows in tasks.items():
+            tiles[tile] = _collect_tile(job, destinations, tile, islice(results, len(windows)))
+        next(results, None)  # the last step reports its progress, and the workers their share
+    return _as_map(job, destinations, [tiles[tile] for tile in sorted(tiles)])
+
+
+def _neighbours_together(job: Job) -> list[int]:
+    """The tiles row by row, so that each finds its neighbours' edges already decoded."""
+    tiles = job.scene.tiles
+    return sorted(range(len(tiles)), key=lambda tile: tiles[0].grid.footprint(tiles[tile].grid))
+
+
+def _results(job: Job, tasks: list[Task], cluster: Cluster | None) -> Generator[Result]:
     results: Any = (
-        cluster.map(map_window, job, todo, "tiles") if cluster else map_locally(job, todo)
+        cluster.map(map_window, job, tasks, "tiles") if cluster else map_locally(job, tasks)
     )
     with closing(results):
-        tracked: Iterator[Result] = iter(track(results, "Mapping", len(todo)))
-        for tile, windows in groupby(tracked, lambda result: result.task.tile):
-            with ExitStack() as stack:
-                sinks: dict[str, Sink] = {}
-                for name in names:
-                    output = Output(name, scene.tiles[tile], classes)
-                    if name in paths:
-                        path = destinations.path(name, tile)
-                        sinks[name] = stack.enter_context(file_sink(output, path, tags))
-                    else:
-                        sinks[name] = in_memory = ArraySink(output)
-                        layers[name][tile] = in_memory.raster
-                for _, result in zip(job.tasks(tile, tile_size), windows, strict=False):
-                    counts[tile] += result.counts
-                    for name, values in result.layers.items():
-                        sinks[name].write(result.task.window, values)
-    destinations.commit()
-    if len(paths.get("map", ())) == 1:
-        write_legend(paths["map"][0], classes)
-    nodata = scene.pixels - int(counts.sum())
-    mapped = Map(classes, layers, counts, nodata, scene.offset)
-    if polygons_out:
-        write_polygons(mapped, features, polygons_out)
-    return mapped
+        yield from track(results, "Mapping", len(tasks))
+
+
+def _read_tile(job: Job, path: Path | None) -> _MappedTile:
+    earlier = Map.open(path)
+    return _MappedTile(earlier.counts[0], earlier.gaps[0], {})
+
+
+def _collect_tile(
+    job: Job, destinations: Destinations, tile: int, results: Iterable[Result]
+) -> _MappedTile:
+    """Put a tile's windows into each of its layers that is not done yet."""
+    place, classes = job.scene.tiles[tile], job.classes
+    counts = np.zeros(len(classes), "int64")
+    tally = GapTally(place.grid, getattr(job, "min_height", 0))
+    arrays: dict[str, ArraySink] = {}
+    files: dict[str, FileSink] = {}
+    with ExitStack() as stack:
+        for layer in _layers(job):
+            layout = Layout.of(layer, classes)
+            if layer not in destinations.paths:
+                arrays[layer] = ArraySink(place, layout)
+            elif not destinations.existing(layer, tile):
+                files[layer] = stack.enter_context(destinations.sink(layer, tile, layout))
+                files[layer].tag(job.tags(tile) if callable(job.tags) else job.tags)
+        sinks = arrays | files
+        for result in results:
+            counts += result.counts
+            if tally.min_height_m:
+                tally.add(result.task.window, result.gaps, _nodata(job, result))
+            for layer in sinks.keys() & result.layers.keys():
+                sinks[layer].write(result.task.window, result.layers[layer])
+        gaps = tally.total()
+        if "map" in files:
+            gaps.record(files["map"])
+    return _MappedTile(counts, gaps, {layer: sink.raster for layer, sink in arrays.items()})
+
+
+def _nodata(job: Job, result: Result) -> np.ndarray:
+    if not result.layers:
+        return np.ones((result.task.window.rows, result.task.window.cols), bool)
+    return result.layers["map"][0] == job.classes.nodata
+
+
+def _as_map(job: Job, destinations: Destinations, tiles: Sequence[_MappedTile]) -> Map:
+    layers: dict[str, Sequence[Raster | Path]] = {
+        layer: destinations.paths.get(layer) or [tile.in_memory[layer] for tile in tiles]
+        for layer in _layers(job)
+    }
+    counts = np.array([tile.counts for tile in tiles])
+    gaps = [tile.gaps for tile in tiles]
+    mapped = Map.of(job.classes, layers, job.scene.tiles, counts, gaps)
+    return replace(mapped, offset_px=job.scene.offset)

@@ -1,12 +1,11 @@
 """Collecting a tile's windows into an array, or into a Cloud-Optimized GeoTIFF."""
 
-import zlib
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
-from xml.etree import ElementTree
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -14,140 +13,190 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
-from qiemamba.errors import OutputError
-from qiemamba.formats.gdal import CLASS_TAG
+from qiemamba.formats.datasets import open_dataset, quietly
+from qiemamba.formats.legends import CLASS_TAG
 from qiemamba.formats.stores import GDAL_OPTIONS, PIXELS_ONLY, MemoryStore
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.raster import Raster
-from qiemamba.guard import finished, write_text
+from qiemamba.guard import finished, writing
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.products import PRODUCTS, Product
+from qiemamba.mapping.products import PRODUCTS
 
-JOB_TAG = "QIEMAMBA_JOB"
 MOST_BYTES_IN_MEMORY = 16 * 2**20
+GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+BLOCK_SIDE, SMALL_BLOCK_SIDE = 512, 128
 
 
 @dataclass(frozen=True)
-class Output:
-    """One layer of one tile: the class map under the name "map", or one of PRODUCTS."""
+class Layout:
+    """What a raster's bands hold. True values are the stored ones times `scale`."""
 
-    name: str
-    tile: Tile
-    classes: Classes
+    dtype: str
+    nodata: float
+    descriptions: tuple[str, ...]  # one for each band
+    scale: float = 1.0
+    unit: str | None = None
+    classes: Classes | None = None  # the legend of a class map
 
-    @property
-    def product(self) -> Product:
-        return PRODUCTS.get(self.name) or Product(self.classes.dtype, "class")
-
-    @property
-    def nodata(self) -> int:
-        return self.classes.nodata if self.name == "map" else self.product.nodata
+    @classmethod
+    def of(cls, layer: str, classes: Classes) -> "Layout":
+        """The class map under the name "map", or one of PRODUCTS."""
+        if layer == "map":
+            return cls(classes.dtype, classes.nodata, ("class",), classes=classes)
+        product = PRODUCTS[layer]
+        prefixes = [f"{name}: " for name in classes.names] if product.per_class else [""]
+        descriptions = tuple(prefix + product.description for prefix in prefixes)
+        return cls(product.dtype, product.nodata, descriptions, product.scale)
 
     @property
     def count(self) -> int:
-        return len(self.classes) if self.product.per_class else 1
-
-
-class Sink(Protocol):
-    def write(self, window: Window, values: np.ndarray) -> None: ...
+        return len(self.descriptions)
 
 
 class ArraySink:
-    def __init__(self, output: Output) -> None:
-        tile, product = output.tile, output.product
-        self.values = np.full((output.count, *tile.stored.shape), output.nodata, product.dtype)
-        store = MemoryStore(self.values, (0, 1, 2))
-        described = output.count, product.dtype, output.nodata, product.scale
-        self.raster = Raster(tile.name, tile.stored, store, *described)
+    """Windows of (bands, rows, cols), north up, go into `raster`. The rest is nodata."""
+
+    def __init__(self, tile: Tile, layout: Layout) -> None:
+        self.values = np.full((layout.count, *tile.stored.shape), layout.nodata, layout.dtype)
+        self.raster = Raster(
+            tile.name,
+            tile.stored,
+            MemoryStore(self.values, (0, 1, 2)),
+            layout.count,
+            layout.dtype,
+            nodata=layout.nodata,
+            scale=layout.scale,
+        )
 
     def write(self, window: Window, values: np.ndarray) -> None:
         self.raster.upright(self.values)[window.slices] = values
 
 
-class _DatasetSink:
-    def __init__(self, dataset: Any, tile: Tile) -> None:
-        self.dataset, self.tile = dataset, tile
-        self.checksums: dict[Any, int] = {}
+class FileSink:
+    """Windows of (bands, rows, cols), north up, go into a file, each once. The rest is nodata."""
+
+    def __init__(self, draft: Any, tile: Tile, layout: Layout) -> None:
+        self.draft, self.tile, self.layout = draft, tile, layout
+        self.checksum = _Checksum(tile, layout)
 
     def write(self, window: Window, values: np.ndarray) -> None:
-        row, col, rows, cols = self.tile.stored_window(window)
-        place = (row, row + rows), (col, col + cols)
-        values = np.ascontiguousarray(self.tile.as_stored(values))
-        self.dataset.write(values, window=place)
-        self.checksums[place] = zlib.crc32(values.data)
+        stored = self.tile.stored_window(window)
+        values = np.ascontiguousarray(self.tile.as_stored(values), self.layout.dtype)
+        self.draft.write(values, window=_ranges(stored))
+        self.checksum.add(stored, values)
+
+    def tag(self, tags: Mapping[str, str]) -> None:
+        self.draft.update_tags(**tags)
 
 
 @contextmanager
-def file_sink(output: Output, path: Path, tags: Mapping[str, str]) -> Iterator[Sink]:
+def geotiff(
+    path: Path, tile: Tile, layout: Layout, tags: Mapping[str, str] | None = None
+) -> Iterator[FileSink]:
     """The file takes its name only once it is complete, and has read back as it was written."""
-    grid = output.tile.stored
-    size = grid.rows * grid.cols * output.count * np.dtype(output.product.dtype).itemsize
-    small = size <= MOST_BYTES_IN_MEMORY
-    profile = {
-        **(
-            {"driver": "MEM"}
-            if small
-            else {"driver": "GTiff", "tiled": True, "bigtiff": "IF_SAFER"}
-        ),
-        **({"crs": grid.crs, "transform": grid.transform} if grid.placed else {}),
-        "height": grid.rows,
-        "width": grid.cols,
-        "count": output.count,
-        "dtype": output.product.dtype,
-        "nodata": output.nodata,
-    }
-    try:
-        with finished(path) as partial, rasterio.Env(**GDAL_OPTIONS):
-            with rasterio.open(partial.with_name("draft"), "w+", **profile) as draft:
-                _describe(draft, output, tags)
-                yield (sink := _DatasetSink(draft, output.tile))
-                options = {"compress": "DEFLATE", "level": 1, "overview_resampling": "NEAREST"}
-                options["blocksize"] = 128 if max(grid.shape) <= 128 else 512
-                rasterio.shutil.copy(draft, partial, "COG", bigtiff="IF_SAFER", **options)
-            # GDAL only logs some failures to write, such as a disk that fills as a file closes.
-            with rasterio.open(partial, **PIXELS_ONLY) as written:
-                for place, checksum in sink.checksums.items():
-                    if zlib.crc32(written.read(window=place).data) != checksum:
-                        raise OSError("it does not read back as written")
-    except (OSError, RasterioError, CPLE_BaseError) as error:
-        raise OutputError(
-            f"{path} could not be written: {error.__cause__ or error}. "
-            "Check the folder's permissions and the free disk space, then run again."
-        ) from error
+    with (
+        finished(path) as partial,
+        writing(path, *GDAL_ERRORS),
+        checked_cog(partial, tile, layout) as sink,
+    ):
+        sink.tag(tags or {})
+        yield sink
 
 
-def _describe(dataset: Any, output: Output, tags: Mapping[str, str]) -> None:
-    classes, product = output.classes, output.product
-    dataset.update_tags(**tags)
-    if product.scale != 1:
-        dataset.scales = [product.scale] * output.count
-    names = [f"{name}: " for name in classes.names] if product.per_class else [""]
-    dataset.descriptions = [name + product.description for name in names]
-    if output.name == "map":
-        dataset.update_tags(1, **{f"{CLASS_TAG}{code}": name for code, name, _ in classes.legend})
-        if classes.dtype != "uint32":
-            colours = {
-                code: (*bytes.fromhex(colour[1:]), 255) for code, _, colour in classes.legend
-            }
-            dataset.write_colormap(1, colours | {classes.nodata: (0, 0, 0, 0)})
+@contextmanager
+def checked_cog(partial: Path, tile: Tile, layout: Layout) -> Iterator[FileSink]:
+    """Write a file in a scratch folder, by way of a draft that takes windows in any order."""
+    with rasterio.Env(**GDAL_OPTIONS):
+        with _draft(partial.with_name("draft"), tile, layout) as draft:
+            _describe(draft, layout)
+            sink = FileSink(draft, tile, layout)
+            yield sink
+            _compress(draft, partial)
+        # GDAL only logs some failures to write, such as a disk that fills as a file closes.
+        if _checksum_of(partial, tile, layout) != sink.checksum.value:
+            raise OSError("it does not read back as written")
 
 
-def job_of(path: Path) -> str | None:
-    """The key of the job that wrote a file, if one did."""
-    try:
-        with rasterio.open(path) as dataset:
-            return dataset.tags().get(JOB_TAG)
-    except RasterioError:
-        return None
+@contextmanager
+def _draft(path: Path, tile: Tile, layout: Layout) -> Iterator[Any]:
+    grid = tile.stored
+    shape = layout.count, grid.rows, grid.cols
+    profile: dict[str, Any] = {"count": layout.count, "height": grid.rows, "width": grid.cols}
+    if grid.placed:
+        profile |= {"crs": grid.crs, "transform": grid.transform}
+    in_memory = math.prod(shape) * np.dtype(layout.dtype).itemsize <= MOST_BYTES_IN_MEMORY
+    if not in_memory:  # left to itself, GDAL takes three or four bands of bytes for a photograph
+        profile |= {"tiled": True, "bigtiff": "IF_SAFER", "photometric": "MINISBLACK"}
+    driver = "MEM" if in_memory else "GTiff"
+    with open_dataset(
+        path, "w+", driver=driver, dtype=layout.dtype, nodata=layout.nodata, **profile
+    ) as draft:
+        if in_memory:  # this driver starts from zeros, whatever the nodata value
+            draft.write(np.full(shape, layout.nodata, layout.dtype))
+        yield draft
 
 
-def write_legend(path: Path, classes: Classes) -> None:
-    """Class names where QGIS's legend looks for them, which is beside the GeoTIFF."""
-    names = dict(zip(classes.codes, classes.names, strict=True))
-    if classes.dtype == "uint8" and any(name != str(code) for code, name in names.items()):
-        root = ElementTree.Element("PAMDataset")
-        band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
-        categories = ElementTree.SubElement(band, "CategoryNames")
-        for code in range(max(names) + 1):
-            ElementTree.SubElement(categories, "Category").text = names.get(code, "")
-        write_text(Path(f"{path}.aux.xml"), ElementTree.tostring(root, "unicode"))
+def _describe(dataset: Any, layout: Layout) -> None:
+    dataset.descriptions = layout.descriptions
+    if layout.scale != 1:
+        dataset.scales = [layout.scale] * layout.count
+    if layout.unit:
+        dataset.units = [layout.unit] * layout.count
+    classes = layout.classes
+    if classes is None:
+        return
+    dataset.update_tags(1, **{f"{CLASS_TAG}{code}": name for code, name, _ in classes.legend})
+    if classes.dtype != "uint32":  # a TIFF's colour table ends at 65,535
+        colours = {code: (*bytes.fromhex(colour[1:]), 255) for code, _, colour in classes.legend}
+        dataset.write_colormap(1, colours | {classes.nodata: (0, 0, 0, 0)})
+
+
+def _compress(draft: Any, path: Path) -> None:
+    with quietly():
+        rasterio.shutil.copy(
+            draft,
+            path,
+            "COG",
+            compress="DEFLATE",
+            level=1,
+            blocksize=SMALL_BLOCK_SIDE if max(draft.shape) <= SMALL_BLOCK_SIDE else BLOCK_SIDE,
+            overview_resampling="NEAREST",
+            bigtiff="IF_SAFER",
+        )
+
+
+class _Checksum:
+    """A sum of values weighted by their places, so that windows may come in any shape or order.
+
+    Nodata adds nothing, and so stands for every window that was never written.
+    """
+
+    def __init__(self, tile: Tile, layout: Layout) -> None:
+        random = np.random.default_rng(0)
+        self.by_band, self.by_row, self.by_col = (
+            random.integers(2**32, size=size, dtype="uint32") | 1  # odd, so no error cancels
+            for size in (layout.count, *tile.stored.shape)
+        )
+        self.nodata_bits = _bits(np.array(layout.nodata, layout.dtype))
+        self.value = 0
+
+    def add(self, window: Window, values: np.ndarray) -> None:
+        _, rows, cols = window.slices
+        lines = np.einsum("brc,c->br", _bits(values) ^ self.nodata_bits, self.by_col[cols])
+        self.value = (self.value + int(self.by_band @ lines @ self.by_row[rows])) % 2**32
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    return values.view(f"u{values.itemsize}")
+
+
+def _checksum_of(path: Path, tile: Tile, layout: Layout) -> int:
+    checksum = _Checksum(tile, layout)
+    with open_dataset(path, "r", **PIXELS_ONLY) as written:
+        for window in tile.stored.window.pieces(BLOCK_SIDE, BLOCK_SIDE):
+            checksum.add(window, written.read(window=_ranges(window)))
+    return checksum.value
+
+
+def _ranges(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (window.row, window.row + window.rows), (window.col, window.col + window.cols)

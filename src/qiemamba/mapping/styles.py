@@ -1,0 +1,108 @@
+"""A map's legend in the forms that a GIS reads.
+
+A GeoTIFF's colour table always has 256 or 65,536 entries and no names, and QGIS would list them
+all. It shows the real classes only from a style, which it finds beside a raster or in a GeoPackage.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from qiemamba.formats.columns import write_layer
+from qiemamba.labels.classes import Classes
+from qiemamba.mapping.seals import BLANK_SEAL
+
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def style_path(raster: Path) -> Path:
+    return raster.with_suffix(".qml")
+
+
+def names_path(raster: Path) -> Path:
+    return Path(f"{raster}.aux.xml")
+
+
+def raster_style(classes: Classes) -> str:
+    root = _style()
+    renderer = child(child(root, "pipe"), "rasterrenderer", type="paletted", band=1, alphaBand=-1)
+    palette = child(renderer, "colorPalette")
+    for code, name, colour in classes.legend:
+        child(palette, "paletteEntry", value=code, label=name, color=colour, alpha=255)
+    return sealable(root)
+
+
+def category_names(classes: Classes) -> str | None:
+    """GDAL's own list of names, for programs other than QGIS. None if it would be of no use."""
+    root = Element("PAMDataset")
+    return sealable(root) if add_names(child(root, "PAMRasterBand", band=1), classes) else None
+
+
+def add_names(band: Element, classes: Classes) -> bool:
+    """GDAL lists a name for every code from 0 up, so only small codes get them."""
+    names = dict(zip(classes.codes, classes.names, strict=True))
+    if classes.dtype != "uint8" or all(name == str(code) for code, name in names.items()):
+        return False
+    categories = child(band, "CategoryNames")
+    for code in range(max(names) + 1):
+        child(categories, "Category", names.get(code, ""))
+    return True
+
+
+def add_polygon_style(geopackage: Path, layer: str, classes: Classes) -> None:
+    """Make QGIS fill the polygons of `layer` by their `class_code`."""
+    root = _style()
+    renderer = child(root, "renderer-v2", type="categorizedSymbol", attr="class_code")
+    categories, symbols = child(renderer, "categories"), child(renderer, "symbols")
+    for index, (code, name, colour) in enumerate(classes.legend):
+        child(categories, "category", value=code, label=name, symbol=index, render="true")
+        symbol = child(symbols, "symbol", type="fill", name=index, alpha=1)
+        fill = child(symbol, "layer", **{"class": "SimpleFill"}, enabled=1)
+        rgba = ",".join(map(str, [*bytes.fromhex(colour[1:]), 255]))
+        _add_options(fill, {"color": rgba, "outline_color": rgba, "outline_width": "0"})
+    texts = {
+        "f_table_catalog": "",
+        "f_table_schema": "",
+        "f_table_name": layer,
+        "f_geometry_column": "geom",
+        "styleName": layer,
+        "styleQML": as_text(root),
+        "styleSLD": "",
+        "description": "",
+        "owner": "",
+        "ui": "",
+    }
+    fields = {name: np.array([text], object) for name, text in texts.items()}
+    fields["useAsDefault"] = np.array([True])
+    fields["update_time"] = np.array(["NaT"], "datetime64[ms]")
+    write_layer(geopackage, "layer_styles", None, fields, None)
+
+
+def _style() -> Element:
+    return Element("qgis", version="3.22.0", styleCategories="Symbology")
+
+
+def _add_options(parent: Element, options: Mapping[str, str]) -> None:
+    listing = child(parent, "Option", type="Map")
+    for key, value in options.items():
+        child(listing, "Option", name=key, value=value, type="QString")
+
+
+def child(parent: Element, tag: str, text: object = None, /, **attributes: object) -> Element:
+    element = ElementTree.SubElement(parent, tag, {k: str(v) for k, v in attributes.items()})
+    element.text = None if text is None else str(text)
+    return element
+
+
+def as_text(root: Element) -> str:
+    ElementTree.indent(root)
+    return NOT_IN_XML.sub(" ", ElementTree.tostring(root, "unicode")) + "\n"
+
+
+def sealable(root: Element) -> str:
+    root.insert(0, ElementTree.Comment(BLANK_SEAL))
+    return as_text(root)
