@@ -269,7 +269,7 @@ def test_a_planted_offset_is_found_on_real_data(tmp_path, shift):
     for tile in Scene.open(lidar=DATA / "idtrees/chm").tiles:
         moved = tile.grid.transform @ Affine.translation(*shift[::-1])
         write_tif(tmp_path / f"{len(list(tmp_path.iterdir()))}.tif", read(tile.name), moved)
-    found = measure_offset(Scene.open(DATA / "idtrees/hsi", tmp_path))
+    found = measure_offset(Scene.open(DATA / "idtrees/hsi", tmp_path).view)
     assert (found.rows, found.cols) == pytest.approx(shift, abs=0.5)
     assert found.correction == shift
 
@@ -277,5 +277,5 @@ def test_a_planted_offset_is_found_on_real_data(tmp_path, shift):
 def test_featureless_and_tiny_scenes_are_left_alone():
     cube, heights, _ = simulated()
     for lidar in (0 * heights, np.random.default_rng(0).random(heights.shape)):
-        assert measure_offset(Scene.open(cube, lidar)).correction == (0, 0)
-    assert not measure_offset(Scene.open(cube[:, :21, :24], heights[3:24, :24])).clear
+        assert measure_offset(Scene.open(cube, lidar).view).correction == (0, 0)
+    assert not measure_offset(Scene.open(cube[:, :21, :24], heights[3:24, :24]).view).clear
