@@ -26,8 +26,7 @@ from qiemamba.limits import check_limit
 from qiemamba.progress import note
 
 SIDE_LAYERS = r"^(dark|white)ref_"  # Specim's calibration frames
-IMAGES = (".tif", ".tiff", ".jp2")
-NOT_RAW = (".png", ".bmp", ".gif", ".jpg", ".jpeg", ".vrt", ".npy", ".mat", ".nc", ".h5", ".asc")
+IMAGES = (".tif", ".tiff", ".geotiff", ".jp2")
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (2, 0, 1)}
 TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
@@ -48,7 +47,12 @@ def data_file(file: File) -> File:
 
 
 def is_envi(file: File) -> bool:
-    return file.suffix not in NOT_RAW and Header.beside(file) is not None
+    """A preview `a.png` does not own the header `a.hdr` if `a.bsq` lies beside both."""
+    header = Header.beside(file)
+    if header is None:
+        return False
+    is_usual = file.suffix in (*ENVI_DATA, *IMAGES) or header.file.stem == file.basename
+    return is_usual or header.file.companion(*ENVI_DATA, *IMAGES) is None
 
 
 def open_envi(file: File, source: Source, expected: Expected) -> Raster:

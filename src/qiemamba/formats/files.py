@@ -111,7 +111,7 @@ class LocalFile(File):
 
     def beside(self, name: str) -> "LocalFile | None":
         location = self.location.parent / name
-        if not os.path.isfile(location):
+        if not os.path.isfile(location):  # which, unlike Path's, takes a name of any length
             return None
         shown = os.path.normpath(name)
         if not os.path.isabs(shown):

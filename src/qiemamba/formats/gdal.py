@@ -83,6 +83,7 @@ def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) 
         bad_bands=flagged_bad([_first(band, *BAD_BAND_LISTS) or 1 for band in tags]),
         units=tuple(units) if units.any() else (),
         colours=_palette(dataset),
+        tags=dataset.tags(),
         is_swath=dataset.transform.is_identity and bool(dataset.tags(ns="RPC")),
     )
 

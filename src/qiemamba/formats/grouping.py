@@ -8,7 +8,6 @@ from pathlib import PurePath
 
 import numpy as np
 
-from qiemamba.errors import InputError
 from qiemamba.formats.stack import stack
 from qiemamba.geo.raster import Raster
 from qiemamba.progress import note
@@ -125,8 +124,6 @@ def _stacked(parts: list[Raster]) -> Raster:
     if len({part.stored.crs is None for part in parts}) > 1:
         crs = next(part.stored.crs for part in parts if part.stored.crs)
         parts = [replace(p, stored=replace(p.stored, crs=p.stored.crs or crs)) for p in parts]
-    if any(part.band_axis_guessed for part in parts):
-        raise InputError(f"{parts[0].name} has no known band axis. Add #band-axis=N.")
     cube = stack(parts, _shared_name(parts))
     order = "wavelength" if cube.wavelength_nm else "the numbers in their names"
     note(f"Stacked {len(parts)} files into one cube of {cube.count} bands, in order of {order}.")

@@ -14,6 +14,7 @@ from qiemamba.formats.remote import RemoteFile, is_address
 from qiemamba.formats.servers import Absent, server_for
 
 ENVI_DATA = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi", ".hyspex")
+MOSAIC = "mosaic.vrt"
 ZARR_INDEXES = ("zarr.json", ".zmetadata", ".zgroup", ".zarray")
 ARCHIVE_END = re.compile(rf"({'|'.join(map(re.escape, ARCHIVES))})(?=[/\\].)", re.IGNORECASE)
 
@@ -26,6 +27,8 @@ def list_files(pattern: str, suffixes: Collection[str]) -> list[File]:
     found = []
     for file in named:
         found += wanted.members(file, inner) if is_archive(file.name) else [file]
+    if len(found) > 1:  # the mosaic beside a folder's maps would count them all twice
+        found = [file for file in found if file.basename != MOSAIC] or found
     if not found:
         exists = named or os.path.isdir(os.path.expanduser(pattern))
         raise InputError(

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, BinaryIO, NamedTuple
 
 from qiemamba.errors import InputError, import_extra
@@ -101,7 +102,7 @@ class S3:
             if not key:
                 raise FileNotFoundError
             # The version is taken last, so that it cannot be older than the bytes.
-            content = files.cat_file(address, start, stop)
+            content = files.cat_file(address, start=start, end=stop)
             return Reply(content, self._version(files, bucket, key))
 
     def download(self, address: str, out: BinaryIO) -> Version:
@@ -121,10 +122,9 @@ class S3:
 
     @contextmanager
     def _files(self, address: str) -> Iterator[Any]:
-        s3fs = import_extra("s3fs", "s3")
-        public = os.environ.get("AWS_NO_SIGN_REQUEST", "").lower() in ("yes", "true", "on", "1")
+        import_extra("s3fs", "s3")
         try:
-            yield s3fs.S3FileSystem(use_listings_cache=False, **({"anon": True} if public else {}))
+            yield _s3(frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
         except FileNotFoundError:
             raise _failure(address, "there is no such object", Absent) from None
         except PermissionError:
@@ -134,10 +134,20 @@ class S3:
             raise _failure(address, cause) from None
 
 
+@lru_cache(maxsize=4)
+def _s3(settings: frozenset[tuple[str, str]]) -> Any:
+    """A connection keeps the settings that it started with, so each set of them has its own."""
+    import s3fs
+
+    unsigned = dict(settings).get("AWS_NO_SIGN_REQUEST", "").lower() in ("yes", "true", "on", "1")
+    options = {"anon": True} if unsigned else {}
+    return s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, **options)
+
+
 def _failure(address: str, cause: str, kind: type[InputError] = InputError) -> InputError:
     return kind(
-        f"{address} cannot be fetched: {cause}. Check the address and your credentials, and try "
-        "again."
+        f"{address.partition('?')[0]} cannot be fetched: {cause}. "
+        "Check the address and your credentials, and try again."
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -50,9 +51,15 @@ def open_zarr(file: File, source: Source, expected: Expected) -> Raster:
         )
     arrays = [_variable(file, path, node) for path, node in nodes if isinstance(node, zarr.Array)]
     found = {variable.name: variable for variable in arrays}
-    return open_variables(
-        Variables(_name(file), found, dict(root.attrs), (file,)), source, expected
-    )
+    attrs = {"crs_wkt": _crs_beside(file), **root.attrs}
+    return open_variables(Variables(_name(file), found, attrs, (file,)), source, expected)
+
+
+def _crs_beside(file: File) -> str | None:
+    """GDAL keeps the CRS of an array of several bands in a file of its own inside the store."""
+    inside = "pam.aux.xml" if file.basename in ZARR_INDEXES else f"{file.basename}/pam.aux.xml"
+    sidecar = file.beside(inside)
+    return ElementTree.fromstring(sidecar.read_metadata()).findtext(".//SRS") if sidecar else None
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class Raster(Tile):
     valid_range: tuple[float, float] | None = None  # of stored values
     masks: tuple[Store, ...] = ()  # one band each on the stored grid, 0 where there is no data
     is_swath: bool = False  # it lies somewhere, but on no grid
+    tags: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     files: tuple[Origin, ...] = ()  # all that pixels or metadata come from
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """Which stored values are fill, whether the file declares them or not."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,14 @@ SPIKE = 1e4  # times the pixel's median
 
 @dataclass(frozen=True, eq=False)
 class Fill:
-    """Values outside `low` to `high`, and the `codes`, are fill. Each is (bands, 1, 1)."""
+    """Data lies above `floor`, up to `ceiling`, and is none of the `codes`.
 
-    low: np.ndarray
-    high: np.ndarray
-    codes: tuple[np.ndarray, ...]  # NaN where a band has none
+    Each is one number of the stored type, which is quickest to compare, or (bands, 1, 1).
+    """
+
+    floor: Any
+    ceiling: Any
+    codes: tuple[Any, ...]  # NaN where a band has none
     zero_declared: bool
 
     @classmethod
@@ -34,29 +38,30 @@ class Fill:
         packed = (shift != 0) | ((scale != 1) & (dtype.kind == "i"))
         with np.errstate(divide="ignore", invalid="ignore"):
             packed_floor = np.where(scale > 0, (FILL_BELOW - shift) / scale, -FILL_ABOVE)
-        low = np.nextafter(np.where(packed, packed_floor, FILL_BELOW), np.inf)
-        high = np.full_like(low, FILL_ABOVE)
+        floor = np.where(packed, packed_floor, FILL_BELOW).clip(-FILL_ABOVE, FILL_ABOVE)
+        ceiling = np.full_like(floor, FILL_ABOVE)
         if valid_range:
-            low, high = np.maximum(low, valid_range[0]), np.minimum(high, valid_range[1])
+            floor = np.fmax(floor, _just_below(valid_range[0], dtype))
+            ceiling = np.fmin(ceiling, valid_range[1])
         zero_declared = bool((nodata == 0).all())  # in some bands only, a zero may be dark
-        codes = [np.full_like(low, code) for code in more_nodata]
+        codes = [np.full_like(floor, code) for code in more_nodata]
         codes += [] if zero_declared else [nodata]
-        if dtype.kind == "f":
-            with np.errstate(over="ignore"):
-                codes = [code.astype(dtype).astype(float) for code in codes]
-        if dtype.kind == "i":  # without an offset, these stay the customary fill values
-            lowest = np.iinfo(dtype).min
-            customary = [FILL_BELOW, lowest, lowest + 1] if lowest < FILL_BELOW else []
+        if dtype.kind == "i" and dtype.itemsize > 1:
+            lowest = np.iinfo(dtype).min  # without an offset, these stay the customary fill values
+            customary = (FILL_BELOW, lowest, lowest + 1)
             codes += [np.where(packed & (shift == 0), code, np.nan) for code in customary]
-        used = tuple(code for code in codes if not np.isnan(code).all())
-        return cls(low, high, used, zero_declared)
+        if dtype.kind == "f":
+            ceiling = ceiling.clip(max=np.finfo(dtype).max)
+        else:
+            floor, ceiling = np.floor(floor), np.floor(ceiling)
+        used = tuple(_as_stored(code, dtype) for code in codes if np.isfinite(code).any())
+        return cls(_as_stored(floor, dtype), _as_stored(ceiling, dtype), used, zero_declared)
 
     def values(self, values: np.ndarray) -> np.ndarray:
         """Which single values of (bands, rows, cols) are fill."""
-        low, high = (_shared(bound) for bound in (self.low, self.high))
-        fill = ~((values >= low) & (values <= high))  # NaN is neither
+        fill = ~((values > self.floor) & (values <= self.ceiling))  # NaN is neither
         for code in self.codes:
-            fill |= values == _shared(code)
+            fill |= values == code
         return fill
 
     def pixels(self, values: np.ndarray, blank_is_fill: bool) -> np.ndarray:
@@ -66,12 +71,15 @@ class Fill:
         band, or one value far beyond the rest.
         """
         least, most = float(values.min()), float(values.max())
-        in_range = self.low.max() <= least and most <= self.high.min()
-        has_code = any(((least <= code) & (code <= most)).any() for code in self.codes)
-        if in_range and not has_code:
-            fill = np.zeros(values.shape[1:], bool)
-        else:
-            fill = self.values(values).any(axis=0)
+        fill = np.zeros(values.shape[1:], bool)
+        # Each test costs a pass over the values, so it is made only if it can find something.
+        if not least > np.max(self.floor):
+            fill |= ~(values > self.floor).all(axis=0)
+        if not most <= np.min(self.ceiling):
+            fill |= (values > self.ceiling).any(axis=0)
+        for code in self.codes:
+            if not np.all((code < least) | (code > most)):
+                fill |= (values == code).any(axis=0)
         middle = values[len(values) // 2]
         if blank_is_fill:
             fill |= _blank(values, _telltale(middle, len(values)) & ~fill)
@@ -82,9 +90,22 @@ class Fill:
         return fill
 
 
-def _shared(by_band: np.ndarray) -> np.ndarray:
-    """A single number where the bands agree, which is quicker to compare with."""
-    return by_band[:1] if (by_band == by_band[0]).all() else by_band
+def _just_below(value: float, dtype: np.dtype) -> float:
+    if dtype.kind != "f":
+        return np.ceil(value) - 1
+    with np.errstate(over="ignore"):
+        return float(np.nextafter(dtype.type(value), dtype.type(-np.inf)))
+
+
+def _as_stored(by_band: np.ndarray, dtype: np.dtype) -> Any:
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            by_band = by_band.astype(dtype)
+    if not (by_band == by_band[0]).all():
+        return by_band
+    number = by_band.flat[0]
+    is_whole = dtype.kind in "iu" and abs(number) <= FILL_ABOVE and number % 1 == 0
+    return int(number) if is_whole else number
 
 
 def _telltale(band: np.ndarray, count: int) -> np.ndarray:
@@ -93,7 +114,7 @@ def _telltale(band: np.ndarray, count: int) -> np.ndarray:
     if band.dtype.kind in "ui":
         telltale |= band == np.iinfo(band.dtype).max
     if count > 1:
-        telltale |= (band <= FILL_BELOW) | (band > SUSPECT_ABOVE)
+        telltale |= (band <= FILL_BELOW) | (band > np.float64(SUSPECT_ABOVE))
     return telltale
 
 
@@ -108,7 +129,7 @@ def _blank(values: np.ndarray, candidates: np.ndarray) -> np.ndarray:
 def _spiked(values: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Which of the candidate pixels have a huge value that their other bands do not bear out."""
     peaks = values.max(axis=0)
-    spiked = candidates & (peaks > SUSPECT_ABOVE)
+    spiked = candidates & (peaks > np.float64(SUSPECT_ABOVE))
     usual = np.median(np.abs(values[:, spiked]), axis=0)
     spiked[spiked.copy()] = peaks[spiked] > SPIKE * usual
     return spiked

@@ -25,25 +25,28 @@ class Bands:
 
     def find(self, cube: Raster) -> list[int | None]:
         """For each kept band, the cube's band that matches it, if there is a good one."""
-        offered = cube.bands
-        theirs = cube.wavelength_nm and tuple(cube.wavelength_nm[band] for band in offered)
-        found: list[int | None]
+        offered, theirs = cube.bands, _wavelengths_of(cube)
         if self.wavelength_nm and theirs and theirs != self.wavelength_nm:
-            spacing = np.diff(np.unique(self.wavelength_nm))
-            reach = np.median(spacing) / 2 if len(spacing) else 1
-            gaps = np.abs(np.subtract.outer(np.array(self.kept_nm), theirs))
-            found = [offered[row.argmin()] if row.min() <= reach else None for row in gaps]
+            places = self._by_wavelength(self.wavelength_nm, theirs)
         elif len(offered) == self.count:
-            found = [offered[band] for band in self.kept]
-        elif len(offered) == len(self.kept):
-            found = [offered[rank] for rank in np.argsort(np.argsort(self.kept))]
+            places = list(self.kept)
+        elif len(offered) == len(self.kept):  # the dropped bands are already gone
+            places = np.argsort(np.argsort(self.kept)).tolist()
         else:
             raise InputError(
                 f"{cube.name} has {len(offered)} bands and no wavelengths to match them by, but "
                 f"{self.count} are expected. Choose the same bands with #bands=1-10,12, "
                 "or train on this sensor."
             )
+        found = (None if place is None else offered[place] for place in places)
         return [None if band in cube.bad_bands else band for band in found]
+
+    def _by_wavelength(self, ours: Sequence[float], theirs: Sequence[float]) -> list[int | None]:
+        """The place of the nearest of `theirs`, if it is within half the spacing of our bands."""
+        spacing = np.diff(np.unique(ours))
+        reach = np.median(spacing) / 2 if len(spacing) else 1
+        gaps = np.abs(np.subtract.outer(np.take(ours, self.kept), theirs))
+        return [int(row.argmin()) if row.min() <= reach else None for row in gaps]
 
     def select(self, cube: Raster) -> Raster:
         found = self.find(cube)
@@ -62,12 +65,13 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
     """The bands that every cube has, less those marked bad, empty or constant, by wavelength."""
     first = cubes[0]
     for cube in cubes:
-        if len(cube.bands) != len(first.bands) and not (cube.wavelength_nm and first.wavelength_nm):
+        can_match = cube.wavelength_nm and first.wavelength_nm
+        if len(cube.bands) != len(first.bands) and not can_match:
             raise InputError(
                 f"{cube.name} has {len(cube.bands)} bands, but {first.name} has "
                 f"{len(first.bands)}. Choose cubes of one kind with a glob, such as '*_hsi.tif'."
             )
-    wavelengths = first.wavelength_nm and tuple(first.wavelength_nm[b] for b in first.bands)
+    wavelengths = _wavelengths_of(first)
     order = np.argsort(wavelengths or range(len(first.bands)), kind="stable")
     bands = Bands(len(first.bands), tuple(order.tolist()), wavelengths)
     shared = np.all([[band is not None for band in bands.find(cube)] for cube in cubes], axis=0)
@@ -76,24 +80,35 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
             f"{first.name} shares only {shared.sum()} of its {bands.count} bands with the other "
             "cubes. Give cubes from one sensor."
         )
-    bands = replace(bands, kept=tuple(order[shared].tolist()))
-    kept = order[shared][_varying([bands.select(cube) for cube in cubes])] if shared.any() else []
+    kept = order[shared]
+    if len(kept):
+        bands = replace(bands, kept=tuple(kept.tolist()))
+        kept = kept[_varying([bands.select(cube) for cube in cubes])]
     if len(kept) == 0:
-        raise InputError(f"{first.name} holds only nodata or constant values. Check the file.")
+        remedy = "Check the file and its mask." if first.masks else "Check the file."
+        raise InputError(f"{first.name} holds only nodata or constant values. {remedy}")
     if len(kept) < bands.count:
         note(f"Dropped {bands.count - len(kept)} bands that are marked bad, empty or constant.")
     return replace(bands, kept=tuple(map(int, kept)))
+
+
+def _wavelengths_of(cube: Raster) -> tuple[float, ...] | None:
+    """Of the bands that it offers."""
+    return tuple(cube.wavelength_nm[band] for band in cube.bands) if cube.wavelength_nm else None
 
 
 def _varying(cubes: Sequence[Raster]) -> np.ndarray:
     """Which bands have differing values, on a sample of the pixels that are not all fill."""
     spectra, seen = [], 0
     for tile, window in sample_windows([cube.grid.window for cube in cubes]):
-        values = cubes[tile].read(window)
-        values = np.where(cubes[tile].missing(values), np.nan, values.astype("float32"))
-        values = values.reshape(len(values), -1)
-        spectra.append(values[:, np.nan_to_num(values).any(axis=0)])
-        if (seen := seen + spectra[-1].shape[1]) >= SAMPLE_PIXELS:
+        cube = cubes[tile]
+        stored = cube.read(window)
+        with np.errstate(over="ignore"):
+            values = np.where(cube.missing(stored), np.nan, stored.astype("float32"))
+        has_values = np.nan_to_num(values).any(axis=0) & cube.unmasked(window)
+        spectra.append(values[:, has_values])
+        seen += has_values.sum()
+        if seen >= SAMPLE_PIXELS:
             break
     sample = np.concatenate(spectra, axis=1)
     if not seen:

@@ -19,9 +19,11 @@ from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.raster import Raster
 from qiemamba.geo.store import Store
+from qiemamba.progress import note
 
 SIDE_LAYERS = r"^EMIT_L[12][AB]_(RFLUNCERT|MASK|OBS)_"
 FILL = -9999
+MIRRORED_BUILD = "010613"
 CLOUD_BAND = 0  # of the mask file; the next is cirrus
 
 
@@ -36,6 +38,11 @@ def open_emit(file: File, source: Source, expected: Expected) -> Raster:
         table = variables["location.glt_y"], variables["location.glt_x"]
         grid = _map_grid(variables, table[0].shape)
         rows, cols = (index.store((0, 1)) for index in table)
+        if attribute(variables.attrs, "software_build_version") == MIRRORED_BUILD:
+            note(
+                f"{file.basename} is of software build {MIRRORED_BUILD}, whose lookup tables were "
+                "reported as mirrored. Check the map's place, or download the granule again."
+            )
     if grid is None:
         return swath
     fill = _fill_of(swath)
