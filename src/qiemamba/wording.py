@@ -1,7 +1,11 @@
 """Numbers and tables as people read them."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from html import escape
+
+M2_A_HECTARE = 10_000
 
 
 def counted(number: float, noun: str) -> str:
@@ -18,6 +22,36 @@ def listed(items: Sequence[object], most: int = 8) -> str:
 
 def percent(share: float | None) -> str:
     return "not tested" if share is None else f"{100 * share:.1f}%"
+
+
+@dataclass(frozen=True)
+class AreaUnit:
+    """One unit for a whole table, so that its rows can be compared."""
+
+    symbol: str
+    per_hectare: float
+    decimals: int
+
+    @classmethod
+    def suiting(cls, hectares: float) -> "AreaUnit":
+        """For the parts of a total of this size."""
+        if hectares < 1:
+            return cls("m²", M2_A_HECTARE, 0 if hectares >= 0.01 else 1)
+        symbol, per_hectare = ("ha", 1.0) if hectares < 10_000 else ("km²", 0.01)
+        return cls(symbol, per_hectare, max(3 - int(math.log10(hectares * per_hectare)), 0))
+
+    @classmethod
+    def pixels(cls) -> "AreaUnit":
+        return cls("px", 1, 0)
+
+    def number(self, hectares: float) -> str:
+        """A small class gets the decimals that it needs for two digits, up to three more."""
+        value = hectares * self.per_hectare
+        needed = 1 - math.floor(math.log10(value)) if 0 < value < 1 else 0
+        return f"{value:,.{min(max(self.decimals, needed), self.decimals + 3)}f}"
+
+    def text(self, hectares: float) -> str:
+        return f"{self.number(hectares)} {self.symbol}"
 
 
 def html_table(rows: Sequence[Sequence[str]]) -> str:

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from qiemamba.assessment.applicability import Applicability
-from qiemamba.assessment.area import olofsson
+from qiemamba.assessment.area import Sample
 from qiemamba.assessment.calibration import Calibration, conformal_threshold, cross_checked
 from qiemamba.assessment.intervals import block_intervals, leakage
 from qiemamba.assessment.metrics import Metrics
@@ -78,7 +78,8 @@ def test_applicability_flags_a_cluster_left_out():
 
 def test_olofssons_table_8():
     counts = np.array([[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]])
-    found = olofsson(counts, 0.09 * np.array([200_000, 150_000, 3_200_000, 6_450_000]))
+    mapped = 0.09 * np.array([200_000, 150_000, 3_200_000, 6_450_000])
+    found = Sample.by_map_class(counts, mapped).estimates()
     areas = [[21157.76, 11686.15, 285769.93, 581386.15], [6157.63, 3755.83, 15509.84, 16281.66]]
     np.testing.assert_allclose(found["area"], areas, atol=0.01)
     expected = {

@@ -1,102 +1,155 @@
-"""`evaluate`: score any class map against labels, and measure its areas."""
+"""`evaluate`: measure any class map's areas, and score it against labels."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qiemamba.assessment.area import olofsson
-from qiemamba.assessment.intervals import block_intervals
-from qiemamba.assessment.metrics import Metrics
+from qiemamba.assessment.evaluation import Evaluation
 from qiemamba.errors import InputError
+from qiemamba.guard import claim, write_text
 from qiemamba.labels.classes import Classes
-from qiemamba.labels.pixels import Labels, class_counts
-from qiemamba.labels.reading import read_labels
-from qiemamba.labels.splits import BOOTSTRAP_SIDE, spatial_blocks
-from qiemamba.mapping.maps import READ_SIDE, Map
-from qiemamba.progress import note
+from qiemamba.labels.design import read_tickets
+from qiemamba.labels.files import label_paths
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.reading import LabelFiles
+from qiemamba.mapping.comparison import Comparison, as_sample_of_classes, by_design, by_pixel
+from qiemamba.mapping.ground import NODATA, Ground, Tally
+from qiemamba.mapping.maps import Map
+from qiemamba.mapping.zones import Zones
+from qiemamba.progress import Watch
+from qiemamba.wording import M2_A_HECTARE
 
-MOST_FOR_INTERVALS = 1_000_000
+NEARLY_ALL = 0.98  # of a zone's area: pixels do not follow its edge exactly
 
 
 def evaluate(
     map: Any,
-    labels: Any,
+    labels: Any = None,
     *,
     label_field: str | None = None,
     probability_sample: bool = False,
-) -> Metrics:
+    zones: Any = None,
+    zone_field: str | None = None,
+    report: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Evaluation:
     """`map` is what `predict` returned, or rasters or an array of class codes.
 
-    Say `probability_sample` only if the labels are a simple random sample of the map, or one
-    stratified by its classes. Areas and accuracies are then estimated with intervals.
+    Points that `sample` drew are recognised. Say `probability_sample` only if other labels are a
+    simple random sample of the map, or one stratified by its classes. For either, the scores are
+    estimates for the whole map, weighted by area.
     """
+    page = None if report is None else Path(report)
+    if page and page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page} must end in .html.")
+    if labels is None and (probability_sample or label_field):
+        raise InputError("--label-field and --probability-sample describe labels. Add --labels.")
     mapped = Map.open(map)
-    reference = read_labels(labels, mapped.rasters["map"], label_field)
-    reference, guess = _look_up(mapped, reference.present().among(mapped.classes))
-    metrics = Metrics.of(reference.target, guess, reference.classes)
-    metrics["intervals"] = None
-    if len(reference) <= MOST_FOR_INTERVALS:
-        blocks = spatial_blocks(reference, BOOTSTRAP_SIDE)
-        metrics["intervals"] = block_intervals(reference.target, guess, blocks)
-    metrics["area"] = _areas(mapped, reference.classes)
-    if probability_sample:
-        metrics["estimates"] = _estimates(metrics)
-    return metrics
+    ground = Ground(mapped)
+    inputs = [*ground.files, *label_paths(labels), *label_paths(zones)] if page else []
+    with claim([page] if page else [], inputs, overwrite), Watch() as watch:
+        areas = None if zones is None else Zones.open(zones, ground.rasters, zone_field)
+        reference = _open(labels, ground, label_field)
+        census = _Census.of(ground, areas)
+        comparison = _compare(ground, reference, census, probability_sample)
+        result = _scores(ground, comparison, census)
+        result["suggested"] = reference is not None and reference.suggested
+        if areas:
+            result["zones"] = list(_zones(ground, areas, census))
+        if page:
+            from qiemamba.report.evaluation import evaluation_page
+
+            classes = comparison.classes if comparison else ground.classes
+            write_text(page, evaluation_page(result, ground, classes, areas, watch.notes))
+    return result
 
 
-def _look_up(mapped: Map, labels: Labels) -> tuple[Labels, np.ndarray]:
-    """The labels that the map gives a class, each place once, and that class."""
-    guess = np.empty(len(labels), int)
-    for tile, window, members in labels.windows(READ_SIDE):
-        values = mapped.rasters["map"][tile].read(window)[0]
-        codes = values[labels.places(members, window)]
-        guess[members] = np.append(labels.classes.positions_of(mapped.classes), -1)[
-            mapped.classes.positions(codes)
-        ]
-    kept = np.flatnonzero(guess >= 0)
-    if not len(kept):
-        raise InputError(f"Every label of {labels.name} lies on nodata in the map. Give others.")
-    if len(kept) < len(labels):
-        note(
-            f"Dropped labels on nodata ({class_counts(labels.classes, labels.target[guess < 0])})."
-        )
-    if len(labels.tiles) > 1:
-        kept = kept[np.sort(np.unique(labels.position[kept], axis=0, return_index=True)[1])]
-    return labels[kept], guess[kept]
+def _open(labels: Any, ground: Ground, field: str | None) -> LabelFiles | Labels | None:
+    if labels is None or isinstance(labels, Labels):
+        return labels
+    return LabelFiles.open(labels, ground.rasters, field)
 
 
-def _areas(mapped: Map, classes: Classes) -> list[dict[str, Any]]:
-    counts = np.zeros((len(mapped.counts), len(classes)), int)
-    counts[:, classes.positions_of(mapped.classes)] = mapped.counts
-    sides = np.array([raster.grid.pixel_m for raster in mapped.rasters["map"]], float)
-    hectares = map(_number, sides**2 @ counts / 10_000)
-    columns = classes.codes, classes.names, counts.sum(axis=0).tolist(), hectares
-    keys = "code", "name", "pixels", "hectares"
-    return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+@dataclass(frozen=True, eq=False)
+class _Census:
+    """The ground of each class, in the whole map and in each zone."""
+
+    whole: Tally
+    zones: list[Tally]
+    nodata: np.ndarray  # pixels in each tile, but for those that another tile counts
+
+    @classmethod
+    def of(cls, ground: Ground, zones: Zones | None) -> "_Census":
+        classes = len(ground.classes)
+        whole, nodata = Tally.empty(classes), np.zeros(len(ground.rasters), int)
+        parts = [whole] * len(zones.names) if zones else []
+        for patch in ground.patches("Measuring areas"):
+            whole += Tally.of(patch.kinds, patch.areas, classes)
+            nodata[patch.tile] += np.count_nonzero(patch.kinds == NODATA)
+            for zone, tally in zones.tallies(patch, classes) if zones else ():
+                parts[zone] += tally
+        return cls(whole, parts, nodata)
 
 
-def _estimates(metrics: Metrics) -> dict[str, Any]:
-    unit = "pixels" if metrics["area"][0]["hectares"] is None else "hectares"
-    areas = np.array([row[unit] for row in metrics["area"]], float)
-    counts = np.array(metrics["confusion_matrix"]).T
-    if len(thin := np.flatnonzero((areas > 0) & (counts.sum(axis=1) < 2))):
-        names = ", ".join(metrics["area"][index]["name"] for index in thin)
+def _compare(
+    ground: Ground, reference: LabelFiles | Labels | None, census: _Census, random: bool
+) -> Comparison | None:
+    if reference is None:
+        return None
+    drawn = reference.drawn if isinstance(reference, LabelFiles) else None
+    if drawn and (tickets := read_tickets(drawn.features)):
+        return by_design(ground, drawn, tickets)
+    if random and reference.suggested:
         raise InputError(
-            f"The sample has under two pixels mapped as {names}, so no interval can be estimated. "
-            "Sample every mapped class, or leave out --probability-sample."
+            f"{reference.name} has places that `suggest` chose, so it is not a random sample. "
+            "Draw one with `qiemamba sample`."
         )
-    estimates = olofsson(counts, areas)
+    comparison = by_pixel(ground, reference)
+    if not random:
+        return comparison
+    areas = census.whole.among(comparison.classes, ground.classes).areas
+    return as_sample_of_classes(ground, comparison, areas, drawn)
 
-    def entry(value: float, margin: float) -> dict[str, float | None]:
-        return {"estimate": _number(value), "margin": _number(margin)}
 
-    overall = entry(*map(float, estimates.pop("overall_accuracy")))
-    per_class = [
-        {"name": row["name"]} | {key: entry(v[i], m[i]) for key, (v, m) in estimates.items()}
-        for i, row in enumerate(metrics["area"])
+def _scores(ground: Ground, comparison: Comparison | None, census: _Census) -> Evaluation:
+    classes = comparison.classes if comparison else ground.classes
+    matrix = comparison.matrix if comparison else np.zeros((len(classes), len(classes)), int)
+    survey = comparison.survey if comparison else None
+    result = Evaluation.of_matrix(matrix, classes, survey.sample.matrix() if survey else None)
+    result["intervals"] = comparison.intervals if comparison else None
+    result["area"] = _areas(ground, classes, census.whole.among(classes, ground.classes))
+    if survey:
+        result.add_estimates(survey.sample, survey.blank)
+        result["sample"]["share_of_map_sampled"] = float(survey.area_m2 / census.whole.areas.sum())
+    return result
+
+
+def _areas(ground: Ground, classes: Classes, tally: Tally) -> list[dict[str, Any]]:
+    columns = classes.codes, classes.names, tally.pixels.tolist(), tally.areas.tolist()
+    return [
+        {
+            "code": code,
+            "name": name,
+            "pixels": pixels,
+            "hectares": area / M2_A_HECTARE if ground.placed else None,
+        }
+        for code, name, pixels, area in zip(*columns, strict=True)
     ]
-    return {"unit": unit, "overall_accuracy": overall, "per_class": per_class}
 
 
-def _number(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
+def _zones(ground: Ground, zones: Zones, census: _Census) -> Iterator[dict[str, Any]]:
+    for name, tally, own_area in zip(zones.names, census.zones, zones.areas, strict=True):
+        mapped = float(tally.areas.sum())
+        yield {
+            "name": name,
+            "pixels": int(tally.pixels.sum()),
+            "hectares": mapped / M2_A_HECTARE if ground.placed else None,
+            "unmapped_hectares": (
+                float(own_area - mapped) / M2_A_HECTARE if mapped < NEARLY_ALL * own_area else 0.0
+            ),
+            "area": _areas(ground, ground.classes, tally),
+        }

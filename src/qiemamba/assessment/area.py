@@ -1,31 +1,180 @@
-"""Area and accuracy from a probability sample (Olofsson et al. 2014)."""
+"""Area and accuracy from a stratified random sample.
+
+Where the strata are the map's classes, the estimates and margins are those of Olofsson et al.
+(2014). With other strata they are the ratio estimates of Stehman (2014).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 Z = 1.96
+DRAWS = 2000
+FEWEST_A_CLASS, ENOUGH_A_CLASS = 2, 50
 
 
-def olofsson(counts: np.ndarray, mapped: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Estimates, each with the half-width of its 95% interval. NaN where undefined.
+class Estimate(NamedTuple):
+    value: np.ndarray  # NaN where it is undefined
+    margin: np.ndarray  # 1.96 standard errors
 
-    `counts[i, j]` is the sample of map class i with reference class j, and `mapped` is each map
-    class's area. The sample is simple random or stratified by map class.
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Points in groups: `count` of them in a `stratum`, with one `mapped` class and one `truth`.
+
+    `mapped` is -1 where the map has no class. Every stratum has at least one point.
     """
-    weights, sampled = (mapped / mapped.sum())[:, None], counts.sum(axis=1, keepdims=True)
-    within = counts / sampled.clip(1)
-    shares = weights * within
-    variances = weights**2 * within * (1 - within) / (sampled - 1).clip(1)
-    area, own = shares.sum(axis=0), variances.diagonal()
-    with np.errstate(invalid="ignore", divide="ignore"):
-        producers = shares.diagonal() / area
-        others = variances.sum(axis=0) - own
-        estimates = {
-            "area": (mapped.sum() * area, mapped.sum() ** 2 * variances.sum(axis=0)),
-            "overall_accuracy": (shares.trace(), own.sum()),
-            "users_accuracy": (shares.diagonal() / weights[:, 0], own / weights[:, 0] ** 2),
-            "producers_accuracy": (
-                producers,
-                ((1 - producers) ** 2 * own + producers**2 * others) / area**2,
-            ),
+
+    stratum: np.ndarray
+    mapped: np.ndarray
+    truth: np.ndarray
+    count: np.ndarray
+    areas: np.ndarray  # of the strata
+    classes: int
+
+    @classmethod
+    def by_map_class(cls, counts: np.ndarray, areas: np.ndarray) -> "Sample":
+        """`counts[i, j]` points of map class i, whose area is `areas[i]`, are truly of class j."""
+        mapped, truth = np.nonzero(counts)
+        present, stratum = np.unique(mapped, return_inverse=True)
+        return cls(stratum, mapped, truth, counts[mapped, truth], areas[present], len(counts))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.stratum, self.count)
+
+    @property
+    def _weights(self) -> np.ndarray:
+        """The area that each point of a group stands for."""
+        return (self.areas / self.sizes)[self.stratum]
+
+    def matrix(self) -> np.ndarray:
+        """The estimated area of each true class (rows) within each map class (columns)."""
+        matrix = np.zeros((self.classes, self.classes + 1))
+        np.add.at(matrix, (self.truth, self.mapped), self.count * self._weights)
+        return matrix[:, :-1]
+
+    def estimates(self) -> dict[str, Estimate]:
+        right = self._shares(self.truth, self.truth == self.mapped)
+        truth = self._shares(self.truth, self.mapped >= 0)
+        mapped = self._shares(self.mapped.clip(0), self.mapped >= 0)
+        share = self._ratio(truth, np.ones_like(truth))
+        overall = self._ratio(right.sum(axis=1, keepdims=True), mapped.sum(axis=1, keepdims=True))
+        return {
+            "area": Estimate(share.value * self.areas.sum(), share.margin * self.areas.sum()),
+            "overall_accuracy": Estimate(overall.value[0], overall.margin[0]),
+            "users_accuracy": self._ratio(right, mapped),
+            "producers_accuracy": self._ratio(right, truth),
         }
-    return {key: (value, Z * np.sqrt(variance)) for key, (value, variance) in estimates.items()}
+
+    def bounds_with(self, blank: np.ndarray) -> list[float]:
+        """Overall accuracy if each stratum's `blank` points were all wrong, and if all right."""
+        weights = self.areas / (self.sizes + blank)
+        right = weights[self.stratum] @ (self.count * (self.mapped == self.truth))
+        answered = weights[self.stratum] @ (self.count * (self.mapped >= 0))
+        unknown = weights @ blank
+        return [
+            float(right / (answered + unknown)),
+            float((right + unknown) / (answered + unknown)),
+        ]
+
+    def _shares(self, column: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The share of each stratum's points that are `chosen`, by class: (strata, classes)."""
+        tally = np.zeros((len(self.areas), self.classes))
+        np.add.at(tally, (self.stratum, column), self.count * chosen)
+        return tally / self.sizes[:, None]
+
+    def _ratio(self, part: np.ndarray, whole: np.ndarray) -> Estimate:
+        """The share of some ground that is also `part`, from both one's shares of each stratum."""
+        total = self.areas @ whole
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ratio = self.areas @ part / total
+            mean_square = part * (1 - ratio) ** 2 + (whole - part) * ratio**2
+            spread = (mean_square - (part - ratio * whole) ** 2).clip(0)
+            variance = self.areas**2 / (self.sizes - 1).clip(1) @ spread / total**2
+        return Estimate(ratio, Z * np.sqrt(variance))
+
+    def intervals(self) -> dict[str, np.ndarray]:
+        """95% intervals, each (..., 2), which also hold for rare classes and accurate maps.
+
+        An estimate plus or minus its margin does not: an error that no point happened to meet
+        adds nothing to the margin, however large the stratum that it could hide in.
+        """
+        found = self.estimates()
+        right, truth = self._plausible_areas()
+        with np.errstate(invalid="ignore", divide="ignore"):
+            producers = right / truth
+        return {
+            "area": _central(truth, found["area"].value),
+            "overall_accuracy": _wilson(found["overall_accuracy"], self._worth(self.mapped >= 0)),
+            "users_accuracy": _wilson(
+                found["users_accuracy"],
+                np.array([self._worth(self.mapped == kind) for kind in range(self.classes)]),
+            ),
+            "producers_accuracy": _central(producers, found["producers_accuracy"].value),
+        }
+
+    def _worth(self, chosen: np.ndarray) -> float:
+        """How many points of equal weight the chosen ones are worth (Kish's effective size)."""
+        weight, count = self._weights[chosen], self.count[chosen]
+        return (count @ weight) ** 2 / (count @ weight**2) if chosen.any() else np.nan
+
+    def _plausible_areas(self) -> tuple[np.ndarray, np.ndarray]:
+        """Draws of each class's rightly mapped area and true area, both (draws, classes).
+
+        Each stratum has a Dirichlet. Its prior is half a point that is right, and one point that
+        is wrong, shared among the other classes.
+        """
+        random = np.random.default_rng(0)
+        right, true = np.zeros((2, DRAWS, self.classes))
+        agrees, on_map = self.mapped == self.truth, self.mapped >= 0
+        for stratum, area in enumerate(self.areas):
+            count = self.count * (self.stratum == stratum)
+            hits = np.bincount(self.truth, count * agrees, self.classes)
+            misses = np.bincount(self.truth, count * (on_map & ~agrees), self.classes)
+            if count @ on_map:
+                usual = np.arange(self.classes) == np.bincount(self.mapped + 1, count)[1:].argmax()
+                hits += usual / 2
+                misses += ~usual / max(self.classes - 1, 1)
+            shape = np.r_[hits, misses, count @ ~on_map]
+            parts = random.standard_gamma(shape, (DRAWS, len(shape)))
+            parts *= area / parts.sum(axis=1, keepdims=True)
+            right += parts[:, : self.classes]
+            true += parts[:, : self.classes] + parts[:, self.classes : -1]
+        return right, true
+
+
+def _central(draws: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+    """The middle 95% of the draws, widened if need be to hold the estimate."""
+    low, high = np.percentile(draws, [2.5, 97.5], axis=0)
+    return np.stack([np.minimum(low, estimate), np.maximum(high, estimate)], axis=-1)
+
+
+def _wilson(share: Estimate, points: np.ndarray | float) -> np.ndarray:
+    """Wilson's interval, for a simple random sample with that margin and at most `points`."""
+    spread = share.value * (1 - share.value)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        slack = np.maximum(share.margin**2 / spread.clip(1e-12), Z**2 / points)
+        centre = (share.value + slack / 2) / (1 + slack)
+        reach = np.sqrt(slack * spread + slack**2 / 4) / (1 + slack)
+    return np.stack([centre - reach, centre + reach], axis=-1).clip(0, 1)
+
+
+def allocate(count: int, areas: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Points for each class: in proportion to its area, with a floor for rare ones.
+
+    Olofsson et al. (2014) advise 50 to 100 points for a rare class, and proportion for the rest.
+    In a small sample the floors take at most two thirds. No class gets more than its `pixels`.
+    """
+    floor = np.clip(2 * count // (3 * len(areas)), FEWEST_A_CLASS, ENOUGH_A_CLASS)
+    least = np.minimum(floor, pixels)
+    low, high = 0.0, count / areas.min()
+    for _ in range(200):  # bisect for the points to a unit of area that spend the whole count
+        density = (low + high) / 2
+        spent = np.clip(density * areas, least, pixels).sum()
+        low, high = (density, high) if spent < count else (low, density)
+    wanted = np.clip(high * areas, least, pixels)
+    points = np.floor(wanted).astype(int)
+    points[np.argsort(points - wanted, kind="stable")[: count - points.sum()]] += 1
+    return points

@@ -1,7 +1,7 @@
 """Accuracy from a confusion matrix, whose rows are the reference and whose columns are the map."""
 
 from html import escape
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,39 +23,47 @@ def summary(right: np.ndarray, truth: np.ndarray, mapped: np.ndarray) -> dict[st
     """
     total = truth.sum(axis=-1, dtype=float)
     overall = right.sum(axis=-1) / total
-    average = (right / np.maximum(truth, 1)).sum(axis=-1) / (truth > 0).sum(axis=-1)
+    average = (right / np.where(truth > 0, truth, 1)).sum(axis=-1) / (truth > 0).sum(axis=-1)
     chance = (truth.astype(float) * mapped).sum(axis=-1) / total**2
     kappa = (overall - chance) / np.maximum(1 - chance, 1e-300)
     return dict(zip(SUMMARY, (overall, average, kappa), strict=True))
+
+
+def _class_scores(right: float, truth: float, mapped: float) -> dict[str, float | None]:
+    if not truth:
+        return dict.fromkeys(("precision", "recall", "f1"))
+    return {
+        "precision": float(right / mapped) if mapped else 0.0,
+        "recall": float(right / truth),
+        "f1": float(2 * right / (truth + mapped)),
+    }
 
 
 class Metrics(dict[str, Any]):
     """What metrics.json holds. Keys also read as attributes; None means "not tested"."""
 
     @classmethod
-    def of(cls, truth: np.ndarray, mapped: np.ndarray, classes: Classes) -> "Metrics":
-        matrix = confusion_matrix(truth, mapped, len(classes))
-        right, support, claimed = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
-        scores = summary(right, support, claimed) if len(truth) else {}
-        rows = zip(
-            classes.codes, classes.names, *np.array([right, support, claimed]).tolist(), strict=True
-        )
-        per_class = [
-            {
-                "code": code,
-                "name": name,
-                "support": n,
-                "precision": hits / max(m, 1) if n else None,
-                "recall": hits / n if n else None,
-                "f1": 2 * hits / (n + m) if n else None,
-            }
-            for code, name, hits, n, m in rows
+    def of(cls, truth: np.ndarray, mapped: np.ndarray, classes: Classes) -> Self:
+        return cls.of_matrix(confusion_matrix(truth, mapped, len(classes)), classes)
+
+    @classmethod
+    def of_matrix(
+        cls, matrix: np.ndarray, classes: Classes, weighted: np.ndarray | None = None
+    ) -> Self:
+        """`matrix` counts pixels. The scores are those of `weighted`, if it is given."""
+        scored = matrix if weighted is None else weighted
+        right, truth, mapped = scored.diagonal(), scored.sum(axis=1), scored.sum(axis=0)
+        scores = summary(right, truth, mapped) if matrix.any() else {}
+        per_class: list[dict[str, Any]] = [
+            {"code": code, "name": name, "support": int(matrix[at].sum())}
+            | _class_scores(right[at], truth[at], mapped[at])
+            for at, (code, name, _) in enumerate(classes.legend)
         ]
         tested = [row["f1"] for row in per_class if row["support"]]
         return cls(
             {key: float(scores[key]) if scores else None for key in SUMMARY},
             macro_f1=float(np.mean(tested)) if tested else None,
-            pixels=len(truth),
+            pixels=int(matrix.sum()),
             per_class=per_class,
             confusion_matrix=matrix.tolist(),
         )
@@ -67,7 +75,7 @@ class Metrics(dict[str, Any]):
 
     def headline(self) -> str:
         if self["overall_accuracy"] is None:
-            return "No score: no labels could be held out."
+            return "No score."
         low, high = (self.get("intervals") or {}).get("overall_accuracy", (None, None))
         interval = f" (95% interval {percent(low)} to {percent(high)})" if high else ""
         return (
@@ -82,27 +90,7 @@ class Metrics(dict[str, Any]):
         for row in self["per_class"]:
             scores = (percent(row[key]) for key in ("precision", "recall", "f1"))
             rows.append([row["name"], f"{row['support']:,}", *scores])
-        if "area" in self:
-            rows[0].append("Mapped area")
-            for cells, area in zip(rows[1:], self["area"], strict=True):
-                known = area["hectares"] is not None
-                cells.append(f"{area['hectares']:,.2f} ha" if known else f"{area['pixels']:,} px")
         return rows
 
-    def estimates_table(self) -> list[list[str]]:
-        """Olofsson's estimates, each with the half-width of its 95% interval."""
-
-        def cell(entry: dict[str, Any], form: str = "{:.1%}") -> str:
-            known = entry["estimate"] is not None
-            return " ± ".join(map(form.format, entry.values())) if known else "not tested"
-
-        found = self["estimates"]
-        rows = [["Class", f"Estimated area ({found['unit']})", "User's", "Producer's"]]
-        for row in found["per_class"]:
-            accuracies = cell(row["users_accuracy"]), cell(row["producers_accuracy"])
-            rows.append([row["name"], cell(row["area"], "{:,.2f}"), *accuracies])
-        return [*rows, ["Overall accuracy", "", cell(found["overall_accuracy"]), ""]]
-
     def _repr_html_(self) -> str:
-        tables = [self.table(), *([self.estimates_table()] if "estimates" in self else [])]
-        return f"<p>{escape(self.headline())}</p>{''.join(map(html_table, tables))}"
+        return f"<p>{escape(self.headline())}</p>{html_table(self.table())}"

@@ -1,82 +1,166 @@
-"""Points from a table, as spreadsheets save them."""
+"""Tables as spreadsheets save them: CSV of any dialect, and workbooks."""
 
 import csv
 import io
 import re
-from collections.abc import Sequence
-from pathlib import Path
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import charset_normalizer
 import numpy as np
-import shapely
+import pyogrio
 
-from qiemamba.errors import InputError
+from qiemamba.errors import InputError, reading
+from qiemamba.formats.files import File
+from qiemamba.formats.source import Source
+from qiemamba.formats.zipped import checked_path
+from qiemamba.limits import check_limit
+from qiemamba.progress import note
 
-COLUMN_PAIRS = (
-    ("x", "y"),
-    ("easting", "northing"),
-    ("lon", "lat"),
-    ("long", "lat"),
-    ("lng", "lat"),
-    ("longitude", "latitude"),
-)
+WORKBOOKS = {".xlsx", ".xlsm", ".ods"}
+TABLES = {".csv", ".tsv", *WORKBOOKS}
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MOST_TITLE_ROWS = 1000
+DELIMITERS = ",;\t|"
+
+Rows = Iterator[tuple[int, list[str]]]  # each with the number of its line
+IsHeader = Callable[[set[str]], bool]  # is given the `heading` of each cell of a row
 
 
-def read_points(
-    path: Path, xy: Sequence[str] | None
-) -> tuple[np.ndarray, dict[str, np.ndarray], str | None]:
-    """The points, the other columns as text, and a CRS if the coordinates are in degrees."""
-    text = str(charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1).best())
-    header, pair, rows = _find_header(path, text, xy)
-    keys = [_key(name) for name in header]
-    rows = {line: row for line, row in rows.items() if any(row) and row[: len(header)] != header}
-    for line, row in rows.items():
-        if any(row[len(header) :]):
-            raise InputError(f"{path}, line {line}: more values than column names. Quote them.")
-    table = np.array([(row + [""] * len(header))[: len(header)] for row in rows.values()], object)
-    table = table.reshape(-1, len(header))
-    x, y = (
-        np.array([_number(path, *cell) for cell in zip(rows, table[:, keys.index(k)], strict=True)])
-        for k in pair
-    )
-    points = shapely.points(x, y)
-    points[~np.isfinite(x + y)] = None
-    fields = {name: table[:, i] for i, name in enumerate(header) if name and keys[i] not in pair}
-    return points, fields, "EPSG:4326" if pair[1].startswith("lat") else None
-
-
-def _key(name: str) -> str:
+def heading(name: str) -> str:
     """A column's name without its case or a unit in brackets."""
-    return re.sub(r"\s*[(\[].*", "", name).strip().lower()
+    return re.split(r"[(\[]", name)[0].strip().lower()
 
 
-def _find_header(
-    path: Path, text: str, xy: Sequence[str] | None
-) -> tuple[list[str], tuple[str, ...], dict[int, list[str]]]:
-    """The first row that names coordinate columns, their names, and the later rows by line."""
-    pairs = [tuple(map(_key, xy))] if xy else COLUMN_PAIRS
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter)
-        for row in reader:
-            found = [pair for pair in pairs if set(pair) <= set(map(_key, row))]
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of trimmed text."""
+
+    name: str
+    sheet: str | None
+    columns: dict[str, np.ndarray]
+    lines: list[int]  # of the rows
+
+    def find(self, *names: str) -> str | None:
+        """The column with the first of these names that there is, as the table spells it."""
+        for name in names:
+            found = [own for own in self.columns if own.lower() == name.lower()]
+            found = found or [own for own in self.columns if heading(own) == heading(name)]
             if len(found) > 1:
-                names = " and ".join(",".join(pair) for pair in found)
-                raise InputError(f"{path} has the coordinates {names}. Choose, as in #xy=X,Y.")
-            if found and len(found[0]) == 2:
-                rest = dict((reader.line_num, [cell.strip() for cell in r]) for r in reader)  # noqa: C402
-                return [cell.strip() for cell in row], found[0], rest
-    raise InputError(
-        f"{path} has no header with the columns {' or '.join(','.join(p) for p in pairs)}. "
-        f"Name the coordinate columns, as in {path.name}#xy=EAST,NORTH."
+                raise InputError(f"{self.name} has the columns {' and '.join(found)}. Rename one.")
+            if found:
+                return found[0]
+        return None
+
+    def column(self, *names: str) -> np.ndarray | None:
+        found = self.find(*names)
+        return None if found is None else self.columns[found]
+
+
+def read_table(given: Any, required: Collection[str]) -> Table:
+    """The table whose header has the `required` columns."""
+    is_header = set(map(heading, required)).issubset
+    return only_table(table_file(given), is_header, f"the columns {' and '.join(required)}")
+
+
+def only_table(file: File, is_header: IsHeader, sought: str) -> Table:
+    tables = read_tables(file, is_header)
+    if not tables:
+        raise InputError(f"{file.name} has no header with {sought}. Add one.")
+    if len(tables) > 1:
+        sheets = ", ".join(str(table.sheet) for table in tables)
+        raise InputError(f"{file.name} has such tables in {sheets}. Save one sheet on its own.")
+    return tables[0]
+
+
+def table_file(given: Any) -> File:
+    source = Source.of(given)
+    files = source.entries(TABLES)
+    if len(files) != 1:
+        raise InputError(f"{source} is {len(files)} files. Name one table.")
+    return files[0]
+
+
+def read_tables(file: File, is_header: IsHeader) -> list[Table]:
+    """The table of a text file, or of each sheet, from the first row that `is_header`."""
+    with reading(file.name, "a table"):
+        if file.suffix in WORKBOOKS:
+            found = [(sheet, _header(rows, is_header), rows) for sheet, rows in _sheets(file)]
+            return [_table(file, sheet, header, rows) for sheet, header, rows in found if header]
+        text = _text(file)
+        with _cells_as_long_as(text):
+            readings = [_text_rows(text, delimiter) for delimiter in DELIMITERS]
+            found_in = {rows: _header(rows, is_header) for rows in readings}
+            rows = max(readings, key=lambda rows: len(found_in[rows]))
+            return [_table(file, None, found_in[rows], rows)] if found_in[rows] else []
+
+
+def _sheets(file: File) -> Iterator[tuple[str, Rows]]:
+    path = checked_path(file)
+    for sheet, _ in pyogrio.list_layers(path):
+        *_, columns = pyogrio.raw.read(path, layer=sheet, HEADERS="DISABLE", FIELD_TYPES="STRING")
+        rows = ([(cell or "").strip() for cell in row] for row in zip(*columns, strict=True))
+        yield sheet, enumerate(rows, 1)
+
+
+def _text(file: File) -> str:
+    check_limit(file.name, "bytes to load at once", file.size, "Split the table.")
+    guesses = charset_normalizer.from_bytes(
+        file.head(file.size), cp_isolation=ENCODINGS, threshold=1
     )
+    return str(guesses.best() or "")
 
 
-def _number(path: Path, line: int, text: str) -> float:
-    try:
-        return float(text.replace(",", ".") or "nan")
-    except ValueError:
-        raise InputError(
-            f"{path}, line {line}: {text!r} is not a coordinate. "
-            "Write plain numbers, without thousands separators."
-        ) from None
+def _text_rows(text: str, delimiter: str) -> Rows:
+    lines = io.StringIO(f"{text}\n\0", newline=None)  # a quote left open would take in the \0
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    for row in reader:
+        if row != ["\0"]:
+            yield line, [cell.strip() for cell in row]
+        line = reader.line_num + 1
+
+
+_cell_limit = threading.Lock()
+
+
+@contextmanager
+def _cells_as_long_as(text: str) -> Iterator[None]:
+    """A polygon's WKT can pass the limit of `csv`, which is one setting for the whole process."""
+    with _cell_limit:
+        usual = csv.field_size_limit(max(csv.field_size_limit(), len(text) + 2))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(usual)
+
+
+def _header(rows: Rows, is_header: IsHeader) -> list[str]:
+    """Takes `rows` up to the header. Empty if there is none."""
+    candidates = (row for _, row in islice(rows, MOST_TITLE_ROWS))
+    return next((row for row in candidates if is_header(set(map(heading, row)))), [])
+
+
+def _table(file: File, sheet: str | None, header: list[str], rows: Rows) -> Table:
+    body = {}
+    for line, row in rows:
+        if row and row[-1].endswith("\0"):
+            raise InputError(f"{file.name}, line {line}: a quotation mark is left open. Close it.")
+        if any(row[len(header) :]):
+            raise InputError(f"{file.name}, line {line}: more values than columns. Quote them.")
+        cells = (row + [""] * len(header))[: len(header)]
+        if any(cells) and cells != header:
+            body[line] = cells
+    cells_by_row = np.array(list(body.values()), object).reshape(-1, len(header))
+    columns: dict[str, np.ndarray] = {}
+    for number, (name, column) in enumerate(zip(header, cells_by_row.T, strict=True), 1):
+        if name in columns and (column != columns[name]).any():
+            name = f"{name} (column {number})"
+            note(f"{file.basename} has two columns of one name; called the second {name!r}.")
+        if name:
+            columns[name] = column
+    return Table(file.name, sheet, columns, list(body))

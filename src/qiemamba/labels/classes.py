@@ -11,12 +11,16 @@ from qiemamba.errors import InputError
 from qiemamba.labels.colours import colours_for, spare_colours
 from qiemamba.labels.colours import default_colour as default_colour
 from qiemamba.labels.matching import matches
+from qiemamba.progress import note
+from qiemamba.wording import listed
 
 HIGHEST_CODE = 2**32 - 2  # a map holds 32 bits, and needs a nodata value
 
 
 def positions_among(values: np.ndarray, codes: Sequence[int]) -> np.ndarray:
     """Where each value stands among sorted `codes`; -1 if it is not one of them."""
+    if values.dtype.kind == "u" and values.itemsize <= 2 and values.size > 2**16:
+        return positions_among(np.arange(2 ** (8 * values.itemsize)), codes)[values]
     known = np.array(codes)
     found = np.searchsorted(known, values).clip(max=len(known) - 1)
     return np.where(known[found] == values, found, -1)
@@ -110,6 +114,27 @@ class Classes:
             legend.append((codes[index], other.names[index], colour))
         both = Classes.from_legend(legend, self.textual)
         return both, [both.codes.index(codes[index]) for index in range(len(other))]
+
+    def met_with(
+        self, other: "Classes", file: object, all_new: bool = False
+    ) -> tuple["Classes", list[int]]:
+        """As `joined`, where `other` is expected to have these classes, and new ones are noted.
+
+        Names of which none matches are a stop, unless `all_new` allows them, as in adapting.
+        """
+        both, positions = self.joined(other, file)
+        met = [both.codes[at] for at in positions]
+        new = [name for name, code in zip(other.names, met, strict=True) if code not in self.codes]
+        if len(new) == len(other) and any(map(other.is_named, range(len(other)))) and not all_new:
+            raise InputError(
+                f"{file} has the classes {listed(new)}, and none of them is among "
+                f"{listed(self.names)}. Choose the right --label-field, or name them alike."
+            )
+        if new:
+            absent = [name for code, name, _ in self.legend if code not in met]
+            others = f" It has no {listed(absent)}." if absent else ""
+            note(f"These classes of {file} match no known one: {', '.join(new)}.{others}")
+        return both, positions
 
     def only(self, kept: Sequence[int]) -> "Classes":
         legend = self.legend

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
+from PIL import ImageColor
 
 PALETTE = (
     "#2e8b57", "#e69f00", "#56b4e9", "#cc3311", "#8856a7", "#f0e442", "#0060a8", "#cc79a7",
@@ -16,6 +17,21 @@ WORDS = {  # positions in PALETTE
     "tree": 0, "forest": 0, "broadleaf": 0, "conifer": 13, "grass": 9, "soil": 8, "sand": 12,
     "water": 2, "road": 11, "roof": 3, "building": 3,
 }  # fmt: skip
+COLOUR_COLUMNS = ("colour", "color", "fill")
+RGB_COLUMNS = ("red", "green", "blue")  # as ArcGIS saves training samples
+
+
+def parse_colour(text: str) -> str | None:
+    """As #rrggbb, from that, from #rgb, from "r,g,b" or from a name such as "dark green"."""
+    text = "".join(text.split())
+    if numbers := re.fullmatch(r"(\d{1,3},\d{1,3},\d{1,3})(,\d{1,3})?", text):
+        text = f"rgb({numbers[1]})"
+    elif re.fullmatch("[0-9a-fA-F]{6}", text):
+        text = f"#{text}"
+    try:
+        return "#" + bytes(ImageColor.getrgb(text)[:3]).hex()
+    except ValueError:
+        return None
 
 
 def default_colour(index: int) -> str:

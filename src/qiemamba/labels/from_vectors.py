@@ -1,113 +1,137 @@
 """Labels from polygons and points."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import shapely
 
 from qiemamba.errors import InputError
-from qiemamba.formats.vectors import Features
-from qiemamba.geo.grid import Tile
-from qiemamba.labels.classes import Classes
-from qiemamba.labels.pixels import Labels, class_counts, linked
+from qiemamba.formats.vectors import Features, placed
+from qiemamba.formats.vectors.cells import Cell, cleaned
+from qiemamba.geo.grid import Grid, Tile
+from qiemamba.labels.class_column import class_cells
+from qiemamba.labels.classes import HIGHEST_CODE, Classes
+from qiemamba.labels.colours import COLOUR_COLUMNS, RGB_COLUMNS, colours_for, parse_colour
+from qiemamba.labels.matching import folded, require_distinct
 from qiemamba.limits import check_limit
 from qiemamba.progress import note
 
-IDENTIFIERS = {"id", "fid", "objectid", "ogc_fid", "gid"}
-MISSING = {"", "nan", "NaN", "NA", "N/A", "#N/A", "NULL", "None"}
+NOT_SUGGESTED = {None, 0, "False", "FALSE", "false", "no"}
 
 
-def feature_classes(features: Features, field: str | None) -> tuple[Classes, np.ndarray]:
-    """The classes, and each feature's position among them, or -1."""
-    field = field or _only_candidate(features)
-    values = _cleaned(features.field(field))
-    if any(isinstance(value, str) for value in values):
-        values = [None if value is None else str(value) for value in values]
-    distinct: list[Any] = sorted(set(values) - {None})
-    if not distinct or any(isinstance(value, float) for value in distinct):
-        raise InputError(
-            f"The column {field} of {features.name} holds "
-            f"{'fractions' if distinct else 'nothing'}. "
-            "Choose a column of names or whole numbers with --label-field."
-        )
-    if isinstance(distinct[0], int):
-        distinct = [code for code in distinct if code >= 0]
-    check_limit(features.name, "classes", len(distinct), "Choose another --label-field.")
-    textual = any(isinstance(value, str) for value in distinct)
-    positions = {value: index for index, value in enumerate(distinct)}
-    targets = np.array([positions.get(value, -1) for value in values])
-    if unlabelled := np.sum(targets < 0):
-        note(f"Skipped {unlabelled} features that have no class.")
-    return Classes.from_names(distinct) if textual else Classes.from_codes(distinct), targets
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """Features with a class each. `targets` are positions in `classes`, or -1."""
 
+    features: Features
+    classes: Classes
+    targets: np.ndarray
+    field: str | None
 
-def vector_labels(
-    features: Features, tiles: Sequence[Tile], field: str | None, group_field: str | None
-) -> Labels:
-    classes, targets = feature_classes(features, field)
-    claims = [
-        np.stack(np.broadcast_arrays(index, rows, cols, feature))
-        for index, tile in enumerate(tiles)
-        for feature, rows, cols in features.cover(tile.grid)
-        if targets[feature] >= 0
-    ]
-    if not claims:
-        raise features.off_scene(tiles[0])
-    tile, row, col, feature = np.concatenate(claims, axis=1)
-    drawn = shapely.get_num_coordinates(features.geometries) > 0
-    if len(astray := np.setdiff1d(np.flatnonzero(drawn & (targets >= 0)), feature)):
-        note(f"Dropped features off the scene ({class_counts(classes, targets[astray])}).")
-    _, first, pixel = np.unique((tile << 42) + (row << 21) + col, True, True)
-    owner = feature[first][pixel]
-    agrees = targets[feature] == targets[owner]
-    kept = first[np.bincount(pixel, ~agrees) == 0]
-    if len(kept) < len(first):
-        note(f"Left {len(first) - len(kept)} pixels unlabelled that two classes claim.")
-    pairs = np.stack([feature[agrees], owner[agrees]])  # overlapping twins are one group
-    if group_field:
-        leaders: dict[Any, int] = {}
-        keys = enumerate(_cleaned(features.field(group_field)))
-        shared = [(i, leaders.setdefault(key, i)) for i, key in keys if key is not None]
-        pairs = np.concatenate([pairs, np.array(shared, int).reshape(-1, 2).T], axis=1)
-    tile, row, col, feature = (column[kept].astype("int32") for column in (tile, row, col, feature))
-    groups = linked(len(targets), *pairs)
-    points = shapely.get_num_coordinates(features.geometries) == 1
-    columns = tile, row, col, targets[feature], feature
-    return Labels(features.name, classes, tiles, *columns, groups, points, bool(group_field))
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        layers: Sequence[Features],
+        tiles: Sequence[Tile],
+        field: str | None,
+        usual_field: str | None,
+    ) -> "Drawn":
+        chosen = class_cells(name, layers, field, usual_field)
+        features = Features.merged(name, [placed(layer, tiles) for layer in layers])
+        cells = _spelt_alike(layers, chosen.cells)
+        distinct = _distinct(name, chosen.field, cells)
+        positions = {value: index for index, value in enumerate(distinct)}
+        targets = np.array([positions.get(cell, -1) for cell in cells], int)
+        if unlabelled := np.sum(targets < 0):
+            note(f"Skipped {unlabelled} features that have no class.")
 
-
-def _cleaned(values: np.ndarray) -> list[Any]:
-    """Each value as None, a whole number, a fraction or trimmed text."""
-    cleaned: list[Any] = []
-    for value in values:
-        text = unicodedata.normalize("NFC", re.sub(r"[\s\x00-\x1f]+", " ", str(value)).strip())
-        if re.fullmatch(r"-?\d+([.,]0*)?", text):
-            cleaned.append(int(re.split("[.,]", text)[0]))
-        elif text in MISSING:
-            cleaned.append(None)
+        names = [str(value) for value in distinct]
+        pixels = np.nan_to_num(shapely.area(features.geometries)) / _pixel_area(tiles[0].grid)
+        sizes = np.bincount(targets + 1, pixels.clip(1), len(names) + 1)[1:]
+        colours = colours_for(names, _own_colours(features, targets), sizes)
+        if any(isinstance(value, str) for value in distinct):
+            classes = Classes.from_names(names, colours)
         else:
-            cleaned.append(float(value) if isinstance(value, float | np.floating) else text)
-    return cleaned
+            classes = Classes(tuple(distinct), tuple(names), tuple(colours))
+        return cls(features, classes, targets, chosen.field)
+
+    def numbered(self, classes: Classes, positions: Sequence[int]) -> "Drawn":
+        """With each class at its place among `classes`."""
+        return replace(self, classes=classes, targets=np.array([*positions, -1])[self.targets])
+
+    def claims(self, grid: Grid) -> np.ndarray:
+        """Rows of row, col, target and feature, with a column for each labelled pixel."""
+        feature, row, col = self.features.covered(grid)
+        return np.stack([row, col, self.targets[feature], feature])[:, self.targets[feature] >= 0]
+
+    @property
+    def suggested(self) -> bool:
+        marks = self.features.column("suggested")[self.targets >= 0]
+        return not NOT_SUGGESTED.issuperset(cleaned(marks))
+
+    def sharing(self, column: str) -> np.ndarray:
+        """Pairs of features, as (2, n), that have the same value in a column."""
+        leaders: dict[str, int] = {}
+        pairs = [
+            (feature, leaders.setdefault(folded(str(cell)), feature))
+            for feature, cell in enumerate(cleaned(self.features.require(column)))
+            if cell is not None
+        ]
+        return np.array(pairs, int).reshape(-1, 2).T
 
 
-def _only_candidate(features: Features) -> str:
-    columns = {name: _cleaned(values) for name, values in features.fields.items()}
-    names = [
-        name
-        for name, values in columns.items()
-        if len(set(values) - {None}) > 1
-        and name.lower() not in IDENTIFIERS
-        and not any(isinstance(value, float) for value in values)
-    ]
-    names = [name for name in names if len(set(columns[name])) < len(columns[name])] or names
-    if len(names or columns) != 1:
+def _pixel_area(grid: Grid) -> float:
+    return abs(grid.transform.determinant)
+
+
+def _spelt_alike(layers: Sequence[Features], by_layer: list[list[Cell]]) -> list[Cell]:
+    """The cells end to end. Among names, numbers are names, and the first file's spelling holds."""
+    cells = [cell for own in by_layer for cell in own]
+    if not any(isinstance(cell, str) for cell in cells):
+        return cells
+    by_file: dict[str, dict[str, None]] = {}
+    for layer, own in zip(layers, by_layer, strict=True):
+        by_file.setdefault(layer.name, {}).update({str(c): None for c in own if c is not None})
+    first: dict[str, str] = {}
+    spelling: dict[str, str] = {}
+    for file, names in by_file.items():
+        require_distinct(names, file)
+        spelling |= {name: first.setdefault(folded(name), name) for name in names}
+    if pairs := [f"{name} = {usual}" for name, usual in spelling.items() if name != usual]:
+        note(f"Matched classes across case and spacing: {', '.join(pairs)}.")
+    return [None if cell is None else spelling[str(cell)] for cell in cells]
+
+
+def _distinct(name: str, field: str | None, cells: list[Cell]) -> list[Any]:
+    """Sorted names, or codes. A negative code is no class."""
+    distinct: list[Any] = sorted(set(cells) - {None})
+    check_limit(name, "classes", len(distinct), "Choose another --label-field.")
+    if any(isinstance(value, str) for value in distinct):
+        return distinct
+    if unfit := [value for value in distinct if isinstance(value, float) or value > HIGHEST_CODE]:
         raise InputError(
-            f"{features.name} has no single column that could be the class. Choose one with "
-            f"--label-field: {', '.join(names or columns) or 'it has no columns'}."
+            f"The column {field} of {name} holds fractions or huge numbers, such as {unfit[0]}. "
+            "Choose a column of names or class codes with --label-field."
         )
-    (name,) = names or columns
-    note(f"Took the column {name} as the class.")
-    return name
+    return [code for code in distinct if code >= 0]
+
+
+def _own_colours(features: Features, targets: np.ndarray) -> dict[int, str]:
+    """The first colour that each class is given, unless an earlier class has taken it."""
+    name = next(filter(None, map(features.find, COLOUR_COLUMNS)), None)
+    if name:
+        written = [str(value) for value in features.fields[name]]
+    elif all(map(features.find, RGB_COLUMNS)):
+        parts = zip(*(cleaned(features.column(part)) for part in RGB_COLUMNS), strict=True)
+        written = [",".join(map(str, rgb)) for rgb in parts]
+    else:
+        return {}
+    colours: dict[int, str] = {}
+    for target, text in dict.fromkeys(zip(targets.tolist(), written, strict=True)):
+        colour = parse_colour(text)
+        if colour and target >= 0 and colour not in colours.values():
+            colours.setdefault(target, colour)
+    return colours

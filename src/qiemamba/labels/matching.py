@@ -2,8 +2,8 @@
 
 1. Names that are equal match. A class without a name is named by its code.
 2. Then names that differ only in case, spacing or Unicode form.
-3. Then equal codes, where only one of the two classes has a name, and the other legend's codes
-   are the user's own.
+3. Then equal codes, where only one of the two classes has a name. If the names may have been
+   numbered automatically, every bare code must find one.
 """
 
 import unicodedata
@@ -73,18 +73,19 @@ def _by_name(
 
 
 def _by_code(known: "Classes", given: "Classes", settled: Pairs, file: object) -> Pairs:
-    numerals_are_names = known.textual and any(name.isdecimal() for name in known.names)
-    if given.textual or numerals_are_names:
-        return {}
-    taken = set(settled.values())
+    if known.textual and any(name.isdecimal() for name in known.names):
+        return {}  # numbers are names there
+    taken = set() if given.textual else set(settled.values())
     free = {code: at for at, code in enumerate(known.codes) if at not in taken}
     pairs, lacking = {}, []
-    for index, code in enumerate(given.codes):
-        if index in settled:
+    for index, (code, name, _) in enumerate(given.legend):
+        if index in settled or (given.textual and not name.isdecimal()):
             continue
-        if code in free and not (given.is_named(index) and known.is_named(free[code])):
+        bare = given.textual or not given.is_named(index)
+        code = int(name) if given.textual else code  # a code that was typed among names
+        if code in free and (bare or not known.is_named(free[code])):
             pairs[index] = free[code]
-        elif not given.is_named(index):
+        elif bare:
             lacking.append(code)
     if lacking and _numbered_automatically(known):
         legend = listed([f"{code} = {name}" for code, name, _ in known.legend])

@@ -9,11 +9,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from qiemamba.errors import InputError
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.labels.classes import Classes
-from qiemamba.progress import note
-from qiemamba.wording import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +29,7 @@ class Labels:
     feature_points: np.ndarray | None = None  # whether each feature is a single point
     grouped: bool = False  # the user said which features belong together
     suggested: bool = False  # `suggest` chose some of the places, so they are no fair test
+    field: str | None = None  # the column that held the classes
 
     def __str__(self) -> str:
         return self.name
@@ -68,23 +66,8 @@ class Labels:
         return replace(self, classes=self.classes.only(kept.tolist()), target=target)
 
     def among(self, classes: Classes, all_new: bool = False) -> "Labels":
-        """The same labels, numbered as in `classes`, which gains any class that it lacks.
-
-        Names of which none matches are a stop, unless `all_new` allows them, as in adapting.
-        """
-        joined, positions = classes.joined(self.classes, self.name)
-        new = [joined.names[at] for at in positions if joined.codes[at] not in classes.codes]
-        named = any(map(self.classes.is_named, range(len(self.classes))))
-        if named and len(new) == len(self.classes) and not all_new:
-            raise InputError(
-                f"{self.name} has the classes {listed(new)}, and none of them is among "
-                f"{listed(classes.names)}. Choose the right --label-field, or name them alike."
-            )
-        if new:
-            met = {joined.codes[at] for at in positions}
-            absent = [name for code, name, _ in classes.legend if code not in met]
-            others = f" It has no {listed(absent)}." if absent else ""
-            note(f"These classes of {self.name} match no known one: {', '.join(new)}.{others}")
+        """The same labels, numbered as in `classes`, which gains any class that it lacks."""
+        joined, positions = classes.met_with(self.classes, self.name, all_new)
         return replace(self, classes=joined, target=np.array(positions, "int32")[self.target])
 
     def once(self) -> "Labels":
@@ -112,8 +95,7 @@ class Labels:
     @property
     def place(self) -> np.ndarray:
         """A number for each `position`, counted in reading order."""
-        rows, cols = (np.unique(axis, return_inverse=True)[1] for axis in self.position.T)
-        return np.unique(rows * len(self) + cols, return_inverse=True)[1]
+        return numbered_places(self.position)
 
     @cached_property
     def position(self) -> np.ndarray:
@@ -163,6 +145,12 @@ class Labels:
     def places(self, members: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The rows and columns of some pixels, counted from the corner of `window`."""
         return self.row[members] - window.row, self.col[members] - window.col
+
+
+def numbered_places(places: np.ndarray) -> np.ndarray:
+    """A number for each distinct one of (n, 2) rows and columns, counted in reading order."""
+    rows, cols = (np.unique(axis, return_inverse=True)[1] for axis in places.T)
+    return np.unique(rows * len(places) + cols, return_inverse=True)[1]
 
 
 def runs(keys: np.ndarray) -> list[np.ndarray]:

@@ -1,26 +1,191 @@
-"""The one way in for labels."""
+"""The one way in for labels: any mix of rasters, polygons and points, read a window at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+import shapely
+
 from qiemamba.errors import InputError
-from qiemamba.formats.opening import PICTURES, RASTERS
 from qiemamba.formats.source import Source
-from qiemamba.formats.vectors import is_vector, read_features
-from qiemamba.geo.grid import Tile
-from qiemamba.labels.from_rasters import raster_labels
-from qiemamba.labels.from_vectors import vector_labels
-from qiemamba.labels.pixels import Labels
+from qiemamba.formats.vectors import off_scene
+from qiemamba.geo.grid import Tile, Window
+from qiemamba.labels.classes import Classes
+from qiemamba.labels.files import open_files
+from qiemamba.labels.from_rasters import READ_SIDE, Painted, painted_labels
+from qiemamba.labels.from_vectors import Drawn
+from qiemamba.labels.pixels import Labels, class_counts, linked
+from qiemamba.progress import note, stop_if_cancelled
+
+NO_FEATURE = -1  # of a raster's pixel
 
 
 def read_labels(
-    given: Any, tiles: Sequence[Tile], field: str | None = None, group_field: str | None = None
+    given: Any,
+    tiles: Sequence[Tile],
+    field: str | None = None,
+    group_field: str | None = None,
+    usual_field: str | None = None,
 ) -> Labels:
+    """`usual_field` is tried for the class, if `field` is not given, before a column is guessed."""
     if isinstance(given, Labels):
         return given
-    source = Source.of(given)
-    if is_vector(source, RASTERS | PICTURES):
-        return vector_labels(read_features(source, tiles), tiles, field, group_field)
-    if group_field:
-        raise InputError(f"{source} is a raster, which has no columns. Leave out --group-field.")
-    return raster_labels(source, tiles)
+    return LabelFiles.open(given, tiles, field, usual_field).whole(group_field)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """The labels in one window of a tile."""
+
+    labels: Labels
+    tile: int
+    window: Window
+    twins: np.ndarray  # (2, n): features that give a pixel the same class
+    disputed: int  # pixels that two classes claim, and that are left out
+
+
+@dataclass(frozen=True, eq=False)
+class LabelFiles:
+    """Labels whose classes are known, and whose pixels are still to be read."""
+
+    name: str
+    classes: Classes
+    tiles: Sequence[Tile]
+    drawn: Drawn | None
+    painted: Sequence[Painted]
+
+    @classmethod
+    def open(
+        cls,
+        given: Any,
+        tiles: Sequence[Tile],
+        field: str | None = None,
+        usual_field: str | None = None,
+    ) -> "LabelFiles":
+        source = Source.of(given)
+        name = str(source)
+        layers, rasters = open_files(source, tiles)
+        drawn = Drawn.of(name, layers, tiles, field, usual_field) if layers else None
+        painted = painted_labels(rasters, tiles)
+        parts = [part for part in (*painted, drawn) if part and len(part.classes)]
+        if not parts and drawn:
+            raise InputError(
+                f"The column {drawn.field} of {name} holds nothing. Fill it in, or choose a "
+                "column of names or class codes with --label-field."
+            )
+        if not parts:
+            raise InputError(f"{name} has no labelled pixel. Give classes codes of 1 or more.")
+        parts.sort(key=lambda part: part.classes.textual)  # the user's own codes come first
+        classes, codes = parts[0].classes, {parts[0]: np.array(parts[0].classes.codes)}
+        for part in parts[1:]:
+            classes, positions = classes.joined(part.classes, name)
+            codes[part] = np.array(classes.codes)[positions]
+        places = {part: classes.positions(own).tolist() for part, own in codes.items()}
+        return cls(
+            name,
+            classes,
+            tiles,
+            drawn and drawn.numbered(classes, places.get(drawn, [])),
+            [part.numbered(classes, places[part]) for part in painted if part in places],
+        )
+
+    def whole(self, group_field: str | None = None) -> Labels:
+        if group_field and not self.drawn:
+            raise InputError(
+                f"{self.name} is a raster, which has no columns. Leave out --group-field."
+            )
+        return self.gathered(self.pieces(), group_field)
+
+    @property
+    def suggested(self) -> bool:
+        return self.drawn is not None and self.drawn.suggested
+
+    def within(self, tile: int, window: Window) -> Labels:
+        return self._piece(tile, window, self._claims(tile, window)).labels
+
+    def pieces(self) -> Iterator[Piece]:
+        """Every window that has labels. What was left out is noted at the end."""
+        disputed, found = 0, False
+        met = np.zeros(len(self.drawn.features) + 1 if self.drawn else 1, bool)
+        for index, tile in enumerate(self.tiles):
+            for window in tile.grid.window.pieces(READ_SIDE, READ_SIDE):
+                stop_if_cancelled()
+                claims = self._claims(index, window)
+                if claims.size:
+                    found, met[claims[3]] = True, True
+                    piece = self._piece(index, window, claims)
+                    disputed += piece.disputed
+                    yield piece
+        if not found:
+            raise self._off_scene()
+        self._note_strays(met[:-1])
+        if disputed:
+            note(f"Left {disputed} pixels unlabelled that two classes claim.")
+
+    def gathered(self, pieces: Iterable[Piece], group_field: str | None = None) -> Labels:
+        """Pieces as one list, in reading order, with their groups."""
+        pieces = list(pieces)
+        labels = Labels.joined([piece.labels for piece in pieces])
+        labels = labels[np.argsort(labels.squares(1), kind="stable")]
+        if not self.drawn:
+            return replace(labels, feature=None)
+        pairs = [piece.twins for piece in pieces]  # overlapping twins are one group
+        pairs += [self.drawn.sharing(group_field)] if group_field else []
+        feature, count = np.array(labels.feature), len(self.drawn.features)
+        if np.any(painted := feature == NO_FEATURE):  # each region counts as one more feature
+            feature[painted] = count + labels[painted].group
+        total = max(count, feature.max(initial=0) + 1)
+        return replace(
+            labels,
+            feature=feature,
+            feature_groups=linked(total, *np.concatenate(pairs, axis=1)),
+            feature_points=np.pad(self.drawn.features.are_points, (0, total - count)),
+            grouped=bool(group_field),
+            suggested=self.suggested,
+            field=self.drawn.field,
+        )
+
+    def _claims(self, tile: int, window: Window) -> np.ndarray:
+        """Rows of row, col, target and feature, with a column for each pixel of each label."""
+        grid = self.tiles[tile].grid.part(window)
+        claims = [self.drawn.claims(grid)] if self.drawn else []
+        for part in self.painted:
+            for targets in part.targets(grid):
+                rows, cols = np.nonzero(targets >= 0)
+                columns = rows, cols, targets[rows, cols], np.full(len(rows), NO_FEATURE)
+                claims.append(np.stack(columns, dtype="int32"))
+        return np.concatenate(claims, axis=1) if claims else np.zeros((4, 0), int)
+
+    def _piece(self, tile: int, window: Window, claims: np.ndarray) -> Piece:
+        """Each pixel goes to its first claim, unless another gives it another class."""
+        row, col, target, feature = claims.astype("int32", copy=False)
+        place = row * window.cols + col
+        columns = np.full_like(row, tile), row + window.row, col + window.col, target, feature
+        labels = Labels(self.name, self.classes, self.tiles, *columns)
+        if np.all(place[1:] > place[:-1]):
+            return Piece(labels, tile, window, np.zeros((2, 0), int), 0)
+        _, first, pixel = np.unique(place, return_index=True, return_inverse=True)
+        leader = first[pixel]
+        agrees = target == target[leader]
+        kept = first[np.bincount(pixel, ~agrees) == 0]
+        twins = agrees & (feature != feature[leader]) & (feature != NO_FEATURE)
+        pairs = np.unique(np.stack([feature[twins], feature[leader[twins]]]), axis=1)
+        return Piece(labels[kept], tile, window, pairs, len(first) - len(kept))
+
+    def _note_strays(self, met: np.ndarray) -> None:
+        if self.drawn:
+            drawn = ~shapely.is_missing(self.drawn.features.geometries)
+            strays = self.drawn.targets[drawn & ~met & (self.drawn.targets >= 0)]
+            if len(strays):
+                note(f"Dropped features off the scene ({class_counts(self.classes, strays)}).")
+
+    def _off_scene(self) -> InputError:
+        tile = self.tiles[0]
+        if self.drawn and not self.painted:
+            return off_scene(self.drawn.features, tile)
+        return InputError(
+            f"No label of {self.name} lies on the scene: it covers "
+            f"{self.painted[0].rasters[0].grid}, and {tile.name} covers {tile.grid}. "
+            "Give labels of the same ground."
+        )

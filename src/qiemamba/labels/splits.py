@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from scipy.spatial import KDTree
 
-from qiemamba.labels.pixels import Labels, runs
+from qiemamba.labels.pixels import Labels, numbered_places, runs
 
 BOOTSTRAP_SIDE = 30  # pixels: two windows
 MOST_BLOCKS = 96
@@ -94,8 +94,8 @@ def spatial_blocks(labels: Labels, side: int, most: int | None = None) -> np.nda
     groups, group = np.unique(labels.group, return_inverse=True)
     centres = centres[groups] - labels.position.min(axis=0)
     while True:
-        squares, block = np.unique(centres // side, axis=0, return_inverse=True)
-        if most is None or len(squares) <= most:
+        block = numbered_places(centres // side)
+        if most is None or block.max() < most:
             return block[group]
         side += side // 2
 

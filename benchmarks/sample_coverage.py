@@ -1,0 +1,108 @@
+"""How often the 95% intervals of `sample` and `evaluate` hold the truth, on simulated maps.
+
+    python benchmarks/sample_coverage.py [--repeats 1000]
+
+Each repeat draws a sample, fills it in from the known truth and evaluates it, through files.
+"""
+
+import argparse
+import csv
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from affine import Affine
+
+import qiemamba
+
+SIDE = 250
+KEYS = "overall_accuracy", "area", "users_accuracy", "producers_accuracy"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    shares: tuple[float, ...]  # of the true classes
+    accuracy: float
+    points: int
+    blank: float = 0  # the share of rows that are left blank, from the end
+    other_map: bool = False  # the sample is drawn from one map, and scores another
+
+
+CASES = (
+    Case("5 classes, 80% right", (35, 25, 20, 12, 8), 0.8, 300),
+    Case("A third left blank", (35, 25, 20, 12, 8), 0.8, 300, blank=1 / 3),
+    Case("Drawn from another map", (35, 25, 20, 12, 8), 0.8, 300, other_map=True),
+    Case("Two rare classes, 95% right", (70, 26, 3, 1), 0.95, 500),
+    Case("10 classes, 60% right", (30, 20, 12, 10, 8, 6, 5, 4, 3, 2), 0.6, 600),
+)
+
+
+def write_map(
+    path: Path, truth: np.ndarray, accuracy: float, random: np.random.Generator
+) -> np.ndarray:
+    """A wrong pixel takes the class of another pixel, so common classes are common mistakes."""
+    mapped, wrong = truth.copy(), random.random(truth.shape) > accuracy
+    while (same := wrong & (mapped == truth)).any():
+        mapped[same] = random.choice(truth.ravel(), same.sum())
+    place = Affine(1, 0, 500_000, 0, -1, 4_000_000)
+    with rasterio.open(path, "w", "GTiff", SIDE, SIDE, 1, "EPSG:32617", place, "uint8") as file:
+        file.write(mapped, 1)
+    return mapped
+
+
+def fill_in(path: Path, truth: np.ndarray, blank: float) -> None:
+    rows = list(csv.DictReader(path.read_text().splitlines()))
+    for row in rows[: round(len(rows) * (1 - blank))]:
+        row["class"] = truth[int(4_000_000 - float(row["y"])), int(float(row["x"]) - 500_000)]
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def coverage(case: Case, repeats: int, folder: Path) -> dict[str, np.ndarray]:
+    random, codes = np.random.default_rng(0), np.arange(1, len(case.shares) + 1, dtype="uint8")
+    truth = random.choice(codes, (SIDE, SIDE), p=np.divide(case.shares, sum(case.shares)))
+    drawn_from, scored, points = folder / "first.tif", folder / "second.tif", folder / "points.csv"
+    mapped = write_map(scored, truth, case.accuracy, random)
+    write_map(drawn_from, truth, case.accuracy, random)
+    right, true, claimed = (
+        np.bincount(c.ravel())[1:] for c in (truth[mapped == truth], truth, mapped)
+    )
+    values = right.sum() / truth.size, true / 10_000, right / claimed, right / true
+    held = defaultdict(list)
+    for seed in range(repeats):
+        source = drawn_from if case.other_map else scored
+        qiemamba.sample(source, case.points, points, seed=seed, overwrite=True)
+        fill_in(points, truth, case.blank)
+        result = qiemamba.evaluate(scored, points)
+        classes = result.estimates["per_class"]
+        for key, value in zip(KEYS, values, strict=True):
+            own = [row["intervals"].get(key) for row in classes]
+            low, high = np.array(result.intervals.get(key) or own, float).T
+            held[key].append((low <= value) & (value <= high))
+        estimate, margin = np.array([list(row["area"].values()) for row in classes]).T
+        held["margin"].append(np.abs(estimate - true / 10_000) <= margin)
+    return {key: 100 * np.mean(hits, axis=0) for key, hits in held.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=1000)
+    repeats = parser.parse_args().repeats
+    print("| Map | Points | Overall | Areas | User's | Producer's | Areas ± `margin` |")
+    print("| --- " * 7 + "|")
+    for case in CASES:
+        with tempfile.TemporaryDirectory() as folder:
+            found = coverage(case, repeats, Path(folder))
+        spans = (f"{found[k].min():.1f} to {found[k].max():.1f}" for k in (*KEYS[1:], "margin"))
+        overall = found["overall_accuracy"]
+        print(f"| {case.name} | {case.points} | {overall:.1f} | {' | '.join(spans)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

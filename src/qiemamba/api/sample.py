@@ -1,0 +1,171 @@
+"""`sample`: draw a stratified random sample of a map, to be filled in without seeing the map."""
+
+import zlib
+from dataclasses import dataclass
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from qiemamba.assessment.area import ENOUGH_A_CLASS, FEWEST_A_CLASS, Z, allocate
+from qiemamba.errors import InputError
+from qiemamba.formats.columns import write_layer
+from qiemamba.geo.crs import convert, crs_name
+from qiemamba.guard import claim, finished, write_text, writing
+from qiemamba.labels import design
+from qiemamba.labels.classes import Classes
+from qiemamba.labels.pixels import runs
+from qiemamba.mapping.ground import Ground, Tally
+from qiemamba.mapping.maps import Map
+from qiemamba.report.page import csv_text
+from qiemamba.wording import html_table, percent
+
+MOST_POINTS = 1_000_000
+USUAL_ACCURACY = 0.8  # only to say beforehand how precise the result may be
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Points:
+    """What `sample` returns: places in random order, and how many of them each class got."""
+
+    x: np.ndarray
+    y: np.ndarray
+    crs: str | None
+    design: list[str]
+    classes: Classes
+    shares: np.ndarray  # of the mapped ground
+    counts: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def table(self) -> list[list[str]]:
+        rows = zip(self.classes.names, self.shares, self.counts, strict=True)
+        cells = [[name, percent(share), f"{count:,}"] for name, share, count in rows]
+        return [["Class", "Share of the map", "Points"], *cells]
+
+    def summary(self) -> str:
+        spread = USUAL_ACCURACY * (1 - USUAL_ACCURACY)
+        margin = Z * np.sqrt(spread * np.sum(self.shares**2 / self.counts))
+        text = (
+            f"Drew {len(self):,} points. If the map is about {USUAL_ACCURACY:.0%} right, they will "
+            f"give its overall accuracy to within {100 * margin:.1f} points."
+        )
+        if len(self) < ENOUGH_A_CLASS * len(self.classes):
+            text += f" A firm figure for each class takes about {ENOUGH_A_CLASS} points in it."
+        return text
+
+    def __repr__(self) -> str:
+        return f"Points({len(self):,} in {len(self.classes)} classes)"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self.summary())}</p>{html_table(self.table())}"
+
+
+def sample(
+    map: Any,
+    count: int,
+    out: str | PathLike[str] | None = None,
+    *,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Points:
+    """Draw `count` pixels, stratified by the map's classes, and write them to a .gpkg or a .csv.
+
+    Fill in their `class` column and give the file to `evaluate`, which finds the design in it.
+    """
+    path = None if out is None else Path(out)
+    if path and path.suffix.lower() not in (".gpkg", ".csv"):
+        raise InputError(f"{path} must end in .gpkg or .csv.")
+    if seed < 0:
+        raise InputError(f"The seed is {seed}. Give 0 or more.")
+    ground = Ground(Map.open(map))
+    if not ground.placed:
+        raise InputError(
+            f"{ground.rasters[0].name} has no georeferencing, so points cannot be placed on it. "
+            "Give a georeferenced map."
+        )
+    with claim([path] if path else [], ground.files, overwrite):
+        points = _draw(ground, count, seed)
+        if path:
+            _write(points, path)
+    return points
+
+
+def _draw(ground: Ground, count: int, seed: int) -> Points:
+    tally = Tally.empty(len(ground.classes))
+    for patch in ground.patches("Measuring the classes"):
+        tally += Tally.of(patch.kinds, patch.areas, len(ground.classes))
+    strata = np.flatnonzero(tally.pixels)
+    pixels, areas = tally.pixels[strata], tally.areas[strata]
+    fewest, most = np.minimum(pixels, FEWEST_A_CLASS).sum(), min(pixels.sum(), MOST_POINTS)
+    if not max(fewest, 1) <= count <= most:
+        raise InputError(
+            f"{ground.rasters[0].name} has {len(strata)} classes on {pixels.sum():,} pixels, so "
+            f"--count must be from {fewest:,} to {most:,}, not {count:,}."
+        )
+    quotas = np.zeros(len(ground.classes), int)
+    quotas[strata] = allocate(count, areas, pixels)
+
+    random = np.random.default_rng(seed)
+    chosen = random.permutation(_race(ground, quotas, tally.areas, random))
+    identity = zlib.crc32(chosen.tobytes())
+    stratum = np.searchsorted(strata, chosen["kind"]).tolist()
+    facts = list(zip(quotas[strata].tolist(), pixels.tolist(), areas.tolist(), strict=True))
+    tickets = [
+        design.Ticket(identity, number, own, len(strata), *facts[own]).written()
+        for number, own in enumerate(stratum, 1)
+    ]
+    crs, classes = ground.rasters[0].grid.crs, ground.classes.only(strata.tolist())
+    shares = areas / areas.sum()
+    return Points(chosen["x"], chosen["y"], crs, tickets, classes, shares, quotas[strata])
+
+
+def _race(
+    ground: Ground, quotas: np.ndarray, areas: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Each pixel draws a time, sooner the larger it is, and each class keeps its earliest.
+
+    That is a draw without replacement, in one pass (Efraimidis and Spirakis 2006).
+    """
+    leaders = np.zeros(0, [("kind", int), ("time", float), ("x", float), ("y", float)])
+    deadlines = np.r_[np.full(len(quotas), np.inf), 0, 0]  # the last two are for no class
+    for patch in ground.patches("Drawing points"):
+        times = random.standard_exponential(patch.kinds.shape) / patch.areas
+        rows, cols = np.nonzero(times < deadlines[patch.kinds])
+        kinds, times = patch.kinds[rows, cols], times[rows, cols]
+        best = _earliest(kinds, times, quotas)
+        entrants = np.zeros(len(best), leaders.dtype)
+        entrants["kind"], entrants["time"] = kinds[best], times[best]
+        x, y = patch.grid.xy(rows[best] + 0.5, cols[best] + 0.5)
+        entrants["x"], entrants["y"] = convert(x, y, patch.grid.crs, ground.rasters[0].grid.crs)
+        leaders = np.concatenate([leaders, entrants])
+        leaders = leaders[_earliest(leaders["kind"], leaders["time"], quotas)]
+        for members in runs(leaders["kind"]):
+            last = leaders[members[-1]]
+            if len(members) == quotas[last["kind"]]:
+                deadlines[last["kind"]] = last["time"]
+    return leaders
+
+
+def _earliest(kinds: np.ndarray, times: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+    """The indices of each class's earliest, in order of class and time."""
+    chosen = [own[np.argsort(times[own])[: quotas[kinds[own[0]]]]] for own in runs(kinds)]
+    return np.concatenate(chosen) if chosen else np.zeros(0, int)
+
+
+def _write(points: Points, path: Path) -> None:
+    numbers, blank = np.arange(1, len(points) + 1, dtype="int32"), np.full(len(points), None)
+    if path.suffix.lower() == ".csv":
+        code = crs_name(points.crs) if crs_name(points.crs).startswith("EPSG:") else None
+        places = zip(numbers.tolist(), points.x.tolist(), points.y.tolist(), strict=True)
+        rows = [[*at, None, code, ticket] for at, ticket in zip(places, points.design, strict=True)]
+        header = ["point", "x", "y", "class", "crs", design.COLUMN]
+        return write_text(path, csv_text([header, *rows]))
+    fields = {"point": numbers, "class": blank, design.COLUMN: np.array(points.design, object)}
+    with writing(path, RuntimeError), finished(path) as partial:
+        geometries = shapely.points(points.x, points.y)
+        write_layer(partial, path.stem, geometries, fields, points.crs, "Point")

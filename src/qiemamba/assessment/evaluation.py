@@ -1,0 +1,188 @@
+"""What `evaluate` returns, and how it reads in words and tables."""
+
+from dataclasses import replace
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from qiemamba.assessment.area import Sample
+from qiemamba.assessment.metrics import SUMMARY, Metrics
+from qiemamba.wording import M2_A_HECTARE, AreaUnit, counted, html_table, percent
+
+Table = list[list[str]]  # a header first
+
+
+class Evaluation(Metrics):
+    """Metrics with the map's areas, and with estimates where the labels are a random sample."""
+
+    def add_estimates(self, sample: Sample, blank: np.ndarray) -> None:
+        """`blank` counts each stratum's points that have no answer. Needs the key "area"."""
+        unit = "pixels" if self["area"][0]["hectares"] is None else "hectares"
+        if unit == "hectares":
+            sample = replace(sample, areas=sample.areas / M2_A_HECTARE)
+        estimates, intervals = sample.estimates(), sample.intervals()
+        overall, interval = estimates.pop("overall_accuracy"), intervals.pop("overall_accuracy")
+        per_class = [
+            {"name": row["name"]}
+            | {key: _entry(value[at], margin[at]) for key, (value, margin) in estimates.items()}
+            | {"intervals": {key: _numbers(bounds[at]) for key, bounds in intervals.items()}}
+            for at, row in enumerate(self["area"])
+        ]
+        self["intervals"] = dict.fromkeys(SUMMARY) | {"overall_accuracy": _numbers(interval)}
+        self["estimates"] = {
+            "unit": unit,
+            "overall_accuracy": _entry(*overall),
+            "per_class": per_class,
+            "area_matrix": sample.matrix().tolist(),
+        }
+        self["sample"] = {
+            "drawn": int(sample.count.sum() + blank.sum()),
+            "answered": int(sample.count.sum()),
+            "blank": int(blank.sum()),
+            "off_map": int(sample.count @ (sample.mapped < 0)),
+            "overall_accuracy_bounds": sample.bounds_with(blank),
+            "strata": [
+                {"area": float(area), "answered": int(answered), "blank": int(left)}
+                for area, answered, left in zip(sample.areas, sample.sizes, blank, strict=True)
+            ],
+        }
+
+    def headline(self) -> str:
+        if self["overall_accuracy"] is None:
+            return f"Mapped {self.mapped_area()}. No labels were given, so there is no accuracy."
+        if "estimates" in self:
+            low, high = map(percent, self["intervals"]["overall_accuracy"])
+            return (
+                f"Estimated OA {percent(self['overall_accuracy'])} (95% interval {low} to {high}), "
+                f"from a random sample of {counted(self['pixels'], 'point')}, weighted by area."
+            )
+        if self["suggested"]:
+            return f"On suggested places, which is not the map's accuracy: {super().headline()}"
+        return super().headline()
+
+    def remarks(self) -> list[str]:
+        """What a reader must know to weigh the figures."""
+        said = [*self._on_blanks(), *self._on_gaps()]
+        if self["suggested"]:
+            said.append(
+                "`suggest` chose some of these places, not at random, and the model may have "
+                "learned from them. For the map's accuracy, draw points with `qiemamba sample`."
+            )
+        return said
+
+    def _on_blanks(self) -> list[str]:
+        sample, said = self.get("sample"), []
+        if sample and sample["blank"]:
+            low, high = map(percent, sample["overall_accuracy_bounds"])
+            said.append(
+                f"Of {counted(sample['drawn'], 'point')}, {sample['blank']:,} had no answer. The "
+                "estimates take those to be like the others of their class. If they were left out "
+                f"for being hard, the estimate of OA could be anywhere from {low} (all wrong) to "
+                f"{high} (all right)."
+            )
+        if sample and sample["off_map"]:
+            said.append(
+                f"This map has no class at {counted(sample['off_map'], 'answered point')}. "
+                "The estimates are for the ground that it maps."
+            )
+        if sample and sample["share_of_map_sampled"] < 0.99:
+            said.append(
+                f"The sample was drawn from {sample['share_of_map_sampled']:.0%} as much ground as "
+                "this map has. The estimates are for that ground only."
+            )
+        return said
+
+    def _on_gaps(self) -> list[str]:
+        gaps = self.get("gaps")
+        if not gaps:
+            return []
+        said = [
+            f"Ground lower than {gaps['min_height_m']:g} m has no class. These gaps cover "
+            f"{_unit([gaps]).text(_size(gaps))}, and are in no class's area."
+        ]
+        if gaps["labels"] is not None:
+            labels = counted(gaps["labels"], "labelled pixel")
+            said.append(
+                f"{labels} fell in gaps, and went unscored."
+                if gaps["labels_exact"]
+                else f"Up to {labels} fell in gaps, and went unscored. The map's file does not "
+                "tell a gap from missing data, and it has both."
+            )
+        return said
+
+    def mapped_area(self) -> str:
+        return _unit(self["area"]).text(sum(map(_size, self["area"])))
+
+    def tables(self) -> list[Table]:
+        tables = [self.estimates_table() if "estimates" in self else self.table()]
+        return [*tables, self.zones_table()] if "zones" in self else tables
+
+    def table(self) -> Table:
+        areas = self.area_table()
+        if self["overall_accuracy"] is None:
+            return areas
+        return [[*scores, area[1]] for scores, area in zip(super().table(), areas, strict=True)]
+
+    def scores_table(self) -> Table:
+        return super().table()
+
+    def area_table(self) -> Table:
+        return [["Class", "Mapped area", "Share"], *_area_rows(self["area"])]
+
+    def estimates_table(self) -> Table:
+        """Each estimate with its 95% interval."""
+        unit = _unit(self["area"])
+        rows = [
+            ["Class", "Mapped area", "Estimated area", "User's accuracy", "Producer's accuracy"]
+        ]
+        for row, area in zip(self["estimates"]["per_class"], self["area"], strict=True):
+            low, high = map(unit.number, row["intervals"]["area"])
+            estimated = f"{unit.text(row['area']['estimate'])} ({low} to {high})"
+            accuracies = (_share(row, key) for key in ("users_accuracy", "producers_accuracy"))
+            rows.append([row["name"], unit.text(_size(area)), estimated, *accuracies])
+        return rows
+
+    def zones_table(self) -> Table:
+        rows = [["Zone", "Class", "Mapped area", "Share"]]
+        for zone in self["zones"]:
+            parts = [row for row in zone["area"] if row["pixels"]]
+            if zone["unmapped_hectares"]:
+                parts.append({"name": "(not mapped)", "hectares": zone["unmapped_hectares"]})
+            cells = _area_rows(parts) or [["(no pixel's centre)", "", ""]]
+            rows += [[zone["name"] * (at == 0), *row] for at, row in enumerate(cells)]
+        return rows
+
+    def _repr_html_(self) -> str:
+        words = "".join(f"<p>{escape(text)}</p>" for text in (self.headline(), *self.remarks()))
+        return words + "".join(map(html_table, self.tables()))
+
+
+def _numbers(values: Any) -> list[float | None]:
+    return [float(value) if np.isfinite(value) else None for value in values]
+
+
+def _entry(value: Any, margin: Any) -> dict[str, float | None]:
+    return dict(zip(("estimate", "margin"), _numbers((value, margin)), strict=True))
+
+
+def _size(row: dict[str, Any]) -> float:
+    return row["pixels"] if row["hectares"] is None else row["hectares"]
+
+
+def _unit(rows: list[dict[str, Any]]) -> AreaUnit:
+    if any(row["hectares"] is None for row in rows):
+        return AreaUnit.pixels()
+    return AreaUnit.suiting(sum(map(_size, rows)))
+
+
+def _area_rows(rows: list[dict[str, Any]]) -> Table:
+    unit, total = _unit(rows), sum(map(_size, rows)) or 1
+    return [[row["name"], unit.text(_size(row)), percent(_size(row) / total)] for row in rows]
+
+
+def _share(row: dict[str, Any], key: str) -> str:
+    if row[key]["estimate"] is None:
+        return "not tested"
+    low, high = (f"{100 * bound:.0f}" for bound in row["intervals"][key])
+    return f"{percent(row[key]['estimate'])} ({low} to {high})"
