@@ -115,6 +115,26 @@ def test_units_suit_the_size():
     assert AreaUnit.suiting(900_000).text(21_157.76) == "212 km²"
 
 
+@pytest.mark.parametrize(("gaps", "said"), [(40, "4 labelled pixels fell"), (30, "Up to 4")])
+def test_gaps_are_stated(tmp_path, gaps, said):
+    codes = HALVES.copy()
+    codes[:2] = 0
+    path = write_map(tmp_path / "m.tif", codes, MIN_HEIGHT_M=2, GAP_PIXELS=gaps, GAP_AREA_M2=gaps)
+    result = evaluate(path, write_vector(tmp_path / "y.gpkg", [box(0, 0, 4, 2)], kind=["Oak"]))
+    assert (result.gaps["hectares"], result.gaps["labels"], result.pixels) == (gaps / 1e4, 4, 4)
+    assert "lower than 2 m" in result.remarks()[0] and result.remarks()[1].startswith(said)
+
+
+def test_a_gap_in_one_file_counts_where_another_has_no_data(tmp_path):
+    codes = HALVES.copy()
+    codes[:2] = 0
+    write_map(tmp_path / "maps/a.tif", codes)
+    for name in "bc":
+        write_map(tmp_path / f"maps/{name}.tif", codes, MIN_HEIGHT_M=2, GAP_PIXELS=40)
+    result = evaluate(tmp_path / "maps", write_map(tmp_path / "y.tif"))
+    assert (result.gaps["pixels"], result.gaps["labels"], result.pixels) == (40, 40, 360)
+
+
 def test_suggested_labels_do_not_pass_for_accuracy(tmp_path):
     columns = {"class": ["Oak", "Pine"], "suggested": [1, 1]}
     labels = write_vector(tmp_path / "y.gpkg", [box(0, 0, 2, 2), box(0, 12, 2, 2)], **columns)

@@ -17,7 +17,7 @@ from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.mapping.comparison import Comparison, as_sample_of_classes, by_design, by_pixel
-from qiemamba.mapping.ground import NODATA, Ground, Tally
+from qiemamba.mapping.ground import GAP, NODATA, Ground, Tally
 from qiemamba.mapping.maps import Map
 from qiemamba.mapping.zones import Zones
 from qiemamba.progress import Watch
@@ -60,6 +60,8 @@ def evaluate(
         result["suggested"] = reference is not None and reference.suggested
         if areas:
             result["zones"] = list(_zones(ground, areas, census))
+        if mapped.min_height_m:
+            result["gaps"] = _gaps(mapped, ground, census, comparison)
         if page:
             from qiemamba.report.evaluation import evaluation_page
 
@@ -80,19 +82,23 @@ class _Census:
 
     whole: Tally
     zones: list[Tally]
+    gaps: Tally  # of one class
     nodata: np.ndarray  # pixels in each tile, but for those that another tile counts
 
     @classmethod
     def of(cls, ground: Ground, zones: Zones | None) -> "_Census":
         classes = len(ground.classes)
         whole, nodata = Tally.empty(classes), np.zeros(len(ground.rasters), int)
+        gaps = Tally.empty(1)
         parts = [whole] * len(zones.names) if zones else []
         for patch in ground.patches("Measuring areas"):
             whole += Tally.of(patch.kinds, patch.areas, classes)
+            areas = patch.areas[patch.kinds == GAP]
+            gaps += Tally(np.array([len(areas)]), np.array([areas.sum()]))
             nodata[patch.tile] += np.count_nonzero(patch.kinds == NODATA)
             for zone, tally in zones.tallies(patch, classes) if zones else ():
                 parts[zone] += tally
-        return cls(whole, parts, nodata)
+        return cls(whole, parts, gaps, nodata)
 
 
 def _compare(
@@ -153,3 +159,23 @@ def _zones(ground: Ground, zones: Zones, census: _Census) -> Iterator[dict[str, 
             ),
             "area": _areas(ground, ground.classes, tally),
         }
+
+
+def _gaps(
+    mapped: Map, ground: Ground, census: _Census, comparison: Comparison | None
+) -> dict[str, Any]:
+    """Where a file only says how large its gaps are, they are taken to be even over its nodata."""
+    pixels, area = float(census.gaps.pixels[0]), float(census.gaps.areas[0])
+    for tile in np.flatnonzero(ground.hides_gaps):
+        own = ground.gaps[tile]
+        nodata = np.nan if own.missing_pixels is None else own.pixels + own.missing_pixels
+        share = census.nodata[tile] / nodata  # under 1 where files overlap
+        pixels, area = pixels + share * own.pixels, area + share * (own.area_m2 or 0)
+    known = np.isfinite(pixels)
+    return {
+        "min_height_m": mapped.min_height_m,
+        "pixels": round(pixels) if known else None,
+        "hectares": float(area) / M2_A_HECTARE if known and ground.placed else None,
+        "labels": comparison.in_gaps + comparison.maybe_in_gaps if comparison else None,
+        "labels_exact": not comparison or not comparison.maybe_in_gaps,
+    }

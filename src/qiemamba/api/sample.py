@@ -18,7 +18,7 @@ from qiemamba.guard import claim, finished, write_text, writing
 from qiemamba.labels import design
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import runs
-from qiemamba.mapping.ground import Ground, Tally
+from qiemamba.mapping.ground import NO_CLASS, Ground, Tally
 from qiemamba.mapping.maps import Map
 from qiemamba.report.page import csv_text
 from qiemamba.wording import html_table, percent
@@ -132,7 +132,7 @@ def _race(
     That is a draw without replacement, in one pass (Efraimidis and Spirakis 2006).
     """
     leaders = np.zeros(0, [("kind", int), ("time", float), ("x", float), ("y", float)])
-    deadlines = np.r_[np.full(len(quotas), np.inf), 0, 0]  # the last two are for no class
+    deadlines = np.r_[np.full(len(quotas), np.inf), np.zeros(NO_CLASS)]  # negative kinds never win
     for patch in ground.patches("Drawing points"):
         times = random.standard_exponential(patch.kinds.shape) / patch.areas
         rows, cols = np.nonzero(times < deadlines[patch.kinds])

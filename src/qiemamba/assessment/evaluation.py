@@ -97,17 +97,17 @@ class Evaluation(Metrics):
         gaps = self.get("gaps")
         if not gaps:
             return []
-        said = [
-            f"Ground lower than {gaps['min_height_m']:g} m has no class. These gaps cover "
-            f"{_unit([gaps]).text(_size(gaps))}, and are in no class's area."
-        ]
+        said = [f"Ground lower than {gaps['min_height_m']:g} m has no class."]
+        if gaps["pixels"] is not None:
+            size = _unit([gaps]).text(_size(gaps))
+            said[0] += f" These gaps cover {size}, and are in no class's area."
         if gaps["labels"] is not None:
             labels = counted(gaps["labels"], "labelled pixel")
             said.append(
                 f"{labels} fell in gaps, and went unscored."
                 if gaps["labels_exact"]
-                else f"Up to {labels} fell in gaps, and went unscored. The map's file does not "
-                "tell a gap from missing data, and it has both."
+                else f"Up to {labels} fell in gaps, and went unscored. This map's file does not "
+                "tell a gap from missing data."
             )
         return said
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.labels.colours import colours_for, spare_colours
-from qiemamba.labels.colours import default_colour as default_colour
 from qiemamba.labels.matching import matches
 from qiemamba.progress import note
 from qiemamba.wording import listed

@@ -110,14 +110,12 @@ def quarters(labels: Labels, buffer: int, seed: int) -> Iterator[Split]:
     yield from search.splits(held=range(1, 4), hands=range(1, 4))
 
 
-def block_splits(
-    labels: Labels, buffer: int, seed: int, folds: int | None = None, rest: bool = False
-) -> list[Split]:
+def block_splits(labels: Labels, buffer: int, seed: int, folds: int | None = None) -> list[Split]:
     """Buffered blocks: the first of the `quarters`, or one split for each of `folds`."""
     if folds:
         search = _Search(labels, buffer, seed, hands=folds)
         return list(search.splits(held=range(folds), hands=range(folds)))
-    return list(islice(quarters(labels, buffer, seed), *((1, None) if rest else (1,))))
+    return list(islice(quarters(labels, buffer, seed), 1))
 
 
 class _Search:

@@ -15,7 +15,7 @@ from qiemamba.labels.from_vectors import Drawn
 from qiemamba.labels.pixels import Labels, runs
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.labels.splits import BOOTSTRAP_SIDE, spatial_blocks
-from qiemamba.mapping.ground import ELSEWHERE, NODATA, Ground
+from qiemamba.mapping.ground import GAP, NO_CLASS, NODATA, Ground
 from qiemamba.progress import note, track
 from qiemamba.wording import counted, listed
 
@@ -35,7 +35,8 @@ class Survey:
 class Comparison:
     classes: Classes  # the map's, and any that only the reference has
     matrix: np.ndarray  # pixels, with the reference in rows
-    on_nodata: np.ndarray  # labelled pixels in each tile
+    in_gaps: int  # labelled pixels
+    maybe_in_gaps: int  # more of them, on the nodata of files that do not say which is which
     intervals: dict[str, list[float]] | None = None
     survey: Survey | None = None
 
@@ -68,27 +69,30 @@ class _Counter:
 
     def __init__(self, ground: Ground, reference: Classes, name: str) -> None:
         self.ground, self.reference, self.name = ground, reference, name
-        self.tally = np.zeros((len(reference), len(ground.classes) + 2), int)  # ELSEWHERE first
-        self.on_nodata = np.zeros(len(ground.rasters), int)
+        # The kinds that are no class are the last columns, where their negative numbers lead.
+        self.tally = np.zeros((len(reference), len(ground.classes) + NO_CLASS), int)
+        self.hides_gaps, self.maybe_in_gaps = ground.hides_gaps, 0
 
     def add(self, truth: np.ndarray, kinds: np.ndarray, tiles: np.ndarray) -> None:
-        cells = truth * self.tally.shape[1] + (kinds - ELSEWHERE)
+        width = self.tally.shape[1]
+        cells = truth * width + np.where(kinds < 0, kinds + width, kinds)
         self.tally += np.bincount(cells, minlength=self.tally.size).reshape(self.tally.shape)
-        self.on_nodata += np.bincount(tiles[kinds == NODATA], minlength=len(self.on_nodata))
+        self.maybe_in_gaps += int(self.hides_gaps[tiles[kinds == NODATA]].sum())
 
     def result(self) -> tuple[Comparison, _Matched]:
-        present = np.flatnonzero(self.tally.any(axis=1))
-        dropped, scored = self.tally[:, 1], self.tally[:, 2:]
+        scored, dropped = self.tally[:, :-NO_CLASS], self.tally[:, NODATA]
+        present = np.flatnonzero(scored.sum(axis=1) + dropped + self.tally[:, GAP])
         if not scored.any():
             raise InputError(
-                f"Every label of {self.name} is claimed by two classes or lies on nodata in the "
-                "map. Give others."
+                f"Every label of {self.name} is claimed by two classes or lies where the map has "
+                "no class. Give others."
             )
         if dropped.any():
             counts = [f"{self.reference.names[at]}: {dropped[at]}" for at in dropped.nonzero()[0]]
             note(f"Dropped labels on nodata ({', '.join(counts)}).")
         matched = _Matched.of(self.ground, self.reference, present, self.name)
-        return Comparison(matched.classes, matched.matrix(scored), self.on_nodata), matched
+        in_gaps, matrix = int(self.tally[:, GAP].sum()), matched.matrix(scored)
+        return Comparison(matched.classes, matrix, in_gaps, self.maybe_in_gaps), matched
 
 
 def by_pixel(ground: Ground, reference: LabelFiles | Labels) -> Comparison:
@@ -153,10 +157,15 @@ def by_design(ground: Ground, drawn: Drawn, tickets: Mapping[int, Ticket]) -> Co
     kinds, tiles = (column[rows] for column in ground.at_points(drawn.features))
 
     counter = _Counter(ground, drawn.classes, name)
-    counter.add(truth[tiles >= 0], kinds[tiles >= 0], tiles[tiles >= 0])
+    counter.add(truth, kinds, tiles)
     comparison, matched = counter.result()
     areas = np.array([ticket.area_m2 for ticket in strata])
-    columns = stratum, matched.mapped[kinds], matched.truth[truth].clip(0), np.ones(len(rows))
+    columns = (
+        stratum,
+        matched.mapped[kinds.clip(-1)],
+        matched.truth[truth].clip(0),
+        np.ones(len(rows)),
+    )
     sample = Sample(*columns, areas, len(matched.classes))
     blank = np.array([ticket.drawn for ticket in strata]) - np.bincount(stratum)
     return replace(comparison, survey=Survey(sample, blank, areas.sum()))

@@ -9,14 +9,18 @@ import numpy as np
 
 from qiemamba.formats.vectors import Features
 from qiemamba.geo.grid import Grid, Window
-from qiemamba.geo.layer import Layer
+from qiemamba.geo.layer import Layer, nearest
+from qiemamba.geo.raster import Pixels
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
-from qiemamba.mapping.maps import Map
+from qiemamba.mapping.gaps import Gaps
+from qiemamba.mapping.maps import Map, read_codes
 from qiemamba.progress import track
 
 READ_SIDE = 1024
-NODATA, ELSEWHERE = -1, -2  # beside the classes' positions; another file counts ELSEWHERE
+# A pixel's kind is the position of its class, or one of these. Each gives way to those before it.
+GAP, NODATA, ELSEWHERE = -1, -2, -3  # ELSEWHERE: another file counts the place, or none has it
+NO_CLASS = 3  # how many such kinds there are
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +28,7 @@ class Patch:
     tile: int
     window: Window
     grid: Grid
-    kinds: np.ndarray  # the position of each pixel's class, or NODATA or ELSEWHERE
+    kinds: np.ndarray
     areas: np.ndarray  # each pixel's square metres; 1 without georeferencing
 
 
@@ -37,9 +41,10 @@ class Tally:
 
     @classmethod
     def of(cls, kinds: np.ndarray, areas: np.ndarray, classes: int) -> "Tally":
-        bins = kinds.ravel() - ELSEWHERE
-        pixels = np.bincount(bins, minlength=classes + 2)
-        return cls(pixels[2:], np.bincount(bins, areas.ravel(), classes + 2)[2:])
+        bins = kinds.ravel() + NO_CLASS
+        pixels = np.bincount(bins, minlength=classes + NO_CLASS)
+        covered = np.bincount(bins, areas.ravel(), classes + NO_CLASS)
+        return cls(pixels[NO_CLASS:], covered[NO_CLASS:])
 
     @classmethod
     def empty(cls, classes: int) -> "Tally":
@@ -60,6 +65,7 @@ class Ground:
 
     def __init__(self, mapped: Map) -> None:
         self.classes, self.rasters = mapped.classes, mapped.rasters["map"]
+        self.gaps = mapped.gaps or (Gaps(),) * len(self.rasters)
         self.placed = self.rasters[0].grid.placed
 
     @cached_property
@@ -82,23 +88,45 @@ class Ground:
             yield Patch(tile, window, grid.part(window), kinds, areas)
 
     def kinds(self, tile: int, window: Window) -> np.ndarray:
-        grid = self.rasters[tile].grid.part(window)
-        kinds = self.on(grid, tile)
+        grid, kinds = self.rasters[tile].grid.part(window), self._own(tile, window)
         for other in self._layer.touching(grid):
             shared = grid.footprint(self.rasters[other].grid).overlap(grid.window)
             if other == tile or shared is None:
                 continue
-            own, theirs = kinds[shared.slices], self.on(grid.part(shared), other)
-            if other < tile:
-                own[(theirs >= 0) | (own == NODATA)] = ELSEWHERE
-            else:
-                own[(theirs >= 0) & (own == NODATA)] = ELSEWHERE
+            own = kinds[shared.slices]
+            our_rank, their_rank = own.clip(max=0), self.on(grid.part(shared), other).clip(max=0)
+            own[their_rank >= our_rank if other < tile else their_rank > our_rank] = ELSEWHERE
         return kinds
 
     def on(self, grid: Grid, tile: int) -> np.ndarray:
-        """One file's classes on any grid, as positions."""
-        values, valid = Layer([self.rasters[tile]]).read(grid)
-        return np.where(valid, self.classes.positions(values[0]), NODATA)
+        """One file's kinds on any grid, with ELSEWHERE beyond its edge."""
+
+        def read(window: Window) -> Pixels:
+            kinds = self._own(tile, window)
+            return kinds[None], np.ones(kinds.shape, bool)
+
+        own, kinds = self.rasters[tile].grid, np.full(grid.shape, ELSEWHERE, "int16")
+        if place := grid.footprint(own).overlap(grid.window):
+            found, inside = nearest(read, own, grid.part(place), 1, kinds.dtype)
+            np.copyto(kinds[place.slices], found[0], where=inside)
+        return kinds
+
+    def _own(self, tile: int, window: Window) -> np.ndarray:
+        raster, gaps = self.rasters[tile], self.gaps[tile]
+        codes, has_class = read_codes(raster, window)
+        kinds = self.classes.positions(codes).astype("int16")
+        kinds[~has_class | (kinds < 0)] = NODATA
+        if gaps.min_height_m:
+            rows, cols = np.nonzero(kinds == NODATA)
+            is_gap = gaps.among(raster.grid, rows + window.row, cols + window.col)
+            if is_gap is not None:
+                kinds[rows[is_gap], cols[is_gap]] = GAP
+        return kinds
+
+    @property
+    def hides_gaps(self) -> np.ndarray:
+        """Which files have gaps that read as NODATA, because they do not say where they are."""
+        return np.array([g.min_height_m > 0 and g.missing_edges is None for g in self.gaps])
 
     def at_labels(self, labels: Labels) -> np.ndarray:
         kinds = np.empty(len(labels), int)
@@ -107,14 +135,13 @@ class Ground:
         return kinds
 
     def at_points(self, points: Features) -> tuple[np.ndarray, np.ndarray]:
-        """The class under each point or NODATA, and the tile that it lies in or -1."""
-        kinds, tiles = np.full((2, len(points)), NODATA)
+        """The kind under each point, and the tile that gives it."""
+        kinds, tiles = np.full(len(points), ELSEWHERE), np.zeros(len(points), int)
         for tile, raster in enumerate(self.rasters):
             for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
-                grid = raster.grid.part(window)
-                point, rows, cols = points.covered(grid)
-                unknown = kinds[point] == NODATA
-                if unknown.any():
-                    kinds[point[unknown]] = self.on(grid, tile)[rows, cols][unknown]
-                    tiles[point[unknown]] = tile
+                point, rows, cols = points.covered(raster.grid.part(window))
+                if len(point):
+                    found = self._own(tile, window)[rows, cols]
+                    better = found.clip(max=0) > kinds[point].clip(max=0)
+                    kinds[point[better]], tiles[point[better]] = found[better], tile
         return kinds, tiles

@@ -8,7 +8,7 @@ import shapely
 
 from qiemamba.formats.vectors import Features
 from qiemamba.geo.grid import Grid, Window
-from qiemamba.mapping.ground import NODATA, Ground
+from qiemamba.mapping.ground import Ground
 from qiemamba.mapping.zones import Zones
 
 LONGEST_SIDE = 1600
@@ -26,7 +26,7 @@ class Outline:
 
 @dataclass(frozen=True, eq=False)
 class Overview:
-    kinds: np.ndarray  # positions among the map's classes, or NODATA
+    kinds: np.ndarray  # positions among the map's classes, or -1
     grid: Grid | None  # None where tiles are set side by side
     pixel_m: float | None
 
@@ -40,11 +40,11 @@ class Overview:
             return cls._side_by_side(ground, places)
         step = math.ceil(max(hull.rows, hull.cols) / LONGEST_SIDE)
         grid = first.part(hull).finer(1 / step)
-        kinds = np.full(grid.shape, NODATA)
+        kinds = np.full(grid.shape, -1)
         for tile, raster in enumerate(ground.rasters):
             if place := grid.footprint(raster.grid).overlap(grid.window):
                 shown = kinds[place.slices]
-                np.copyto(shown, ground.on(grid.part(place), tile), where=shown == NODATA)
+                np.copyto(shown, ground.on(grid.part(place), tile).clip(-1), where=shown < 0)
         return cls(kinds, grid, grid.pixel_m)
 
     @classmethod
@@ -53,12 +53,14 @@ class Overview:
         side = max(max(place.rows, place.cols) for place in places)
         step = math.ceil(across * side / LONGEST_SIDE)
         cell = math.ceil(side / step) + 2
-        kinds = np.full((math.ceil(len(places) / across) * cell, across * cell), NODATA)
+        kinds = np.full((math.ceil(len(places) / across) * cell, across * cell), -1)
         grids = [raster.grid.finer(1 / step) for raster in ground.rasters]
         for tile, grid in enumerate(grids):
             row, col = divmod(tile, across)
             shown = grid.part(Window(0, 0, min(grid.rows, cell), min(grid.cols, cell)))
-            kinds[shown.window.moved(row * cell, col * cell).slices] = ground.on(shown, tile)
+            kinds[shown.window.moved(row * cell, col * cell).slices] = ground.on(shown, tile).clip(
+                -1
+            )
         return cls(kinds, None, grids[0].pixel_m)
 
     def scale_bar(self) -> tuple[str, float] | None:
