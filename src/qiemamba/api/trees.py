@@ -1,0 +1,189 @@
+"""`trees`: outline each crown, name its species, and count the stems."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qiemamba.errors import InputError, OutputError
+from qiemamba.formats.columns import GEOPACKAGE, write_layer
+from qiemamba.guard import claim, finished, writing
+from qiemamba.labels.classes import Classes
+from qiemamba.mapping.canopy import Canopy
+from qiemamba.mapping.destinations import name_outputs
+from qiemamba.mapping.heights import LAYOUT, write_heights
+from qiemamba.mapping.inventory import Inventory, Stand
+from qiemamba.mapping.styles import add_polygon_style
+from qiemamba.mapping.tally import Trees
+from qiemamba.mapping.writer import geotiff
+from qiemamba.progress import Watch, note, track
+from qiemamba.scene.gaps import CANOPY_FROM_M
+from qiemamba.scene.offset import aligned
+from qiemamba.scene.scene import Scene
+from qiemamba.scene.sensor import Sensor
+from qiemamba.scene.view import HSI, LIDAR, View
+
+if TYPE_CHECKING:
+    from qiemamba.classifier.classifier import Classifier
+    from qiemamba.mapping.species import Namer
+
+AnyPath = str | os.PathLike[str]
+CELL_SIZES_M = (0.2, 10)
+HEIGHTS = ("auto", "above-ground", "surface")
+NULLABLE_CODES = np.dtype(object, metadata={"declared": "int64"})
+CROWNS_AT_ONCE = 50_000  # in one write
+
+
+def trees(
+    scene: Scene,
+    out: AnyPath,
+    *,
+    run: "AnyPath | Classifier | None" = None,
+    min_height: float | None = None,
+    cell_size: float = 1.0,
+    heights: str | None = None,
+    offset: str | tuple[float, float] = "auto",
+    heights_out: AnyPath | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+) -> Trees:
+    """Write one polygon for each crown of a scene with LiDAR to the GeoPackage `out`.
+
+    With a `run`, each crown also gets a class and a confidence, and stems are counted by class.
+    """
+    scene, path = Scene.of(scene), Path(out)
+    _check(scene, path, min_height, cell_size, heights)
+    classifier = _loaded(run)
+    if min_height is None:
+        min_height = (
+            classifier.min_height if classifier and classifier.min_height else CANOPY_FROM_M
+        )
+    inputs = [*scene.files, *([classifier.path] if classifier and classifier.path else [])]
+    rasters = []
+    if heights_out:
+        rasters = name_outputs(os.fspath(heights_out), scene.tiles, scene.view.grid_source)
+    with claim([path, *rasters], inputs, overwrite), Watch() as watch:
+        namer = _namer(classifier, scene, offset, device) if classifier else None
+        view = _view(scene, classifier, heights, offset)
+        inventory = Inventory(Canopy.of(view, scene.recipe, cell_size), min_height, namer)
+        with finished(path) as partial:
+            found = _write(inventory, partial, path)
+            scene.view.check_unchanged()
+            for tile, raster in enumerate(track(rasters, "Writing heights")):
+                with geotiff(raster, view.tiles[tile], LAYOUT) as sink:
+                    write_heights(view, tile, sink)
+    return replace(found, notes=tuple(dict.fromkeys([*scene.notes, *watch.notes])))
+
+
+def _check(
+    scene: Scene, out: Path, min_height: float | None, cell_size: float, heights: str | None
+) -> None:
+    if not scene.lidar:
+        raise InputError(f"Crowns come from LiDAR, but the scene is {scene.name}. Give --lidar.")
+    if not scene.tiles[0].grid.placed:
+        raise InputError(
+            f"{scene.tiles[0].name} has no georeferencing, which crowns need for their size and "
+            "place. Georeference it."
+        )
+    if out.suffix.lower() != GEOPACKAGE:
+        raise OutputError(f"{out} is not a GeoPackage. Give a name that ends in .gpkg.")
+    if min_height is not None and not 0 <= min_height < math.inf:
+        raise InputError(f"The minimum height is {min_height:g}. Give metres, from 0 up.")
+    if not CELL_SIZES_M[0] <= cell_size <= CELL_SIZES_M[1]:
+        raise InputError(
+            f"The cell size is {cell_size:g}. Give {CELL_SIZES_M[0]} to {CELL_SIZES_M[1]} metres."
+        )
+    if heights and heights not in HEIGHTS:
+        raise InputError(f"--heights is {heights!r}. Choose from {', '.join(HEIGHTS)}.")
+
+
+def _loaded(run: "AnyPath | Classifier | None") -> "Classifier | None":
+    if not isinstance(run, str | os.PathLike):
+        return run
+    from qiemamba.classifier.classifier import load  # which loads torch
+
+    return load(run)
+
+
+def _view(
+    scene: Scene,
+    classifier: "Classifier | None",
+    heights: str | None,
+    offset: str | tuple[float, float],
+) -> View:
+    """The scene with its LiDAR as heights above ground, aligned to the cube."""
+    if not classifier and scene.sources.keys() - {HSI, LIDAR}:
+        note("Only a run reads extra sources, so they were left out.")
+    scene = scene.only((HSI, LIDAR))
+    if not heights and classifier and classifier.settings.heights in HEIGHTS:
+        heights = classifier.settings.heights
+    view = Sensor.of(scene, heights or "auto").view(scene)
+    return aligned(view, offset, classifier.offset if classifier else None)
+
+
+def _namer(
+    classifier: "Classifier", scene: Scene, offset: str | tuple[float, float], device: str
+) -> "Namer":
+    from qiemamba.assessment.stems import CrownEvidence
+    from qiemamba.mapping.species import Namer
+
+    unread = {HSI, LIDAR} - set(classifier.sensor.sources)  # which may still outline crowns
+    if scene.sources.keys() - unread:
+        scene = scene.only(scene.sources.keys() - unread)
+    products = ("probabilities",) if classifier.calibration else ()
+    job = classifier.job(scene, products=products, offset=offset, min_height=0, device=device)
+    if not classifier.calibration:
+        note("This run held no labels out, so it gives no confidence and no corrected counts.")
+        return Namer(job, None)
+    if not classifier.metrics.get("crowns"):
+        note(
+            "This run was not scored on whole crowns: it is from an earlier version, or had too "
+            "few labels. So confidence is the mean over a crown's pixels, which is not "
+            "calibrated for crowns, and counts are not corrected."
+        )
+        return Namer(job, None)
+    return Namer(job, CrownEvidence(**classifier.metrics["crowns"]))
+
+
+def _write(inventory: Inventory, partial: Path, path: Path) -> Trees:
+    namer, crs = inventory.namer, inventory.canopy.tiles[0].grid.crs
+    classes = namer.job.classes if namer else None
+    count, area_m2, mapped = 0, 0.0, np.zeros(len(classes or ()), int)
+    with closing(inventory.stands()) as stands:
+        for index, batch in enumerate(_batches(stands)):
+            fields = _fields(batch, classes)
+            with writing(path, RuntimeError):
+                write_layer(partial, path.stem, batch.polygons, fields, crs, "Polygon", index > 0)
+            count += len(batch.polygons)
+            area_m2 += float(batch.area_m2.sum())
+            mapped += np.bincount(batch.kind[batch.kind >= 0], minlength=len(mapped))
+    if classes:
+        with writing(path, RuntimeError):
+            add_polygon_style(partial, path.stem, classes)
+    evidence = namer.evidence if namer else None
+    return Trees(path, count, area_m2, inventory.min_height, classes, mapped, evidence)
+
+
+def _fields(stand: Stand, classes: Classes | None) -> dict[str, np.ndarray]:
+    fields = {"height_m": stand.height_m.round(2), "area_m2": stand.area_m2.round(3)}
+    if classes:
+        fields["class"] = np.array([*classes.names, None], object)[stand.kind]
+        fields["class_code"] = np.array([*classes.codes, None], NULLABLE_CODES)[stand.kind]
+        fields["confidence"] = stand.confidence.round(4)
+    return fields
+
+
+def _batches(stands: Iterable[Stand]) -> Iterator[Stand]:
+    """There is always a last one, though it may be empty."""
+    held: list[Stand] = []
+    for stand in stands:
+        held.append(stand)
+        if sum(len(part.polygons) for part in held) >= CROWNS_AT_ONCE:
+            yield Stand.joined(held)
+            held = []
+    yield Stand.joined(held)

@@ -1,0 +1,82 @@
+"""Every crown of a scene as a polygon. A crown belongs to the window that holds its top."""
+
+import os
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from qiemamba.lidar.cells import bounding, first_pixel
+from qiemamba.lidar.crowns import Tuning, find_crowns
+from qiemamba.mapping.canopy import Canopy, Piece
+from qiemamba.mapping.outlines import placed, traced
+from qiemamba.parallel import in_order
+from qiemamba.progress import in_this_call, track
+
+if TYPE_CHECKING:
+    from qiemamba.mapping.species import Namer
+
+MOST_THREADS = 4  # each holds a window, and Python's lock allows no more
+
+
+class Stand(NamedTuple):
+    """The crowns of one window."""
+
+    polygons: np.ndarray  # in the CRS of the first tile
+    height_m: np.ndarray
+    area_m2: np.ndarray
+    kind: np.ndarray  # a position among the model's classes, or -1
+    confidence: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Stand"]) -> "Stand":
+        nothing = cls(*(np.empty(0, dtype) for dtype in (object, float, float, int, float)))
+        return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Inventory:
+    canopy: Canopy
+    min_height: float
+    namer: "Namer | None" = None
+    tuning: Tuning = field(default_factory=Tuning)
+
+    def stands(self) -> Generator[Stand, None, None]:
+        pieces, work = list(self.canopy.pieces()), in_this_call(self._stand)
+        with self._pool() as (pool, workers):
+            stands = in_order(lambda piece: pool.submit(work, piece), pieces, workers)
+            yield from filter(None, track(stands, "Outlining crowns", len(pieces)))
+
+    @contextmanager
+    def _pool(self) -> Iterator[tuple[ThreadPoolExecutor, int]]:
+        if self.namer:
+            from qiemamba.mapping.threads import thread_pool  # which loads torch
+
+            with thread_pool() as sized:
+                yield sized
+        else:
+            workers = min(os.cpu_count() or 1, MOST_THREADS)
+            with ThreadPoolExecutor(workers) as pool:
+                yield pool, workers
+
+    def _stand(self, piece: Piece) -> Stand | None:
+        seen = self.canopy.read(piece)
+        grid = piece.sheet.part(seen.window)
+        corner = first_pixel(grid)
+        crowns = find_crowns(seen.heights, seen.spectra, self.min_height, corner, self.tuning)
+        is_ours = np.zeros(grid.shape, bool)
+        is_ours[piece.window.within(seen.window)] = True
+        crowns = crowns.only(is_ours[crowns.rows, crowns.cols])
+        used = bounding(crowns.numbers > 0)
+        if used is None:
+            return None
+        numbers, grid = crowns.numbers[used.slices], grid.part(used)
+        polygons = placed(traced(numbers, grid.window), grid, self.canopy.tiles[0].grid.crs)
+        areas = np.bincount(numbers.ravel(), grid.pixel_areas(grid.window).ravel())[1:]
+        kind, confidence = np.full(len(areas), -1), np.full(len(areas), np.nan)
+        if self.namer:
+            kind, confidence = self.namer.species(grid, numbers, len(areas))
+        return Stand(polygons, crowns.height_m, areas, kind, confidence)

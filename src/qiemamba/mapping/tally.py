@@ -1,0 +1,86 @@
+"""What `trees` found, as people and programs read it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qiemamba.labels.classes import Classes
+from qiemamba.wording import counted, html_table
+
+if TYPE_CHECKING:
+    from qiemamba.assessment.stems import CrownEvidence
+
+
+@dataclass(frozen=True, repr=False)
+class Trees:
+    """What `trees` returns. `data` is what --json prints."""
+
+    path: Path
+    count: int
+    area_m2: float
+    min_height: float
+    classes: Classes | None
+    mapped: np.ndarray  # crowns of each class
+    evidence: "CrownEvidence | None"
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def stems(self) -> list[dict[str, Any]]:
+        """For each class, the crowns mapped as it, and the corrected count if there is one."""
+        corrected = self.evidence.stems(self.mapped) if self.evidence else None
+        rows = []
+        for index, (code, name, _) in enumerate(self.classes.legend if self.classes else ()):
+            row = {"code": code, "name": name, "mapped": int(self.mapped[index])}
+            row |= {"estimate": None, "interval": None}
+            if corrected:
+                estimate, low, high = (round(float(values[index])) for values in corrected)
+                row |= {"estimate": estimate, "interval": [low, high]}
+            rows.append(row)
+        return rows
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return {
+            "path": str(self.path),
+            "crowns": self.count,
+            "area_m2": round(self.area_m2, 2),
+            "min_height_m": self.min_height,
+            "stems": self.stems,
+            "notes": list(self.notes),
+        }
+
+    def table(self) -> list[list[str]]:
+        """A header, then one row a class."""
+        rows = [["Class", "Crowns mapped", *(["Stems", "95% interval"] if self.evidence else [])]]
+        for row in self.stems:
+            rows.append([row["name"], f"{row['mapped']:,}"])
+            if self.evidence:
+                rows[-1] += [f"{row['estimate']:,}", "{:,} to {:,}".format(*row["interval"])]
+        return rows
+
+    def summary(self) -> str:
+        lines = [
+            f"Outlined {counted(self.count, 'crown')} of {self.min_height:g} m or more, over "
+            f"{self.area_m2 / 1e4:,.2f} ha. Only canopy trees are seen."
+        ]
+        unnamed = self.count - int(self.mapped.sum())
+        if self.classes and unnamed:
+            lines.append(f"The model lacks data for {counted(unnamed, 'crown')}, so gave no class.")
+        if self.evidence:
+            lines.append(
+                "Stems are corrected for the model's confusions on "
+                f"{np.sum(self.evidence.confusion_matrix):,} held-out {self.evidence.units}. The "
+                "intervals do not cover crowns that were missed, joined or split."
+            )
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"Trees({counted(self.count, 'crown')} in {self.path})"
+
+    def _repr_html_(self) -> str:
+        table = html_table(self.table()) if self.classes else ""
+        return f"<p>{escape(self.summary())}</p>{table}"

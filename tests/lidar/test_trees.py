@@ -1,0 +1,215 @@
+"""`trees`, from files to a GeoPackage."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pyogrio
+import pyproj
+import pytest
+import rasterio
+import shapely
+from affine import Affine
+from helpers import CRS, ROOT, TRANSFORM, X, Y, read, write_tif, write_vector
+from lidar.clouds import write_cloud
+from lidar.stands import stand
+from scipy import ndimage
+
+import qiemamba
+from qiemamba import Scene
+from qiemamba.assessment.metrics import Metrics
+from qiemamba.errors import InputError, OutputError
+from qiemamba.mapping import canopy
+
+STAND = stand(96, 120)
+STEMS = shapely.points(X + STAND.trees[:, 1], Y - STAND.trees[:, 0])
+NAMES = np.array(["", "oak", "pine"])[STAND.trees[:, 4].astype(int)]
+
+
+def outlined(folder, hsi, lidar, **options):
+    """Polygons and their columns, in an order that depends only on the polygons."""
+    found = qiemamba.trees(Scene.open(hsi, lidar), folder / "t.gpkg", overwrite=True, **options)
+    meta, _, wkb, columns = pyogrio.raw.read(found.path, layer="t")
+    polygons = shapely.from_wkb(wkb)
+    assert found.count == len(polygons) and shapely.is_valid(polygons).all()
+    order = np.lexsort(shapely.get_coordinates(shapely.centroid(polygons)).round(4).T)
+    fields = {name: column[order] for name, column in zip(meta["fields"], columns, strict=True)}
+    return polygons[order], fields, found
+
+
+def by_stem(polygons, stems=STEMS):
+    """The crown of each simulated tree, which must be one to one."""
+    stem, crown = shapely.STRtree(polygons).query(stems, "intersects")
+    assert list(stem) == list(range(len(stems))) and sorted(crown) == list(range(len(polygons)))
+    return crown
+
+
+def as_files(folder):
+    return write_tif(folder / "hsi.tif", STAND.cube), write_tif(folder / "chm.tif", STAND.heights)
+
+
+def as_surface(folder):
+    return None, write_tif(folder / "dsm.tif", STAND.heights + np.linspace(300, 301, 120))
+
+
+def as_points(folder):
+    fine = stand(96, 120, pixel=0.5)
+    rows, cols = (np.indices(fine.owner.shape).reshape(2, -1) + 0.5) / 2
+    z, kind = 200 + fine.heights.ravel(), np.where(fine.owner.ravel(), 5, 2)
+    return None, write_cloud(folder / "a.laz", X + cols, Y - rows, z, kind)
+
+
+def at_sizes(cube_m, lidar_m, cloud=False):
+    def write(folder):
+        cube, heights = stand(96, 120, cube_m).cube, stand(96, 120, lidar_m).heights
+        hsi = write_tif(folder / "hsi.tif", cube, TRANSFORM @ Affine.scale(cube_m))
+        lidar = write_tif(folder / "chm.tif", heights, TRANSFORM @ Affine.scale(lidar_m))
+        return hsi, as_points(folder)[1] if cloud else lidar
+
+    return write
+
+
+def south_up(folder):
+    return None, write_tif(folder / "chm.tif", STAND.heights[::-1], Affine(1, 0, X, 0, 1, Y - 96))
+
+
+FORMS = {
+    "cube and canopy": as_files,
+    "surface model": as_surface,
+    "points": as_points,
+    "fine": at_sizes(0.5, 0.25),
+    "coarse cube": at_sizes(12, 1),
+    "coarse cube and points": at_sizes(4, 1, cloud=True),
+    "south up": south_up,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_tree_has_its_height_and_area(tmp_path, form):
+    polygons, fields, _ = outlined(tmp_path, *FORMS[form](tmp_path))
+    crown = by_stem(polygons)
+    assert list(fields) == ["height_m", "area_m2"]
+    np.testing.assert_allclose(fields["height_m"][crown], STAND.trees[:, 3], atol=0.9)
+    np.testing.assert_allclose(fields["area_m2"][crown], np.pi * STAND.trees[:, 2] ** 2, rtol=0.4)
+    np.testing.assert_allclose(fields["area_m2"], shapely.area(polygons))
+
+
+def test_areas_are_on_the_ground_in_any_crs(tmp_path):
+    x, y = pyproj.Transformer.from_crs(4326, 3857, always_xy=True).transform(15, 60)
+    mercator = write_tif(tmp_path / "a.tif", STAND.heights, Affine(2, 0, x, 0, -2, y), "EPSG:3857")
+    areas = [outlined(tmp_path, None, chm)[2].area_m2 for chm in (mercator, as_files(tmp_path)[1])]
+    assert areas[0] == pytest.approx(areas[1], rel=0.01)
+
+
+@pytest.mark.parametrize("pixel", [1, 0.5])
+def test_neither_windows_nor_files_leave_a_seam(tmp_path, monkeypatch, pixel):
+    noise = np.random.default_rng(0).normal(size=(5, int(130 / pixel), int(150 / pixel)))
+    fields = ndimage.gaussian_filter(noise, (0, 1.5 / pixel, 1.5 / pixel)) / pixel
+    heights, cube = (12 + 30 * fields[0]).clip(0), 1000 * np.exp(fields[1:])
+    place = TRANSFORM @ Affine.scale(pixel)
+    for name, values in (("hsi", cube), ("chm", heights[None])):
+        write_tif(tmp_path / f"{name}.tif", values, place)
+        for row, col, end in ((0, 0, 77), (0, 61, 70), (70, 61, None), (77, 0, None)):
+            part = values[:, row:end, col : None if col else 68]  # they overlap in places
+            write_tif(
+                tmp_path / f"{name}/{-row}{-col}.tif", part, place @ Affine.translation(col, row)
+            )
+    whole, fields, _ = outlined(tmp_path, tmp_path / "hsi.tif", tmp_path / "chm.tif")
+    monkeypatch.setattr(canopy, "SIDE", 50)
+    monkeypatch.setattr(canopy, "FEWEST_ROWS", 50)
+    monkeypatch.setattr(canopy, "WIDEST", 50)
+    cut, cut_fields, _ = outlined(tmp_path, tmp_path / "hsi", tmp_path / "chm")
+    assert len(whole) == len(cut) > 200 and shapely.equals(whole, cut).all()
+    np.testing.assert_array_equal(fields["height_m"], cut_fields["height_m"])
+    assert shapely.union_all(whole).area == pytest.approx(fields["area_m2"].sum())
+
+
+def test_a_shifted_lidar_is_drawn_where_the_cube_has_it(tmp_path):
+    hsi = as_files(tmp_path)[0]
+    shifted = write_tif(tmp_path / "a.tif", np.roll(STAND.heights, (0, 5), (0, 1)))
+    polygons = outlined(tmp_path, hsi, shifted)[0]
+    inland = shapely.get_x(STEMS) < X + 108
+    by_stem(polygons[shapely.get_x(shapely.centroid(polygons)) < X + 108], STEMS[inland])
+
+
+def test_bare_ground_gives_an_empty_layer_and_min_height_drops_low_trees(tmp_path):
+    chm = as_files(tmp_path)[1]
+    assert outlined(tmp_path, None, write_tif(tmp_path / "a.tif", 0 * STAND.heights))[2].count == 0
+    tall = outlined(tmp_path, None, chm, min_height=18)[2].count
+    assert np.sum(STAND.trees[:, 3] > 19.5) <= tall <= np.sum(STAND.trees[:, 3] > 18)
+
+
+def test_the_canopy_height_from_points_can_be_written(tmp_path):
+    outlined(tmp_path, *as_points(tmp_path), heights_out=tmp_path / "h.tif")
+    with rasterio.open(tmp_path / "h.tif") as written:
+        assert (written.transform, written.crs, written.units) == (TRANSFORM, CRS, ("m",))
+    assert np.median(np.abs(read(tmp_path / "h.tif") - STAND.heights)[STAND.owner > 0]) < 1
+
+
+def test_bad_calls_stop_and_nothing_is_lost(tmp_path):
+    hsi, chm = as_files(tmp_path)
+    scene, out = Scene.open(hsi, chm), tmp_path / "t.gpkg"
+    for given, options, message in (
+        (Scene.open(hsi), {}, "Give --lidar"),
+        (Scene.open(lidar=STAND.heights), {}, "no georeferencing"),
+        (scene, {"min_height": float("nan")}, "minimum height"),
+        (scene, {"cell_size": 0}, "cell size"),
+    ):
+        with pytest.raises(InputError, match=message):
+            qiemamba.trees(given, out, **options)
+    with pytest.raises(OutputError, match="both an output and an input"):
+        qiemamba.trees(scene, out, heights_out=chm, overwrite=True)
+    out.write_text("mine")
+    with pytest.raises(OutputError, match="--overwrite"):
+        qiemamba.trees(scene, out)
+    write_tif(chm, STAND.heights + 1)
+    with pytest.raises(InputError, match=r"chm.tif changed"):
+        qiemamba.trees(scene, out, overwrite=True)
+    assert out.read_text() == "mine"
+
+
+def test_the_command_needs_no_torch_without_a_run(tmp_path):
+    hsi, chm = as_files(tmp_path)
+    code = "import sys; sys.modules['torch'] = None; from qiemamba.cli import main; main()"
+    options = "--hsi", hsi, "--lidar", chm, "--out", tmp_path / "t.gpkg", "--json"
+    done = subprocess.run([sys.executable, "-c", code, "trees", *options], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["crowns"] == len(STEMS)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Trained on the cube alone, from crown polygons."""
+    folder = tmp_path_factory.mktemp("stand")
+    labels = write_vector(folder / "l.gpkg", shapely.buffer(STEMS, 2.5), species=list(NAMES))
+    return qiemamba.train(Scene.open(as_files(folder)[0]), labels, model="svm")
+
+
+def test_a_run_names_each_crown_and_counts_stems(tmp_path, run):
+    polygons, fields, found = outlined(tmp_path, *as_files(tmp_path), run=run)
+    assert list(fields["class"][by_stem(polygons)]) == list(NAMES)
+    assert ((fields["confidence"] > 0.8) & (fields["confidence"] <= 1)).all()
+    for row in json.loads(json.dumps(found.data))["stems"]:
+        low, high = row["interval"]
+        assert low <= row["mapped"] == row["estimate"] == np.sum(row["name"] == NAMES) <= high
+    assert "held-out polygons" in found.summary()
+
+
+def test_a_run_says_only_what_it_has_evidence_for(tmp_path, run):
+    older = replace(run, metrics=Metrics({**run.metrics, "crowns": None}))
+    _, fields, found = outlined(tmp_path, *as_files(tmp_path), run=older)
+    assert np.isfinite(fields["confidence"]).all() and found.stems[0]["estimate"] is None
+    assert any("not calibrated for crowns" in text for text in found.notes)
+    unscored = replace(older, calibration=None)
+    polygons, fields, found = outlined(tmp_path, *as_files(tmp_path), run=unscored)
+    assert list(fields["class"][by_stem(polygons)]) == list(NAMES)
+    assert np.isnan(fields["confidence"]).all()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_runs_of_earlier_formats_name_crowns(tmp_path, version):
+    files = (ROOT / "tests/format-1" / name for name in ("hsi.tif", "chm.tif"))
+    found = outlined(tmp_path, *files, run=ROOT / f"tests/format-{version}/run")[2]
+    assert found.count == sum(row["mapped"] for row in found.stems) > 0
