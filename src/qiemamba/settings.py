@@ -113,7 +113,7 @@ class NetworkSettings(Group):
     heights: str = setting(
         "auto", "What a LiDAR raster holds", "auto", "above-ground", "surface", "raw"
     )
-    components: int = setting(64, "Principal components kept", least=1, most=512)
+    components: int = setting(16, "Principal components kept", least=1, most=512)
     discriminants: int = setting(16, "Most linear discriminants added to them", most=64)
     variant: str = setting(
         "full", "A row of Table 14", "full", "no-confidence", "no-superposition", "classical"

@@ -169,7 +169,7 @@ MODEL = Declaration(
     adapting={"learning_rate": 0.002},  # a full rate would erase what it had learned
     adapting_steps=lambda labelled: max(int(3 * labelled**0.5), 50),
     search={
-        "components": (64, 16, 32),
+        "components": (16, 32, 64),
         "noise": (0.6, 0.2, 1.0),
         "dim": (32, 64),
         "context": ("smoothing", "blocks"),

@@ -18,7 +18,8 @@ from qiemamba.labels.splits import spatial_blocks
 from qiemamba.models.base import Model, Network
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.device import Seeded, choose_device
-from qiemamba.models.estimator import Estimator, window_means
+from qiemamba.models.estimator import Estimator
+from qiemamba.models.parts.means import window_means
 from qiemamba.progress import track
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
@@ -95,7 +96,7 @@ def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
     batches = crops.batches(torch.arange(len(crops.targets)), CROPS_AT_ONCE)
     features = torch.cat([window_means(sources)[targets >= 0] for sources, targets in batches])
     targets, crop = crops.targets[crops.targets >= 0], crops.pixels()[:, 0]
-    estimator.fit(features.numpy(), targets.numpy(), crop.numpy(), seed)
+    estimator.fit(features.flatten(1).numpy(), targets.numpy(), crop.numpy(), seed)
     return History(seconds=time.perf_counter() - started)
 
 

@@ -1,4 +1,4 @@
-"""`forest`: a tuned random forest."""
+"""`forest`: extremely randomised trees (Geurts et al. 2006) on window means."""
 
 from typing import Any
 
@@ -9,19 +9,23 @@ from qiemamba.models.channels import PREPARATION
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.estimator import Estimator
 
+TREES = 100
+
+
+def grown_forest(features: np.ndarray, targets: np.ndarray, seed: int, trees: int = TREES) -> Any:
+    """A scikit-learn classifier, fitted to `features` (pixels, features)."""
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    forest = ExtraTreesClassifier(trees, n_jobs=torch.get_num_threads(), random_state=seed)
+    # Threads would add up the trees' votes in an order that varies.
+    return forest.fit(features, targets).set_params(n_jobs=1)
+
 
 class Forest(Estimator):
     most_pixels = 100_000
 
-    def candidates(self, features: int, seed: int) -> tuple[Any, dict[str, Any]]:
-        from sklearn.ensemble import RandomForestClassifier
-
-        grid = {"min_samples_leaf": [1, 3, 10], "class_weight": [None, "balanced"]}
-        return RandomForestClassifier(25, random_state=seed), grid
-
-    def fit_fully(self, features: np.ndarray, targets: np.ndarray) -> None:
-        self.fitted.set_params(n_estimators=100, n_jobs=torch.get_num_threads())
-        self.fitted.fit(features, targets).set_params(n_jobs=1)
+    def learn(self, features: np.ndarray, targets: np.ndarray, crops: np.ndarray, seed: int) -> Any:
+        return grown_forest(features, targets, seed)
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         return np.log(self.fitted.predict_proba(features) + 1e-3)
@@ -29,7 +33,7 @@ class Forest(Estimator):
 
 MODEL = Declaration(
     "forest",
-    "Tuned random forest, for compare",
+    "100 extra trees on window means, for compare",
     lambda shape, _: Forest(shape.classes),
     PREPARATION,
     takes_extra=True,

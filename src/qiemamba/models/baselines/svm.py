@@ -6,19 +6,20 @@ import numpy as np
 
 from qiemamba.models.channels import PREPARATION
 from qiemamba.models.declaration import Declaration
-from qiemamba.models.estimator import Estimator
+from qiemamba.models.estimator import Estimator, tuned
 
 
 class Svm(Estimator):
     most_pixels = 12_000  # its cost grows with the square
 
-    def candidates(self, features: int, seed: int) -> tuple[Any, dict[str, Any]]:
+    def learn(self, features: np.ndarray, targets: np.ndarray, crops: np.ndarray, seed: int) -> Any:
         from sklearn.pipeline import make_pipeline
         from sklearn.preprocessing import StandardScaler
         from sklearn.svm import SVC
 
-        grid = {"svc__C": [1, 10, 100], "svc__gamma": [0.1 / features, 1 / features]}
-        return make_pipeline(StandardScaler(), SVC()), grid
+        usual = 1 / features.shape[1]
+        grid = {"svc__C": [1, 10, 100], "svc__gamma": [usual / 10, usual]}
+        return tuned(make_pipeline(StandardScaler(), SVC()), grid, features, targets, crops)
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         votes = self.fitted.decision_function(features)

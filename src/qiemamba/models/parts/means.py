@@ -1,0 +1,17 @@
+"""Means over the windows around each pixel, which `qie`, its teachers and the forest all read."""
+
+import torch
+from torch import Tensor
+
+from qiemamba.models.base import Sources
+from qiemamba.models.parts.layers import box_mean, inner
+
+MEAN_RADII = (0, 1, 3, 7)
+MEAN_REACH = MEAN_RADII[-1]
+
+
+def window_means(sources: Sources) -> Tensor:
+    """Means (batch, rows, cols, radii, channels) of prepared sources padded by `MEAN_REACH`."""
+    channels = torch.cat([source.permute(0, 2, 3, 1) for source in sources], dim=-1)
+    means = [box_mean(inner(channels, MEAN_REACH - radius), radius) for radius in MEAN_RADII]
+    return torch.cat(means, dim=-1).unflatten(-1, (len(MEAN_RADII), -1))
