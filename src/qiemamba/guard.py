@@ -156,10 +156,6 @@ def refuse_clashes(outputs: Collection[Path], inputs: Iterable[Path]) -> None:
         taken |= identities
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    _refuse_occupied(path, lambda _: overwrite)
-
-
 def _refuse_occupied(path: Path, replaceable: Callable[[Path], bool], how: str = "exists") -> None:
     if os.path.exists(path) and not os.path.isfile(path):
         raise OutputError(f"{path} is a folder or a device, not a file. Choose another name.")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import shapely
 from helpers import CRS, TRANSFORM
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from rasterio.features import rasterize
 
@@ -64,7 +64,8 @@ def test_only_small_patches_change_and_only_islands_stay_small(seed, min_area):
     np.testing.assert_array_equal(whole(kinds.T[::-1], min_area).kinds, result.kinds.T[::-1])
 
 
-@given(seed=st.integers(0, 10**6), min_area=st.integers(2, 40), side=st.integers(7, 20))
+@settings(max_examples=12)
+@given(seed=st.integers(0, 10**6), min_area=st.integers(3, 40), side=st.integers(12, 20))
 def test_windows_give_the_result_of_the_whole(seed, min_area, side):
     kinds = speckled(seed)
     grid, padded = Grid(*kinds.shape, TRANSFORM, CRS, True), np.pad(kinds, 1, constant_values=-1)

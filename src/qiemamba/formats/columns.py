@@ -111,7 +111,7 @@ class _Column:
         if values.dtype != object:
             return cls(values)
         null = np.array([value is None for value in values], bool)
-        dtype = (values.dtype.metadata or {}).get("declared") or _common_type(values[~null])
+        dtype = _column_type(values[~null])
         if dtype == "object":
             return cls(np.array([_text(value) for value in values], object))
         if dtype == "datetime64[ms]":
@@ -122,10 +122,20 @@ class _Column:
         return cls(filled, null)
 
 
+def _column_type(values: np.ndarray) -> str:
+    """The type that was read, unless values of another have been added since."""
+    declared = (values.dtype.metadata or {}).get("declared", "object")
+    if not len(values):
+        return declared
+    common = _common_type(values)
+    if common == "int64" and declared.startswith("int"):
+        return declared if np.abs(values).max() <= np.iinfo(declared).max else common
+    return common
+
+
 def _common_type(values: np.ndarray) -> str:
     kinds = {type(value).__name__ for value in values}
     for allowed, dtype in (
-        (set(), "object"),
         ({"bool"}, "bool"),
         ({"int"}, "int64"),
         ({"int", "float"}, "float64"),

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
+from qiemamba.formats.listing import MOSAIC
 from qiemamba.formats.opening import open_rasters
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import claim, finished, scratch_for, writing
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.mosaic import MOSAIC, mosaic
+from qiemamba.mapping.mosaic import mosaic
 from qiemamba.mapping.seals import is_sealed, seal
 from qiemamba.mapping.styles import category_names, names_path, raster_style, style_path
 from qiemamba.mapping.writer import GDAL_ERRORS

@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from qiemamba import guard
 from qiemamba.errors import OutputError
+from qiemamba.formats.listing import MOSAIC
 from qiemamba.formats.remote import is_address
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
-from qiemamba.guard import SIDECARS, put, refuse_clashes, scratch_for, writing
+from qiemamba.guard import SIDECARS, claim, put, refuse_clashes, scratch_for, writing
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.companions import add_legend, add_mosaic, drop_style
-from qiemamba.mapping.mosaic import MOSAIC
 from qiemamba.mapping.seals import BLANK_SEAL, SEAL_TAG, is_sealed, seal
 from qiemamba.mapping.styles import style_path
 from qiemamba.mapping.writer import GDAL_ERRORS, FileSink, Layout, checked_cog
@@ -40,11 +39,6 @@ def name_outputs(given: str, tiles: Sequence[Tile], source: Source | None) -> li
     if len(tiles) > 1 or names_folder or (from_listing and not path.suffix):
         return [path / f"{Path(tile.name).stem}.tif" for tile in tiles]
     return [path]
-
-
-def claim(path: Path, others: Sequence[Path], overwrite: bool) -> None:
-    refuse_clashes([path], others)
-    guard.refuse_existing(path, overwrite)
 
 
 @dataclass(eq=False)
@@ -83,7 +77,7 @@ class Destinations:
         if self._is_folder_of_maps:
             refuse_clashes([Path(self.given["map"], MOSAIC)], [*inputs, *self.others])
         outputs = [*rasters, *self.others, *sorted(self._styles)]
-        with guard.claim(outputs, inputs, self.overwrite, self._is_not_in_the_way):
+        with claim(outputs, inputs, self.overwrite, self._is_not_in_the_way):
             self._replacing = {path for path in rasters if os.path.lexists(path)} - self._kept
             done = len(self._kept | self._ready)
             if done:

@@ -60,7 +60,7 @@ class Gaps:
     @classmethod
     def of(cls, raster: Raster, nodata_pixels: int) -> "Gaps":
         """What a map's tags say, unless it has been cropped or edited since they were written."""
-        tags = getattr(raster, "tags", {})
+        tags = raster.tags
         if "MIN_HEIGHT_M" not in tags:
             return cls()
         with reading(raster.name, "a map with gaps"):

@@ -78,7 +78,6 @@ class Map:
         if isinstance(given, Map):
             return given
         rasters = apart(open_rasters(Source.of(given), Expected("map")))
-        rasters = [r for r in rasters if not r.name.endswith("/mosaic.vrt")] or rasters
         _require_one_legend(rasters)
         first, tallies = rasters[0], [count_codes(raster) for raster in rasters]
         named = set(first.names) - {first.nodata}

@@ -16,7 +16,6 @@ from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.styles import add_names, as_text, child, sealable
 
-MOSAIC = "mosaic.vrt"
 LONGEST_SIDE = 2**31 - 1  # GDAL's limit
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.geo.raster import Raster
+from qiemamba.mapping import heights
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.destinations import Destinations
 from qiemamba.mapping.engine import Job, Result, Task, map_locally, map_window
@@ -18,6 +19,8 @@ from qiemamba.mapping.gaps import Gaps, GapTally
 from qiemamba.mapping.maps import Map
 from qiemamba.mapping.writer import ArraySink, FileSink, Layout
 from qiemamba.progress import track
+
+HEIGHTS = "heights"  # a layer that is read from the scene, and needs no model
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,7 @@ def predict(
     cluster: Cluster | None = None,
     polygons: Any = None,
     polygons_out: Path | None = None,
+    heights_out: str | None = None,
 ) -> Map:
     """Layers named in `files` are written there. The job's other layers are kept in memory."""
     if tile_size is not None and tile_size < 1:
@@ -43,6 +47,9 @@ def predict(
     if (polygons is None) != (polygons_out is None):
         raise InputError("To label polygons, give both --polygons and --polygons-out.")
     scene = job.scene
+    if heights_out:
+        heights.require_lidar(scene)
+        files = {**files, HEIGHTS: heights_out}
     inputs = [*protected, *scene.files, *(job.mask.files if job.mask else ())]
     if polygons_out:
         from qiemamba.mapping.polygons import Parcels
@@ -61,6 +68,8 @@ def predict(
     )
     with destinations.claimed(inputs):
         mapped = _map_scene(job, destinations, tile_size, cluster)
+        if heights_out:
+            _write_heights(job, destinations)
         destinations.commit()
         if polygons_out:
             parcels.write(mapped, polygons_out)
@@ -68,8 +77,16 @@ def predict(
 
 
 def _check_inputs(job: Job) -> None:
-    for given in (job.scene, job.mask):
-        getattr(given, "check_unchanged", lambda: None)()
+    job.scene.check_unchanged()
+    if job.mask:
+        job.mask.check_unchanged()
+
+
+def _write_heights(job: Job, destinations: Destinations) -> None:
+    for tile in track(range(len(job.scene.tiles)), "Writing heights"):
+        if not destinations.existing(HEIGHTS, tile):
+            with destinations.sink(HEIGHTS, tile, heights.LAYOUT) as sink:
+                heights.write_heights(job.scene, tile, sink)
 
 
 def _layers(job: Job) -> tuple[str, ...]:
@@ -120,7 +137,7 @@ def _collect_tile(
     """Put a tile's windows into each of its layers that is not done yet."""
     place, classes = job.scene.tiles[tile], job.classes
     counts = np.zeros(len(classes), "int64")
-    tally = GapTally(place.grid, getattr(job, "min_height", 0))
+    tally = GapTally(place.grid, job.min_height)
     arrays: dict[str, ArraySink] = {}
     files: dict[str, FileSink] = {}
     with ExitStack() as stack:
@@ -130,11 +147,11 @@ def _collect_tile(
                 arrays[layer] = ArraySink(place, layout)
             elif not destinations.existing(layer, tile):
                 files[layer] = stack.enter_context(destinations.sink(layer, tile, layout))
-                files[layer].tag(job.tags(tile) if callable(job.tags) else job.tags)
+                files[layer].tag(job.tags(tile))
         sinks = arrays | files
         for result in results:
             counts += result.counts
-            if tally.min_height_m:
+            if job.min_height:
                 tally.add(result.task.window, result.gaps, _nodata(job, result))
             for layer in sinks.keys() & result.layers.keys():
                 sinks[layer].write(result.task.window, result.layers[layer])
