@@ -1,0 +1,69 @@
+"""`finish`: clean a class map, change its legend, and deliver it as rasters or polygons."""
+
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from qiemamba.errors import InputError, OutputError
+from qiemamba.formats.columns import GEOPACKAGE
+from qiemamba.formats.source import Source
+from qiemamba.formats.table import TABLES
+from qiemamba.mapping.destinations import GEOTIFFS
+from qiemamba.mapping.finished_polygons import Polygons, write_polygons
+from qiemamba.mapping.finished_rasters import in_memory, write_rasters
+from qiemamba.mapping.finishing import Finisher
+from qiemamba.mapping.maps import Map
+from qiemamba.mapping.reclassing import Reclassing
+
+FORMAT_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,6}")  # so that "maps_v1.2" is still a folder
+
+
+def finish(
+    map: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    min_area: float | None = None,
+    legend: Any = None,
+    overwrite: bool = False,
+) -> Map | Polygons:
+    """Apply a `legend` table, and then a minimum mapping unit in square metres of ground.
+
+    `map` is what `predict` returned, or rasters or an array of class codes. `out` is a GeoTIFF, a
+    folder or a GeoPackage. Without it, the finished map stays in memory.
+    """
+    min_area = float(min_area or 0)
+    if not 0 <= min_area < math.inf:
+        raise InputError(f"The minimum area is {min_area:g}. Give square metres, from 0 up.")
+    as_polygons = out is not None and _format_of(os.fspath(out)) == GEOPACKAGE
+    mapped = Map.open(map)
+    first = mapped.rasters["map"][0]
+    if (min_area or as_polygons) and not first.grid.placed:
+        raise InputError(
+            f"{first.name} has no georeferencing, which areas and polygons need. "
+            "Georeference it, or write a raster with only a --legend."
+        )
+    classes = mapped.classes
+    reclassing = Reclassing.none(classes) if legend is None else Reclassing.read(legend, classes)
+    finisher = Finisher(mapped, reclassing, min_area)
+    if out is None:
+        return in_memory(finisher)
+    inputs = [*finisher.layer.files, *([] if legend is None else Source.of(legend).files(TABLES))]
+    if as_polygons:
+        return write_polygons(finisher, Path(out), inputs, overwrite)
+    source = None if isinstance(map, Map) else Source.of(map)
+    return write_rasters(finisher, source, os.fspath(out), inputs, overwrite)
+
+
+def _format_of(out: str) -> str | None:
+    """The suffix of a file to write. None for a folder."""
+    suffix = Path(out).suffix.lower()
+    if os.path.isdir(out) or out.endswith(("/", os.sep)) or not FORMAT_SUFFIX.fullmatch(suffix):
+        return None
+    if suffix not in (*GEOTIFFS, GEOPACKAGE):
+        raise OutputError(
+            f"{out} ends in {suffix}, which finish does not write. Give a name that ends in .tif "
+            "for a raster, in .gpkg for polygons, or in / for a folder of rasters."
+        )
+    return suffix

@@ -1,0 +1,66 @@
+"""Delivering a finished map as a GeoPackage, with one polygon for each patch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from qiemamba.formats.columns import write_layer
+from qiemamba.guard import claim, finished, writing
+from qiemamba.labels.classes import Classes
+from qiemamba.mapping.finishing import Finisher
+from qiemamba.mapping.outlines import Outlines, outlines, placed
+from qiemamba.mapping.styles import add_polygon_style
+from qiemamba.wording import counted
+
+POINTS_AT_ONCE = 1_000_000  # in the polygons of one write
+
+
+@dataclass(frozen=True)
+class Polygons:
+    """What `finish` returns for a GeoPackage."""
+
+    path: Path
+    classes: Classes
+    count: int
+    remarks: tuple[str, ...] = ()
+
+    def summary(self) -> str:
+        return "\n".join([f"Wrote {counted(self.count, 'polygon')}.", *self.remarks])
+
+
+def write_polygons(
+    finisher: Finisher, path: Path, inputs: Sequence[Path], overwrite: bool
+) -> Polygons:
+    classes, crs = finisher.classes, finisher.layer.rasters[0].grid.crs
+    count = 0
+    with claim([path], inputs, overwrite), finished(path) as file, writing(path, RuntimeError):
+        for index, batch in enumerate(_batches(finisher, crs)):
+            fields = {
+                "class": np.array(classes.names, object)[batch.kinds],
+                "class_code": np.array(classes.codes)[batch.kinds],
+                "colour": np.array(classes.colours, object)[batch.kinds],
+                "area_m2": batch.areas_m2,
+            }
+            write_layer(file, path.stem, batch.polygons, fields, crs, "Polygon", append=index > 0)
+            count += len(batch.polygons)
+        add_polygon_style(file, path.stem, classes)
+        finisher.layer.check_unchanged()
+    return Polygons(path, classes, count, finisher.remarks())
+
+
+def _batches(finisher: Finisher, crs: str | None) -> Iterator[Outlines]:
+    """Polygons in `crs`. There is always a last batch, though it may be empty."""
+    held: list[Outlines] = []
+    points = 0
+    for sheet in finisher.group_sheets():
+        for traced in outlines(sheet.grid, finisher.blocks(sheet)):
+            polygons = placed(traced.polygons, sheet.grid, crs)
+            held.append(traced._replace(polygons=polygons))
+            points += shapely.get_num_coordinates(polygons).sum()
+            if points >= POINTS_AT_ONCE:
+                yield Outlines.joined(held)
+                held, points = [], 0
+    yield Outlines.joined(held)
