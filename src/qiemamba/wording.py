@@ -35,7 +35,7 @@ class AreaUnit:
     @classmethod
     def suiting(cls, hectares: float) -> "AreaUnit":
         """For the parts of a total of this size."""
-        if hectares < 1:
+        if hectares < 5:
             return cls("m²", M2_A_HECTARE, 0 if hectares >= 0.01 else 1)
         symbol, per_hectare = ("ha", 1.0) if hectares < 10_000 else ("km²", 0.01)
         return cls(symbol, per_hectare, max(3 - int(math.log10(hectares * per_hectare)), 0))

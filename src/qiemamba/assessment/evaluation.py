@@ -78,7 +78,7 @@ class Evaluation(Metrics):
             said.append(
                 f"Of {counted(sample['drawn'], 'point')}, {sample['blank']:,} had no answer. The "
                 "estimates take those to be like the others of their class. If they were left out "
-                f"for being hard, the estimate of OA could be anywhere from {low} (all wrong) to "
+                f"for being hard, the overall accuracy could be anywhere from {low} (all wrong) to "
                 f"{high} (all right)."
             )
         if sample and sample["off_map"]:
@@ -110,6 +110,19 @@ class Evaluation(Metrics):
                 "tell a gap from missing data."
             )
         return said
+
+    def occurring(self) -> tuple["Evaluation", list[int]]:
+        """Without the classes that neither the map nor the labels have, and the others' places."""
+        rows = zip(self["per_class"], self["area"], strict=True)
+        kept = [at for at, (row, area) in enumerate(rows) if row["support"] or area["pixels"]]
+        shown = Evaluation(self)
+        for key in ("per_class", "area"):
+            shown[key] = [self[key][at] for at in kept]
+        shown["confusion_matrix"] = np.array(self["confusion_matrix"])[np.ix_(kept, kept)].tolist()
+        if "estimates" in self:
+            per_class = [self["estimates"]["per_class"][at] for at in kept]
+            shown["estimates"] = self["estimates"] | {"per_class": per_class}
+        return shown, kept
 
     def mapped_area(self) -> str:
         return _unit(self["area"]).text(sum(map(_size, self["area"])))

@@ -61,7 +61,7 @@ def _scrambled(facts: bytes, check: bytes) -> bytes:
 def read_tickets(features: Features) -> dict[int, Ticket]:
     """The ticket of each feature that `sample` drew. Empty for other labels."""
     tickets = {}
-    for feature, value in enumerate(features.column(COLUMN)):
+    for feature, value in enumerate(features.column(COLUMN) if features.find(COLUMN) else ()):
         text = str(value).strip()
         if not text.lower().startswith(PREFIX):
             continue

@@ -65,12 +65,13 @@ class Drawn:
     def claims(self, grid: Grid) -> np.ndarray:
         """Rows of row, col, target and feature, with a column for each labelled pixel."""
         feature, row, col = self.features.covered(grid)
-        return np.stack([row, col, self.targets[feature], feature])[:, self.targets[feature] >= 0]
+        claims = np.stack([row, col, self.targets[feature], feature], dtype="int32")
+        return claims.compress(claims[2] >= 0, axis=1)
 
     @property
     def suggested(self) -> bool:
         marks = self.features.column("suggested")[self.targets >= 0]
-        return not NOT_SUGGESTED.issuperset(cleaned(marks))
+        return not NOT_SUGGESTED.issuperset(cleaned(set(marks)))
 
     def sharing(self, column: str) -> np.ndarray:
         """Pairs of features, as (2, n), that have the same value in a column."""

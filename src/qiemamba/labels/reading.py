@@ -163,7 +163,7 @@ class LabelFiles:
         place = row * window.cols + col
         columns = np.full_like(row, tile), row + window.row, col + window.col, target, feature
         labels = Labels(self.name, self.classes, self.tiles, *columns)
-        if np.all(place[1:] > place[:-1]):
+        if not len(place) or np.all(np.diff(np.sort(place))):
             return Piece(labels, tile, window, np.zeros((2, 0), int), 0)
         _, first, pixel = np.unique(place, return_index=True, return_inverse=True)
         leader = first[pixel]

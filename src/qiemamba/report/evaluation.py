@@ -24,18 +24,21 @@ def evaluation_page(
     """`classes` are the map's, and any that only the reference has."""
     overview, grid = Overview.of(ground), ground.rasters[0].grid
     first = Path(ground.rasters[0].name)
+    on_map = [at for at, row in enumerate(result["area"]) if row["pixels"]]
+    result, kept = result.occurring()
     return render(
         "evaluation.html",
         title=_title(ground, first),
         date=time.strftime("%Y-%m-%d"),
         result=result,
-        classes=classes,
+        classes=classes.only(kept),
+        on_map=classes.only(on_map),
         picture=class_picture("Map", overview.kinds, ground.classes),
         overview=overview,
         outlines=overview.outlines(zones),
         pixel_m=grid.pixel_m,
         crs=crs_name(grid.crs) if grid.crs else None,
-        matrix=result["pixels"] and len(classes) <= MOST_CLASSES_IN_A_MATRIX,
+        matrix=result["pixels"] and len(kept) <= MOST_CLASSES_IN_A_MATRIX,
         download=data_uri(csv_text(_area_rows(result)).encode("utf-8-sig"), "text/csv"),
         remarks=[remark.replace("`", "") for remark in result.remarks()],
         notes=[FOLDERS.sub("", text) for text in notes],  # the page is for sending on

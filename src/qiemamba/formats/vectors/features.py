@@ -13,7 +13,7 @@ from qiemamba.geo.crs import convert
 from qiemamba.geo.grid import Grid, Window
 
 CENTRE = 0.500001  # the nudge gives a pixel's centre on a shared edge to one polygon only
-TESTED_SIDE = 64  # in a larger window, whole parts are first tried against a polygon
+TESTED_SIDE = 40  # in a larger window, whole parts are first tried against a polygon
 LOOK_BEYOND = 16  # pixels past a grid, for a centre that a polygon holds
 
 
