@@ -5,13 +5,19 @@ import hashlib
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
 
-from qiemamba.errors import OutputError
+from qiemamba.errors import InputError, OutputError
+
+DEFAULT_GB = 10
+READ_IN_PLACE = ("archives", "downloads")  # a running call would fail if these went, so they stay
+DAY_S = 24 * 3600
 
 
 def cache_folder() -> Path:
@@ -22,19 +28,51 @@ def cache_folder() -> Path:
 
 def cached_folder(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     """A folder that `build` fills once, and again if anything in it has been touched since."""
-    folder = _writable(kind) / key
-    seal = folder.with_name(f"{key}.seal")
+    budget, folder = _budget(), _writable(kind) / key
+    seal = Path(f"{folder}.seal")  # holds the folder's stamp; its own time is that of the last use
     try:
         with FileLock(f"{folder}.lock"):
-            if not seal.is_file() or seal.read_bytes() != folder_stamp(folder).encode():
-                _rebuild(folder, build)
-                seal.write_text(folder_stamp(folder))
+            if seal.is_file() and seal.read_bytes() == folder_stamp(folder).encode():
+                seal.touch()
+                return folder
+            _rebuild(folder, build)
+            seal.write_text(folder_stamp(folder))
+            _prune(budget, spared=seal)
     except OSError as error:
         raise OutputError(
             f"The cache {folder.parent} cannot be written: {error}. "
             "Free some space, or name another folder in QIEMAMBA_CACHE."
         ) from error
     return folder
+
+
+def _budget() -> float:
+    text = os.environ.get("QIEMAMBA_CACHE_GB") or str(DEFAULT_GB)
+    try:
+        return float(text) * 1e9
+    except ValueError:
+        raise InputError(
+            f"QIEMAMBA_CACHE_GB is {text!r}. Set it to a number of gigabytes."
+        ) from None
+
+
+def _prune(budget: float, spared: Path) -> None:
+    """Delete the entries that were used longest ago, until the rest fit."""
+    last_used, sizes = {}, {}
+    for seal in cache_folder().absolute().glob("*/*.seal"):
+        with suppress(OSError):  # another process is pruning too
+            used = seal.stat().st_mtime
+            sizes[seal] = sum(path.stat().st_size for path in _files_under(seal.with_suffix("")))
+            last_used[seal] = used
+    excess = sum(sizes.values()) - budget
+    for seal in sorted(last_used, key=last_used.__getitem__):
+        may_be_read = seal.parent.name in READ_IN_PLACE and time.time() - last_used[seal] < DAY_S
+        if excess <= 0 or seal == spared or may_be_read:
+            continue
+        with suppress(OSError), FileLock(seal.with_suffix(".lock"), timeout=0):
+            seal.unlink()
+            shutil.rmtree(seal.with_suffix(""))
+            excess -= sizes[seal]
 
 
 def _rebuild(folder: Path, build: Callable[[Path], object]) -> None:
@@ -67,8 +105,11 @@ def _temporary(kind: str) -> Path:
 
 def folder_stamp(folder: Path) -> str:
     """What changes when any file under a folder does."""
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return digest(folder.is_dir(), *map(stamp, files))
+    return digest(folder.is_dir(), *map(stamp, _files_under(folder)))
+
+
+def _files_under(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
 def stamp(path: Path) -> tuple[str, int, int, int]:

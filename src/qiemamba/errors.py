@@ -40,8 +40,9 @@ def reading(name: object, kind: str) -> Iterator[None]:
     except QiemambaError:
         raise
     except Exception as error:
+        cause = str(error.__cause__ or error).rstrip(".")
         raise InputError(
-            f"{name} cannot be read as {kind}: {error.__cause__ or error}. "
+            f"{name} cannot be read as {kind}: {cause}. "
             "Check that it is the right file, and copy it again if it is damaged or cut short."
         ) from error
 

@@ -7,25 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.errors import InputError
 from qiemamba.formats.axes import BANDS_LAST, axes_by_shape, named_axes
 from qiemamba.formats.coordinates import grid_of, has_positions
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.legends import with_names
+from qiemamba.formats.packing import with_packing
 from qiemamba.formats.source import Source
 from qiemamba.formats.stack import stack
 from qiemamba.formats.stores import Axes
 from qiemamba.formats.variables import Variable, Variables, attribute
 from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
-from qiemamba.geo.grid import Grid, Window
-from qiemamba.geo.raster import Raster, one_or_each
-from qiemamba.geo.store import Store
+from qiemamba.geo.grid import Grid
+from qiemamba.geo.raster import Raster
 from qiemamba.limits import LIMITS, check_limit
 
 WAVELENGTHS = re.compile(r"wav.*|wv?ls?|lambda|(cent(er|re|ral)|band|radiation)_wavelengths?", re.I)
 LENGTH_UNIT = re.compile(r"nm|[uµμ]m|(nano|micro)met(er|re)s?|microns?", re.IGNORECASE)
 GOOD_BANDS = re.compile("|".join(BAD_BAND_LISTS), re.IGNORECASE)
-FILL_KEYS = ("_FillValue", "missing_value", "data_ignore_value", "Data_Ignore_Value", "nodata")
 GDAL_BAND = re.compile(r"Band([0-9]+)")  # GDAL writes each band as a variable of its own
 MOST_BLOCK_BYTES = 2**29
 
@@ -83,7 +81,7 @@ def raster_of(
         wavelength_nm=in_nanometres(centres.values, centres.unit) if centres else None,
         bad_bands=flagged_bad(good.values) if good else frozenset(),
     )
-    raster = _unpacked(raster, variable)
+    raster = with_packing(raster, variables, variable)
     return _with_flag_names(raster, variable) if expected.is_classes else raster
 
 
@@ -137,60 +135,6 @@ def _block(name: str, variable: Variable, axes: Axes, count: int) -> tuple[int, 
     check_limit(name, "bytes to load at once", math.prod(variable.chunks) * size, "Rechunk it.")
     rows, cols = (min(variable.chunks[axis], variable.array.shape[axis]) for axis in axes[-2:])
     return max(min(rows, MOST_BLOCK_BYTES // max(cols * count * size, 1)), 1), max(cols, 1)
-
-
-def _unpacked(raster: Raster, variable: Variable) -> Raster:
-    """With the declared scale, offset, fill values and valid range."""
-
-    def numbers(*keys: str) -> np.ndarray:
-        value = variable.attribute(*keys)
-        return np.ravel([] if value is None else value).astype(float)
-
-    def per_band(default: float, *keys: str) -> float | tuple[float, ...]:
-        values = numbers(*keys)
-        if len(values) not in (0, 1, raster.count):
-            raise InputError(
-                f"{raster.name} gives {len(values)} values of {keys[0]} for {raster.count} bands. "
-                "Correct its metadata."
-            )
-        return one_or_each(values) if len(values) else default
-
-    divisor = numbers("reflectance_scale_factor", "Scale_Factor")  # ENVI's, and NEON's
-    scale = per_band(1 / float(divisor[0]) if divisor.any() else 1.0, "scales", "scale_factor")
-    shift = per_band(0.0, "offsets", "add_offset")
-    fills = np.concatenate([numbers(key) for key in FILL_KEYS])
-    limits = np.r_[numbers("valid_min")[:1], -np.inf][0], np.r_[numbers("valid_max")[:1], np.inf][0]
-    bounds = np.array(numbers("valid_range") if "valid_range" in variable.attrs else limits)
-    if (
-        np.dtype(raster.dtype).kind == "i"
-        and str(variable.attribute("_Unsigned")).lower() == "true"
-    ):
-        span = 2 ** np.iinfo(raster.dtype).bits
-        fills = fills % span
-        bounds = np.where(np.isfinite(bounds) & (bounds < 0), bounds + span, bounds)
-        raster = replace(raster, dtype=f"u{raster.dtype}", store=_Unsigned(raster.store))
-    stated = variable.attribute("valid_range", "valid_min", "valid_max")
-    if np.dtype(raster.dtype).kind != "f" and np.asarray(stated).dtype.kind == "f":
-        bounds = np.sort((bounds - np.mean(shift)) / np.mean(scale))  # it is of true values
-    return replace(
-        raster,
-        scale=scale,
-        shift=shift,
-        nodata=float(fills[0]) if len(fills) else None,
-        more_nodata=tuple(fill for fill in fills[1:].tolist() if fill != fills[0]),
-        valid_range=None if stated is None else (float(bounds[0]), float(bounds[1])),
-    )
-
-
-@dataclass(frozen=True)
-class _Unsigned:
-    """Classic NetCDF has only signed types, and marks those that stand for unsigned ones."""
-
-    signed: Store
-
-    def read(self, window: Window) -> np.ndarray:
-        values = self.signed.read(window)
-        return values.astype(f"u{values.dtype.itemsize}")
 
 
 def _with_flag_names(raster: Raster, variable: Variable) -> Raster:

@@ -24,7 +24,7 @@ def grid_of(variables: Variables, variable: Variable, axes: Axes, crs: str | Non
     y, x = (_coordinate(variables, variable, axis) for axis in axes[-2:])
     mapping = _grid_mapping(variables, variable)
     crs = crs or _crs(variables, variable, mapping)
-    stated = geotransform(mapping.attribute("GeoTransform")) if mapping else None
+    stated = geotransform(variables, "GeoTransform", mapping) if mapping else None
     if x is None or y is None or min(rows, cols) < 2:
         return Grid(rows, cols, stated, crs, placed=True) if stated else Grid(rows, cols)
     if crs is None and _is_longitude(x):
@@ -37,17 +37,15 @@ def grid_of(variables: Variables, variable: Variable, axes: Axes, crs: str | Non
         left -= 360
     measured = Affine(width, 0, left, 0, height, top) @ Affine.translation(-0.5, -0.5)
     precision = max(_precision(x) / abs(width), _precision(y) / abs(height))
-    if stated and _agree(stated, measured, rows, cols, precision):
+    if stated and not stated.is_degenerate and _agree(stated, measured, rows, cols, precision):
         return Grid(rows, cols, stated, crs, placed=True)
     return Grid(rows, cols, measured, crs, placed=True)
 
 
-def geotransform(numbers: Any) -> Affine | None:
-    """From six numbers in GDAL's order, which may be written as text."""
-    if numbers is None:
-        return None
-    words = numbers.replace(",", " ").split() if isinstance(numbers, str) else numbers
-    transform = Affine.from_gdal(*map(float, words))
+def geotransform(variables: Variables, key: str, of: Variable | None = None) -> Affine | None:
+    """From an attribute of six numbers in GDAL's order."""
+    numbers = variables.numbers(key, 0, 6, of=of)
+    transform = Affine.from_gdal(*numbers) if len(numbers) else Affine.identity()
     return None if transform.is_identity else transform
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
-from rasterio.errors import RasterioIOError
 
 from qiemamba.errors import InputError
 from qiemamba.formats.datasets import dataset_of, files_of
@@ -17,7 +16,6 @@ from qiemamba.formats.legends import CLASS_TAG as CLASS_TAG
 from qiemamba.formats.legends import with_legend
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GdalMask, GdalStore
-from qiemamba.formats.unread import refuse_other_kinds
 from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Grid
@@ -42,24 +40,20 @@ def data_file(path: Any) -> Any:
 def open_gdal(file: Any, source: Any = None, expected: Any = None) -> Raster:
     if not isinstance(file, File):  # until its last caller uses `open_rasters`
         file, source, expected = LocalFile.of(file), Source(file), Expected("map")
-    try:
-        with dataset_of(file) as dataset:
-            _check_layout(dataset, file)
-            alphas = _alpha_bands(dataset, file, expected)
-            indexes = tuple(index for index in dataset.indexes if index not in alphas)
-            raster = described(dataset, file, _store(dataset, file, indexes), indexes)
-            raster = replace(
-                raster,
-                block=_block(dataset, file),
-                masks=_masks(dataset, file, indexes, alphas),
-                files=tuple(dict.fromkeys([file, *files_of(dataset, file)])),
-            )
-            if expected.is_classes and raster.count == 1:
-                raster = with_legend(raster, dataset, file, source.name)
-            return raster
-    except RasterioIOError as error:
-        refuse_other_kinds(file, expected, unrecognised="not recognized" in str(error))
-        raise
+    with dataset_of(file) as dataset:
+        _check_layout(dataset, file)
+        alphas = _alpha_bands(dataset, file, expected)
+        indexes = tuple(index for index in dataset.indexes if index not in alphas)
+        raster = described(dataset, file, _store(dataset, file, indexes), indexes)
+        raster = replace(
+            raster,
+            block=_block(dataset, file),
+            masks=_masks(dataset, file, indexes, alphas),
+            files=tuple(dict.fromkeys([file, *files_of(dataset, file)])),
+        )
+        if expected.is_classes and raster.count == 1:
+            raster = with_legend(raster, dataset, file, source.name)
+        return raster
 
 
 def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) -> Raster:
@@ -155,9 +149,8 @@ def _alpha_bands(dataset: Any, file: File, expected: Expected) -> list[int]:
     ]
     if not marked or expected.is_classes:
         return marked
-    middle = [
-        (max(side - ALPHA_SAMPLE, 0) // 2, (side + ALPHA_SAMPLE) // 2) for side in dataset.shape
-    ]
+    top, left = (max(side - ALPHA_SAMPLE, 0) // 2 for side in dataset.shape)
+    middle = (top, top + ALPHA_SAMPLE), (left, left + ALPHA_SAMPLE)
     sample = dataset.read(marked[-1], window=middle)
     is_partial = sample[sample != 0] < sample.max()
     if len(np.unique(sample)) > MOST_ALPHA_LEVELS and is_partial.mean() > 0.5:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import rasterio
 
-from qiemamba.errors import InputError, reading
+from qiemamba.errors import InputError, QiemambaError, reading
 from qiemamba.formats.arrays import open_memory
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
@@ -15,6 +15,7 @@ from qiemamba.formats.readers import READERS
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GDAL_OPTIONS
 from qiemamba.formats.units import vertical_unit
+from qiemamba.formats.unread import refuse_other_kinds
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
@@ -61,8 +62,14 @@ def _images(source: Source, expected: Expected) -> tuple[list[File], Source]:
 def _open_file(file: File, source: Source, expected: Expected) -> Raster:
     stop_if_cancelled()
     with reading(file, f"the {expected.role}"):
-        reader = next(reader for reader in READERS if reader.reads(file))
-        return reader.open(file, source, expected)
+        try:
+            reader = next(reader for reader in READERS if reader.reads(file))
+            return reader.open(file, source, expected)
+        except QiemambaError:
+            raise
+        except Exception as error:
+            refuse_other_kinds(file, expected, unrecognised="not recognized" in str(error))
+            raise
 
 
 def _hinted(raster: Raster, source: Source) -> Raster:

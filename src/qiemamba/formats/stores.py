@@ -31,12 +31,18 @@ KEY_SIDE = 128  # pixels of an array that are held at once, to take its key
 
 
 def cut(array: Any, axes: Axes, window: Window) -> np.ndarray:
-    """A window of anything that slices like an array. Axes not among `axes` have length 1."""
-    index: list[Any] = [slice(None) if axis in axes else 0 for axis in range(len(array.shape))]
+    """A window of anything that slices like an array."""
+    index = [slice(None)] * len(array.shape)
     _, index[axes[-2]], index[axes[-1]] = window.slices
-    order = [sorted(axes).index(axis) for axis in axes]
-    values = np.asarray(array[tuple(index)]).transpose(order)
+    values = _bands_first(np.asarray(array[tuple(index)]), axes)
     values.flags.writeable = False  # it may be a view of the user's own array
+    return values
+
+
+def _bands_first(values: np.ndarray, axes: Axes) -> np.ndarray:
+    """A view as (bands, rows, cols). Any axis that is not among `axes` has length 1."""
+    spare = [axis for axis in range(values.ndim) if axis not in axes]
+    values = values.transpose(*spare, *axes)[(0,) * len(spare)]
     return values if len(axes) == 3 else values[None]
 
 
@@ -78,17 +84,14 @@ class RawStore:
         first = self.offset + int(np.dot(starts, self.strides))
         values = np.empty(shape, self.dtype)
         step = SLAB_BYTES // self.strides[0] + 1
-        if (
-            not isinstance(self.file, LocalFile)
-            and 2 * self._span([1, *shape[1:]]) < self.strides[0]
-        ):
+        is_sparse = 2 * self._span([1, *shape[1:]]) < self.strides[0]
+        if is_sparse and not isinstance(self.file, LocalFile):
             step = 1  # or most of what is fetched would lie between the wanted lines
         for start in range(0, len(values), step):
             slab = values[start : start + step]
             content = self._bytes(first + start * self.strides[0], self._span(slab.shape))
             slab[...] = np.ndarray(slab.shape, self.dtype, content, strides=self.strides)
-        values = values.transpose(self.axes)
-        return values if len(self.axes) == 3 else values[None]
+        return _bands_first(values, self.axes)
 
     def _span(self, shape: Any) -> int:
         """The bytes from the first value of a part of this shape to the end of its last."""

@@ -5,10 +5,12 @@ from typing import NamedTuple
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
+from qiemamba.formats.zarrs import is_zarr
 
 CONVERT = "Save it as a GeoTIFF, with QGIS or gdal_translate."
 UNPACK = "Unpack it, and give the files inside."
 NOT_AN_IMAGE = "Give an image here."
+SELF_DESCRIBING = (".tif", ".tiff", ".jp2", ".png", ".nc", ".h5", ".he5")  # or else damaged
 
 
 class Kind(NamedTuple):
@@ -64,6 +66,8 @@ KINDS = (
 
 def refuse_other_kinds(file: File, expected: Expected, unrecognised: bool) -> None:
     """For a file that failed to open: say what it is, unless it seems a damaged raster."""
+    if is_zarr(file):
+        return
     head = file.head(64).lstrip()
     for kind in KINDS:
         if head.startswith(kind.starts) or file.suffix in kind.suffixes:
@@ -72,7 +76,7 @@ def refuse_other_kinds(file: File, expected: Expected, unrecognised: bool) -> No
             )
     if not file.size:
         raise InputError(f"{file} is empty. Copy it again.")
-    if unrecognised and file.suffix not in (".tif", ".tiff"):
+    if unrecognised and file.suffix not in SELF_DESCRIBING:
         raise InputError(
             f"{file} is of no format that is read as the {expected.role}. If it holds raw values, "
             f"put its ENVI header beside it as {file.stem}.hdr. Otherwise, save it as a GeoTIFF."

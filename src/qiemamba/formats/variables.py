@@ -80,6 +80,33 @@ class Variables(Mapping[str, Variable]):
     def __len__(self) -> int:
         return len(self.by_name)
 
+    def numbers(self, key: str, *counts: int, of: Variable | None = None) -> np.ndarray:
+        """The numbers in an attribute of the file or `of` a variable. Empty if it is absent.
+
+        `counts` are how many it may hold, with 0 among them if it may be absent.
+        """
+        value = attribute(of.attrs if of else self.attrs, key)
+        if isinstance(value, str):
+            value = value.replace(",", " ").split()
+        try:
+            numbers = np.ravel([] if value is None else value).astype(float)
+        except (TypeError, ValueError):
+            numbers = None
+        if numbers is None or len(numbers) not in counts:
+            wanted = " or ".join(dict.fromkeys(str(count) for count in counts if count))
+            raise InputError(
+                f"{self.name} has {str(value)[:60]} as its attribute {key}, which should be "
+                f"{wanted} numbers. Correct it, or give the file as delivered."
+            )
+        return numbers
+
+    def number(self, key: str) -> float:
+        """An attribute of the file that a product cannot do without."""
+        (number,) = self.numbers(key, 1)
+        if not np.isfinite(number):
+            raise InputError(f"{self.name} has {number} as its {key}. Give it as delivered.")
+        return float(number)
+
     def around(self, variable: Variable) -> list[Variable]:
         """The other variables: those in its own group first, and those furthest away last."""
         groups = variable.name.split(".")[:-1]

@@ -15,6 +15,7 @@ from qiemamba.geo.crs import metres_per_unit as metres_per_unit
 
 NORTH_UP = Affine.scale(1, -1)
 AREA_STEP = 32  # pixels between the places where area is measured; it changes slowly
+AREA_STEP_M = 20_000  # but not over more ground than this
 
 
 class Window(NamedTuple):
@@ -104,8 +105,11 @@ class Grid:
 
     def pixel_areas(self, window: Window) -> np.ndarray:
         """Square metres of ground in each pixel of the window: (rows, cols)."""
-        rows = np.linspace(0, window.rows - 1, min(window.rows // AREA_STEP + 2, window.rows))
-        cols = np.linspace(0, window.cols - 1, min(window.cols // AREA_STEP + 2, window.cols))
+        step = np.clip(AREA_STEP_M / (self.pixel_m or 1), 1, AREA_STEP)
+        rows, cols = (
+            np.linspace(0, side - 1, math.ceil((side - 1) / step) + 1)
+            for side in (window.rows, window.cols)
+        )
         x, y = self.part(window).xy(*np.meshgrid(rows + 0.5, cols + 0.5, indexing="ij"))
         areas = abs(self.transform.determinant) * area_factor(self.crs, x, y)
         if np.ptp(areas) == 0:

@@ -16,6 +16,7 @@ from qiemamba.limits import check_limit
 
 Pixels = tuple[np.ndarray, np.ndarray]  # values (bands, rows, cols), and valid (rows, cols)
 PART_BYTES = 16 * 2**20  # much larger arrays are paged in anew for each read
+ABSURD = 1e20
 PART_PIXELS = 100_000
 
 
@@ -58,10 +59,11 @@ class Raster(Tile):
         block_bytes = self.block[0] * self.block[1] * self.count * np.dtype(self.dtype).itemsize
         check_limit(self.name, "bytes to load at once", block_bytes, "Save it with tiles.")
         terms = np.r_[self.scale, self.shift, self.stored.transform[:6]]
-        if not np.isfinite(terms).all() or self.stored.transform.is_degenerate:
+        has_zero = self.stored.transform.is_degenerate or not np.any(self.scale)
+        if has_zero or not (np.abs(terms) < ABSURD).all():
             raise InputError(
-                f"{self.name} has a scale, an offset or a pixel size that is zero or no number. "
-                "Correct its metadata."
+                f"{self.name} has a scale, an offset or a pixel size that is zero, absurd or no "
+                "number. Correct its metadata."
             )
 
     @property

@@ -38,7 +38,7 @@ def open_emit(file: File, source: Source, expected: Expected) -> Raster:
         table = variables["location.glt_y"], variables["location.glt_x"]
         grid = _map_grid(variables, table[0].shape)
         rows, cols = (index.store((0, 1)) for index in table)
-        if attribute(variables.attrs, "software_build_version") == MIRRORED_BUILD:
+        if str(attribute(variables.attrs, "software_build_version")) == MIRRORED_BUILD:
             note(
                 f"{file.basename} is of software build {MIRRORED_BUILD}, whose lookup tables were "
                 "reported as mirrored. Check the map's place, or download the granule again."
@@ -98,8 +98,8 @@ def _swath(variables: Variables, source: Source, expected: Expected) -> Raster:
 
 
 def _map_grid(variables: Variables, shape: tuple[int, ...]) -> Grid | None:
-    transform = geotransform(attribute(variables.attrs, "geotransform"))
-    crs = usable_crs(attribute(variables.attrs, "spatial_ref") or "EPSG:4326")
+    transform = geotransform(variables, "geotransform")
+    crs = usable_crs(str(attribute(variables.attrs, "spatial_ref"))) or usable_crs("EPSG:4326")
     return Grid(shape[0], shape[1], transform, crs, placed=True) if transform else None
 
 

@@ -1,7 +1,6 @@
 """PRISMA in HDF-EOS5: two detectors, on a UTM grid at level 2D and as a swath below it."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from affine import Affine
@@ -15,7 +14,7 @@ from qiemamba.formats.files import File
 from qiemamba.formats.sensors.quality import Flag, without
 from qiemamba.formats.source import Source
 from qiemamba.formats.stack import stack
-from qiemamba.formats.variables import Variable, Variables, attribute
+from qiemamba.formats.variables import Variable, Variables
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.raster import Raster
@@ -59,18 +58,15 @@ def _layer(variables: Variables, variable: Variable, source: Source, expected: E
 
 def _calibrated(raster: Raster, variables: Variables, detector: str) -> Raster:
     """Slots run from the longest wavelength down, and those that are unused have 0."""
-    centres = np.ravel(_needed(variables, f"List_Cw_{detector}")).astype(float).round(4)
-    if len(centres) != raster.count or not (centres > 0).any():
-        raise InputError(
-            f"{raster.name} has {raster.count} {detector} bands, but wavelengths for "
-            f"{np.sum(centres > 0)} of {len(centres)}. Give the file as delivered."
-        )
+    centres = variables.numbers(f"List_Cw_{detector}", raster.count).round(4)
+    if not (np.isfinite(centres).all() and centres.max() > 0):
+        raise InputError(f"{raster.name} lists no {detector} wavelengths. Give it as delivered.")
     if f"ScaleFactor_{detector}" in variables.attrs:  # radiance at level 1
-        scale = 1 / _needed(variables, f"ScaleFactor_{detector}")
-        shift = -(attribute(variables.attrs, f"Offset_{detector}") or 0.0)
+        scale = 1 / (variables.number(f"ScaleFactor_{detector}") or 1)
+        shift = -variables.number(f"Offset_{detector}")
     else:
-        shift = _needed(variables, f"L2Scale{detector}Min")
-        scale = (_needed(variables, f"L2Scale{detector}Max") - shift) / FULL_SCALE
+        shift = variables.number(f"L2Scale{detector}Min")
+        scale = (variables.number(f"L2Scale{detector}Max") - shift) / FULL_SCALE
     used = tuple(int(band) for band in np.argsort(centres) if centres[band] > 0)
     wavelengths = tuple(centres.tolist())
     return replace(
@@ -81,7 +77,7 @@ def _calibrated(raster: Raster, variables: Variables, detector: str) -> Raster:
 def _grid(variables: Variables, swath: Grid) -> Grid:
     """The corners that the product states are the centres of its corner pixels."""
     left, top, right, bottom = (
-        _needed(variables, f"Product_{corner}corner_{axis}")
+        variables.number(f"Product_{corner}corner_{axis}")
         for corner in ("UL", "LR")
         for axis in ("easting", "northing")
     )
@@ -90,12 +86,5 @@ def _grid(variables: Variables, swath: Grid) -> Grid:
     transform = Affine(round(width, 1), 0, left, 0, round(height, 1), top)
     if abs(transform.a - width) * swath.cols > 1 or abs(transform.e - height) * swath.rows > 1:
         transform = Affine(width, 0, left, 0, height, top)
-    crs = usable_crs(int(_needed(variables, "Epsg_Code")))
+    crs = usable_crs(f"EPSG:{variables.number('Epsg_Code'):.0f}")
     return Grid(*swath.shape, transform @ Affine.translation(-0.5, -0.5), crs, placed=True)
-
-
-def _needed(variables: Variables, key: str) -> Any:
-    value = attribute(variables.attrs, key)
-    if value is None:
-        raise InputError(f"{variables.name} lacks its attribute {key}. Give the file as delivered.")
-    return value
