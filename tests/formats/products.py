@@ -150,7 +150,8 @@ def desis(folder):
     write_tif(folder / f"{start}-QL_IMAGE.tif", PACKED[:3], UTM_30)
     (folder / f"{start}-METADATA.xml").write_text(
         "<hsi_doc><specific><bandCharacterisation>"
-        f"{band_list('band', 'gainOfBand', 'offsetOfBand')}</bandCharacterisation></specific></hsi_doc>"
+        f"{band_list('band', 'gainOfBand', 'offsetOfBand')}</bandCharacterisation>"
+        "</specific></hsi_doc>"
     )
     return Product(image, (f"{start}-METADATA.xml", f"{start}-SPECTRAL_IMAGE.hdr"))
 

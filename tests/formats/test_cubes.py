@@ -232,6 +232,8 @@ def test_real_cubes_agree_across_formats():
     )
     assert len(envi.bands.kept) == 426 - 54
     assert neon.tiles[0].grid.aligned(envi.tiles[0].grid) == (0, 0, 30, 30)
-    np.testing.assert_allclose(whole(neon.changed(chosen_bands=envi.bands))[0], whole(envi)[0])
+    alike = neon.with_bands({"hsi": envi.bands})
+    spectra = alike.read(0, Window(0, 0, 30, 30)).hsi * alike.scales["hsi"]
+    np.testing.assert_allclose(spectra, whole(envi)[0])
     with pytest.raises(InputError, match=r"no array that fits.*\(1, 9\)"):
         Scene.open(DATA / "formats/mat73/testhdf5_7.4_GLNX86.mat")

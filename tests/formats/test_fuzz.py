@@ -137,7 +137,8 @@ def test_attribute_tables(folder, edits):
         '<PAMDataset><PAMRasterBand band="1"><GDALRasterAttributeTable Row0Min="1" BinSize="1">'
         "<FieldDefn><Name>Value</Name><Type>1</Type><Usage>5</Usage></FieldDefn>"
         "<FieldDefn><Name>Class</Name><Type>2</Type><Usage>2</Usage></FieldDefn>"
-        '<Row index="0"><F>1</F><F>oak</F></Row></GDALRasterAttributeTable></PAMRasterBand></PAMDataset>'
+        '<Row index="0"><F>1</F><F>oak</F></Row></GDALRasterAttributeTable>'
+        "</PAMRasterBand></PAMDataset>"
     )
     (folder / "labels.tif.aux.xml").write_text(edited(text, edits), encoding="utf-8")
     check(write_tif(folder / "copy.tif", PACKED[0]).replace(folder / "labels.tif"), "labels")

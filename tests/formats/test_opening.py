@@ -57,7 +57,8 @@ def test_envi_class_names_keep_their_codes(tmp_path, names):
 
 def table(*columns):
     fields = "".join(
-        f'<FieldDefn index="{i}"><Name>{name}</Name><Type>{kind}</Type><Usage>{usage}</Usage></FieldDefn>'
+        f'<FieldDefn index="{i}"><Name>{name}</Name><Type>{kind}</Type>'
+        f"<Usage>{usage}</Usage></FieldDefn>"
         for i, (name, kind, usage, _) in enumerate(columns)
     )
     rows = "".join(
@@ -67,13 +68,14 @@ def table(*columns):
     return f"<GDALRasterAttributeTable>{fields}{rows}</GDALRasterAttributeTable>"
 
 
+CATEGORIES = "<Category>Chêne</Category><Category>Pin</Category>"
 VALUES, NAMES, LATIN = ("Value", 0, 0, (2, 1)), ("Pin", "Chêne"), ("Pinus", "Quercus")
 
 
 @pytest.mark.parametrize(
     ("band", "hint"),
     [
-        ("<CategoryNames><Category/><Category>Chêne</Category><Category>Pin</Category></CategoryNames>", ""),
+        (f"<CategoryNames><Category/>{CATEGORIES}</CategoryNames>", ""),
         (table(VALUES, ("Latin", 2, 0, LATIN), ("French", 2, 2, NAMES)), ""),
         (table(VALUES, ("Latin", 2, 0, LATIN), ("Class_name", 2, 0, NAMES)), ""),
         (table(VALUES, ("Latin", 2, 0, LATIN), ("French", 2, 0, NAMES)), "#french"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.formats.cf import open_variables, raster_of
-from qiemamba.formats.expected import Expected as Expected
+from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import MemoryStore, RawStore, plain_strides

@@ -136,6 +136,6 @@ def _agree(stated: Affine, measured: Affine, rows: int, cols: int, precision: fl
 
     Some writers give the corners of pixels as their coordinates, in place of the centres.
     """
-    corners = np.array([0, cols]), np.array([0, rows])
+    corners: Any = np.array([0, cols]), np.array([0, rows])
     apart = np.array(~stated @ (measured @ corners)) - corners
     return any(np.abs(apart + shift).max() <= 1e-3 + 2 * precision for shift in (0, 0.5))

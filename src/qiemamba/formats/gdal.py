@@ -12,7 +12,6 @@ from qiemamba.errors import InputError
 from qiemamba.formats.datasets import dataset_of, files_of
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
-from qiemamba.formats.legends import CLASS_TAG as CLASS_TAG
 from qiemamba.formats.legends import with_legend
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GdalMask, GdalStore
@@ -30,16 +29,7 @@ ALPHA_SAMPLE = 256  # pixels a side
 MOST_ALPHA_LEVELS = 16
 
 
-def data_file(path: Any) -> Any:
-    """Until its last caller uses `Layer.files`."""
-    from qiemamba.formats import envi
-
-    return envi.data_file(LocalFile.of(path)).path
-
-
-def open_gdal(file: Any, source: Any = None, expected: Any = None) -> Raster:
-    if not isinstance(file, File):  # until its last caller uses `open_rasters`
-        file, source, expected = LocalFile.of(file), Source(file), Expected("map")
+def open_gdal(file: File, source: Source, expected: Expected) -> Raster:
     with dataset_of(file) as dataset:
         _check_layout(dataset, file)
         alphas = _alpha_bands(dataset, file, expected)
@@ -96,7 +86,8 @@ def _check_layout(dataset: Any, file: File) -> None:
 
 def _grid(dataset: Any, file: File) -> Grid:
     if not dataset.transform.is_identity:
-        return Grid(*dataset.shape, dataset.transform, usable_crs(dataset.crs), placed=True)
+        crs = usable_crs(dataset.crs)
+        return Grid(dataset.height, dataset.width, dataset.transform, crs, placed=True)
     if dataset.gcps[0]:
         raise InputError(
             f"{file} is placed only by control points, so its pixels lie on no map grid. Warp it "

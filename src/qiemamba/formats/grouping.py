@@ -39,7 +39,7 @@ def _by_ground(rasters: Sequence[Raster]) -> list[list[Raster]]:
     for index in range(len(rasters)):
         if free[index]:
             same = _shared(boxes, index) >= SAME_GROUND * np.maximum(areas, areas[index])
-            members = [rasters[member] for member in np.flatnonzero(free & same)]
+            members = [rasters[member] for member in np.flatnonzero(free & same).tolist()]
             groups.append(sorted(members, key=_natural_order))
             free &= ~same
     return groups

@@ -169,10 +169,3 @@ def _suits(expected: Expected, variable: Variable) -> bool:
     if expected.role == "extra":
         return True
     return len(variable.shape) == 2 and not (np.nan_to_num(variable.array[:256, :256]) % 1).any()
-
-
-def mat_variables(path: Any) -> dict[str, np.ndarray]:
-    """Until its last caller takes it from `matlab`."""
-    from qiemamba.formats import matlab
-
-    return matlab.mat_variables(path)

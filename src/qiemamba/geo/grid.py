@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from affine import Affine
 
-from qiemamba.geo.crs import METRES_PER_DEGREE as METRES_PER_DEGREE
 from qiemamba.geo.crs import area_factor, convert, crs_name, ground_length, same_crs
-from qiemamba.geo.crs import metres_per_unit as metres_per_unit
 
 NORTH_UP = Affine.scale(1, -1)
 AREA_STEP = 32  # pixels between the places where area is measured; it changes slowly
