@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from lidar.stands import SPECTRA, stand
 from scipy import ndimage
+from skimage.measure import label
 
 from qiemamba.lidar.crowns import REACH, find_crowns
+from qiemamba.lidar.rims import crown_polygons
 
 ROWS, COLS = np.indices((40, 50))
 
@@ -77,3 +80,16 @@ def test_a_crown_depends_only_on_the_cells_within_reach(seed, row, rounded):
     whole, cut = whole.only(core[whole.rows, whole.cols]), cut.only(core[part][cut.rows, cut.cols])
     assert len(whole.rows)
     np.testing.assert_array_equal(cut.numbers, whole.numbers[part])
+
+
+@given(seed=st.integers(0, 10**6), share=st.floats(0.3, 0.9))
+def test_polygons_are_valid_and_cover_exactly_their_cells(seed, share):
+    """Random patches have holes, and holes that touch the rim or each other at a corner."""
+    random = np.random.default_rng(seed)
+    kinds = np.where(random.random((9, 13)) < share, 1, random.choice([0, 2], (9, 13)))
+    numbers = label(kinds, connectivity=1)
+    polygons = crown_polygons(numbers, lambda rows, cols: (cols, rows))
+    assert len(polygons) == numbers.max() and shapely.is_valid(polygons).all()
+    for number, polygon in enumerate(polygons, 1):
+        rows, cols = np.nonzero(numbers == number)
+        assert polygon.equals(shapely.union_all(shapely.box(cols, rows, cols + 1, rows + 1)))

@@ -117,9 +117,10 @@ def _view(
     offset: str | tuple[float, float],
 ) -> View:
     """The scene with its LiDAR as heights above ground, aligned to the cube."""
-    if not classifier and scene.sources.keys() - {HSI, LIDAR}:
-        note("Only a run reads extra sources, so they were left out.")
-    scene = scene.only((HSI, LIDAR))
+    if scene.sources.keys() - {HSI, LIDAR}:
+        scene = scene.only((HSI, LIDAR))
+        if not classifier:
+            note("Only a run reads extra sources, so they were left out.")
     if not heights and classifier and classifier.settings.heights in HEIGHTS:
         heights = classifier.settings.heights
     view = Sensor.of(scene, heights or "auto").view(scene)
@@ -133,7 +134,7 @@ def _namer(
     from qiemamba.mapping.species import Namer
 
     unread = {HSI, LIDAR} - set(classifier.sensor.sources)  # which may still outline crowns
-    if scene.sources.keys() - unread:
+    if unread & scene.sources.keys() and scene.sources.keys() - unread:
         scene = scene.only(scene.sources.keys() - unread)
     products = ("probabilities",) if classifier.calibration else ()
     job = classifier.job(scene, products=products, offset=offset, min_height=0, device=device)

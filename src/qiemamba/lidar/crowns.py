@@ -15,6 +15,7 @@ from skimage.measure import label
 from qiemamba.lidar.neighbours import STEPS, blurred, highest_around, pairs
 
 PIT_M, SPIKE_M = 2, 10  # how far one cell may lie below, or above, all its neighbours
+OVERTOPPED_M = 3  # below a cell nearby; any lower is simply another storey
 PEAK_REACH = 6  # how far a top looks for a higher one
 WIDE_STEPS = (1, 2, 4)  # of the broad blur that finds the middle of a level crown
 DEAREST = 14  # the most that a path from a top may cost; a step costs at least 1
@@ -32,9 +33,10 @@ class Tuning:
     blur: float = 0.09  # the weight of each neighbour along a row or column
     brightness_m: float = 5  # relief for a factor of e in brightness
     contrast_m: float = 35  # relief lost for a unit of Hellinger distance to the neighbours
+    overtopped: float = 0.8  # relief lost for each metre below the highest of 5 x 5 cells
     shelter_m: float = 4  # relief for lying far from any gap
-    prominence_m: float = 0.07  # the dip that parts two tops; spectra add noise, and double it
-    climb_cost: float = 0.6  # of a metre uphill
+    prominence_m: float = 0.14  # the dip that parts two tops
+    climb_cost: float = 0.8  # of a metre uphill
     colour_cost: float = 7  # of a unit of Hellinger distance
     lowest_share: float = 0.6  # of the top's height, for a cell of its crown
     radius: float = 1.9  # of a crown with no clear rim; it grows with height
@@ -71,14 +73,15 @@ def find_crowns(
     valid = np.pad(np.isfinite(heights)[1:-1, 1:-1], 1)
     heights = _without_pits_and_spikes(np.where(valid, heights, 0).clip(0, 150))
     canopy = valid & (heights >= min_height) & (heights > 0)
-    relief, contrasts, prominence_m = heights, None, tuning.prominence_m
+    overtopped = np.minimum(highest_around(highest_around(heights)) - heights, OVERTOPPED_M)
+    relief = heights - tuning.overtopped * overtopped
+    contrasts = None
     if spectra is not None:
         brightness, contrasts = _brightness_and_contrasts(spectra, valid)
         contrast = _mean_contrast(contrasts, valid)
-        relief = heights + tuning.brightness_m * brightness - tuning.contrast_m * contrast
-        prominence_m *= 2
+        relief += tuning.brightness_m * brightness - tuning.contrast_m * contrast
     relief = _smoothed(relief, canopy, valid, tuning)
-    tops = _tops(relief, canopy, corner, prominence_m)
+    tops = _tops(relief, canopy, corner, tuning.prominence_m)
     numbers = _grown(tops, relief, contrasts, canopy, tuning)
     return _trimmed(numbers, tops, heights, tuning)
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from qiemamba.geo.crs import convert
 from qiemamba.lidar.cells import bounding, first_pixel
 from qiemamba.lidar.crowns import Tuning, find_crowns
+from qiemamba.lidar.rims import crown_polygons
 from qiemamba.mapping.canopy import Canopy, Piece
-from qiemamba.mapping.outlines import placed, traced
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call, track
 
@@ -74,7 +75,8 @@ class Inventory:
         if used is None:
             return None
         numbers, grid = crowns.numbers[used.slices], grid.part(used)
-        polygons = placed(traced(numbers, grid.window), grid, self.canopy.tiles[0].grid.crs)
+        crs = self.canopy.tiles[0].grid.crs
+        polygons = crown_polygons(numbers, lambda *at: convert(*grid.xy(*at), grid.crs, crs))
         areas = np.bincount(numbers.ravel(), grid.pixel_areas(grid.window).ravel())[1:]
         kind, confidence = np.full(len(areas), -1), np.full(len(areas), np.nan)
         if self.namer:
