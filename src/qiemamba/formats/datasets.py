@@ -57,13 +57,13 @@ def dataset_of(file: File, **options: Any) -> Iterator[Any]:
 
 
 def files_of(dataset: Any, file: File) -> list[File]:
-    """The files that GDAL reads for a dataset which was opened from `file`."""
-    if not isinstance(file, LocalFile):
+    """The files that GDAL reads for a dataset which was opened from `file`, that one first."""
+    if isinstance(file, LocalFile):
+        names = [name.removeprefix(f"{file.location.parent}/") for name in dataset.files]
+    else:
         names = [name.partition(_FOLDER)[2] for name in dataset.files]
-        return [found for found in map(file.beside, filter(None, names)) if found]
-    folder = f"{file.location.parent}/"
-    names = [name.removeprefix(folder) for name in dataset.files]
-    return [found for found in map(file.beside, names) if found]
+    others = (file.beside(name) for name in dict.fromkeys(names) if name not in ("", file.basename))
+    return [file, *filter(None, others)]
 
 
 class _RemoteFolder(FileContainer):

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import BinaryIO
 
 from qiemamba.cache import folder_stamp, stamp
@@ -22,15 +22,15 @@ class File(ABC):
 
     @property
     def basename(self) -> str:
-        return PurePath(self.name).name
+        return os.path.basename(self.name)
 
     @property
     def stem(self) -> str:
-        return PurePath(self.name).stem
+        return os.path.splitext(self.basename)[0]
 
     @property
     def suffix(self) -> str:
-        return PurePath(self.name).suffix.lower()
+        return os.path.splitext(self.name)[1].lower()
 
     @property
     @abstractmethod
@@ -110,8 +110,8 @@ class LocalFile(File):
         return self.location
 
     def beside(self, name: str) -> "LocalFile | None":
-        location = self.location.parent / name
-        if not os.path.isfile(location):  # which, unlike Path's, takes a name of any length
+        location = os.path.join(os.path.dirname(self.location), name)
+        if not os.path.isfile(location):
             return None
         shown = os.path.normpath(name)
         if not os.path.isabs(shown):

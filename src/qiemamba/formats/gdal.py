@@ -25,6 +25,8 @@ from qiemamba.progress import note
 
 SMALL_BYTES = 3 * 2**19  # such a file is read whole, and its neighbours find their halos in it
 DESCRIBED_WAVELENGTH = re.compile(r"(\d+\.?\d*) ?(nm|nanomet|[uµ]m|micromet)", re.IGNORECASE)
+# A mask for each band, one for all, or one from a nodata colour. Others follow from the values.
+OWN_MASKS = ([], [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata])
 ALPHA_SAMPLE = 256  # pixels a side
 MOST_ALPHA_LEVELS = 16
 
@@ -39,7 +41,7 @@ def open_gdal(file: File, source: Source, expected: Expected) -> Raster:
             raster,
             block=_block(dataset, file),
             masks=_masks(dataset, file, indexes, alphas),
-            files=tuple(dict.fromkeys([file, *files_of(dataset, file)])),
+            files=tuple(files_of(dataset, file)),
         )
         if expected.is_classes and raster.count == 1:
             raster = with_legend(raster, dataset, file, source.name)
@@ -51,7 +53,8 @@ def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) 
     bands = [index - 1 for index in indexes]
     nodata = np.array(dataset.nodatavals, float)[bands]
     agreed = len(np.unique(nodata)) == 1
-    tags = [_lower(dataset.tags(index)) for index in indexes]
+    tags = [found and _lower(found) for found in map(dataset.tags, indexes)]
+    good = [band and _first(band, *BAD_BAND_LISTS) for band in tags]
     units = np.array(dataset.units, object)[bands]
     return Raster(
         file.name,
@@ -64,7 +67,7 @@ def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) 
         scale=one_or_each(np.array(dataset.scales)[bands]),
         shift=one_or_each(np.array(dataset.offsets)[bands]),
         wavelength_nm=_wavelengths(dataset, indexes, tags),
-        bad_bands=flagged_bad([_first(band, *BAD_BAND_LISTS) or 1 for band in tags]),
+        bad_bands=flagged_bad([flag or 1 for flag in good]),
         units=tuple(units) if units.any() else (),
         colours=_palette(dataset),
         tags=dataset.tags(),
@@ -133,12 +136,11 @@ def _end_of_blocks(dataset: Any) -> int:
 
 def _alpha_bands(dataset: Any, file: File, expected: Expected) -> list[int]:
     """GDAL marks the last of four bands of bytes as alpha by default, whatever it holds."""
-    marked = [
-        index
-        for index, meaning in enumerate(dataset.colorinterp, 1)
-        if meaning is ColorInterp.alpha and dataset.count > 1
-    ]
-    if not marked or expected.is_classes:
+    meanings = dataset.colorinterp
+    if dataset.count == 1 or ColorInterp.alpha not in meanings:
+        return []
+    marked = [index for index, meaning in enumerate(meanings, 1) if meaning is ColorInterp.alpha]
+    if expected.is_classes:
         return marked
     top, left = (max(side - ALPHA_SAMPLE, 0) // 2 for side in dataset.shape)
     middle = (top, top + ALPHA_SAMPLE), (left, left + ALPHA_SAMPLE)
@@ -155,9 +157,7 @@ def _masks(
 ) -> tuple[Store, ...]:
     masks: list[Store] = [GdalStore(file, (index,), _dtype(dataset)) for index in alphas]
     flags = dataset.mask_flag_enums
-    implied = {MaskFlags.all_valid, MaskFlags.alpha}
-    own = [index for index in indexes if implied.isdisjoint(flags[index - 1])]
-    own = [index for index in own if flags[index - 1] != [MaskFlags.nodata]]
+    own = [index for index in indexes if flags[index - 1] in OWN_MASKS]
     if own:
         shared = MaskFlags.per_dataset in flags[own[0] - 1]
         masks.append(GdalMask(file, tuple(own[:1] if shared else own)))
@@ -194,4 +194,7 @@ def _lower(tags: dict[str, str]) -> dict[str, str]:
 
 
 def _first(tags: dict[str, str], *keys: str) -> str | None:
-    return next((tags[key] for key in keys if tags.get(key)), None)
+    for key in keys:
+        if tags.get(key):
+            return tags[key]
+    return None

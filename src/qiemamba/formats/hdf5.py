@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -25,6 +25,7 @@ BARE_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 REMEDY = "Save the array at the top level of a file of its own."
 
 
+@lru_cache(maxsize=16)  # several readers ask in turn
 def is_hdf5(file: File) -> bool:
     head = file.head(SIGNATURE_PLACES[-1] + len(SIGNATURE))
     return any(head.startswith(SIGNATURE, place) for place in SIGNATURE_PLACES)

@@ -1,6 +1,6 @@
 """Coordinate systems: which are usable, converting between them, and their size on the ground."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,14 @@ def usable_crs(given: Any) -> str | None:
 
     `given` is text, an EPSG code, or a CRS of rasterio or pyproj.
     """
+    return _usable(given.to_wkt() if hasattr(given, "to_wkt") else str(given))
+
+
+@lru_cache(maxsize=64)
+def _usable(text: str) -> str | None:
     try:
         with rasterio.Env():  # or GDAL prints its complaints
-            crs = CRS.from_user_input(given)
+            crs = CRS.from_user_input(f"EPSG:{text}" if text.isdecimal() else text)
             wkt = crs.to_wkt()
     except ValueError:
         return None

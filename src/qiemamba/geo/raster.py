@@ -58,7 +58,7 @@ class Raster(Tile):
         check_limit(self.name, "pixels a side", max(self.stored.shape), "Cut it into tiles.")
         block_bytes = self.block[0] * self.block[1] * self.count * np.dtype(self.dtype).itemsize
         check_limit(self.name, "bytes to load at once", block_bytes, "Save it with tiles.")
-        terms = np.r_[self.scale, self.shift, self.stored.transform[:6]]
+        terms = np.hstack([self.scale, self.shift, self.stored.transform[:6]])
         has_zero = self.stored.transform.is_degenerate or not np.any(self.scale)
         if has_zero or not (np.abs(terms) < ABSURD).all():
             raise InputError(
