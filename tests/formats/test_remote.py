@@ -2,17 +2,13 @@
 
 import logging
 import pickle
-import re
 import shutil
-import threading
-import zlib
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote
 
 import numpy as np
 import pytest
 import xarray
 from formats.products import PRODUCTS
+from formats.serving import served
 from helpers import X, Y, box, simulated, whole, write_envi, write_tif, write_vector
 
 import qiemamba
@@ -25,45 +21,13 @@ TILED = {"tiled": True, "blockxsize": 64, "blockysize": 64}
 TOKEN = "s3cr3t"
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        server = self.server
-        path = server.folder / unquote(self.path.partition("?")[0][1:])
-        if server.failures:
-            server.failures -= 1
-            return self.send_error(503)
-        if not path.is_file():
-            return self.send_error(404)
-        content = path.read_bytes()
-        span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
-        self.send_response(206 if span and server.ranges else 200)
-        if server.etags:
-            self.send_header("ETag", f'"{zlib.crc32(content)}"')
-        if span and server.ranges:
-            start, stop = int(span[1]), min(int(span[2]) + 1, len(content))
-            self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{len(content)}")
-            content = content[start:stop]
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        server.sent += len(content)
-        self.wfile.write(content[: len(content) // 2] if server.cuts else content)
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr("urllib3.Retry.sleep", lambda *_: None)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
-        served.folder, served.url = tmp_path / "served", f"http://127.0.0.1:{served.server_port}"
-        served.folder.mkdir()
-        served.ranges, served.etags, served.cuts = True, True, False
-        served.failures = served.sent = 0
-        threading.Thread(target=served.serve_forever, args=(0.01,)).start()
-        yield served
-        served.shutdown()
+    (tmp_path / "served").mkdir()
+    with served(tmp_path / "served") as running:
+        yield running
 
 
 def as_xarray(cube):

@@ -16,6 +16,7 @@ from qiemamba.limits import check_limit
 
 Pixels = tuple[np.ndarray, np.ndarray]  # values (bands, rows, cols), and valid (rows, cols)
 PART_BYTES = 16 * 2**20  # much larger arrays are paged in anew for each read
+SHORT_RUN = 6  # bands; runs shorter than this are quicker to gather than to copy
 ABSURD = 1e20
 PART_PIXELS = 100_000
 
@@ -156,8 +157,11 @@ def _whole_blocks(wanted: float, block: int) -> int:
 
 def _take_bands(values: np.ndarray, bands: tuple[int, ...]) -> np.ndarray:
     """`values[bands]` in the same memory order, copied a run of neighbouring bands at a time."""
-    taken = np.empty_like(values, shape=(len(bands), *values.shape[1:]))
     starts = np.flatnonzero(np.diff(bands, prepend=-2) != 1)
+    bands_innermost = values.strides[0] == values.itemsize
+    if bands_innermost and len(bands) < SHORT_RUN * len(starts):
+        return values.transpose(1, 2, 0).take(bands, axis=2).transpose(2, 0, 1)
+    taken = np.empty_like(values, shape=(len(bands), *values.shape[1:]))
     for start, stop in pairwise([*starts, len(bands)]):
         taken[start:stop] = values[bands[start] : bands[start] + stop - start]
     return taken
