@@ -106,6 +106,13 @@ def test_a_workbook_with_a_title_and_a_sheet_of_notes(tmp_path, tiles):
             tmp_path / "y.xlsx", None, columns, ["A", "B", "C"], layer=sheet, append=True
         )
     assert counts(tmp_path / "y.xlsx", tiles) == {"oak": 1, "Érable": 1}
+    columns = [np.array([X + 1.5]), np.array([Y - 1.5]), np.array(["yew"], object)]
+    pyogrio.raw.write(
+        tmp_path / "y.xlsx", None, columns, ["x", "y", "kind"], layer="b", append=True
+    )
+    with pytest.raises(InputError, match="layers stems, b"):
+        read_labels(tmp_path / "y.xlsx", tiles)
+    assert counts(f"{tmp_path}/y.xlsx#b", tiles) == {"yew": 1}
 
 
 def test_envi_regions_on_the_map_or_in_pixels(tmp_path, tiles):
@@ -153,6 +160,21 @@ def test_unclear_tables_stop(tmp_path, tiles, text, message):
     (tmp_path / "y.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_labels(tmp_path / "y.csv", tiles)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "500,002.5;3,999,998",
+        "500.002,5;3.999.998",
+        "500\xa0002,5;3'999'998.0",
+        "m;m;-\n500002.5;3999998",
+    ],
+)
+def test_coordinates_as_people_write_them(tmp_path, tiles, row):
+    (tmp_path / "y.csv").write_text(f"x;y;kind\n{row};oak", "utf-8")
+    labels = read_labels(tmp_path / "y.csv", tiles)
+    assert (labels.position.tolist(), labels.classes.names) == ([[2, 2]], ("oak",))
 
 
 def test_a_local_or_undefined_crs_is_the_scenes(tmp_path, tiles):

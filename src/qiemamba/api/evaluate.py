@@ -12,7 +12,7 @@ from qiemamba.assessment.evaluation import Evaluation
 from qiemamba.errors import InputError
 from qiemamba.guard import claim, write_text
 from qiemamba.labels.classes import Classes
-from qiemamba.labels.design import read_tickets
+from qiemamba.labels.design import read_tickets, refuse_lost_design
 from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles
@@ -114,6 +114,8 @@ def _compare(
             f"{reference.name} has places that `suggest` chose, so it is not a random sample. "
             "Draw one with `qiemamba sample`."
         )
+    if drawn and not random:
+        refuse_lost_design(drawn.features, ground.rasters[0].grid)
     comparison = by_pixel(ground, reference)
     if not random:
         return comparison

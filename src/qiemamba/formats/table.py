@@ -25,6 +25,7 @@ WORKBOOKS = {".xlsx", ".xlsm", ".ods"}
 TABLES = {".csv", ".tsv", *WORKBOOKS}
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MOST_TITLE_ROWS = 1000
+AS_TEXT = {"HEADERS": "DISABLE", "FIELD_TYPES": "STRING"}
 DELIMITERS = ",;\t|"
 
 Rows = Iterator[tuple[int, list[str]]]  # each with the number of its line
@@ -102,9 +103,11 @@ def read_tables(file: File, is_header: IsHeader) -> list[Table]:
 def _sheets(file: File) -> Iterator[tuple[str, Rows]]:
     path = checked_path(file)
     for sheet, _ in pyogrio.list_layers(path):
-        *_, columns = pyogrio.raw.read(path, layer=sheet, HEADERS="DISABLE", FIELD_TYPES="STRING")
-        rows = ([(cell or "").strip() for cell in row] for row in zip(*columns, strict=True))
-        yield sheet, enumerate(rows, 1)
+        meta, _, _, columns = pyogrio.raw.read(path, layer=sheet, **AS_TEXT)
+        rows = list(zip(*columns, strict=True))
+        if len(columns) and meta["fields"][0] != "Field1":  # GDAL took a header all the same
+            rows.insert(0, meta["fields"])
+        yield sheet, enumerate(([str(cell or "").strip() for cell in row] for row in rows), 1)
 
 
 def _text(file: File) -> str:
@@ -112,7 +115,7 @@ def _text(file: File) -> str:
     guesses = charset_normalizer.from_bytes(
         file.head(file.size), cp_isolation=ENCODINGS, threshold=1
     )
-    return str(guesses.best() or "")
+    return str(guesses.best() or "").replace("\0", "")
 
 
 def _text_rows(text: str, delimiter: str) -> Rows:

@@ -17,7 +17,8 @@ BY_TITLE = ("file", "layer", "folder")  # as a label field, these ask for a clas
 CLASS_WORDS = re.compile(
     "class|klass|label|taxon|species|genus|cover|landuse|categor|^(type|kind|code|value|dn)$"
 )
-PLACE_WORDS = {"site", "plot", "tile", "stand", "transect", "date", "year", "observer"}
+PLACE_WORDS = {"site", "plot", "tile", "stand", "transect"}  # never guessed to be the class
+REMARK_WORDS = {"date", "time", "year", "observer", "note", "notes", "comment", "comments"}
 COUNTERS = {
     "id", "fid", "gid", "oid", "objectid", "ogc fid", "orig fid", "cat", "n", "no", "nr", "num",
     "number", "row", "index", "unnamed",
@@ -136,6 +137,10 @@ class _Column:
         return any(decimals) and not self.said_to_be_classes
 
     @property
+    def remarks(self) -> bool:
+        return not REMARK_WORDS.isdisjoint(words(self.name)) and not self.said_to_be_classes
+
+    @property
     def identifies(self) -> bool:
         """Whether it tells features apart, by its name or by its values."""
         distinct, stems = len(self.values), len(set(map(_stem, self.values)))
@@ -160,6 +165,7 @@ def _only_candidate(name: str, layers: Sequence[Features]) -> str:
             column = found.setdefault(own.lower(), _Column(own, []))
             column.by_layer.append([cell for cell in cells if cell is not None])
     plausible = [c for c in found.values() if not c.measures and not c.identifies]
+    plausible = [c for c in plausible if not c.remarks]
     plausible = [c for c in plausible if len(c.values) > 1] or plausible
     if any(column.repeats for column in plausible):
         plausible = [c for c in plausible if c.repeats or c.said_to_be_classes]

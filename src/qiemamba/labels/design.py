@@ -11,8 +11,12 @@ import hashlib
 import struct
 from typing import NamedTuple
 
+import numpy as np
+import shapely
+
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import Features
+from qiemamba.geo.grid import Grid
 
 COLUMN = "design"
 PREFIX = "qs1"  # with its version
@@ -75,3 +79,16 @@ def read_tickets(features: Features) -> dict[int, Ticket]:
     if len({ticket.sample for ticket in tickets.values()}) > 1:
         raise InputError(f"{features.name} holds points of several samples. Give one of them.")
     return tickets
+
+
+def refuse_lost_design(features: Features, grid: Grid) -> None:
+    """Stop at what was a sample. Scored without its weights, it would give a wrong accuracy."""
+    if not (features.find("point") and features.find("class") and features.are_points.all()):
+        return
+    places = grid.pixels(*shapely.get_coordinates(features.geometries).T, features.crs)
+    if np.allclose(np.mod(places, 1), 0.5, atol=0.01):
+        raise InputError(
+            f"{features.name} looks like a file from `sample` that has lost its column {COLUMN}. "
+            "Copy that back, or say --probability-sample if it was drawn from this map. If it is "
+            "no random sample, rename its column point."
+        )

@@ -59,12 +59,11 @@ def read_layers(source: Source, files: Sequence[File], optional: bool = False) -
                 layers += READERS.get(file.suffix, ogr.read)(file, source)
         except NoFeatures as refusal:
             refusals[file] = refusal
+    layers = [replace(layer, crs=source.crs or layer.crs) for layer in layers if len(layer)]
     if not layers and not optional:
         raise next(iter(refusals.values()), _empty(source))
     for file in (file for file in refusals if file.suffix in TABLES):
         note(f"Passed over {file.basename}, which has no columns of coordinates.")
-    layers = [layer for layer in layers if len(layer)] or layers[:1]
-    layers = [replace(layer, crs=source.crs or layer.crs) for layer in layers]
     return joined(layers, field_table, source.on) if field_table and layers else layers
 
 

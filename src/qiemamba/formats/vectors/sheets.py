@@ -1,8 +1,10 @@
 """Points, or geometries written as WKT, in the rows of a table."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -15,6 +17,7 @@ from qiemamba.formats.vectors.cells import BLANKS
 from qiemamba.formats.vectors.features import Features, NoFeatures
 from qiemamba.formats.vectors.ogr import chosen_layers
 from qiemamba.limits import check_limit
+from qiemamba.progress import note
 
 Pair = tuple[str, ...]
 
@@ -28,6 +31,7 @@ COLUMN_PAIRS = (
     ("decimallongitude", "decimallatitude"),
 )
 WKT_COLUMNS = ("wkt", "wkt_geom", "geometry", "geom", "the_geom")
+GROUPED = re.compile(r"-?\d{1,3}(?P<mark>[ ',.])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
 WKT = re.compile(r"(?:SRID=(\d+);)?\s*((?:MULTI|POINT|LINE|POLYGON|GEOMETRY).*)", re.I | re.S)
 
 
@@ -62,6 +66,7 @@ def _features(table: Table, pairs: Sequence[Pair], wkt_columns: Sequence[str]) -
         geometries, crs = _from_wkt(table, wkt)
     elif len(found) == 1:
         used = [str(table.find(name)) for name in found[0]]
+        table = _without_units(table, used)
         geometries = shapely.points(*(_coordinates(table, name) for name in used))
         crs = "EPSG:4326" if re.match("(decimal)?lat", found[0][1]) else None
     else:
@@ -84,13 +89,32 @@ def _coordinates(table: Table, column: str) -> np.ndarray:
     for row, text in enumerate(table.columns[column]):
         try:
             if text not in BLANKS:
-                numbers[row] = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+                numbers[row] = _number(text)
         except ValueError:
             raise InputError(
                 f"{table.name}, line {table.lines[row]}: {text!r} is not a coordinate. "
-                "Write plain numbers, without thousands separators."
+                "Write a plain number, or leave the cell empty."
             ) from None
     return numbers
+
+
+def _number(text: str) -> float:
+    """With a decimal point or comma. Thousands may be set apart, where that is beyond doubt."""
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    grouped = GROUPED.fullmatch(text)
+    if grouped and not re.fullmatch(r"-?\d+[.,]\d+", text):
+        text = text.replace(grouped["mark"], "")
+    return float(text.replace(",", "."))
+
+
+def _without_units(table: Table, columns: Sequence[str]) -> Table:
+    """A first row with no digit in its coordinates, such as "m", continues the header."""
+    first = [cell for name in columns for cell in table.columns[name][:1]]
+    if not first or any(cell in BLANKS or re.search(r"\d", cell) for cell in first):
+        return table
+    note(f"Took line {table.lines[0]} of {Path(table.name).name} to be part of the header.")
+    rest = {name: cells[1:] for name, cells in table.columns.items()}
+    return replace(table, columns=rest, lines=table.lines[1:])
 
 
 def _from_wkt(table: Table, column: str) -> tuple[np.ndarray, str | None]:
