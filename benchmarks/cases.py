@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qiemamba.labels.pixels import linked
+from qiemamba.labels.pixels import linked, runs
 from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import Split, block_splits, buffered, random_split
 from qiemamba.scene.labelled import on_data
@@ -55,7 +55,44 @@ def ten_a_class(labels, fold, official_test):
     return Split(drawn.train, official_test) if fold < 3 else drawn
 
 
-CASES = {  # cube, LiDAR, labels, split
+def _own_squares(split, fold):
+    """Test folds score the black squares of a chequerboard, and validation folds the white."""
+    black = (split.test.row // 6 + split.test.col // 6) % 2 == 0
+    return Split(split.train, split.test[black == (fold < 3)])
+
+
+def twenty_a_class(labels, fold, _):
+    return _own_squares(random_split(labels, fold, per_class=20), fold)
+
+
+def a_fifth(labels, fold, _):
+    return _own_squares(random_split(labels, fold, fraction=0.2), fold)
+
+
+def three_squares(labels, fold, _):
+    """As a person would draw them: each class's pixels in three squares of 5 x 5."""
+    random, drawn = np.random.default_rng(fold), np.zeros(len(labels), bool)
+    for members in runs(labels.target):
+        for centre in labels.position[random.choice(members, 3)]:
+            drawn[members] |= np.abs(labels.position[members] - centre).max(axis=1) <= 2
+    return _own_squares(Split(labels[drawn], labels[~drawn]), fold)
+
+
+def one_side(labels, fold, _):
+    """Learn on one side of a strip that no window crosses, and score the classes learned."""
+    row, col = labels.row, labels.col
+    along = [col, -col, row, -row, col, -col][fold]
+    beyond = along - np.median(along)
+    train, test = labels[beyond < -BUFFER / 2], labels[beyond > BUFFER / 2]
+    return _own_squares(Split(train, test[np.isin(test.target, train.target)]), fold)
+
+
+MUUFL = "muufl/west/hsi.tif", "muufl/west/lidar.tif", "muufl/west/labels.tif"
+CASES = {
+    "muufl-sides": (*MUUFL, one_side),
+    "muufl-squares": (*MUUFL, three_squares),
+    "muufl-20-a-class": (*MUUFL, twenty_a_class),
+    "muufl-a-fifth": (*MUUFL, a_fifth),  # cube, LiDAR, labels, split
     "idtrees-chm": ("idtrees/hsi", "idtrees/chm", CROWNS, whole_plots),
     "idtrees-points": ("idtrees/hsi", "idtrees/las", CROWNS, whole_plots),
     "idtrees-31-taxa": ("idtrees/hsi", "idtrees/chm", ALL_CROWNS, whole_plots),

@@ -118,9 +118,13 @@ class NetworkSettings(Group):
     variant: str = setting(
         "full", "A row of Table 14", "full", "no-confidence", "no-superposition", "classical"
     )
-    dim: int = setting(32, "Width of a token", least=8, most=2048)
+    dim: int = setting(16, "Width of a token", least=8, most=2048)
     context: str = setting(
-        "smoothing", "`qie`: what fills the window's outer 3 pixels", "smoothing", "blocks"
+        "means",
+        "`qie`: how it reads its window. Only `means` is taught",
+        "means",
+        "smoothing",
+        "blocks",
     )
     depths: tuple[int, ...] = setting((2, 2, 6, 2), "`qie-paper`: blocks a stage", least=1, most=64)
     patch_size: int = setting(15, "`qie-paper`, `hybridsn`: side of the window", least=9, most=99)
@@ -142,7 +146,7 @@ class NetworkSettings(Group):
     measurement: str = setting(
         "real", "`qie-paper`: Eq. 30 to 35", "real", "magnitude", "phase", "adaptive"
     )
-    dropout: float = setting(0.2, "Dropout in the head", most=0.99)
+    dropout: float = setting(0.0, "Dropout in the head", most=0.99)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -154,14 +158,14 @@ class NetworkSettings(Group):
 class TrainingSettings(Group):
     """How a network learns."""
 
-    epochs: int = setting(0, "Passes over the labels; 0 lets their amount decide")
+    epochs: int = setting(0, "Passes over the labels; 0 for the usual length")
     max_steps: int = setting(0, "Shorten the schedule to this many steps; 0 for no limit")
     max_seconds: float = setting(0.0, "Shorten it to this time, which is not repeatable")
-    batch_size: int = setting(8, "Windows a step or, for `qie`, crops of 34 x 34", least=2)
-    optimiser: str = setting("muon", "The optimiser", "muon", "adamw", "adam", "sgd")
-    learning_rate: float = setting(0.009, "The peak learning rate", least=1e-12, most=10)
+    batch_size: int = setting(8, "Windows a step or, for `qie`, lots of 64 pixels", least=2)
+    optimiser: str = setting("adamw", "The optimiser", "muon", "adamw", "adam", "sgd")
+    learning_rate: float = setting(0.02, "The peak learning rate", least=1e-12, most=10)
     encoder_learning_rate: float = setting(0.0, "A separate rate outside the quantum layers")
-    weight_decay: float = setting(0.05, "Decoupled, except under adam and sgd")
+    weight_decay: float = setting(0.1, "Decoupled, except under adam and sgd")
     schedule: str = setting(
         "one-cycle",
         "How the rate changes",
@@ -169,7 +173,7 @@ class TrainingSettings(Group):
     )
     keep: str = setting("last", "Which epoch's weights, by training accuracy", "last", "best")
     class_weight_power: float = setting(0.5, "A class weighs its count to minus this", most=2)
-    turns: bool = setting(True, "Flip and turn each crop at random")
-    noise: float = setting(0.6, "Standard deviation of the noise added to spectra", most=10)
-    jitter: bool = setting(True, "Swap each spectrum with a similar neighbour's")
-    cut_mix: bool = setting(True, "`qie`: paste patches of one crop into another")
+    turns: bool = setting(True, "Flip and turn each crop at random, unless taught")
+    noise: float = setting(0.5, "Standard deviation of the noise added to spectra", most=10)
+    jitter: bool = setting(True, "Swap each spectrum with a similar neighbour's, unless taught")
+    cut_mix: bool = setting(True, "Paste patches of one crop into another, unless taught")

@@ -10,6 +10,7 @@ from qiemamba.models.baselines.coupled import CoupledCnn
 from qiemamba.models.catalogue import list_models
 from qiemamba.models.channels import discriminants
 from qiemamba.models.parts.layers import depthwise
+from qiemamba.models.parts.means import window_means
 from qiemamba.models.parts.smoothing import smoothed
 from qiemamba.models.qie import CollapsedScan
 
@@ -17,7 +18,9 @@ from qiemamba.models.qie import CollapsedScan
 @pytest.mark.parametrize("model", ["markovian", "non-markovian"])
 def test_collapsed_scan_matches_a_plain_loop(model):
     torch.manual_seed(0)
-    settings = Settings(dim=8, decoherence=model, decoherence_rate=0.07, learn_decoherence=True)
+    settings = Settings(
+        dim=8, context="smoothing", decoherence=model, decoherence_rate=0.07, learn_decoherence=True
+    )
     block, image = CollapsedScan(settings).eval(), torch.randn(2, 9, 11, 8)
     z = block.enter(block.norm(image))
     tokens = [z[:, r : r + 3, c : c + 5] for r in (0, 2, 4, 6) for c in (0, 2, 4, 6)]
@@ -30,7 +33,25 @@ def test_collapsed_scan_matches_a_plain_loop(model):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
-@pytest.fixture(params=["smoothing", "blocks"])
+def test_equal_tokens_collapse_to_the_same_plain_loop():
+    torch.manual_seed(0)
+    block, pixels = CollapsedScan(Settings(dim=8)).eval(), torch.randn(5, 8)
+    tokens = block.enter(block.norm(pixels))[:, None].expand(-1, 16, -1)
+    y = oracle.scan(tokens, block.scan, "markovian", block.scan.rate)
+    torch.testing.assert_close(block(pixels), block.out(y).mean(dim=1))
+
+
+def test_what_is_taught_from_means_is_what_maps_images():
+    torch.manual_seed(0)
+    network = Qie(5, 2, 3, extra_bands=(1,)).eval()
+    sources = [torch.randn(1, bands, 17, 19) for bands in (5, 2, 1)]
+    means = window_means(sources)
+    torch.testing.assert_close(means[0, 1, 2, 2, :5], sources[0][0, :, 5:12, 6:13].mean(dim=(1, 2)))
+    taught = network.from_means(means.flatten(0, 2)).T.reshape(1, 3, 3, 5)
+    torch.testing.assert_close(taught, network(*sources))
+
+
+@pytest.fixture(params=["means", "smoothing", "blocks"])
 def network(request):
     torch.manual_seed(0)
     network = Qie(5, 2, 3, Settings(context=request.param))
@@ -53,7 +74,7 @@ def test_freezing_changes_no_output(network):
 
 def test_the_token_filter_has_float32_gradients_under_autocast():
     torch.manual_seed(0)
-    block, image = CollapsedScan(Settings()), torch.randn(8, 32, 32, 32)
+    block, image = CollapsedScan(Settings(dim=32, context="smoothing")), torch.randn(8, 32, 32, 32)
     exact = torch.autograd.grad(block(image).square().sum(), block.scan.c)[0]
     with torch.autocast("cpu", torch.bfloat16):
         loss = block(image).float().square().sum()
@@ -94,7 +115,7 @@ def test_discriminants_find_a_planted_direction_under_louder_noise():
     targets = torch.arange(4000) % 2
     values = torch.randn(4000, 3).double() * torch.tensor([10, 0.1, 10])
     values[:, 1] += targets
-    (axis,) = discriminants(values, targets, values.T.cov(), 1)
+    (axis,) = discriminants(values, targets, 1, steadying=values.T.cov(), ignored=torch.zeros(3, 3))
     assert abs(axis[1]) > 0.999 * axis.norm()
 
 

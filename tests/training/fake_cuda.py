@@ -88,5 +88,6 @@ if __name__ == "__main__":
     pretend_to_have_cuda()
     for name in MODELS:
         run(name, SMALL if MODELS[name].follows_paper else {})
+    run("qie", {"context": "smoothing"})
     for options in PAPER_OPTIONS:
         run("qie-paper", SMALL | options)

@@ -11,6 +11,7 @@ from qiemamba import Settings
 from qiemamba.models import Qie, QiePaper
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.device import Seeded, mixed_precision
+from qiemamba.training.courses import CropCourse, LessonCourse, Lessons
 from qiemamba.training.crops import Crops
 from qiemamba.training.loop import Trainer
 
@@ -36,7 +37,12 @@ def test_training_learns_and_mixed_precision_agrees(kind, device):
     torch.manual_seed(0)
     network = kind(5, 1, 2, settings)
     examples = crops(network.radius - network.unlearned)
-    Trainer(network, examples, 2, settings, device, Seeded(0, device)).run()
+    course = CropCourse(examples, 2, settings)
+    if network.taught:
+        shares = torch.eye(2)[examples.targets.flatten()]
+        lessons = Lessons(examples.labelled_means(), shares, torch.ones(len(shares)))
+        course = LessonCourse(lessons, settings, steps=30)
+    Trainer(network, course, settings, device, Seeded(0, device)).run()
     (hsi, lidar), targets = crops(network.radius).batch()
     exact = network(hsi, lidar).argmax(dim=1)
     with mixed_precision(device):
@@ -46,7 +52,7 @@ def test_training_learns_and_mixed_precision_agrees(kind, device):
 
 
 def test_models_and_training_import_nothing_else_heavy():
-    code = "import sys, qiemamba.training.loop, qiemamba.models.catalogue; print(*sys.modules)"
+    code = "import sys, qiemamba.training.courses, qiemamba.models.catalogue; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     others = {"rasterio", "scipy", "sklearn", "rich", "tomli_w", "platformdirs", "safetensors"}
     assert not loaded & others

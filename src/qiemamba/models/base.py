@@ -47,6 +47,11 @@ class Network(nn.Module):
     radius: int
     unlearned = 0
     patchwise = False
+    taught = False  # by a committee, through `from_means`, and not from labelled crops
+
+    def from_means(self, means: Tensor) -> Tensor:
+        """Logits (..., classes) from window means (..., radii, channels)."""
+        raise NotImplementedError
 
     def learned(self, *sources: Tensor) -> Tensor:
         """Logits without the unlearned step, for a block padded by `radius - unlearned`."""

@@ -7,10 +7,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qiemamba.models.parts.layers import pointwise
-from qiemamba.models.prepare import Examples, Rescale, Step, Steps, covariance, leading_axes
+from qiemamba.models.prepare import (
+    Examples,
+    Preparation,
+    Rescale,
+    Step,
+    Steps,
+    covariance,
+    leading_axes,
+)
 from qiemamba.settings import FEW_BANDS, NetworkSettings
 
 RIDGE = 1e-4
+LEAST_STEADYING = 0.3
+NEARBY = 2  # pixels
+GAIN_ERROR = 0.05  # between flights, over how much nearby pixels differ in that band
+WAVELENGTH_ERROR = 0.001  # between flights, over the range of wavelengths
 
 
 class Spectra(Step):
@@ -27,13 +39,18 @@ class Spectra(Step):
         self.rescale = Rescale(self.channels)
 
     def fit(self, examples: Examples) -> None:
-        total = covariance(F.normalize(examples.pixels()))
-        first = 1 + self.components  # of the discriminants
-        self.axes[1:first] = leading_axes(total, self.components)
-        targets = examples.targets[examples.targets >= 0]
-        shapes = _local_shapes(examples)
-        self.axes[first:] = discriminants(shapes, targets, total, self.channels - first)
-        self.rescale.fit_spread(examples.pixels(self(examples.images, 1.0)))
+        spectra = examples.pixels()
+        shapes, first = F.normalize(spectra), 1 + self.components  # of the discriminants
+        self.axes[1:first] = leading_axes(covariance(shapes), self.components)
+        nearby = _between_neighbours(examples)
+        self.axes[first:] = discriminants(
+            _local_shapes(examples),
+            examples.targets[examples.targets >= 0],
+            self.channels - first,
+            steadying=nearby,
+            ignored=_between_flights(shapes.mean(dim=0), nearby),
+        )
+        self.rescale.fit_spread(self(spectra.float().T[None, :, None], 1.0)[0, :, 0].T.double())
 
     def forward(self, x: Tensor, scale: float) -> Tensor:
         gain, shift = self.rescale.gain, self.rescale.shift
@@ -79,16 +96,49 @@ def _local_shapes(examples: Examples) -> Tensor:
     return total.double() / 9
 
 
-def discriminants(values: Tensor, targets: Tensor, total: Tensor, count: int) -> Tensor:
-    """Fisher's directions as rows. With few labels, the `total` covariance steadies them."""
+def _between_neighbours(examples: Examples) -> Tensor:
+    """The covariance of shapes among nearby pixels, most of which share a class."""
+    images = examples.images
+    crop, row, col = examples.seen(examples.radius - NEARBY, images.shape[1]).T
+    own = F.normalize(images[crop, :, row, col])
+    diagonal = F.normalize(images[crop, :, row + NEARBY, col + NEARBY])
+    return covariance((own - diagonal).double()) / 2
+
+
+def _between_flights(shape: Tensor, nearby: Tensor) -> Tensor:
+    """The covariance of what small errors of gain and of wavelength add to the mean `shape`."""
+    gains = torch.diag(GAIN_ERROR**2 * nearby.diagonal())
+    if len(shape) <= FEW_BANDS:  # too far apart to tell the slope between them
+        return gains
+    shifted = WAVELENGTH_ERROR * len(shape) * torch.gradient(shape)[0]
+    return gains + shifted.outer(shifted)
+
+
+def discriminants(
+    values: Tensor, targets: Tensor, count: int, *, steadying: Tensor, ignored: Tensor
+) -> Tensor:
+    """Fisher's directions as rows, kept clear of changes whose covariance is `ignored`.
+
+    The covariance within classes leans toward `steadying`, the more so with few labels.
+    """
     _, kind, sizes = targets.unique(return_inverse=True, return_counts=True)
     bands = values.shape[1]
     means = values.new_zeros(len(sizes), bands).index_add_(0, kind, values) / sizes[:, None]
-    within = torch.lerp(covariance(values - means[kind]), total, bands / (bands + len(values)))
+    leaning = max(bands / (bands + len(values)), LEAST_STEADYING)
+    within = torch.lerp(covariance(values - means[kind]), steadying, leaning) + ignored
     within += (RIDGE * within.trace() / bands + 1e-14) * torch.eye(bands)
     whiten = torch.linalg.inv(torch.linalg.cholesky(within))
     between = (means @ whiten.T).T.cov(correction=0, aweights=sizes.double().sqrt())
     return leading_axes(torch.atleast_2d(between), count) @ whiten
+
+
+def telling_channels(preparation: Preparation) -> list[bool]:
+    """For each channel, whether it shows where classes meet: all but the principal components."""
+    telling: list[bool] = []
+    for step in preparation.steps:
+        components = range(1, 1 + step.components) if isinstance(step, Spectra) else ()
+        telling += [channel not in components for channel in range(step.channels)]
+    return telling
 
 
 PREPARATION = Steps(Spectra, measurements, by_band_count)

@@ -11,7 +11,7 @@ from qiemamba.models.base import Batch, Sources
 from qiemamba.models.parts.layers import pointwise
 from qiemamba.settings import NetworkSettings
 
-MOST_VALUES = 8_000_000  # of spectra, in any one statistic
+MOST_VALUES = 4_000_000  # of spectra, in any one statistic
 
 
 class Examples(NamedTuple):
@@ -34,9 +34,16 @@ class Examples(NamedTuple):
         It is drawn inside the labelled pixels' windows. No statistic looks further.
         """
         images = self.images if images is None else images
-        seen = F.max_pool2d(self.labelled().float(), 2 * self.radius + 1, 1, self.radius).nonzero()
-        crop, row, col = seen[:: len(seen) * images.shape[1] // MOST_VALUES + 1].T
+        crop, row, col = self.seen(self.radius, images.shape[1]).T
         return images[crop, :, row, col].double()
+
+    def seen(self, reach: int, bands: int) -> Tensor:
+        """(crop, row, col) of an even sample of the pixels within `reach` of a labelled one."""
+        near = self.labelled().float()
+        for side, padding in (((2 * reach + 1, 1), (reach, 0)), ((1, 2 * reach + 1), (0, reach))):
+            near = F.max_pool2d(near, side, 1, padding)
+        seen = near.nonzero()
+        return seen[:: len(seen) * bands // MOST_VALUES + 1]
 
 
 def covariance(values: Tensor) -> Tensor:

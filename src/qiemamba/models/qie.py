@@ -1,8 +1,11 @@
 """`qie`: the paper's pipeline, fully convolutional, so that neighbouring pixels share their work.
 
-A pixel's class depends on its 15x15 window and nothing else: the encoders reach 1 pixel, the
-tokens 3 more, and smoothing the last 3. Batch normalisation stands where the paper has layer
-normalisation: once trained it is a fixed map, which folds into the next layer.
+A pixel's class depends on its 15x15 window and nothing else. The encoders read the means of nested
+windows, and give one token for all 16, as the paper's do at that size. Batch normalisation stands
+where the paper has layer normalisation: once trained it is a fixed map, which folds into the next.
+
+The other two values of `context` read neighbours in place of means, and learn from labels alone:
+their encoders reach 1 pixel, distinct tokens 3 more, and smoothing or further blocks the last 3.
 """
 
 from collections.abc import Sequence
@@ -18,6 +21,7 @@ from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.parts.convnext import ConvNeXtBlock
 from qiemamba.models.parts.fusion import ConfidenceFusion, Head, joiner
 from qiemamba.models.parts.layers import BatchNorm, Linear, depthwise, inner
+from qiemamba.models.parts.means import MEAN_RADII, window_means
 from qiemamba.models.parts.smoothing import guide_from, smoothed
 from qiemamba.models.parts.statespace import Scan
 from qiemamba.settings import NetworkSettings
@@ -26,6 +30,7 @@ RADIUS = 7
 LEAST_PROBABILITY = 1e-12  # keeps roots and logarithms finite, and products from going subnormal
 TOKEN_REACH = 3  # a pixel's 16 tokens lie at row and column offsets -3, -1, 1 and 3
 DILATIONS = {"smoothing": (1,), "blocks": (1, 1, 2)}  # of the encoders' blocks, by `context`
+WIDTH_FOR_MEANS = 4  # of the first source's encoder, over `dim`
 PAPER_ONLY = (
     "depths", "patch_size", "sequence_length", "blocks", "selective", "decomposition",
     "measurement",
@@ -33,19 +38,22 @@ PAPER_ONLY = (
 
 
 class Encoder(Freezable):
-    """An image (batch, bands, rows, cols) to a token for each pixel, less the blocks' reach."""
+    """Pixels (..., channels) to their tokens. An image loses the blocks' reach on each side."""
 
-    def __init__(self, bands: int, width: int, dim: int, dilations: tuple[int, ...]) -> None:
+    def __init__(self, channels: int, width: int, s: NetworkSettings) -> None:
         super().__init__()
-        self.stem = Linear(bands, width)
-        block = partial(ConvNeXtBlock, width, 3, 2, padded=False, norm=BatchNorm, layer_scale=0.5)
-        self.blocks = nn.Sequential(*(block(dilation=step) for step in dilations))
-        self.project = Linear(width, dim)
-        self.norm: nn.Module = BatchNorm(dim)
+        block = partial(ConvNeXtBlock, width, padded=False, norm=BatchNorm, layer_scale=0.5)
+        if s.context == "means":
+            self.stem = Linear(len(MEAN_RADII) * channels, width)
+            self.blocks = nn.Sequential(block(1, 1))
+        else:
+            self.stem = Linear(channels, width)
+            self.blocks = nn.Sequential(*(block(3, 2, dilation=n) for n in DILATIONS[s.context]))
+        self.project = Linear(width, s.dim)
+        self.norm: nn.Module = BatchNorm(s.dim)
 
-    def forward(self, image: Tensor) -> Tensor:
-        stem = self.stem(image.permute(0, 2, 3, 1).contiguous())
-        return self.norm(self.project(self.blocks(stem)))
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.norm(self.project(self.blocks(self.stem(pixels.contiguous()))))
 
     def freeze(self) -> None:
         assert isinstance(self.norm, BatchNorm)
@@ -57,11 +65,12 @@ class CollapsedScan(Freezable):
     """Eq. (16) to (23), (31) and (39) for every pixel at once.
 
     The scan is linear, so scan, real measurement and mean are exactly one 4x4 filter a channel.
+    Where the tokens are equal, that is one gain.
     """
 
     def __init__(self, s: NetworkSettings) -> None:
         super().__init__()
-        channels = int(s.dim * s.expansion)
+        channels, self.equal_tokens = int(s.dim * s.expansion), s.context == "means"
         self.norm: nn.Module = BatchNorm(s.dim)  # Eq. (16)
         self.enter, self.out = Linear(s.dim, channels), Linear(channels, s.dim)
         self.scan = Scan(
@@ -78,7 +87,10 @@ class CollapsedScan(Freezable):
         # In half precision, the gradient of a dilated depthwise filter can be silently wrong.
         with torch.autocast("cuda" if z.is_cuda else "cpu", enabled=False):
             kernel = self.kernel() if self.fixed is None else self.fixed
-            y = depthwise(z.to(kernel.dtype), kernel, dilation=2)
+            if self.equal_tokens:
+                y = z * kernel.sum(dim=(1, 2, 3))
+            else:
+                y = depthwise(z.to(kernel.dtype), kernel, dilation=2)
         return self.out(y)  # Eq. (23)
 
     def freeze(self) -> None:
@@ -101,16 +113,19 @@ class Qie(Network):
         super().__init__()
         s = settings or NetworkSettings()
         counts = [count for count in (bands, lidar_bands, *extra_bands) if count]
-        widths = [s.dim] + [s.dim // 2] * (len(counts) - 1)
-        self.unlearned = RADIUS - TOKEN_REACH - sum(DILATIONS[s.context])
+        self.counts, self.taught = counts, s.context == "means"
+        if self.taught:
+            widest, width, self.token_reach = WIDTH_FOR_MEANS * s.dim, s.dim, 0
+        else:
+            widest, width, self.token_reach = s.dim, s.dim // 2, TOKEN_REACH
+            self.unlearned = RADIUS - TOKEN_REACH - sum(DILATIONS[s.context])
         self.encoders = nn.ModuleList(
-            Encoder(count, width, s.dim, DILATIONS[s.context])
-            for count, width in zip(counts, widths, strict=True)
+            [Encoder(counts[0], widest, s), *(Encoder(count, width, s) for count in counts[1:])]
         )
         self.join = joiner(len(counts), s)
         self.blocks = nn.Sequential(CollapsedScan(s))
         self.fusion = ConfidenceFusion(len(counts), s.dim, learned=s.variant == "full")
-        self.head = Head(s.dim, s.dim, classes, s.dropout, BatchNorm)
+        self.head = Head(s.dim, widest, classes, s.dropout, BatchNorm)
 
     def outer_layers(self) -> list[nn.Module]:
         stems = [module.stem for module in self.modules() if isinstance(module, Encoder)]
@@ -120,13 +135,27 @@ class Qie(Network):
         return [self.join, self.blocks]
 
     def _encode(self, sources: Sources) -> list[Tensor]:
-        pairs = zip(self.encoders, present(sources), strict=True)
-        return [encoder(image) for encoder, image in pairs]
+        if self.taught:
+            return self._tokens([window_means([image]).flatten(-2) for image in present(sources)])
+        return self._tokens([image.permute(0, 2, 3, 1) for image in present(sources)])
+
+    def _tokens(self, sources: Sources) -> list[Tensor]:
+        return [encoder(pixels) for encoder, pixels in zip(self.encoders, sources, strict=True)]
+
+    def _own(self, tokens: list[Tensor]) -> list[Tensor]:
+        """Each pixel's own token from each source, which stands for the mean in Eq. (37)."""
+        return [inner(source, self.token_reach).contiguous() for source in tokens]
+
+    def _classify(self, tokens: list[Tensor]) -> Tensor:
+        measured = self.blocks(self.join(tokens, real_only=True).real)
+        return self.head(self.fusion(measured, self._own(tokens)))
+
+    def from_means(self, means: Tensor) -> Tensor:
+        sources = [source.flatten(-2) for source in means.split(self.counts, dim=-1)]
+        return self._classify(self._tokens(sources))
 
     def learned(self, *sources: Tensor) -> Tensor:
-        tokens = self._encode(sources)
-        measured = self.blocks(self.join(tokens, real_only=True).real)
-        return self.head(self.fusion(measured, _own(tokens))).permute(0, 3, 1, 2)
+        return self._classify(self._encode(sources)).permute(0, 3, 1, 2)
 
     def forward(self, *sources: Tensor) -> Tensor:
         logits, reach = self.learned(*sources), self.radius - self.unlearned
@@ -137,13 +166,8 @@ class Qie(Network):
 
     def source_weights(self, sources: Sources) -> Tensor:
         """Each present source's weight in Eq. (40): (batch, rows, cols, sources)."""
-        weights = self.fusion.weights(_own(self._encode(sources)))
+        weights = self.fusion.weights(self._own(self._encode(sources)))
         return inner(torch.cat(weights, dim=-1), self.unlearned)
-
-
-def _own(tokens: list[Tensor]) -> list[Tensor]:
-    """Each pixel's own token from each source, which stands for the mean in Eq. (37)."""
-    return [inner(source, TOKEN_REACH).contiguous() for source in tokens]
 
 
 def _build(shape: Shape, settings: NetworkSettings) -> Qie:
@@ -167,12 +191,10 @@ MODEL = Declaration(
     _build,
     PREPARATION,
     adapting={"learning_rate": 0.002},  # a full rate would erase what it had learned
-    adapting_steps=lambda labelled: max(int(3 * labelled**0.5), 50),
     search={
         "components": (16, 32, 64),
-        "noise": (0.6, 0.2, 1.0),
-        "dim": (32, 64),
-        "context": ("smoothing", "blocks"),
+        "noise": (0.5, 0.2, 1.0),
+        "dim": (16, 32),
         "class_weight_power": (0.5, 0.25, 1.0),
         "entanglement": (1.0, 0.3),
     },

@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from qiemamba.models.base import Batch
+from qiemamba.models.parts.means import window_means
+
+CROPS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +49,15 @@ class Crops:
 
     def batches(self, items: Tensor, size: int) -> Iterator[Batch]:
         return (self.take(part).batch() for part in items.split(size))
+
+    def in_batches(self) -> Iterator[Batch]:
+        return self.batches(torch.arange(len(self.targets)), CROPS_AT_ONCE)
+
+    def labelled_means(self, chosen: np.ndarray | None = None) -> Tensor:
+        """Window means (pixels, radii, channels) of `pixels()`, or of some in rising order."""
+        crops = self
+        if chosen is not None:
+            at, targets = tuple(self.pixels()[chosen].T), torch.full_like(self.targets, -1)
+            targets[at] = self.targets[at]
+            crops = replace(self, targets=targets)
+        return torch.cat([window_means(x)[targets >= 0] for x, targets in crops.in_batches()])

@@ -1,8 +1,9 @@
 """From a scene and labels to a classifier, before any scoring."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,16 +20,16 @@ from qiemamba.models.base import Model, Network
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.device import Seeded, choose_device
 from qiemamba.models.estimator import Estimator
-from qiemamba.models.parts.means import window_means
 from qiemamba.progress import track
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
 from qiemamba.training.adapting import copy_weights
+from qiemamba.training.courses import CropCourse
 from qiemamba.training.cropping import Cropping
 from qiemamba.training.crops import Crops
-from qiemamba.training.loop import History, Observer, Trainer
+from qiemamba.training.loop import Course, History, Trainer
+from qiemamba.training.teaching import Teaching
 
-CROPS_AT_ONCE = 64
 SCORING_SIDE = 96
 APPLICABILITY_BLOCK = 32
 
@@ -59,7 +60,14 @@ class Fitter:
     def _shape(self, classes: int) -> Shape:
         return Shape(list(self.view.counts.values()), classes)
 
-    def fit(self, labels: Labels, observe: Observer | None = None) -> Fitted:
+    def fit(
+        self,
+        labels: Labels,
+        observe: Callable[..., None] | None = None,
+        *,
+        test: Labels | None = None,
+    ) -> Fitted:
+        """`test` is ground that will be scored. `observe` gets the network and its crops."""
         settings, classes, device = self.settings, labels.classes, choose_device(self.device)
         seeded = Seeded(settings.seed, device)
         preparation = self.declared.preparation(self._shape(len(classes)), settings)
@@ -75,8 +83,14 @@ class Fitter:
             preparation.fit(cropping.examples())
         crops, in_order = cropping.crops(preparation)
         if isinstance(model, Network):
-            trainer = Trainer(model, crops, len(classes), settings, device, seeded)
-            history = trainer.run(self.checkpoints, observe)
+            course: Course = CropCourse(crops, len(classes), settings, self.start is not None)
+            if model.taught:
+                teaching = Teaching(
+                    view=self.view, preparation=preparation, settings=settings, start=self.start
+                )
+                course = teaching.course(crops, in_order, test)
+            trainer = Trainer(model, course, settings, device, seeded)
+            history = trainer.run(self.checkpoints, observe and partial(observe, crops=crops))
         else:
             assert isinstance(model, Estimator)
             history = _fit_at_once(model, crops, settings.seed)
@@ -93,8 +107,7 @@ class Fitter:
 
 def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
     started = time.perf_counter()
-    batches = crops.batches(torch.arange(len(crops.targets)), CROPS_AT_ONCE)
-    features = torch.cat([window_means(sources)[targets >= 0] for sources, targets in batches])
+    features = crops.labelled_means()
     targets, crop = crops.targets[crops.targets >= 0], crops.pixels()[:, 0]
     estimator.fit(features.flatten(1).numpy(), targets.numpy(), crop.numpy(), seed)
     return History(seconds=time.perf_counter() - started)
@@ -102,7 +115,7 @@ def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
 
 def _applicability(crops: Crops, labels: Labels, seed: int) -> Applicability:
     features = []
-    for sources, targets in crops.batches(torch.arange(len(crops.targets)), CROPS_AT_ONCE):
+    for sources, targets in crops.in_batches():
         features.append(descriptors(sources, crops.radius)[targets >= 0])
     blocks = spatial_blocks(labels, APPLICABILITY_BLOCK)
     return Applicability.fit(torch.cat(features).numpy(), labels.target, blocks, seed)

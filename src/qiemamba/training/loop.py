@@ -1,35 +1,30 @@
-"""The training loop. A patch network's crop is one window; a dense network's holds many labels."""
+"""The training loop."""
 
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from qiemamba.cache import digest
 from qiemamba.errors import QiemambaError
-from qiemamba.models.base import Network
+from qiemamba.models.base import Batch, Network
 from qiemamba.models.device import Seeded, mixed_precision
 from qiemamba.models.parts.layers import BatchNorm
 from qiemamba.progress import note, track
 from qiemamba.settings import TrainingSettings
-from qiemamba.training.augment import Augmenter
 from qiemamba.training.checkpoint import Checkpoint
-from qiemamba.training.crops import Crops
 from qiemamba.training.schedule import Schedule, optimisers_for
 
-CROP_PIXELS = 34 * 34  # what one unit of `batch_size` buys a dense network
 FIX_NORMS_AT = 0.9  # of the way through training
 POINTS_A_CURVE = 50
-VALIDATION_SHARE = 0.05
-ITEMS_AT_ONCE = 256
 
-Observer = Callable[[Network, Crops], None]  # called at each point of the curve
+Observer = Callable[[Network], None]  # called at each point of the curve
 
 
 @dataclass
@@ -44,6 +39,35 @@ class History:
     cut_short: bool = False  # by `max_seconds`
 
 
+class Marked(NamedTuple):
+    loss: Tensor
+    accuracy: Tensor
+
+
+class Course(Protocol):
+    """`begin` comes first. It and `mark` may draw random numbers."""
+
+    items: Tensor  # what batches are drawn from
+    validation: Tensor  # what is kept back, to tell a plateau by
+    size: int  # items in a batch
+    epoch_steps: int
+    steps: int
+
+    def begin(self, network: Network, device: torch.device) -> None: ...
+
+    def mark(self, network: Network, items: Tensor) -> Marked:
+        """How the network does on a batch to learn from."""
+
+    def validate(self, network: Network) -> float:
+        """Its accuracy on what was kept back."""
+
+    def batches(self) -> Iterator[Batch]:
+        """The labelled windows, for `Network.finish`."""
+
+    def contents(self) -> Sequence[Tensor]:
+        """What a checkpoint depends on."""
+
+
 def default_steps(labelled: int, classes: int) -> int:
     """More labels and more classes take longer to learn, though less than in proportion."""
     for_labels, for_classes = max(3 * labelled**0.5, 300), max(classes / 8, 1) ** 0.6
@@ -56,51 +80,29 @@ class Trainer:
     def __init__(
         self,
         network: Network,
-        crops: Crops,
-        classes: int,
+        course: Course,
         settings: TrainingSettings,
         device: torch.device,
         seeded: Seeded,
     ) -> None:
-        self.network, self.crops = network.to(device), crops.to(device)
+        self.network, self.course = network.to(device), course
         self.settings, self.device, self.seeded = settings, device, seeded
-        counts = crops.targets[crops.targets >= 0].bincount(minlength=classes)
-        self.class_weights = (counts.clamp(min=1) ** -settings.class_weight_power).to(device)
         with seeded.turn():
-            self.items, self.validation = self._items(crops)
-            self.size = min(self._batch_size(), max(len(self.items), 2))
-            self.augment = Augmenter(settings, self.crops.take(self.items[[0] * self.size]))
-        self.epoch_steps = math.ceil(len(self.items) / self.size)
-        usual = default_steps(int(counts.sum()), int(counts.count_nonzero()))
-        self.steps = settings.epochs * self.epoch_steps or usual
-        self.steps = min(self.steps, settings.max_steps or self.steps)
+            course.begin(network, device)
+        self.steps = course.steps
         self.optimisers = optimisers_for(network, settings)
         self.schedule = Schedule(settings.schedule, self.optimisers, self.steps)
         self.scaler = torch.amp.GradScaler(enabled=device.type == "cuda")
-        self.history, self.queue = History(), self.items[:0]
+        self.history, self.queue = History(), course.items[:0]
         self.best: dict[str, Tensor] = {}
         self.norms = [layer for layer in network.modules() if isinstance(layer, BatchNorm)]
-
-    def _items(self, crops: Crops) -> tuple[Tensor, Tensor]:
-        """What batches are drawn from, and what is kept back to tell a plateau by."""
-        items = crops.pixels() if self.network.patchwise else torch.arange(len(crops.targets))
-        if self.settings.schedule != "plateau":
-            return items, items[:0]
-        shuffled, held = items[torch.randperm(len(items))], int(VALIDATION_SHARE * len(items))
-        return shuffled[held:], shuffled[:held]
-
-    def _batch_size(self) -> int:
-        if self.network.patchwise:
-            return self.settings.batch_size
-        crop_pixels = self.crops.features.shape[1] ** 2
-        return max(round(self.settings.batch_size * CROP_PIXELS / crop_pixels), 2)
 
     @property
     def _period(self) -> int:
         """Steps from one point of the curve to the next."""
-        if self.settings.keep == "best" or len(self.validation):
-            return self.epoch_steps
-        return max(min(self.epoch_steps, self.steps // POINTS_A_CURVE), 1)
+        if self.settings.keep == "best" or len(self.course.validation):
+            return self.course.epoch_steps
+        return max(min(self.course.epoch_steps, self.steps // POINTS_A_CURVE), 1)
 
     def run(self, checkpoints: Path | None = None, observe: Observer | None = None) -> History:
         """With `checkpoints`, the same call resumes after an interruption."""
@@ -128,27 +130,27 @@ class Trainer:
         if self.best:
             self.network.load_state_dict(self.best)
         with torch.no_grad():
-            self.network.eval().finish(self.crops.batches(self.items, ITEMS_AT_ONCE))
+            self.network.eval().finish(self.course.batches())
         self.network.cpu().zero_grad()
 
-    def _draw(self) -> Crops:
+    def _draw(self) -> Tensor:
         """The next batch of an endless run of shuffles, so that no batch is ever short."""
-        while len(self.queue) < self.size:
-            self.queue = torch.cat([self.queue, self.items[torch.randperm(len(self.items))]])
-        chosen, self.queue = self.queue[: self.size], self.queue[self.size :]
-        return self.augment(self.crops.take(chosen))
+        items, size = self.course.items, self.course.size
+        while len(self.queue) < size:
+            self.queue = torch.cat([self.queue, items[torch.randperm(len(items))]])
+        chosen, self.queue = self.queue[:size], self.queue[size:]
+        return chosen
 
     def _step(self, step: int) -> Tensor:
         """One update, at this step of the schedule: its loss, accuracy and gradient norm."""
-        batch = self._draw().batch()
         if not self.network.training:
             self.network.train()
-        # A few crops make a poor sample of the scene, so the network finishes with the fixed
+        # One batch makes a poor sample of the scene, so the network finishes with the fixed
         # statistics that it will predict with.
         for norm in self.norms:
             norm.training = step < FIX_NORMS_AT * self.steps
         with mixed_precision(self.device):
-            loss, logits = self.network.loss(batch, self.class_weights)
+            loss, accuracy = self.course.mark(self.network, self._draw())
         self.network.zero_grad()
         self.scaler.scale(loss).backward()
         gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
@@ -159,7 +161,6 @@ class Trainer:
         self.scaler.update()
         if self.scaler.get_scale() >= scale:  # or the gradients overflowed, and were not applied
             self.schedule.advance_to(step + 1)
-        accuracy = (logits.argmax(dim=1) == batch.targets).sum() / (batch.targets >= 0).sum()
         return torch.stack([loss.detach().float(), accuracy, length.nan_to_num(0, 0)])
 
     @torch.no_grad()
@@ -173,20 +174,13 @@ class Trainer:
         history.loss.append(loss)
         history.accuracy.append(accuracy)
         history.gradient_norm.append(norm)
-        if len(self.validation):
-            self.schedule.validated(self._validation_accuracy())
+        if len(self.course.validation):
+            self.schedule.validated(self.course.validate(self.network.eval()))
         if observe:
-            observe(self.network.eval(), self.crops)
-
-    def _validation_accuracy(self) -> float:
-        hits = []
-        for sources, targets in self.crops.batches(self.validation, ITEMS_AT_ONCE):
-            mapped = self.network.eval().learned(*sources).argmax(dim=1)
-            hits.append((mapped == targets)[targets >= 0])
-        return torch.cat(hits).float().mean().item()
+            observe(self.network.eval())
 
     def _resume(self, folder: Path) -> Checkpoint:
-        tensors = self.crops.features, self.crops.targets, *self.network.state_dict().values()
+        tensors = *self.course.contents(), *self.network.state_dict().values()
         contents = (tensor.cpu().contiguous().numpy().data for tensor in tensors)
         key = digest(self.settings, self.device, torch.__version__, *contents)
         checkpoint = Checkpoint(folder / f"{key}.pt")

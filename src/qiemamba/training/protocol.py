@@ -42,7 +42,7 @@ class HeldOut:
 
     @classmethod
     def of(cls, fitter: Fitter, split: Split) -> "HeldOut":
-        fitted = fitter.fit(split.train)
+        fitted = fitter.fit(split.train, test=split.test)
         logits = labelled_logits(fitted.classifier, fitter.view, split.test, fitter.device)
         return cls(split, fitted, logits)
 

@@ -17,7 +17,10 @@ WIDTHS = (64, 128, 256, 384)
 
 
 class ConvNeXtBlock(Freezable):
-    """Eq. (5). Unless `padded`, the image shrinks by the kernel's reach on each side."""
+    """Eq. (5). Unless `padded`, the image shrinks by the kernel's reach on each side.
+
+    A kernel of 1 leaves the filter out, for pixels whose windows have been pooled already.
+    """
 
     def __init__(
         self,
@@ -32,7 +35,7 @@ class ConvNeXtBlock(Freezable):
     ) -> None:
         super().__init__()
         self.padded, self.dilation, self.reach = padded, dilation, dilation * (kernel // 2)
-        self.spatial = nn.Conv2d(width, width, kernel, groups=width)
+        self.spatial = nn.Conv2d(width, width, kernel, groups=width) if kernel > 1 else None
         self.norm = norm(width)
         self.expand = Linear(width, expansion * width)
         self.project = Linear(expansion * width, width)
@@ -44,6 +47,8 @@ class ConvNeXtBlock(Freezable):
         return update.add_(x if self.padded else inner(x, self.reach))
 
     def _filter(self, x: Tensor) -> Tensor:
+        if self.spatial is None:
+            return x
         kernel, bias = self.spatial.weight, self.spatial.bias
         if not self.padded:
             return depthwise(x, kernel, bias, dilation=self.dilation)

@@ -49,11 +49,11 @@ class Linear(nn.Linear):
         self.bias.mul_(gain).add_(shift)
 
 
-class BatchNorm(nn.BatchNorm2d):
-    """For (batch, rows, cols, channels). Once trained it is a fixed affine map of each pixel."""
+class BatchNorm(nn.BatchNorm1d):
+    """For (..., channels). Once trained it is a fixed affine map of each pixel."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return super().forward(x.flatten(0, -2)).view(x.shape)
 
     def affine_map(self) -> tuple[Tensor, Tensor]:
         assert self.running_mean is not None and self.running_var is not None

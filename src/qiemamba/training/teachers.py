@@ -1,0 +1,119 @@
+"""Three unlike learners. Each is fitted to window means, and gives class probabilities for more."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from qiemamba.assessment.drawing import in_turns
+from qiemamba.models.baselines.forest import grown_forest
+
+Teacher = Callable[[np.ndarray], np.ndarray]  # from (pixels, radii, channels) to (pixels, classes)
+
+TREES = 60
+FEWEST_TREES = 8
+CENTRES = 800
+FEWEST_CENTRES = 100
+KERNEL_SHARPNESS = 0.3  # over the features' total variance
+KERNEL_RIDGE = 0.05
+KERNEL_TEMPERATURE = 0.1  # turns scores between about 0 and 1 into probabilities
+LINEAR_PIXELS = 4000
+LINEAR_PENALTY = 10.0
+LINEAR_STEPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """Labelled pixels, as the teachers learn from them."""
+
+    means: np.ndarray  # (pixels, radii, channels)
+    targets: np.ndarray
+    places: np.ndarray  # a number for each pixel, which those of one small square share
+    classes: int
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Known":
+        return Known(self.means[chosen], self.targets[chosen], self.places[chosen], self.classes)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.targets, minlength=self.classes)
+
+    def weights(self, power: float) -> np.ndarray:
+        """Each pixel's class count to minus `power`, scaled to a mean of 1."""
+        weights = self.counts[self.targets] ** -float(power)
+        return weights / weights.mean()
+
+    def drawn(self, most: int, seed: int) -> "Known":
+        """At most `most` pixels, with the commonest classes cut first."""
+        return self[in_turns(self.targets, seed)[:most]]
+
+
+def forest(known: Known, effort: float, seed: int) -> Teacher:
+    """Good at telling apart the very fields and roofs that were labelled."""
+    trees = max(round(effort * TREES), FEWEST_TREES)
+    grown = grown_forest(_flat(known.means).numpy(), known.targets, seed, trees)
+
+    def teacher(means: np.ndarray) -> np.ndarray:
+        probabilities = np.zeros((len(means), known.classes), "float32")
+        probabilities[:, grown.classes_] = grown.predict_proba(_flat(means).numpy())
+        return probabilities
+
+    return teacher
+
+
+def kernel(known: Known, effort: float, seed: int) -> Teacher:
+    """Ridge regression on radial functions, centred on some of the pixels (Nystrom's method)."""
+    features = _flat(known.means)
+    centres = _flat(known.drawn(max(round(effort * CENTRES), FEWEST_CENTRES), seed).means)
+    sharpness = KERNEL_SHARPNESS / features.var(dim=0, correction=0).sum().clamp(min=1e-6)
+
+    def likeness(values: Tensor) -> Tensor:
+        return torch.cdist(values, centres).square_().mul_(-sharpness).clamp_(min=-30).exp_()
+
+    roots = torch.from_numpy(known.weights(0.25)).sqrt()[:, None]
+    design = likeness(features) * roots
+    wanted = F.one_hot(torch.from_numpy(known.targets), known.classes) * roots
+    penalty = KERNEL_RIDGE * likeness(centres) + 1e-5 * torch.eye(len(centres))
+    weights = torch.linalg.solve(design.T @ design + penalty, design.T @ wanted).float()
+    return _softly(lambda values: likeness(values) @ weights / KERNEL_TEMPERATURE)
+
+
+def linear(known: Known, effort: float, seed: int) -> Teacher:
+    """Logistic regression, which carries furthest onto new ground."""
+    known = known.drawn(LINEAR_PIXELS, seed)
+    features, targets = _flat(known.means), torch.from_numpy(known.targets)
+    shares = torch.from_numpy(known.weights(0.5) / len(known)).float()
+    centre, penalty = features.mean(dim=0), LINEAR_PENALTY / len(known)
+    # Means over nested windows are much alike. On whitened axes, a few steps converge.
+    variances, axes = torch.linalg.eigh(features.T.cov(correction=0))
+    axes = axes / (0.1 * variances.clamp(min=0) + penalty).sqrt()
+    whitened = (features - centre) @ axes
+    weights = torch.zeros(len(axes), known.classes, requires_grad=True)
+    biases = torch.zeros(known.classes, requires_grad=True)
+    steps = max(round(effort**0.5 * LINEAR_STEPS), 5)
+    search = torch.optim.LBFGS([weights, biases], max_iter=steps, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        search.zero_grad()
+        errors = F.cross_entropy(whitened @ weights + biases, targets, reduction="none")
+        total = errors @ shares + penalty / 2 * (axes @ weights).square().sum()
+        total.backward()
+        return total
+
+    search.step(loss)
+    slopes = axes @ weights.detach()
+    return _softly(lambda values: (values - centre) @ slopes + biases.detach())
+
+
+def _flat(means: np.ndarray) -> Tensor:
+    return torch.from_numpy(means).flatten(1)
+
+
+def _softly(logits: Callable[[Tensor], Tensor]) -> Teacher:
+    return lambda means: logits(_flat(means)).softmax(dim=1).numpy()
