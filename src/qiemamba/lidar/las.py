@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import laspy
 import numpy as np
 from affine import Affine
+from laspy.copc import CopcInfoVlr
 
 from qiemamba.errors import InputError, reading
 from qiemamba.formats.files import File
@@ -23,7 +24,8 @@ UNCLASSIFIED, GROUND, WATER, LOW_NOISE, HIGH_NOISE = 1, 2, 9, 7, 18
 CHUNK_POINTS = 1_000_000  # decoded together, on all cores
 PIECE_POINTS = 2**15  # computed on together, within the processor's cache
 MOST_POINTS_A_BYTE = 100  # far beyond what LAZ achieves
-SPOT_CHECKS, SPOT_POINTS = 4, 10_000
+SPOT_CHECKS, SPOT_POINTS = 4, 1000
+SAMPLE_POINTS = 10_000
 Layers = laspy.DecompressionSelection
 USED = Layers.base() | Layers.Z | Layers.CLASSIFICATION | Layers.FLAGS
 
@@ -85,7 +87,7 @@ class Cloud(Tile):
         is_normalised = None
         for chunk in filter(len, chunks):
             if is_normalised is None:
-                sample = chunk[:: len(chunk) // SPOT_POINTS + 1]
+                sample = chunk[:: len(chunk) // SAMPLE_POINTS + 1]
                 is_normalised = _are_heights(np.asarray(sample.z) * self.z_factor)
             for start in range(0, len(chunk), PIECE_POINTS):
                 points = self._clean(chunk[start : start + PIECE_POINTS], is_normalised)
@@ -107,13 +109,18 @@ class Cloud(Tile):
         last = 0 if self.is_copc else max(self.count - SPOT_POINTS, 0)  # an octree's root spans it
         with self._reader() as reader:
             header = reader.header
-            low, high = header.mins - 2 * header.scales, header.maxs + 2 * header.scales
+            low, high, axes = header.mins, header.maxs, 2
+            if self.is_copc:  # a query trusts the octree's cube, and the header's heights
+                octree, axes = header.vlrs[0], 3
+                low = np.maximum(low, octree.center - octree.halfsize)
+                high = np.minimum(high, octree.center + octree.halfsize)
             for start in np.unique(np.linspace(0, last, SPOT_CHECKS, dtype=int)):
                 if start:
                     reader.seek(int(start))
                 records = reader.read_points(SPOT_POINTS)
-                xy = np.column_stack([records.x, records.y])
-                if not np.all((xy >= low[:2]) & (xy <= high[:2])):
+                xyz = np.column_stack([records.x, records.y, records.z])
+                inside = (xyz >= low - header.scales) & (xyz <= high + header.scales)
+                if not inside[:, :axes].all():
                     return True
         return False
 
@@ -172,7 +179,7 @@ class _Described(NamedTuple):
             self.prj,
             header.point_count,
             z_factor=height_factor(name, crs, hinted_unit or self.reference.metres_per_z),
-            is_copc=bool(header.vlrs.get_by_id("copc")),
+            is_copc=isinstance(next(iter(header.vlrs), None), CopcInfoVlr),
         )
 
 

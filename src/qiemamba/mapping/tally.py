@@ -67,6 +67,8 @@ class Trees:
             f"Outlined {counted(self.count, 'crown')} of {self.min_height:g} m or more, over "
             f"{self.area_m2 / 1e4:,.2f} ha. Only canopy trees are seen."
         ]
+        if not self.classes:
+            lines.append("Anything as tall, such as a roof, is outlined too.")
         unnamed = self.count - int(self.mapped.sum())
         if self.classes and unnamed:
             lines.append(f"The model lacks data for {counted(unnamed, 'crown')}, so gave no class.")
