@@ -105,6 +105,8 @@ def test_zones_may_overlap_have_several_parts_or_leave_the_map(tmp_path):
     assert ["", "(not mapped)", "10.0 m²", "50.0%"] in result.zones_table()
     assert result.overall_accuracy is None and "No labels" in result.headline()
 
+    assert [zone["unmapped_hectares"] for zone in result.zones] == [0, 0.001, 0.0004, 0]
+
     by_raster = evaluate(tmp_path / "m.tif", zones=HALVES.T * 7)
     assert [(zone["name"], zone["pixels"]) for zone in by_raster.zones] == [("7", 200), ("14", 200)]
 
@@ -131,7 +133,8 @@ def test_a_gap_in_one_file_counts_where_another_has_no_data(tmp_path):
     write_map(tmp_path / "maps/a.tif", codes)
     for name in "bc":
         write_map(tmp_path / f"maps/{name}.tif", codes, MIN_HEIGHT_M=2, GAP_PIXELS=40)
-    result = evaluate(tmp_path / "maps", write_map(tmp_path / "y.tif"))
+    result = evaluate(tmp_path / "maps", write_map(tmp_path / "y.tif"), zones=tmp_path / "y.tif")
+    assert [zone["gap_hectares"] for zone in result.zones] == [0.002, 0.002]
     assert (result.gaps["pixels"], result.gaps["labels"], result.pixels) == (40, 40, 360)
 
 

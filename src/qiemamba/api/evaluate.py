@@ -1,8 +1,8 @@
 """`evaluate`: measure any class map's areas, and score it against labels."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,6 @@ from qiemamba.mapping.zones import Zones
 from qiemamba.progress import Watch
 from qiemamba.wording import M2_A_HECTARE
 
-NEARLY_ALL = 0.98  # of a zone's area: pixels do not follow its edge exactly
-
 
 def evaluate(
     map: Any,
@@ -34,7 +32,7 @@ def evaluate(
     probability_sample: bool = False,
     zones: Any = None,
     zone_field: str | None = None,
-    report: str | PathLike[str] | None = None,
+    report: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
     """`map` is what `predict` returned, or rasters or an array of class codes.
@@ -66,8 +64,17 @@ def evaluate(
             from qiemamba.report.evaluation import evaluation_page
 
             classes = comparison.classes if comparison else ground.classes
-            write_text(page, evaluation_page(result, ground, classes, areas, watch.notes))
+            notes = [_without_folders(text, inputs) for text in watch.notes]
+            write_text(page, evaluation_page(result, ground, classes, areas, notes))
     return result
+
+
+def _without_folders(text: str, files: Sequence[Path]) -> str:
+    """The page is for sending on, so it does not say where the user keeps things."""
+    folders = {folder for file in files for folder in file.absolute().parents[:-1]}
+    for folder in sorted(map(str, folders), key=len, reverse=True):
+        text = text.replace(folder + os.sep, "")
+    return text
 
 
 def _open(labels: Any, ground: Ground, field: str | None) -> LabelFiles | Labels | None:
@@ -82,23 +89,20 @@ class _Census:
 
     whole: Tally
     zones: list[Tally]
-    gaps: Tally  # of one class
     nodata: np.ndarray  # pixels in each tile, but for those that another tile counts
 
     @classmethod
     def of(cls, ground: Ground, zones: Zones | None) -> "_Census":
         classes = len(ground.classes)
         whole, nodata = Tally.empty(classes), np.zeros(len(ground.rasters), int)
-        gaps = Tally.empty(1)
         parts = [whole] * len(zones.names) if zones else []
         for patch in ground.patches("Measuring areas"):
-            whole += Tally.of(patch.kinds, patch.areas, classes)
-            areas = patch.areas[patch.kinds == GAP]
-            gaps += Tally(np.array([len(areas)]), np.array([areas.sum()]))
-            nodata[patch.tile] += np.count_nonzero(patch.kinds == NODATA)
+            own = Tally.of(patch.kinds, patch.areas, classes)
+            whole += own
+            nodata[patch.tile] += own.all_pixels[NODATA]
             for zone, tally in zones.tallies(patch, classes) if zones else ():
                 parts[zone] += tally
-        return cls(whole, parts, gaps, nodata)
+        return cls(whole, parts, nodata)
 
 
 def _compare(
@@ -139,45 +143,42 @@ def _scores(ground: Ground, comparison: Comparison | None, census: _Census) -> E
 def _areas(ground: Ground, classes: Classes, tally: Tally) -> list[dict[str, Any]]:
     columns = classes.codes, classes.names, tally.pixels.tolist(), tally.areas.tolist()
     return [
-        {
-            "code": code,
-            "name": name,
-            "pixels": pixels,
-            "hectares": area / M2_A_HECTARE if ground.placed else None,
-        }
+        {"code": code, "name": name, "pixels": pixels, "hectares": _hectares(ground, area)}
         for code, name, pixels, area in zip(*columns, strict=True)
     ]
 
 
 def _zones(ground: Ground, zones: Zones, census: _Census) -> Iterator[dict[str, Any]]:
-    for name, tally, own_area in zip(zones.names, census.zones, zones.areas, strict=True):
-        mapped = float(tally.areas.sum())
+    beyond = zones.areas_beyond(ground.rasters)
+    for name, tally, outside in zip(zones.names, census.zones, beyond, strict=True):
         yield {
             "name": name,
             "pixels": int(tally.pixels.sum()),
-            "hectares": mapped / M2_A_HECTARE if ground.placed else None,
-            "unmapped_hectares": (
-                float(own_area - mapped) / M2_A_HECTARE if mapped < NEARLY_ALL * own_area else 0.0
-            ),
+            "hectares": _hectares(ground, tally.areas.sum()),
+            "gap_hectares": _hectares(ground, tally.all_areas[GAP]),
+            "unmapped_hectares": _hectares(ground, tally.all_areas[NODATA] + outside),
             "area": _areas(ground, ground.classes, tally),
         }
+
+
+def _hectares(ground: Ground, area_m2: float) -> float | None:
+    return float(area_m2) / M2_A_HECTARE if ground.placed and np.isfinite(area_m2) else None
 
 
 def _gaps(
     mapped: Map, ground: Ground, census: _Census, comparison: Comparison | None
 ) -> dict[str, Any]:
     """Where a file only says how large its gaps are, they are taken to be even over its nodata."""
-    pixels, area = float(census.gaps.pixels[0]), float(census.gaps.areas[0])
+    pixels, area = float(census.whole.all_pixels[GAP]), census.whole.all_areas[GAP]
     for tile in np.flatnonzero(ground.hides_gaps):
         own = ground.gaps[tile]
         nodata = np.nan if own.missing_pixels is None else own.pixels + own.missing_pixels
         share = census.nodata[tile] / nodata  # under 1 where files overlap
         pixels, area = pixels + share * own.pixels, area + share * (own.area_m2 or 0)
-    known = np.isfinite(pixels)
     return {
         "min_height_m": mapped.min_height_m,
-        "pixels": round(pixels) if known else None,
-        "hectares": float(area) / M2_A_HECTARE if known and ground.placed else None,
+        "pixels": round(pixels) if np.isfinite(pixels) else None,
+        "hectares": _hectares(ground, area),
         "labels": comparison.in_gaps + comparison.maybe_in_gaps if comparison else None,
         "labels_exact": not comparison or not comparison.maybe_in_gaps,
     }

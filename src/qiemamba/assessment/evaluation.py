@@ -160,8 +160,9 @@ class Evaluation(Metrics):
         rows = [["Zone", "Class", "Mapped area", "Share"]]
         for zone in self["zones"]:
             parts = [row for row in zone["area"] if row["pixels"]]
-            if zone["unmapped_hectares"]:
-                parts.append({"name": "(not mapped)", "hectares": zone["unmapped_hectares"]})
+            for key, name in (("gap_hectares", "(gaps)"), ("unmapped_hectares", "(not mapped)")):
+                if zone[key]:
+                    parts.append({"name": name, "hectares": zone[key]})
             cells = _area_rows(parts) or [["(no pixel's centre)", "", ""]]
             rows += [[zone["name"] * (at == 0), *row] for at, row in enumerate(cells)]
         return rows

@@ -138,6 +138,10 @@ def as_sample_of_classes(
             ", so no interval can be estimated. Sample every mapped class, or leave out "
             "--probability-sample."
         )
+    if drawn and counts.sum() > 2 * len(drawn.features):
+        note(
+            "The labels have several pixels each. Those err together, so intervals are too narrow."
+        )
     blank = np.zeros(len(classes), int)
     if drawn and np.any(unanswered := (drawn.targets < 0) & drawn.features.are_points):
         kinds = ground.at_points(drawn.features)[0][unanswered]

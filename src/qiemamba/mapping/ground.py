@@ -34,30 +34,37 @@ class Patch:
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """The ground of each class."""
+    """The ground of each kind. Those that are no class come last, where their numbers lead."""
 
-    pixels: np.ndarray
-    areas: np.ndarray
+    all_pixels: np.ndarray
+    all_areas: np.ndarray
 
     @classmethod
     def of(cls, kinds: np.ndarray, areas: np.ndarray, classes: int) -> "Tally":
-        bins = kinds.ravel() + NO_CLASS
-        pixels = np.bincount(bins, minlength=classes + NO_CLASS)
-        covered = np.bincount(bins, areas.ravel(), classes + NO_CLASS)
-        return cls(pixels[NO_CLASS:], covered[NO_CLASS:])
+        bins, count = kinds.ravel() + NO_CLASS, classes + NO_CLASS
+        sums = np.bincount(bins, minlength=count), np.bincount(bins, areas.ravel(), count)
+        return cls(*(np.roll(own, -NO_CLASS) for own in sums))
 
     @classmethod
     def empty(cls, classes: int) -> "Tally":
-        return cls(np.zeros(classes, int), np.zeros(classes))
+        return cls(np.zeros(classes + NO_CLASS, int), np.zeros(classes + NO_CLASS))
+
+    @property
+    def pixels(self) -> np.ndarray:
+        return self.all_pixels[:-NO_CLASS]
+
+    @property
+    def areas(self) -> np.ndarray:
+        return self.all_areas[:-NO_CLASS]
 
     def among(self, classes: Classes, own: Classes) -> "Tally":
-        """From its `own` classes to a list that has gained more."""
+        """Its `own` classes, in a list that has gained more."""
         wider, places = Tally.empty(len(classes)), classes.positions_of(own)
         wider.pixels[places], wider.areas[places] = self.pixels, self.areas
         return wider
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.pixels + other.pixels, self.areas + other.areas)
+        return Tally(self.all_pixels + other.all_pixels, self.all_areas + other.all_areas)
 
 
 class Ground:

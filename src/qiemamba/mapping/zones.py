@@ -12,8 +12,8 @@ from qiemamba.formats.opening import PICTURES, RASTERS
 from qiemamba.formats.source import Source
 from qiemamba.formats.vectors import Features, is_vector, read_features
 from qiemamba.formats.vectors.cells import cleaned, named_as_id, words
-from qiemamba.geo.crs import area_factor
-from qiemamba.geo.grid import Tile
+from qiemamba.geo.crs import area_factor, convert
+from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.pixels import runs
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.mapping.ground import Patch, Tally
@@ -44,14 +44,16 @@ class Zones:
         whole = np.array([own[0] if len(own) == 1 else shapely.union_all(own) for own in parts])
         return cls(list(positions), replace(features, geometries=whole, fields={}))
 
-    @property
-    def areas(self) -> np.ndarray:
-        """Each zone's own square metres, on the map or off it. NaN for a raster's."""
+    def areas_beyond(self, tiles: Sequence[Tile]) -> np.ndarray:
+        """Each zone's square metres outside all the tiles. A raster's zones end where they do."""
         if not isinstance(self.shapes, Features):
-            return np.full(len(self.names), np.nan)
-        west, south, east, north = shapely.bounds(self.shapes.geometries).T
+            return np.zeros(len(self.names))
+        covered = shapely.union_all([_outline(tile.grid, self.shapes.crs) for tile in tiles])
+        beyond = shapely.difference(self.shapes.geometries, covered)
+        west, south, east, north = np.nan_to_num(shapely.bounds(self.shapes.geometries)).T
         factors = area_factor(self.shapes.crs, (west + east) / 2, (south + north) / 2)
-        return shapely.area(self.shapes.geometries) * factors
+        slivers = ~(shapely.area(beyond) > 1e-6 * shapely.area(self.shapes.geometries))
+        return np.where(slivers, 0, shapely.area(beyond) * factors)
 
     def tallies(self, patch: Patch, classes: int) -> Iterator[tuple[int, Tally]]:
         """A pixel belongs to the zones that hold its centre."""
@@ -63,6 +65,13 @@ class Zones:
             for members in runs(labels.target):
                 at = labels.places(members, patch.window)
                 yield labels.target[members[0]], Tally.of(patch.kinds[at], patch.areas[at], classes)
+
+
+def _outline(grid: Grid, crs: str | None) -> shapely.Geometry:
+    edge = shapely.box(0, 0, grid.cols, grid.rows).segmentize(max(grid.shape) / 8)
+    return shapely.transform(
+        edge, lambda cols, rows: convert(*grid.xy(rows, cols), grid.crs, crs), interleaved=False
+    )
 
 
 def _names(features: Features, field: str | None) -> list[str]:

@@ -1,6 +1,5 @@
 """The page that `evaluate --report` writes, for those who did not make the map."""
 
-import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +14,6 @@ from qiemamba.report.page import csv_text, render
 from qiemamba.report.pictures import class_picture, data_uri
 
 MOST_CLASSES_IN_A_MATRIX = 40
-FOLDERS = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:)?[\\/](?:[^\s\\/,]+[\\/])+")
 
 
 def evaluation_page(
@@ -41,7 +39,7 @@ def evaluation_page(
         matrix=result["pixels"] and len(kept) <= MOST_CLASSES_IN_A_MATRIX,
         download=data_uri(csv_text(_area_rows(result)).encode("utf-8-sig"), "text/csv"),
         remarks=[remark.replace("`", "") for remark in result.remarks()],
-        notes=[FOLDERS.sub("", text) for text in notes],  # the page is for sending on
+        notes=notes,
     )
 
 
