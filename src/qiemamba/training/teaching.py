@@ -50,7 +50,7 @@ class Teaching:
         steps = planned_steps(settings, epoch_steps, usual)
         effort = self._effort(steps)
 
-        known = known_in(crops, labels, round(effort * LABELLED_PIXELS), seed)
+        known = _known(crops, labels, round(effort * LABELLED_PIXELS), seed)
         earlier = _as_member(self.start, labels.classes) if self.start else None
         power = settings.class_weight_power
         committee = Committee.fit(known, earlier=earlier, power=power, effort=effort, seed=seed)
@@ -70,13 +70,17 @@ class Teaching:
         return max(min(steps / STEPS, seconds / FULL_EFFORT_SECONDS, 1), LEAST_EFFORT)
 
 
-def known_in(crops: Crops, labels: Labels, most: int, seed: int) -> Known:
+def _known(crops: Crops, labels: Labels, most: int, seed: int) -> Known:
     """At most `most` of the crops' labelled pixels, which `labels` lists in order."""
     drawn = np.sort(in_turns(labels.target, seed)[: max(most, len(labels.classes))])
-    squares = labels.position[drawn] // PLACE_SIDE
-    places = np.unique(squares, axis=0, return_inverse=True)[1]
-    targets = labels.target[drawn].astype("int64")
+    targets, places = labels.target[drawn].astype("int64"), places_of(labels)[drawn]
     return Known(crops.labelled_means(drawn).numpy(), targets, places, len(labels.classes))
+
+
+def places_of(labels: Labels) -> np.ndarray:
+    """A number for the small square of ground that each pixel lies in, whichever flight saw it."""
+    rows, cols = (labels.position // PLACE_SIDE).T
+    return (rows << 32) + cols
 
 
 def _as_member(start: Classifier, classes: Classes) -> Member:

@@ -10,8 +10,12 @@ MEAN_RADII = (0, 1, 3, 7)
 MEAN_REACH = MEAN_RADII[-1]
 
 
-def window_means(sources: Sources) -> Tensor:
-    """Means (batch, rows, cols, radii, channels) of prepared sources padded by `MEAN_REACH`."""
+def window_means(sources: Sources, step: int = 1) -> Tensor:
+    """Means (batch, rows, cols, radii, channels) of prepared sources padded by `MEAN_REACH`.
+
+    Where the sources hold only every `step`-th pixel, the radii and the padding shrink to match.
+    """
     channels = torch.cat([source.permute(0, 2, 3, 1) for source in sources], dim=-1)
-    means = [box_mean(inner(channels, MEAN_REACH - radius), radius) for radius in MEAN_RADII]
+    radii = [radius // step for radius in MEAN_RADII]
+    means = [box_mean(inner(channels, radii[-1] - radius), radius) for radius in radii]
     return torch.cat(means, dim=-1).unflatten(-1, (len(MEAN_RADII), -1))
