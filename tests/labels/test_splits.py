@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
-from qiemamba.labels.reading import read_labels
+from qiemamba.labels.reading import in_groups_of, read_labels
 from qiemamba.labels.splits import block_splits, buffered, quarters, random_split
 
 
@@ -39,7 +39,9 @@ def test_a_group_is_never_on_both_sides(seed):
     row, col = np.divmod(np.sort(random.choice(3600, 40, replace=False)), 60)
     target, groups = np.r_[0:6, random.integers(0, 2, 34)], random.integers(0, 8, 40)
     classes, columns = Classes.from_codes(range(6)), (0 * row, row, col, target, np.arange(40))
-    labels = Labels("y", classes, [tile(60, 60)], *columns, groups, grouped=True)
+    labels = Labels(
+        "y", classes, [tile(60, 60)], *columns, groups, feature_group_names=groups.astype(str)
+    )
     for split in (buffered(labels, groups < 4, 8), random_split(labels, seed)):
         assert not set(split.train.group) & set(split.test.group)
         assert split.train.counts.all()
@@ -52,3 +54,12 @@ def test_quarters_hold_each_label_out_once_and_start_with_the_single_split():
     assert (len(splits), len(held), len(held.once())) == (4, len(labels), len(labels))
     (single,) = block_splits(labels, 6, seed=0)
     np.testing.assert_array_equal(single.test.position, splits[0].test.position)
+
+
+def test_groups_that_test_labels_share_are_found(tmp_path):
+    shapes, kinds = [box(0, col, 1, 1) for col in (0, 2, 4, 6)], [1, 2, 1, 2]
+    path = write_vector(tmp_path / "y.gpkg", shapes, kind=kinds, plot=["A", "b", "a", ""])
+    labels = read_labels(path, [tile(9, 9)], "kind", "plot")
+    test = write_vector(tmp_path / "test.gpkg", shapes[:2], kind=[1, 2], Plot=["a", ""])
+    assert in_groups_of(labels, test, "plot").tolist() == [True, False, True, False]
+    assert not in_groups_of(labels, np.ones((9, 9), int), "plot").any()

@@ -11,6 +11,7 @@ import pyproj
 import pytest
 import shapely
 from affine import Affine
+from formats.serving import served
 from helpers import CRS, X, Y, box, write_vector
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -236,3 +237,26 @@ def test_any_damage_gives_labels_or_a_clear_error(tmp_path_factory, tiles, name,
     with suppress(InputError):
         labels = read_labels(path, tiles)
         assert (labels.target < len(labels.classes)).all() and (labels.row < 20).all()
+
+
+@pytest.mark.filterwarnings("ignore:'crs' was not provided")
+def test_only_our_own_points_lie_on_a_scene_without_georeferencing(tmp_path):
+    point, scene = [shapely.Point(2.5, -1.5)], [Tile("scene", Grid(20, 30))]
+    ours = write_vector(tmp_path / "a.gpkg", point, None, suggested=[1], **{"class": ["oak"]})
+    assert read_labels(ours, scene).position.tolist() == [[1, 2]]
+    with pytest.raises(InputError, match="no georeferencing"):
+        read_labels(write_vector(tmp_path / "b.gpkg", point, None, kind=["oak"]), scene)
+
+
+def test_labels_and_their_table_come_from_a_server(tmp_path, tiles, monkeypatch, caplog):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    write_vector(tmp_path / "y.shp", list(SHAPES.values()), treeID=[7, 8])
+    (tmp_path / "t.csv").write_text("treeID,species\n7,oak\n8,pine")
+    (tmp_path / "y.xml").write_text(regions())
+    (tmp_path / "y.kml").write_text(kml({"plots": SHAPES}))
+    with served(tmp_path) as server:
+        signed = f"{server.url}/t.csv?token=hush"
+        for name in ("y.xml", "y.kml", "y.shp#join=t.csv", f"y.shp?token=hush#join={signed}"):
+            labels = read_labels(f"{server.url}/{name}", tiles)
+            assert labels.counts.tolist() == list(CLEAN.values()) and "hush" not in labels.name
+    assert "Joined" in caplog.text and "hush" not in caplog.text

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qiemamba.errors import InputError
-from qiemamba.formats.vectors import Features, require_one_layer
+from qiemamba.formats.vectors import SUGGESTED, Features, require_one_layer
 from qiemamba.formats.vectors.cells import Cell, cleaned, named_as_id, words
 from qiemamba.labels.colours import COLOUR_COLUMNS, RGB_COLUMNS
 from qiemamba.labels.matching import folded
@@ -78,7 +78,7 @@ def _one_class_each(layers: Sequence[Features], beside: Sequence[Features]) -> b
     titles = {folded(layer.title) for layer in layers}
     for layer in beside:  # a boundary that lies beside a file of labels is not a class
         names = {folded(str(cell)) for cell in cleaned(layer.column(CLASS)) if cell is not None}
-        if names and titles.isdisjoint(names) and not layer.find("suggested"):
+        if names and titles.isdisjoint(names) and not layer.find(SUGGESTED):
             return False
     return len(titles) > 1 or bool(beside)
 
@@ -89,7 +89,7 @@ def _telling_columns(layer: Features) -> dict[str, list[Cell]]:
     for name, values in layer.fields.items():
         spoken, cells = " ".join(words(name)), cleaned(values)
         filled = [cell for cell in cells if cell is not None]
-        if not filled or spoken in (*MEASURES, *COLOUR_COLUMNS, *RGB_COLUMNS):
+        if not filled or spoken in (SUGGESTED, *MEASURES, *COLOUR_COLUMNS, *RGB_COLUMNS):
             continue
         numbers = all(isinstance(cell, int) for cell in filled)
         if spoken in COUNTERS and numbers and len(set(filled)) in (1, len(filled)):

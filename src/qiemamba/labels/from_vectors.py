@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from qiemamba.errors import InputError
-from qiemamba.formats.vectors import Features, placed
+from qiemamba.formats.vectors import SUGGESTED, Features, placed
 from qiemamba.formats.vectors.cells import Cell, cleaned
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.class_column import class_cells
@@ -70,18 +70,13 @@ class Drawn:
 
     @property
     def suggested(self) -> bool:
-        marks = self.features.column("suggested")[self.targets >= 0]
+        marks = self.features.column(SUGGESTED)[self.targets >= 0]
         return not NOT_SUGGESTED.issuperset(cleaned(set(marks)))
 
-    def sharing(self, column: str) -> np.ndarray:
-        """Pairs of features, as (2, n), that have the same value in a column."""
-        leaders: dict[str, int] = {}
-        pairs = [
-            (feature, leaders.setdefault(folded(str(cell)), feature))
-            for feature, cell in enumerate(cleaned(self.features.require(column)))
-            if cell is not None
-        ]
-        return np.array(pairs, int).reshape(-1, 2).T
+
+def group_names(values: np.ndarray) -> np.ndarray:
+    """What a group column says of each feature, in one spelling. Empty where it says nothing."""
+    return np.array(["" if cell is None else folded(str(cell)) for cell in cleaned(values)], object)
 
 
 def _pixel_area(grid: Grid) -> float:

@@ -27,7 +27,7 @@ class Labels:
     feature: np.ndarray | None = None  # which polygon or point; None for a raster's labels
     feature_groups: np.ndarray | None = None  # the group of each feature
     feature_points: np.ndarray | None = None  # whether each feature is a single point
-    grouped: bool = False  # the user said which features belong together
+    feature_group_names: np.ndarray | None = None  # from the user's group column, if any
     suggested: bool = False  # `suggest` chose some of the places, so they are no fair test
     field: str | None = None  # the column that held the classes
 
@@ -44,6 +44,11 @@ class Labels:
     def _columns(self) -> dict[str, np.ndarray]:
         names = "tile", "row", "col", "target", "feature"
         return {name: column for name in names if (column := getattr(self, name)) is not None}
+
+    @property
+    def grouped(self) -> bool:
+        """Whether the user said which features belong together."""
+        return self.feature_group_names is not None
 
     @property
     def counts(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from qiemamba.geo.grid import Tile, Window
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.files import open_files
 from qiemamba.labels.from_rasters import READ_SIDE, Painted, painted_labels
-from qiemamba.labels.from_vectors import Drawn
+from qiemamba.labels.from_vectors import Drawn, group_names
 from qiemamba.labels.pixels import Labels, class_counts, linked
 from qiemamba.progress import note, stop_if_cancelled
 
@@ -32,6 +32,16 @@ def read_labels(
     if isinstance(given, Labels):
         return given
     return LabelFiles.open(given, tiles, field, usual_field).whole(group_field)
+
+
+def in_groups_of(labels: Labels, given: Any, group_field: str) -> np.ndarray:
+    """Which labels are in a group that also has features among the other labels `given`."""
+    if labels.feature_group_names is None or isinstance(given, Labels):
+        return np.zeros(len(labels), bool)
+    layers, _ = open_files(Source.of(given), labels.tiles)
+    theirs = {name for layer in layers for name in group_names(layer.column(group_field))} - {""}
+    shared = np.array([name in theirs for name in labels.feature_group_names])
+    return np.isin(labels.group, labels.group[shared[labels.feature]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,18 +140,21 @@ class LabelFiles:
         labels = labels[np.argsort(labels.squares(1), kind="stable")]
         if not self.drawn:
             return replace(labels, feature=None)
-        pairs = [piece.twins for piece in pieces]  # overlapping twins are one group
-        pairs += [self.drawn.sharing(group_field)] if group_field else []
         feature, count = np.array(labels.feature), len(self.drawn.features)
         if np.any(painted := feature == NO_FEATURE):  # each region counts as one more feature
             feature[painted] = count + labels[painted].group
-        total = max(count, feature.max(initial=0) + 1)
+        regions = max(feature.max(initial=0) + 1 - count, 0)
+        pairs = [piece.twins for piece in pieces]  # overlapping twins are one group
+        names = None
+        if group_field:
+            names = np.append(group_names(self.drawn.features.require(group_field)), [""] * regions)
+            pairs.append(_namesakes(names))
         return replace(
             labels,
             feature=feature,
-            feature_groups=linked(total, *np.concatenate(pairs, axis=1)),
-            feature_points=np.pad(self.drawn.features.are_points, (0, total - count)),
-            grouped=bool(group_field),
+            feature_groups=linked(count + regions, *np.concatenate(pairs, axis=1)),
+            feature_points=np.pad(self.drawn.features.are_points, (0, regions)),
+            feature_group_names=names,
             suggested=self.suggested,
             field=self.drawn.field,
         )
@@ -189,3 +202,10 @@ class LabelFiles:
             f"{self.painted[0].rasters[0].grid}, and {tile.name} covers {tile.grid}. "
             "Give labels of the same ground."
         )
+
+
+def _namesakes(names: np.ndarray) -> np.ndarray:
+    """Pairs of features, as (2, n), that link all those with one name."""
+    named = np.flatnonzero(names != "")
+    _, first, name = np.unique(names[named], return_index=True, return_inverse=True)
+    return np.stack([named, named[first[name]]])

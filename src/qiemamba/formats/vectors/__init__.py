@@ -30,6 +30,7 @@ READERS: dict[str, Callable[[File, Source], list[Features]]] = {
 }
 VECTORS = set(READERS)
 SIDECARS = {".xml", *TABLES}  # beside a raster, these may only describe it
+SUGGESTED = "suggested"  # the column by which `suggest` and `label` mark their files
 FURTHEST = 1e12  # no coordinate is larger
 
 
@@ -117,6 +118,8 @@ def _from_image(layer: Features, tiles: Sequence[Tile]) -> Callable:
 
 def _from_map(layer: Features, geometries: np.ndarray, tiles: Sequence[Tile]) -> Callable:
     if not tiles[0].grid.placed:
+        if len(tiles) == 1 and layer.find(SUGGESTED) and not usable_crs(layer.crs):
+            return lambda x, y: (x, y)  # our own file, on the grid that such a scene is given
         raise InputError(
             f"{tiles[0].name} has no georeferencing, so the features of {layer.name} cannot be "
             "placed on it. Give a georeferenced scene, or a raster of the same shape."
