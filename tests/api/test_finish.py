@@ -41,7 +41,8 @@ def legend(folder, *rows, header="class,name,colour"):
 
 def test_a_legend_merges_renames_and_recolours(stripes, tmp_path):
     table = legend(tmp_path, "oak,Tree,#00FF00", "2,Tree,", "Road,,#111111")
-    finish(stripes, tmp_path / "out.tif", legend=table)
+    done = finish(stripes, tmp_path / "out.tif", legend=table)
+    assert done.summary().endswith("New classes: Tree = Oak + Pine.")
     assert read(tmp_path / "out.tif")[0].tolist() == [1, 1, 3, 7, 0]
     assert Map.open(tmp_path / "out.tif").classes.legend == [
         (1, "Tree", "#00ff00"),

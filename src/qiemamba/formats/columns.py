@@ -18,6 +18,7 @@ import shapely
 EXACT_AS_FLOAT = 2**53
 UTC_FLAG, NO_ZONE_FLAG = 100, 0  # GDAL counts a zone in quarters of an hour from the first
 QUARTER_HOUR = timedelta(minutes=15)
+NO_CRS = 'LOCAL_CS["Undefined SRS"]'  # as GDAL writes None, but without a warning
 GEOPACKAGE = ".gpkg"
 GEOPACKAGE_VERSION = "1.3"  # a GIS from before 2024 warns of any later one
 
@@ -90,7 +91,7 @@ def write_layer(
         driver="GPKG",
         geometry_type=None if geometries is None else geometry_type,
         promote_to_multi=geometry_type.startswith("Multi"),
-        crs=crs,
+        crs=crs or NO_CRS,
         append=append,
         dataset_options={"VERSION": GEOPACKAGE_VERSION},
     )
@@ -108,7 +109,7 @@ class _Column:
     def of(cls, values: np.ndarray) -> "_Column":
         if isinstance(values, np.ma.MaskedArray):
             return cls(values.data, np.ma.getmaskarray(values))
-        if values.dtype != object:
+        if values.dtype != object or set(map(type, values)) == {str}:
             return cls(values)
         null = np.array([value is None for value in values], bool)
         dtype = _column_type(values[~null])

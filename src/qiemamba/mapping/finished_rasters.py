@@ -28,6 +28,8 @@ FILE_TAGS = {"AREA_OR_POINT", SEAL_TAG, *GAP_TAGS}  # true of one file, and not 
 def in_memory(finisher: Finisher) -> Map:
     tiles = finisher.layer.rasters
     sinks = [ArraySink(tile, Layout.of("map", finisher.classes)) for tile in tiles]
+    for sink, tile in zip(sinks, tiles, strict=True):
+        sink.tag(_tags(finisher, [tile]))
     sheets = finisher.tile_sheets()
     counts = [_fill(sink, finisher, sheet) for sink, sheet in zip(sinks, sheets, strict=True)]
     return _as_map(finisher, [sink.raster for sink in sinks], tiles, counts, finisher.mapped.gaps)

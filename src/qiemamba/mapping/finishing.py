@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -15,7 +16,8 @@ from qiemamba.mapping.maps import Map
 from qiemamba.mapping.mosaic import common_grid
 from qiemamba.mapping.reclassing import Reclassing
 from qiemamba.mapping.sieve import NODATA, Sieve
-from qiemamba.progress import track
+from qiemamba.parallel import in_order
+from qiemamba.progress import in_this_call, track
 from qiemamba.wording import counted, listed
 
 BLOCK_SIDE = 1024
@@ -86,21 +88,30 @@ class Finisher:
         return [sheets[tile] for tile in sorted(sheets)]
 
     def blocks(self, sheet: Sheet) -> Iterator[tuple[Window, np.ndarray]]:
-        """Each window with the positions of its pixels' classes, or NODATA."""
+        """Each window with the positions of its pixels' classes, or NODATA.
+
+        One thread finishes the next block while the caller writes or traces this one.
+        """
         with_neighbours = partial(self._read, sheet.layer, sheet.grid, sheet.own)
         sieve = Sieve(with_neighbours, sheet.grid, sheet.extent, self.min_area_m2)
+        finish, windows = in_this_call(partial(self._block, sheet, sieve)), sheet.windows
+        with ThreadPoolExecutor(1, "finish") as pool:
+            blocks = in_order(partial(pool.submit, finish), windows, ahead=1)
+            yield from zip(track(windows, "Finishing"), blocks, strict=True)
+
+    def _block(self, sheet: Sheet, sieve: Sieve, window: Window) -> np.ndarray:
         alone = sheet.layer if sheet.own is None else Layer([sheet.layer.rasters[sheet.own]])
-        for window in track(sheet.windows, "Finishing"):
-            before = after = self._read(alone, sheet.grid, None, window)
-            has_class = before != NODATA
-            if self.min_area_m2 and has_class.any():
-                sieved = sieve(window)
-                after = np.where(has_class, sieved.kinds, NODATA)
-                self.changed += int(np.count_nonzero(after != before))
-                self.stranded += int(np.count_nonzero(sieved.stranded & has_class))
-                self.before += self.count(before)
-                self.after += self.count(after)
-            yield window, after
+        before = self._read(alone, sheet.grid, None, window)
+        has_class = before != NODATA
+        if not (self.min_area_m2 and has_class.any()):
+            return before
+        sieved = sieve(window)
+        after = np.where(has_class, sieved.kinds, NODATA)
+        self.changed += int(np.count_nonzero(after != before))
+        self.stranded += int(np.count_nonzero(sieved.stranded & has_class))
+        self.before += self.count(before)
+        self.after += self.count(after)
+        return after
 
     def _read(self, layer: Layer, grid: Grid, own: int | None, window: Window) -> np.ndarray:
         values, valid = layer.read(grid.part(window), own)
@@ -111,9 +122,9 @@ class Finisher:
         return np.bincount(kinds[kinds != NODATA], minlength=len(self.classes))
 
     def remarks(self) -> tuple[str, ...]:
-        """What the minimum area did."""
-        if not self.min_area_m2:
-            return ()
+        return self.reclassing.remarks() + (self._sieve_remarks() if self.min_area_m2 else ())
+
+    def _sieve_remarks(self) -> tuple[str, ...]:
         share = self.changed / max(self.before.sum(), 1)
         remarks = [
             f"Patches under {self.min_area_m2:g} m2 joined their neighbours, which changed "

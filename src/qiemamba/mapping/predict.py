@@ -147,8 +147,9 @@ def _collect_tile(
                 arrays[layer] = ArraySink(place, layout)
             elif not destinations.existing(layer, tile):
                 files[layer] = stack.enter_context(destinations.sink(layer, tile, layout))
-                files[layer].tag(job.tags(tile))
         sinks = arrays | files
+        for sink in sinks.values():
+            sink.tag(job.tags(tile))
         for result in results:
             counts += result.counts
             if job.min_height:

@@ -49,6 +49,15 @@ class Reclassing:
             successors[group] = new.codes.index(code)
         return cls(old, new, successors)
 
+    def remarks(self) -> tuple[str, ...]:
+        """Which classes have merged or been renamed, so that a slip in the table shows."""
+        changes = []
+        for at, name in enumerate(self.new.names):
+            parts = [self.old.names[old] for old in np.flatnonzero(self.successors == at)]
+            if parts != [name]:
+                changes.append(f"{name} = {' + '.join(parts)}")
+        return (f"New classes: {listed(changes, 20)}.",) if changes else ()
+
 
 def _rows(table: Table) -> list[_Row]:
     def cells(*headings: str) -> list[str]:

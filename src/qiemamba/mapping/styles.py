@@ -12,7 +12,6 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from qiemamba.formats.columns import write_layer
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.seals import BLANK_SEAL
 
@@ -55,6 +54,8 @@ def add_names(band: Element, classes: Classes) -> bool:
 
 def add_polygon_style(geopackage: Path, layer: str, classes: Classes) -> None:
     """Make QGIS fill the polygons of `layer` by their `class_code`."""
+    from qiemamba.formats.columns import write_layer  # slow to import, and `predict` needs none
+
     root = _style()
     renderer = child(root, "renderer-v2", type="categorizedSymbol", attr="class_code")
     categories, symbols = child(renderer, "categories"), child(renderer, "symbols")

@@ -57,6 +57,7 @@ class ArraySink:
     """Windows of (bands, rows, cols), north up, go into `raster`. The rest is nodata."""
 
     def __init__(self, tile: Tile, layout: Layout) -> None:
+        self.tags: dict[str, str] = {}
         self.values = np.full((layout.count, *tile.stored.shape), layout.nodata, layout.dtype)
         self.raster = Raster(
             tile.name,
@@ -66,10 +67,14 @@ class ArraySink:
             layout.dtype,
             nodata=layout.nodata,
             scale=layout.scale,
+            tags=self.tags,
         )
 
     def write(self, window: Window, values: np.ndarray) -> None:
         self.raster.upright(self.values)[window.slices] = values
+
+    def tag(self, tags: Mapping[str, str]) -> None:
+        self.tags.update(tags)
 
 
 class FileSink:
