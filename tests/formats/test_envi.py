@@ -60,7 +60,7 @@ def test_wavelengths_come_in_nanometres(tmp_path, extra):
     "line",
     ["interleave = bis", "byte order = 2", "data type = 6", "bbl = {1, 0}", "bands = 2.5",
      "wavelength = {400, 500}", "data gain values = {a, b, c, d, e}", "data ignore value = none",
-     "major frame offsets = {4}"],
+     "major frame offsets = {4}", "map info = {UTM, 1, 1, east, north, 1, 1}"],
 )  # fmt: skip
 def test_what_is_declared_but_not_understood_stops(tmp_path, line):
     with pytest.raises(InputError, match=rf"a\.hdr gives `{line.split(' =')[0]} = "):

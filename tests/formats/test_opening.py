@@ -115,9 +115,10 @@ def test_heights_are_converted_from_their_band_unit(tmp_path, unit, metres):
 def test_an_unknown_unit_stops_and_a_horizontal_hint_keeps_the_vertical_unit(tmp_path):
     with pytest.raises(InputError, match=r"'cubits'.*#z-unit"):
         Scene.open(None, heights_in(tmp_path, "cubits", 1))
-    path = write_tif(tmp_path / "b.vrt", HEIGHTS, crs=f"{CRS}+8228", driver="GPKG")
-    found = whole(Scene.open(None, f"{path.rename(tmp_path / 'b.gpkg')}#crs=EPSG:32618"))[1]
-    np.testing.assert_allclose(found[0], HEIGHTS * 0.3048, rtol=1e-6)
+    path = write_tif(tmp_path / "b.tif", [HEIGHTS, HEIGHTS + 100], crs=f"{CRS}+8228")
+    for hint in ("", "#crs=EPSG:32618"):
+        found = whole(Scene.open(None, f"{path}{hint}"))[1]
+        np.testing.assert_allclose(found, [HEIGHTS * 0.3048, HEIGHTS + 100], rtol=1e-6)
 
 
 def test_control_points_alone_stop_with_the_way_to_warp(tmp_path):

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+import rasterio.shutil
 import xarray
 from formats.products import PRODUCTS
 from formats.serving import served
@@ -14,6 +15,8 @@ from helpers import X, Y, box, simulated, whole, write_envi, write_tif, write_ve
 import qiemamba
 from qiemamba import Scene, Source
 from qiemamba.errors import InputError
+from qiemamba.formats.expected import Expected
+from qiemamba.formats.opening import open_rasters
 from qiemamba.geo.grid import Window
 
 CUBE = simulated(60, 70, 20)[0]
@@ -57,7 +60,15 @@ def as_npy(folder, cube):
     return folder / "a.npy"
 
 
+def as_vrt(folder, cube):
+    rasterio.shutil.copy(
+        write_tif(folder / "parts" / "a.tif", cube), folder / "a.vrt", driver="VRT"
+    )
+    return folder / "a.vrt"
+
+
 FORMS = {
+    "vrt": as_vrt,
     "tiled": lambda f, c: write_tif(f / "é a.tif", c, compress="deflate", **TILED),
     "striped": lambda f, c: write_tif(f / "download", c),
     "bsq": lambda f, c: write_envi(f / "a", c),
@@ -87,6 +98,19 @@ def test_a_served_product_finds_its_other_files(server, sensor):
     assert remote.bands == local.bands and remote.tiles[0].grid == local.tiles[0].grid
     for theirs, ours in zip(whole(remote), whole(local), strict=True):
         np.testing.assert_array_equal(theirs, ours)
+
+
+def test_a_served_raster_keeps_its_mask_and_its_class_names(server):
+    codes = np.uint8(CUBE[0] > 2000)
+    with rasterio.open(write_tif(server.folder / "a.tif", codes), "r+") as dataset:
+        dataset.write_mask(CUBE[1] % 2 == 0)
+    (server.folder / "a.tif.aux.xml").write_text(
+        '<PAMDataset><PAMRasterBand band="1"><CategoryNames><Category>oak</Category>'
+        "</CategoryNames></PAMRasterBand></PAMDataset>"
+    )
+    (raster,) = open_rasters(Source(f"{server.url}/a.tif"), Expected("labels"))
+    assert raster.names == {0: "oak"} and len(raster.files) == 2
+    np.testing.assert_array_equal(raster.pixels(raster.grid.window)[1], CUBE[1] % 2 == 0)
 
 
 def test_a_masked_corner_fetches_a_small_share(server, world, tmp_path):

@@ -88,6 +88,12 @@ def test_a_lidar_mask_counts_too(tmp_path):
     np.testing.assert_array_equal(whole(scene)[2], valid)
 
 
+def test_an_absurd_height_is_nodata():
+    heights = HEIGHTS.copy()
+    heights[2, 3] = 1e9
+    assert np.argwhere(~whole(Scene.open(None, heights))[2]).tolist() == [[2, 3]]
+
+
 def test_near_infrared_that_gdal_marked_as_alpha_stays_a_band(tmp_path):
     photo = np.random.default_rng(0).integers(0, 256, (4, 20, 30), "uint8")
     hsi, _, valid = whole(Scene.open(write_tif(tmp_path / "a.tif", photo)))

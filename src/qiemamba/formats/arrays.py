@@ -55,7 +55,7 @@ def _open_xarray(source: Source, expected: Expected) -> Raster:
     found = {str(name): _variable(str(name), array) for name, array in arrays.items()}
     usable = {name: v for name, v in found.items() if v.array.dtype.kind in "buif" or not v.shape}
     path = data.encoding.get("source")
-    is_lazy = is_dataset or not data.variable._in_memory
+    is_lazy = not all(part._in_memory for part in (arrays.values() if is_dataset else [data]))
     files = (LocalFile.of(path),) if is_lazy and path and os.path.exists(path) else ()
     variables = Variables(str(source), usable, data.attrs, files)
     if is_dataset:

@@ -97,6 +97,7 @@ def _with_header(image: Raster, file: File, header: Header) -> Raster:
 @contextmanager
 def _stand_in(header: Header, sidecar: File | None) -> Iterator[Any]:
     """A dataset without pixels, from which GDAL gives the grid, the CRS and the sidecar's items."""
+    _check_map_info(header)
     folder = uuid.uuid4().hex
     contents = {"a.img": bytes(2), "a.hdr": header.for_gdal(*FOR_GDAL)}
     if sidecar and sidecar.size:
@@ -108,6 +109,17 @@ def _stand_in(header: Header, sidecar: File | None) -> Iterator[Any]:
         ]
         stack.enter_context(rasterio.Env(RAW_CHECK_FILE_SIZE="NO"))
         yield stack.enter_context(open_dataset(files[0].name, driver="ENVI"))
+
+
+def _check_map_info(header: Header) -> None:
+    """GDAL would read a word as 0, and pass over a list that is too short."""
+    items = header.items("map_info")
+    try:
+        numbers = [float(item) for item in items[1:7]]
+    except ValueError:
+        numbers = []
+    if items and len(numbers) != 6:
+        raise header.refusal("map_info", "which lacks the six numbers that place the image")
 
 
 def _store(file: File, header: Header) -> Store:

@@ -15,6 +15,7 @@ from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.legends import with_legend
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GdalMask, GdalStore
+from qiemamba.formats.units import vertical_unit
 from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Grid
@@ -55,10 +56,12 @@ def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) 
     agreed = len(np.unique(nodata)) == 1
     tags = [found and _lower(found) for found in map(dataset.tags, indexes)]
     good = [band and _first(band, *BAD_BAND_LISTS) for band in tags]
-    units = np.array(dataset.units, object)[bands]
+    grid, units = _grid(dataset, file), np.array(dataset.units, object)[bands]
+    # GDAL gives a vertical CRS's unit to every band, though only the first may hold heights.
+    has_units = units.any() and set(units) != {vertical_unit(grid.crs)}
     return Raster(
         file.name,
-        _grid(dataset, file),
+        grid,
         store,
         len(indexes),
         _dtype(dataset),
@@ -68,7 +71,7 @@ def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) 
         shift=one_or_each(np.array(dataset.offsets)[bands]),
         wavelength_nm=_wavelengths(dataset, indexes, tags),
         bad_bands=flagged_bad([flag or 1 for flag in good]),
-        units=tuple(units) if units.any() else (),
+        units=tuple(units) if has_units else (),
         colours=_palette(dataset),
         tags=dataset.tags(),
         is_swath=dataset.transform.is_identity and bool(dataset.tags(ns="RPC")),

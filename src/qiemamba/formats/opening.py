@@ -74,16 +74,22 @@ def _open_file(file: File, source: Source, expected: Expected) -> Raster:
 
 def _hinted(raster: Raster, source: Source) -> Raster:
     if source.crs:
-        # A hint for the horizontal CRS leaves heights in the unit that the file gave them.
-        unit = None if vertical_unit(source.crs) else vertical_unit(raster.stored.crs)
-        if unit and not raster.units:
-            raster = replace(raster, units=(unit, *[None] * (raster.count - 1)))
-        raster = replace(raster, stored=replace(raster.stored, crs=usable_crs(source.crs)))
+        raster = _with_stated_crs(raster, source)
     if source.nodata is not None:
         raster = replace(raster, nodata=source.nodata, band_nodata=None, more_nodata=())
     if source.scale is not None:
         raster = replace(raster, scale=float(source.scale))
     return raster
+
+
+def _with_stated_crs(raster: Raster, source: Source) -> Raster:
+    """A hint for the horizontal CRS leaves heights in the unit that the file's CRS gave them."""
+    crs, unit = usable_crs(source.crs), vertical_unit(raster.stored.crs)
+    if unit and not vertical_unit(crs) and not raster.units:
+        heights = source.bands[0] - 1 if source.bands else 0
+        units = tuple(unit if band == heights else None for band in range(raster.count))
+        raster = replace(raster, units=units)
+    return replace(raster, stored=replace(raster.stored, crs=crs))
 
 
 def _with_chosen_bands(raster: Raster, bands: tuple[int, ...] | None) -> Raster:

@@ -25,6 +25,7 @@ SPELLINGS = {
     r"yd|yards?": 0.9144,
 }
 REFERENCE = r"(above\w+|agl|asl|amsl|msl)?"  # as in "metres above sea level"
+HIGHEST_M = 1e7  # beyond any height, even one in millimetres that is not declared so
 UNSTATED = ("", "unknown", "unspecified", "none", "na")
 
 
@@ -40,6 +41,9 @@ def in_metres(raster: Raster, z_unit: str | None = None, otherwise: str | None =
     for band, other in enumerate(raster.units):
         factors[band] = _metres_in(other) or 1
     factors[raster.bands[0]] = height_factor(name, crs, unit)
+    step_m = factors[0] * np.ravel(raster.scale)[0]
+    if raster.count == 1 and raster.valid_range is None and step_m > 0:
+        raster = replace(raster, valid_range=(-np.inf, float(HIGHEST_M / step_m)))
     if (factors == 1).all():
         return raster
     scale, shift = (tuple((factors * term).tolist()) for term in (raster.scale, raster.shift))

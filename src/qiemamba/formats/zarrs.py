@@ -57,8 +57,8 @@ def open_zarr(file: File, source: Source, expected: Expected) -> Raster:
 
 def _crs_beside(file: File) -> str | None:
     """GDAL keeps the CRS of an array of several bands in a file of its own inside the store."""
-    inside = "pam.aux.xml" if file.basename in ZARR_INDEXES else f"{file.basename}/pam.aux.xml"
-    sidecar = file.beside(inside)
+    folder = f"{file.location.name}/" if isinstance(file, LocalFile) else ""
+    sidecar = file.beside(f"{folder}pam.aux.xml")
     return ElementTree.fromstring(sidecar.read_metadata()).findtext(".//SRS") if sidecar else None
 
 
