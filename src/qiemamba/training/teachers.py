@@ -31,7 +31,7 @@ class Known:
 
     means: np.ndarray  # (pixels, radii, channels)
     targets: np.ndarray
-    places: np.ndarray  # a number for each pixel, which those of one small square share
+    places: np.ndarray  # a number for each pixel, which those of one square of ground share
     classes: int
 
     def __len__(self) -> int:

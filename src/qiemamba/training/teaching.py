@@ -29,7 +29,7 @@ STEPS = 600  # for up to 8 classes
 MOST_STEPS = 1500
 FULL_EFFORT_SECONDS = 15
 LEAST_EFFORT = 0.04
-PLACE_SIDE = 12
+PLACE_SIDE = 40  # pixels. Held out in smaller squares, labels would favour the forest's memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +78,7 @@ def _known(crops: Crops, labels: Labels, most: int, seed: int) -> Known:
 
 
 def places_of(labels: Labels) -> np.ndarray:
-    """A number for the small square of ground that each pixel lies in, whichever flight saw it."""
+    """A number for the square of ground that each pixel lies in, whichever flight saw it."""
     rows, cols = (labels.position // PLACE_SIDE).T
     return (rows << 32) + cols
 
