@@ -17,6 +17,8 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.device import choose_device
 from qiemamba.progress import Watch
+from qiemamba.scene.matching import reference_of
+from qiemamba.scene.reference import Reference
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import flag
 from qiemamba.training.fitter import Fitter
@@ -65,6 +67,7 @@ def train(
             checkpoints=run and _checkpoints(run),
         )
         classifier, history, splits = learn(study, fitter)
+        classifier = replace(classifier, reference=_reference(study))
         study.view.check_unchanged()
         classifier.metrics.update(
             model=chosen.model,
@@ -96,11 +99,18 @@ def _checkpoints(run: Path) -> Path:
     return model_file(run).with_name(f".resume-{model_file(run).stem}")
 
 
+def _reference(study: Study) -> Reference | None:
+    """A model that learned from matched spectra needs its scene matched the same way again."""
+    if study.start and study.is_matched:
+        return study.start.reference
+    return reference_of(study.view, study.labels)
+
+
 def _settled(settings: Settings, study: Study) -> Settings:
     """With what had to wait for the labels."""
     if study.start is None:
         return settings
-    settings = replace(settings, label_field=settings.label_field or "")
+    settings = replace(settings, label_field=study.labels.field or "")
     if settings.epochs or settings.max_steps:
         return settings
     steps = declaration_of(settings.model).adapting_steps(len(study.labels))

@@ -19,6 +19,9 @@ from qiemamba.classifier.configuration import Settings
 from qiemamba.classifier.predictor import Predictor, unlike_share
 from qiemamba.classifier.run import CONFIG_FILE, METRICS_FILE, REPORT_FILE, claim_run, model_file
 from qiemamba.errors import Cancelled, InputError, OutputError
+from qiemamba.formats.expected import Expected
+from qiemamba.formats.opening import open_rasters
+from qiemamba.formats.source import Source
 from qiemamba.guard import claim, finished, write_text
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.cluster import Cluster
@@ -29,11 +32,19 @@ from qiemamba.mapping.products import CALIBRATED
 from qiemamba.models.base import Model, Network
 from qiemamba.models.prepare import Preparation
 from qiemamba.scene.gaps import checked_height
+from qiemamba.scene.matching import Matched, matched, matched_as, with_gains
 from qiemamba.scene.offset import KeptOffset, aligned
+from qiemamba.scene.reference import Reference
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
+from qiemamba.scene.view import View
 
 AnyPath = str | PathLike[str]
+MOSTLY = 0.5
+UNRELIABLE = (
+    "This map is unreliable, because most of the scene is unlike the ground that the model learned "
+    "from. Label some of it (`qiemamba suggest` says where), then use `qiemamba train --from`."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -48,6 +59,7 @@ class Classifier:
     metrics: Metrics = field(default_factory=Metrics)
     min_height: float = 0.0  # by default, lower ground is left without a class
     offset: KeptOffset | None = None
+    reference: Reference | None = None  # spectra of its flight, to match others to
     learned_on: str | None = None  # the `Footprint` of its labels as text, if that is known
     report: Callable[[], str] | None = None  # makes the HTML page
     path: Path | None = None  # where it was loaded from
@@ -67,6 +79,7 @@ class Classifier:
         products: tuple[str, ...] = (),
         mask: Any = None,
         offset: str | tuple[float, float] = "auto",
+        match: AnyPath | Map = "auto",
         min_height: float | None = None,
         device: str = "auto",
     ) -> Job:
@@ -80,12 +93,24 @@ class Classifier:
             )
         height = self.min_height if min_height is None else checked_height(min_height, self.sensor)
         view = aligned(self.sensor.conform(Scene.of(scene)), offset, self.offset)
-        job = Job(Predictor(self, device), view, products=products, min_height=height)
+        view, tags = self._matched(view, match)
+        job = Job(
+            Predictor(self, device), view, products=products, min_height=height, tile_tags=tags
+        )
         if mask is None:
             return job
         from qiemamba.scene.mask import Mask
 
         return replace(job, mask=Mask(mask, view.tiles))
+
+    def _matched(self, view: View, match: AnyPath | Map) -> Matched:
+        if match == "auto":
+            return matched(view, self.reference)
+        if match == "none":
+            return with_gains(view, self.reference, {})
+        if isinstance(match, Map):
+            return matched_as(view, self.reference, match.rasters["map"])
+        return matched_as(view, self.reference, open_rasters(Source.of(match), Expected("map")))
 
     def predict(
         self,
@@ -94,6 +119,7 @@ class Classifier:
         *,
         mask: Any = None,
         offset: str | tuple[float, float] = "auto",
+        match: AnyPath | Map = "auto",
         min_height: float | None = None,
         confidence: AnyPath | bool = False,
         sets: AnyPath | bool = False,
@@ -101,6 +127,7 @@ class Classifier:
         applicability: AnyPath | bool = False,
         polygons: Any = None,
         polygons_out: AnyPath | None = None,
+        heights_out: AnyPath | None = None,
         overwrite: bool = False,
         tile_size: int | None = None,
         workers: int | None = None,
@@ -117,12 +144,30 @@ class Classifier:
         }
         products = tuple(name for name, wanted in layers.items() if wanted)
         job = self.job(
-            scene, products=products, mask=mask, offset=offset, min_height=min_height, device=device
+            scene,
+            products=products,
+            mask=mask,
+            offset=offset,
+            match=match,
+            min_height=min_height,
+            device=device,
         )
-        files = _paths_among({"map": out, **layers})
-        shapes = Path(polygons_out) if polygons_out else None
-        mapped = predict(job, files, self._files, overwrite, tile_size, cluster, polygons, shapes)
-        return replace(mapped, unlike_share=unlike_share(job))
+        if heights_out and not self.sensor.has_heights:
+            raise InputError("This model reads no heights above ground. Leave out --heights-out.")
+        mapped = predict(
+            job,
+            _paths_among({"map": out, **layers}),
+            self._files,
+            overwrite,
+            tile_size,
+            cluster,
+            polygons,
+            Path(polygons_out) if polygons_out else None,
+            os.fspath(heights_out) if heights_out else None,
+        )
+        unlike = unlike_share(job)
+        remarks = (UNRELIABLE,) if unlike and unlike > MOSTLY else ()
+        return replace(mapped, unlike_share=unlike, remarks=remarks)
 
     def save(self, path: AnyPath, *, overwrite: bool = False) -> Path:
         """Write a run folder, or only the model if the path ends in .safetensors."""

@@ -1,6 +1,7 @@
 """A classifier's parts, to and from the plain values and tensors of its file."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ from qiemamba.models.declaration import Shape
 from qiemamba.models.device import Seeded
 from qiemamba.scene.bands import Bands
 from qiemamba.scene.offset import KeptOffset
+from qiemamba.scene.reference import Reference
 from qiemamba.scene.sensor import Extra, Sensor
 
 if TYPE_CHECKING:
@@ -48,9 +50,10 @@ def tensors_of(classifier: "Classifier") -> dict[str, Tensor]:
         "preparation": classifier.preparation.state_dict(),
         "network": network_of(classifier).state_dict(),
     }
-    if classifier.applicability:
-        arrays = vars(classifier.applicability).items()
-        parts["applicability"] = {key: torch.tensor(np.asarray(value)) for key, value in arrays}
+    arrays = {"applicability": classifier.applicability, "reference": classifier.reference}
+    for name, part in arrays.items():
+        values = asdict(part) if part else {}
+        parts[name] = {key: torch.tensor(np.asarray(value)) for key, value in values.items()}
     return {
         f"{part}.{key}": tensor.contiguous()
         for part, tensors in parts.items()
@@ -92,7 +95,6 @@ def _fields(described: dict[str, Any], parts: dict[str, dict[str, Tensor]]) -> d
     preparation.load_state_dict(parts["preparation"])
     network.load_state_dict(parts["network"])
     calibration, offset = described["calibration"], described["offset"]
-    arrays: Any = {key: tensor.numpy() for key, tensor in parts["applicability"].items()}
     return {
         "settings": settings,
         "classes": classes,
@@ -100,12 +102,17 @@ def _fields(described: dict[str, Any], parts: dict[str, dict[str, Tensor]]) -> d
         "preparation": preparation,
         "model": network.eval(),
         "calibration": calibration and Calibration(**calibration),
-        "applicability": Applicability(**arrays) if arrays else None,
+        "applicability": _of_arrays(Applicability, parts["applicability"]),
+        "reference": _of_arrays(Reference, parts["reference"]),
         "metrics": Metrics(described["metrics"]),
         "min_height": described["min_height"],
         "offset": offset and KeptOffset(**_tupled(offset)),
         "learned_on": described["learned_on"],
     }
+
+
+def _of_arrays(kind: Callable[..., object], tensors: dict[str, Tensor]) -> object:
+    return kind(**{key: tensor.numpy() for key, tensor in tensors.items()}) if tensors else None
 
 
 def _sensor(described: dict[str, Any]) -> Sensor:

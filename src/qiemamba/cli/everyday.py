@@ -53,6 +53,10 @@ def train(
 def mapping_options(
     mask: Annotated[str | None, Option(help="Map only these polygons or nonzero pixels.")] = None,
     offset: o.Offset = None,
+    match: Annotated[
+        str | None,
+        Option(help="Fit the cube to the model's flight: auto, none, or as in this earlier map."),
+    ] = None,
     min_height: o.MinHeight = None,
     confidence: Annotated[str | None, Option(help="Write the mapped class's probability.")] = None,
     sets: Annotated[str | None, Option(help="Write 90% prediction sets.")] = None,
@@ -60,6 +64,7 @@ def mapping_options(
     applicability: Annotated[str | None, Option(help="Write 1 where unlike training.")] = None,
     polygons: Annotated[str | None, Option(help="Crowns or parcels to give a class.")] = None,
     polygons_out: Annotated[Path | None, Option(help="The GeoPackage for --polygons.")] = None,
+    heights_out: Annotated[str | None, Option(help="Write the height above ground.")] = None,
     tile_size: Annotated[
         int | None, Option(help="Pixels a side. It cannot change the map.")
     ] = None,

@@ -1,7 +1,7 @@
 """Cutting a scene into windows, and the one function that maps a window anywhere."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -64,6 +64,7 @@ class Job:
     mask: "Mask | None" = None
     products: tuple[str, ...] = ()
     min_height: float = 0.0
+    tile_tags: Sequence[Mapping[str, str]] = ()  # of each tile, if they have their own
 
     @property
     def classes(self) -> Classes:
@@ -76,7 +77,8 @@ class Job:
 
     def tags(self, tile: int) -> dict[str, str]:
         """What a tile's files record of how they were made."""
-        return {"LIDAR_OFFSET_PX": "{},{}".format(*self.scene.offset)}
+        own = self.tile_tags[tile] if self.tile_tags else {}
+        return {"LIDAR_OFFSET_PX": "{},{}".format(*self.scene.offset), **own}
 
     def tasks(self, tile: int, size: int | None = None) -> list[Task]:
         """Windows sized in bytes and laid along the file's own blocks, unless `size` is given."""

@@ -9,7 +9,8 @@ from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
 from qiemamba.formats.source import Source
-from qiemamba.formats.vectors import VECTORS, is_vector
+from qiemamba.formats.vectors import is_vector
+from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels, class_counts
 from qiemamba.progress import note
 from qiemamba.scene.scene import Scene
@@ -29,8 +30,7 @@ def settled_by(scene: Scene, labels: Any) -> Scene:
 
 def label_files(*given: Any) -> list[Path]:
     """The files that labels come from, which no output may replace."""
-    sources = [Source.of(labels) for labels in given if not isinstance(labels, Labels | None)]
-    return [path for source in sources for path in source.files(RASTERS | PICTURES | VECTORS)]
+    return [path for labels in given if labels is not None for path in label_paths(labels)]
 
 
 def on_data(labels: Labels, view: View) -> Labels:

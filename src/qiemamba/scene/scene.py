@@ -114,7 +114,7 @@ class Scene:
             one_a_tile = bool(self.recipe) or not self.cubes
             readers[LIDAR] = HeightReader(layer=self.lidar, one_a_tile=one_a_tile)
         for name, rasters in self.rasters.items():
-            selected = [chosen[name].select(raster) for raster in rasters]
+            selected = [_selected(raster, chosen[name]) for raster in rasters]
             layer = Layer(selected, blank_is_fill=_holds_spectra(name, rasters))
             readers[name] = CubeReader(layer=layer) if name == HSI else AlignedReader(layer=layer)
         return View(self.tiles, self.sources, readers)
@@ -175,6 +175,14 @@ def _open_extra(source: Source, tiles: Sequence[Tile]) -> list[Raster]:
     rasters = paired(open_rasters(source, expected), tiles)
     Layer(rasters).require_overlap(tiles)
     return rasters
+
+
+def _selected(raster: Raster, bands: Bands) -> Raster:
+    if raster.wavelength_nm == bands.wavelength_nm:
+        return bands.select(raster)
+    from qiemamba.scene.resampling import on_bands
+
+    return on_bands(raster, bands)
 
 
 def _holds_spectra(name: str, rasters: Sequence[Raster]) -> bool:

@@ -14,7 +14,8 @@ from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer, Pixels
 from qiemamba.geo.mirror import MARGIN_PER_REACH, mirror_sources
-from qiemamba.geo.sampling import SAMPLE_PIXELS, sample_windows
+from qiemamba.geo.sampling import SAMPLE_PIXELS
+from qiemamba.scene.cells import cells
 from qiemamba.scene.readers import HeightReader, Reader
 
 HSI, LIDAR = "hsi", "lidar"
@@ -136,12 +137,12 @@ class View:
     @cached_property
     def sample(self) -> tuple[Sampled, ...]:
         """A fixed sample of windows that have data."""
-        sample, seen = [], 0
-        for tile, window in sample_windows([self._covered(tile) for tile in self.tiles]):
-            if part := self.sampled(tile, window):
-                sample.append(part)
-                seen += part.valid.sum()
-            if seen >= SAMPLE_PIXELS:
+        covered = {index: self._covered(tile) for index, tile in enumerate(self.tiles)}
+        areas = {index: (self.tiles[index].grid, area) for index, area in covered.items() if area}
+        sample: list[Sampled] = []
+        for pieces in cells(areas):
+            sample += filter(None, (self.sampled(tile, window) for tile, window in pieces))
+            if sum(part.valid.sum() for part in sample) >= SAMPLE_PIXELS:
                 break
         if not sample:
             raise InputError(

@@ -16,6 +16,7 @@ from qiemamba.labels.splits import Split, block_splits, nearest, quarters, rando
 from qiemamba.progress import note
 from qiemamba.scene.gaps import above, chosen_height
 from qiemamba.scene.labelled import on_data, settled_by
+from qiemamba.scene.matching import matched
 from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
@@ -35,6 +36,7 @@ class Study:
     test: Labels | None = None  # its classes are those of `labels`, and perhaps more
     min_height: float = 0.0
     start: Classifier | None = None  # the one that is adapted
+    is_matched: bool = False  # the view's spectra were brought to that one's flight
 
     @classmethod
     def of(
@@ -51,6 +53,9 @@ class Study:
         sensor = start.sensor if start else Sensor.of(scene, settings.heights)
         view = sensor.conform(scene) if start else sensor.view(scene)
         view = aligned(view, settings.offset, start.offset if start else None)
+        flown = view
+        if start:
+            view = matched(view, start.reference).view
         known = _read(labels, view, settings, start, settings.group_field or None)
         if len(known) > MOST_LABELS:
             note(f"Drew {MOST_LABELS:,} of the {len(known):,} labelled pixels, in squares.")
@@ -72,6 +77,7 @@ class Study:
             test=test,
             min_height=height,
             start=start,
+            is_matched=view is not flown,
         )
 
     def splits(
@@ -135,7 +141,7 @@ def _read(
 ) -> Labels:
     usual = start.settings.label_field if start else None
     field = settings.label_field or None
-    return on_data(read_labels(given, view.tiles, field, group_field), view)
+    return on_data(read_labels(given, view.tiles, field, group_field, usual), view)
 
 
 def _without(labels: Labels, test: Labels) -> Labels:

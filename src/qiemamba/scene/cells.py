@@ -1,0 +1,62 @@
+"""A fixed random order of the ground, which is the same however it is cut into files."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from qiemamba.geo.grid import Grid, Window
+
+SIDE = 64  # pixels
+MOST_CANDIDATES = 1_000_000
+MOST_CELLS = 5000
+
+
+def corner_of(grid: Grid) -> tuple[int, int]:
+    """The row and column of a grid's first pixel, counted from the origin of its CRS."""
+    rows, cols = grid.pixels(0, 0, None)
+    return -math.floor(rows + 0.01), -math.floor(cols + 0.01)
+
+
+def ranks(rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """A number for each place that looks random, by the mixing steps of SplitMix64."""
+    mixed = (rows.astype("int64") << 32 ^ cols.astype("int64") & 0xFFFFFFFF).view("uint64") + 1
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
+    return mixed ^ mixed >> np.uint64(31)
+
+
+def cells(areas: Mapping[int, tuple[Grid, Window]]) -> Iterator[list[tuple[int, Window]]]:
+    """Yield each square of ground as its (tile, window) pieces. Stop when satisfied.
+
+    `areas` holds the part of each tile's grid to draw from.
+    """
+    pixels = sum(area.rows * area.cols for _, area in areas.values())
+    stride = math.ceil(math.sqrt(pixels / SIDE**2 / MOST_CANDIDATES))
+    corners = {tile: corner_of(grid) for tile, (grid, _) in areas.items()}
+    found = []
+    for tile, (_, area) in areas.items():
+        placed = area.moved(*corners[tile])
+        down, across = (
+            _crossed(placed.row, placed.rows, stride),
+            _crossed(placed.col, placed.cols, stride),
+        )
+        found.append(np.reshape(np.meshgrid([tile], down, across), (3, -1)))
+    tiles, rows, cols = np.concatenate(found, axis=1) if found else np.zeros((3, 0), int)
+    rank = ranks(rows, cols)
+    order = np.argsort(rank, kind="stable")
+    starts = np.unique(rank[order], return_index=True)[1][: MOST_CELLS + 1]
+    for members in np.split(order, starts[1:])[:MOST_CELLS]:
+        pieces = []
+        for tile, row, col in zip(*(a[members].tolist() for a in (tiles, rows, cols)), strict=True):
+            top, left = corners[tile]
+            window = Window(row * SIDE - top, col * SIDE - left, SIDE, SIDE).overlap(areas[tile][1])
+            if window:
+                pieces.append((tile, window))
+        yield pieces
+
+
+def _crossed(start: int, length: int, stride: int) -> np.ndarray:
+    """The cells along one axis that a span of pixels meets: on a huge scene, every `stride`th."""
+    crossed = np.arange(start // SIDE, (start + length - 1) // SIDE + 1)
+    return crossed[crossed % stride == 0]

@@ -1,0 +1,99 @@
+"""Reading a cube at another sensor's wavelengths, or another year's."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+
+from qiemamba.errors import InputError
+from qiemamba.geo.grid import Window
+from qiemamba.geo.raster import Pixels, Raster
+from qiemamba.progress import note
+from qiemamba.scene.bands import Bands
+
+# Each is in units of the spacing between bands.
+SAME_WITHIN = 0.02
+PAST_AN_END = 0.75
+INTO_A_GAP = 2.5  # such as a water-vapour window, which other sensors cut a little wider
+COARSEST = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resampled(Raster):
+    """True values, each band a weighted mean of some of the bands of `delivered`."""
+
+    delivered: Raster
+    weights: sparse.csr_array = field(repr=False, compare=False)  # (its bands, delivered bands)
+
+    @property
+    def part_shape(self) -> tuple[int, int]:
+        return self.delivered.part_shape
+
+    def pixels(self, window: Window, blank_is_fill: bool = False) -> Pixels:
+        stored, valid = self.delivered.pixels(window, blank_is_fill)
+        values = self.delivered.true_values(stored).reshape(len(stored), -1)
+        return (self.weights @ values).reshape(-1, *valid.shape), valid
+
+    def read(self, window: Window) -> np.ndarray:
+        return self.pixels(window)[0]
+
+
+def on_bands(cube: Raster, bands: Bands) -> Raster:
+    """The cube with just these bands: picked out where it has them, and else interpolated."""
+    if not (bands.kept_nm and cube.wavelength_nm) or len(bands.kept) < 2:
+        return bands.select(cube)
+    wanted = np.array(bands.kept_nm)
+    good = [band for band in cube.bands if band not in cube.bad_bands]
+    offered, firsts = np.unique(np.array(cube.wavelength_nm)[good], return_index=True)
+    if len(offered) < 2 or _distances(wanted, offered).max() <= SAME_WITHIN * _spacing(wanted):
+        return bands.select(cube)
+    _require_cover(cube, wanted, offered)
+    weights = _weights(wanted, offered)
+    used = np.flatnonzero(weights.any(axis=0))
+    note(f"Resampled spectra to the model's {len(wanted)} wavelengths.")
+    return Resampled(
+        cube.name,
+        cube.stored,
+        cube.store,
+        len(wanted),
+        "float32",
+        wavelength_nm=tuple(bands.kept_nm),
+        block=cube.block,
+        files=cube.files,
+        delivered=replace(cube, selection=tuple(np.array(good)[firsts[used]].tolist())),
+        weights=sparse.csr_array(weights[:, used].astype("float32")),
+    )
+
+
+def _spacing(wavelengths: np.ndarray) -> float:
+    return float(np.median(np.diff(np.sort(wavelengths))))
+
+
+def _distances(wanted: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    return np.abs(np.subtract.outer(wanted, offered)).min(axis=1)
+
+
+def _require_cover(cube: Raster, wanted: np.ndarray, offered: np.ndarray) -> None:
+    if _spacing(offered) > COARSEST * _spacing(wanted):
+        raise InputError(
+            f"{cube.name} has bands {_spacing(offered):.3g} nm apart, but the model learned from "
+            f"bands {_spacing(wanted):.3g} nm apart. Train on this sensor."
+        )
+    inside = (wanted >= offered[0]) & (wanted <= offered[-1])
+    reach = np.where(inside, INTO_A_GAP, PAST_AN_END) * max(_spacing(wanted), _spacing(offered))
+    lacking = wanted[_distances(wanted, offered) > reach]
+    if len(lacking):
+        raise InputError(
+            f"{cube.name} lacks {len(lacking)} of the {len(wanted)} bands that the model needs "
+            f"({lacking.min():g} to {lacking.max():g} nm), or marks them bad. "
+            "Train on the bands that both cubes have, chosen with #bands=."
+        )
+
+
+def _weights(wanted: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    """Linear interpolation. From finer bands, it is averaged over each wanted band's width."""
+    points = max(round(_spacing(wanted) / _spacing(offered)), 1)
+    steps = ((np.arange(points) + 0.5) / points - 0.5) * _spacing(wanted)
+    at = np.add.outer(wanted, steps)
+    shares = [np.interp(at, offered, alone).mean(axis=1) for alone in np.eye(len(offered))]
+    return np.stack(shares, axis=1)
