@@ -116,3 +116,21 @@ def test_one_low_return_leaves_a_real_plots_canopy_alone(tmp_path):
     found, classified = (features(hsi, lidar)[0] for lidar in (tmp_path / "raw.las", path))
     assert np.median(found) == pytest.approx(7.8, abs=0.2)
     assert np.abs(found - classified).mean() < 0.2
+
+
+def test_a_damaged_tile_off_the_scene_is_skipped_and_strewn_points_stop(tmp_path, hsi):
+    x, y, z, kind = points(12)
+    clean = features(hsi, write_cloud(tmp_path / "tiles/a.las", x, y, z, kind))
+    far = write_cloud(tmp_path / "tiles/b.laz", x + 9000, y, z, kind)
+    far.write_bytes(far.read_bytes()[:5000])
+    np.testing.assert_array_equal(features(hsi, far.parent), clean)
+    strewn = np.random.default_rng(0).uniform(-1e6, 1e6, (2, len(x)))
+    with pytest.raises(InputError, match=r"c\.las has points strewn"):
+        Scene.open(hsi, write_cloud(tmp_path / "c.las", x + strewn[0], y + strewn[1], z, kind))
+
+
+def test_one_stray_point_far_away_changes_nothing(tmp_path, hsi):
+    x, y, z, kind = points(2)
+    clean = features(hsi, write_cloud(tmp_path / "a.las", x, y, z, kind))
+    columns = np.r_[x, X - 4e5], np.r_[y, Y - 2e6], np.r_[z, 0], np.r_[kind, 1]
+    np.testing.assert_array_equal(features(hsi, write_cloud(tmp_path / "b.las", *columns)), clean)

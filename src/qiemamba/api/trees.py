@@ -59,11 +59,11 @@ def trees(
     scene, path = Scene.of(scene), Path(out)
     _check(scene, path, min_height, cell_size, heights)
     classifier = _loaded(run)
-    if min_height is None:
-        min_height = (
-            classifier.min_height if classifier and classifier.min_height else CANOPY_FROM_M
-        )
-    inputs = [*scene.files, *([classifier.path] if classifier and classifier.path else [])]
+    inputs, usual_height = scene.files, CANOPY_FROM_M
+    if classifier:
+        inputs = [*inputs, classifier.path] if classifier.path else inputs
+        usual_height = classifier.min_height or usual_height
+    min_height = usual_height if min_height is None else min_height
     rasters = []
     if heights_out:
         rasters = name_outputs(os.fspath(heights_out), scene.tiles, scene.view.grid_source)
@@ -133,9 +133,10 @@ def _namer(
     from qiemamba.assessment.stems import CrownEvidence
     from qiemamba.mapping.species import Namer
 
-    unread = {HSI, LIDAR} - set(classifier.sensor.sources)  # which may still outline crowns
-    if unread & scene.sources.keys() and scene.sources.keys() - unread:
-        scene = scene.only(scene.sources.keys() - unread)
+    only_for_outlines = {HSI, LIDAR} - set(classifier.sensor.sources)
+    kept = scene.sources.keys() - only_for_outlines
+    if 0 < len(kept) < len(scene.sources):
+        scene = scene.only(kept)
     products = ("probabilities",) if classifier.calibration else ()
     job = classifier.job(scene, products=products, offset=offset, min_height=0, device=device)
     if not classifier.calibration:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from affine import Affine
 
 from qiemamba.errors import InputError
@@ -43,17 +44,21 @@ def on_tiles(clouds: Sequence[Cloud], tiles: Sequence[Tile], dtm: Layer | None) 
 
 def on_own_tiles(clouds: Sequence[Cloud], dtm: Layer | None) -> tuple[list[Tile], Layer]:
     """For a scene without a cube: one tile of 1 m pixels for each cloud, and its features."""
-    claimed = clouds[0].grid
-    steps = ground_steps(claimed.crs, *claimed.xy(0.5, 0.5))
-    unit = metres_per_unit(claimed.crs)
-    across, down = (1 / (unit * max(round(float(step) / unit, 2), 0.01)) for step in steps)
-    plane = Grid(1, 1, Affine.scale(across, -down), claimed.crs, placed=True)
+    plane = _metre_plane(clouds[0].grid)
     entry = _entry(Request(tuple(clouds), plane, (), dtm))
     places = {cloud.name: at for cloud, at in zip(clouds, entry.outcome.extents, strict=True) if at}
     if not places:
         raise no_points(clouds[0].name)
     tiles = [Tile(name, plane.part(place)) for name, place in places.items()]
     return tiles, Layer([_raster(entry, place) for place in places.values()], alone=True)
+
+
+def _metre_plane(place: Grid) -> Grid:
+    """Cells of a metre on the ground, to a hundredth, so that neighbouring clouds share them."""
+    unit = metres_per_unit(place.crs)
+    stretch = np.divide(ground_steps(place.crs, *place.xy(0.5, 0.5)), unit).round(2).clip(0.01)
+    across, down = (1 / (unit * stretch)).tolist()
+    return Grid(1, 1, Affine.scale(across, -down), place.crs, placed=True)
 
 
 def _entry(request: Request) -> Entry:
@@ -65,10 +70,14 @@ def _entry(request: Request) -> Entry:
 
 def _raster(entry: Entry, place: Window) -> Raster:
     request, around = entry.request, place.grown(CONTEXT)
-    grid = request.lattice.part(around)
-    name, store, features = request.clouds[0].name, Part(entry, around), range(len(FEATURES))
     return Raster(
-        name, grid, store, len(BANDS), "float32", selection=tuple(features), files=request.files
+        request.clouds[0].name,
+        request.lattice.part(around),
+        Part(entry, around),
+        len(BANDS),
+        "float32",
+        selection=tuple(range(len(FEATURES))),
+        files=request.files,
     )
 
 

@@ -139,13 +139,11 @@ def _tops(
     relief: np.ndarray, canopy: np.ndarray, corner: tuple[int, int], prominence_m: float
 ) -> np.ndarray:
     """Flat indices of the cells from which no higher one is reached without a dip."""
-    rows, cols = (
-        np.arange(n, dtype="int32") + at % 16 for n, at in zip(canopy.shape, corner, strict=True)
-    )
-    place = (rows[:, None] % 16 << 4) + cols % 16  # so that no two cells within reach tie
-    rank = ((relief * 1000).astype("int32") << 8) + place
+    rows, cols = np.ix_(*(np.arange(length, dtype="int32") for length in canopy.shape))
+    place = 16 * ((rows + corner[0] % 16) % 16) + (cols + corner[1] % 16) % 16  # breaks all ties
+    rank = 256 * (relief * 1000).astype("int32") + place
     rank[~canopy] = -(2**30)
-    passable, flood = rank + (round(prominence_m * 1000) << 8), highest_around(rank)
+    passable, flood = rank + 256 * round(prominence_m * 1000), highest_around(rank)
     for _ in range(PEAK_REACH - 1):
         flood = highest_around(np.minimum(flood, passable))
     return np.flatnonzero(canopy & (flood == rank))
@@ -172,14 +170,14 @@ def _grown(
         for start, end, rise in ((here, there, climb), (there, here, -climb)):
             cost = np.minimum(level + np.maximum(rise, 0) + barred[end], DEAREST)
             moves.append((start, end, (cost * COST_UNITS).astype("int32") << TOP_BITS))
-    paths = np.full(canopy.size, DEAREST * COST_UNITS << TOP_BITS, "int32")
+    paths = np.full(canopy.size, (DEAREST * COST_UNITS) << TOP_BITS, "int32")
     paths[tops] = np.arange(1, len(tops) + 1)
     before = np.empty(0, "int32")
     while not np.array_equal(paths, before):
         before = paths.copy()
         for start, end, cost in moves:
             np.minimum(paths[end], paths[start] + cost, out=paths[end])
-    return (paths & 2**TOP_BITS - 1).reshape(canopy.shape)
+    return (paths & (2**TOP_BITS - 1)).reshape(canopy.shape)
 
 
 def _trimmed(numbers: np.ndarray, tops: np.ndarray, heights: np.ndarray, tuning: Tuning) -> Crowns:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import laspy
@@ -104,7 +105,16 @@ class Cloud(Tile):
         points = Points(np.asarray(records.x), np.asarray(records.y), z, ground)
         return points.only((kind != LOW_NOISE) & (kind != HIGH_NOISE) & (withheld == 0))
 
+    @cached_property
     def strays_from_header(self) -> bool:
+        """A file that cannot be checked is taken at its word, as it may never be needed."""
+        try:
+            return self._spot_check()
+        except InputError:
+            note(f"Could not read the points of {self.name}, so took its header's word for them.")
+            return False
+
+    def _spot_check(self) -> bool:
         """Whether runs of points from all through the file show its header's bounds to be wrong."""
         last = 0 if self.is_copc else max(self.count - SPOT_POINTS, 0)  # an octree's root spans it
         with self._reader() as reader:

@@ -68,7 +68,7 @@ class Request:
         parts = [part for part in self.wanted.values() if part.overlap(claimed)]
         share = sum(_area(part.overlap(claimed)) for part in parts) / _area(claimed)
         can_skip_some = share == 0 or (cloud.is_copc and share < MOST_QUERIED)
-        if not can_skip_some or cloud.strays_from_header():
+        if not can_skip_some or cloud.strays_from_header:
             return cloud.points()
         return cloud.points_on(map(self.lattice.part, parts)) if parts else iter(())
 
@@ -98,7 +98,7 @@ class Rasteriser:
         self.scratch.mkdir(parents=True)
         for file, cloud in enumerate(track(self.request.clouds, "Reading points")):
             pieces = self.request.points_of(cloud)
-            self.extents.append(self.points.add(file, pieces, cloud.grid.crs))
+            self.extents.append(self.points.add(file, cloud, pieces))
         self._each(self._find_lowest, self.points.files)
         self._each(self._count_heights, self.points.files)
         self._check_given_ground()
@@ -124,7 +124,7 @@ class Rasteriser:
         for points in self.points.read(key):
             cells, z = points["cell"].astype(int), points["z"].copy()
             np.minimum.at(lowest, cells, z)
-            ground = np.flatnonzero(points["tag"] & GROUND_BIT == GROUND_BIT)
+            ground = np.flatnonzero((points["tag"] & GROUND_BIT) > 0)
             np.add.at(total, cells[ground], z[ground].astype(float))
             np.add.at(count, cells[ground], 1.0)
         self.classified.write(key, total / np.where(count, count, np.nan))

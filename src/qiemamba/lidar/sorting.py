@@ -7,16 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
+from qiemamba.errors import InputError
 from qiemamba.geo.crs import metres_per_unit
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.lidar.blocks import BITS, SIDE, Key
 from qiemamba.lidar.flown import coarse_cells
-from qiemamba.lidar.las import CHUNK_POINTS, PIECE_POINTS, Points, cell_of
+from qiemamba.lidar.las import CHUNK_POINTS, PIECE_POINTS, Cloud, Points, cell_of
 from qiemamba.progress import stop_if_cancelled
 
 # The lowest bit of `tag` marks ground. The others hash the point's place, to the millimetre.
 POINT = np.dtype([("cell", "u2"), ("tag", "u2"), ("z", "f4")])
 GROUND_BIT = 1
+HASH_FACTOR = 12_289  # a prime
+MOST_BLOCKS_AT_ONCE = 16_384  # about 1,000 square kilometres, for a million points
 FARTHEST = 2**30  # cells from the lattice's origin
 
 
@@ -32,26 +35,31 @@ class SortedPoints:
         self.seen: dict[Key, np.ndarray] = {}  # coarsely, and in the unwanted blocks too
         self._waiting: dict[Key, list[np.ndarray]] = defaultdict(list)
 
-    def add(self, file: int, pieces: Iterable[Points], crs: str | None) -> Window | None:
-        """Sort one file's points. Returns the cells that they span."""
-        corners, waiting = [], 0
+    def add(self, file: int, cloud: Cloud, pieces: Iterable[Points]) -> Window | None:
+        """Sort the points of the cloud with that number. Returns the cells that they span."""
+        spans, waiting = [], 0
         for points in pieces:
-            rows, cols = self.lattice.pixels(points.x, points.y, crs)
-            corner = _span(rows, cols)
-            if not np.abs(corner).max() < FARTHEST:
-                sane = (np.abs(rows) < FARTHEST) & (np.abs(cols) < FARTHEST)
-                if not sane.any():
+            rows, cols = self.lattice.pixels(points.x, points.y, cloud.grid.crs)
+            span = _span(rows, cols)
+            if not np.abs(span).max() < FARTHEST:  # or they have no place in this CRS
+                near = (np.abs(rows) < FARTHEST) & (np.abs(cols) < FARTHEST)
+                if not near.any():
                     continue
-                points, rows, cols = points.only(sane), rows[sane], cols[sane]
-                corner = _span(rows, cols)
-            corners.append(corner)
-            self._deal(self._records(points, crs), rows, cols)
+                points, rows, cols = points.only(near), rows[near], cols[near]
+                span = _span(rows, cols)
+            spans.append(span)
+            self._deal(self._records(points, cloud.grid.crs), rows, cols)
+            if len(self._waiting) > MOST_BLOCKS_AT_ONCE:
+                raise InputError(
+                    f"{cloud.name} has points strewn at random over {len(self._waiting):,} squares "
+                    f"of {SIDE} cells. Copy it again if it is damaged, or else cut it into tiles."
+                )
             waiting += len(rows)
             if waiting >= CHUNK_POINTS:
                 self._flush(file)
                 waiting = 0
         self._flush(file)
-        return Window.around(*np.concatenate(corners, axis=1)) if corners else None
+        return Window.around(*np.concatenate(spans, axis=1)) if spans else None
 
     def _records(self, points: Points, crs: str | None) -> np.ndarray:
         records = np.empty(len(points.z), POINT)
@@ -59,13 +67,13 @@ class SortedPoints:
         if self.several_files:
             millimetres = 1000 * metres_per_unit(crs)
             x, y = (np.rint(axis * millimetres).astype("int64") for axis in (points.x, points.y))
-            tag = (x * 12_289 + y).astype("uint16") << 1 | tag
+            tag = ((x * HASH_FACTOR + y).astype("uint16") << 1) | tag
         records["tag"] = tag
         return records
 
     def _deal(self, records: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> None:
         rows, cols = cell_of(rows).astype("int32"), cell_of(cols).astype("int32")
-        records["cell"] = rows << BITS | cols & SIDE - 1
+        records["cell"] = (rows << BITS) + (cols & (SIDE - 1))  # only the low 16 bits are kept
         rows, cols = rows >> BITS, cols >> BITS
         top, left = int(rows.min()), int(cols.min())
         down, across = int(rows.max()) - top + 1, int(cols.max()) - left + 1
