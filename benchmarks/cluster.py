@@ -12,7 +12,7 @@ import numpy as np
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.cluster import Cluster
-from qiemamba.mapping.writer import Output, file_sink
+from qiemamba.mapping.writer import Layout, geotiff
 
 SIDE, TILES = 400, 400
 
@@ -29,10 +29,10 @@ def main() -> None:
         f"Dask: {1000 * (times[-1] - times[99]) / (TILES - 100):.1f} ms a tile of {SIDE} x {SIDE}"
     )
     grid, started = Grid(20 * SIDE, 20 * SIDE), time.perf_counter()
-    output = Output("map", Tile("", grid), Classes.from_codes(range(1, 9)))
+    layout = Layout.of("map", Classes.from_codes(range(1, 9)))
     with (
         tempfile.TemporaryDirectory() as folder,
-        file_sink(output, Path(folder, "a.tif"), {}) as sink,
+        geotiff(Path(folder, "a.tif"), Tile("", grid), layout) as sink,
     ):
         for window in grid.window.pieces(SIDE, SIDE):
             sink.write(window, tile)

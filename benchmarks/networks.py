@@ -19,6 +19,7 @@ from qiemamba.models.catalogue import MODELS
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import Seeded, choose_device, mixed_precision
 from qiemamba.models.parts.layers import pointwise
+from qiemamba.training.courses import CropCourse
 from qiemamba.training.crops import Crops
 from qiemamba.training.loop import Trainer
 
@@ -101,7 +102,9 @@ def main() -> None:
     if DEVICE.type == "cuda":
         targets = torch.randint(15, (HOUSTON_TRAINING_PIXELS, 1, 1))
         crops = Crops(torch.rand(len(targets), 15, 15, 145), targets, HOUSTON.counts)
-        history = Trainer(network, crops, 15, settings, DEVICE, Seeded(0, DEVICE)).run()
+        history = Trainer(
+            network, CropCourse(crops, 15, settings), settings, DEVICE, Seeded(0, DEVICE)
+        ).run()
         print(f"100 epochs at Houston's size: {history.seconds:.0f} s")
 
 

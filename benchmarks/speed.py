@@ -23,9 +23,7 @@ import shapely
 from sklearn.ensemble import RandomForestClassifier
 
 import qiemamba
-from qiemamba.mapping.engine import Job
-from qiemamba.mapping.predict import unlike_share
-from qiemamba.scene.offset import aligned
+from qiemamba.classifier.predictor import unlike_share
 
 ROWS = [
     *(f"{size}:144:striped" for size in (0.1, 0.4, 0.7, 4, 40)),
@@ -142,7 +140,7 @@ def measure(row: str, work: Path, data: Path, scratch: Path) -> None:
         timed(*predict, out=out)
         seconds = timed(*COMMAND, "evaluate", out, "--labels", folder / "labels.tif")[0]
         print(f"evaluate: {seconds:.2f} s")
-        print(f"The offset and applicability checks: {checks_seconds(model, hsi, lidar):.2f} s")
+        print(f"The checks: {checks_seconds(model, hsi, lidar):.2f} s")
     if row in WITH_TRAINING:  # the same labels, in one corner
         labels, run = ("--labels", folder / "labels.tif"), scratch / "run"
         seconds, memory = timed(*COMMAND, "train", *files, *labels, "--split", "none", "--out", run)
@@ -150,11 +148,10 @@ def measure(row: str, work: Path, data: Path, scratch: Path) -> None:
 
 
 def checks_seconds(path: Path, hsi: Path, lidar: Path) -> float:
-    """What a plain `predict` spends on trust. Its sample is read anyway, to check the ranges."""
-    model = qiemamba.load(path).model
-    scene = model.sensor.conform(qiemamba.Scene.open(hsi, lidar))
+    """What a plain `predict` spends on ranges, offset, flight and applicability."""
+    classifier, scene = qiemamba.load(path), qiemamba.Scene.open(hsi, lidar)
     started = time.perf_counter()
-    unlike_share(Job(model, aligned(scene, "auto")))
+    unlike_share(classifier.job(scene))
     return time.perf_counter() - started
 
 

@@ -67,9 +67,9 @@ def settings_page():
     presets = [[f"`{name}`", changes(v, Settings.of("qie-paper"))] for name, v in PRESETS.items()]
     return (
         "# Settings\n\nGive any of these, and `model`, in a TOML file with `--config`, or by name "
-        "in Python. Each of these\noverrules those before it: the model's own defaults, its "
-        "gentler ones under `--from`, the file, and flags.\nIf `--model` differs from the file's, only the "
-        "file's protocol and time limits apply.\n\n"
+        "in Python.\nEach of these overrules those before it: the model's own defaults, its "
+        "gentler ones under `--from`,\nthe file, and flags. If `--model` differs from the file's, "
+        "only the file's protocol and time limits apply.\n\n"
         f"{group('Protocol', ProtocolSettings)}{group('Network', NetworkSettings)}"
         f"{group('Training', TrainingSettings)}"
         f"## Each model's own defaults\n\n{table(['Model', 'Changes'], models)}\n"

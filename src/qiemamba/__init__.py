@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qiemamba.api.evaluate import evaluate as evaluate
+    from qiemamba.api.finish import finish as finish
     from qiemamba.api.inspect import inspect as inspect
+    from qiemamba.api.sample import sample as sample
     from qiemamba.api.train import train as train
+    from qiemamba.api.trees import trees as trees
     from qiemamba.assessment.metrics import Metrics as Metrics
     from qiemamba.classifier.classifier import Classifier as Classifier
     from qiemamba.classifier.classifier import load as load
@@ -29,15 +32,15 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _HOMES = {
+    "Cancelled": "errors",
     "Classifier": "classifier.classifier",
     "Map": "mapping.maps",
     "Metrics": "assessment.metrics",
     "QiemambaError": "errors",
     "Scene": "scene.scene",
     "Settings": "classifier.configuration",
-    "Watch": "progress",
-    "Cancelled": "errors",
     "Source": "formats.source",
+    "Watch": "progress",
     "benchmark": "research.datasets",
     "compare": "research.compare",
     "evaluate": "api.evaluate",

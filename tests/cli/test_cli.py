@@ -89,3 +89,15 @@ def test_the_command_repeats_the_library(world, tmp_path):
 def test_a_missing_extra_says_how_to_install_it():
     with pytest.raises(QiemambaError, match=r'pip install "\.\[onnx\]"'):
         import_extra("no_such_module", "onnx")
+
+
+def test_the_demo_replaces_only_what_the_last_demo_left(tmp_path):
+    from qiemamba.cli.demo import run_demo
+
+    commands = []
+    for _ in range(2):
+        run_demo(tmp_path, False, commands.append)
+    assert ["--overwrite" in arguments for arguments in commands] == [False, False, True, True]
+    (tmp_path / "map.tif").write_text("mine")
+    with pytest.raises(QiemambaError, match="--overwrite"):
+        run_demo(tmp_path, False, commands.append)

@@ -193,7 +193,7 @@ def test_large_maps_have_overviews(world, tmp_path, monkeypatch):
     with rasterio.open(tmp_path / "m.tif") as dataset:
         assert dataset.overviews(1) == [2, 4]
         np.testing.assert_array_equal(dataset.read(1)[:, :89], world.expected[:, :89])
-    assert [path.name for path in tmp_path.iterdir()] == ["m.tif"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.qml", "m.tif"]
 
 
 @pytest.mark.parametrize("codes", [(0, 7, 300), (1, 255, 70_000), (0, 1, 2)])

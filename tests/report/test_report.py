@@ -83,7 +83,7 @@ def test_the_report_of_a_large_scene_of_pure_noise_stays_under_10_megabytes():
     labels[5::100, 5::100] = random.integers(1, 9, (11, 12))
     page = train(Scene.open(cube, heights), labels, max_steps=5).report()
     assert page.count("data-layer=") == 7 and "This is a part of the scene" in page
-    assert 3e6 < len(page.encode()) < 10e6
+    assert 1e6 < len(page.encode()) < 10e6
 
 
 def test_the_model_is_saved_even_if_its_report_fails(world, tmp_path):

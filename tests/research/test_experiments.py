@@ -17,7 +17,7 @@ from qiemamba.training.study import Study
 
 TINY = {"dim": 16, "depths": (1, 1, 1, 1), "max_steps": 2, "batch_size": 4, "quick": True}
 ROWS = {
-    "samples": 3, "decoherence": 14, "complexity": 4, "amplitudes": 3, "unitary": 2,
+    "samples": 2, "decoherence": 14, "complexity": 4, "amplitudes": 3, "unitary": 2,
     "decomposition": 2, "domain": 4, "search": 26, "learning-rate": 5, "batch-size": 5,
     "comparison": 5, "embeddings": 3, "ablation": 4, "theory": 22,
 }  # fmt: skip

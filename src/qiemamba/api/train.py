@@ -60,7 +60,7 @@ def train(
         fitter = Fitter(
             view=study.view,
             sensor=study.sensor,
-            settings=_settled(chosen, study),
+            settings=_with_column(chosen, study),
             declared=declared,
             device=device,
             start=start,
@@ -106,15 +106,9 @@ def _reference(study: Study) -> Reference | None:
     return reference_of(study.view, study.labels)
 
 
-def _settled(settings: Settings, study: Study) -> Settings:
-    """With what had to wait for the labels."""
-    if study.start is None:
-        return settings
-    settings = replace(settings, label_field=study.labels.field or "")
-    if settings.epochs or settings.max_steps:
-        return settings
-    steps = declaration_of(settings.model).adapting_steps(len(study.labels))
-    return replace(settings, max_steps=steps)
+def _with_column(settings: Settings, study: Study) -> Settings:
+    """With the class column that was used, so that a repeat or an adapted model can use it too."""
+    return replace(settings, label_field=study.labels.field or settings.label_field)
 
 
 def _inputs(study: Study, labels: Any, test_labels: Any) -> dict[str, Source]:

@@ -31,7 +31,6 @@ from qiemamba.mapping.predict import predict
 from qiemamba.mapping.products import CALIBRATED
 from qiemamba.models.base import Model, Network
 from qiemamba.models.prepare import Preparation
-from qiemamba.scene.gaps import checked_height
 from qiemamba.scene.matching import Matched, matched, matched_as, with_gains
 from qiemamba.scene.offset import KeptOffset, aligned
 from qiemamba.scene.reference import Reference
@@ -91,7 +90,7 @@ class Classifier:
                 "held no spatial blocks out to calibrate on. Train with the default split and "
                 "enough labels."
             )
-        height = self.min_height if min_height is None else checked_height(min_height, self.sensor)
+        height = self.min_height if min_height is None else self.sensor.min_height(min_height)
         view = aligned(self.sensor.conform(Scene.of(scene)), offset, self.offset)
         view, tags = self._matched(view, match)
         job = Job(

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors
@@ -59,13 +58,21 @@ def _checksum(metadata: dict[str, str], tensors: dict[str, Tensor]) -> str:
 
 
 def _has_blank_stretch(saved: Saved) -> bool:
-    """The one sign of a lost page in a file that has no checksum."""
-    settings: dict[str, Any] = saved.described["settings"]
+    """The one sign of a lost page in a file that has no checksum: zeros where none can be."""
+    tensors, settings = saved.tensors, saved.described["settings"]
+    never_blank = [tensor for name, tensor in tensors.items() if name.endswith("running_var")]
+    never_blank += tensors.get("applicability.prototypes", ())
+    if "preparation.hsi.gain" in tensors and "preparation.classes" in tensors:
+        in_use = tensors["preparation.hsi.gain"][1:] != 0
+        never_blank += tensors["preparation.axes"][1:][in_use]
+    if not all(tensor.any() for tensor in never_blank):
+        return True
     if settings["optimiser"] in ("adam", "sgd") and settings["weight_decay"]:
         return False  # decay inside the gradient can take unused weights to exactly zero
-    for name, tensor in saved.tensors.items():
-        if tensor.ndim > 1 and not name.startswith(("preparation.", "applicability.")):
-            others = np.flatnonzero(np.r_[True, tensor.numpy().ravel() != 0, True])
-            if np.diff(others).max() > MOST_ZEROS:
-                return True
-    return False
+    matrices = (t for name, t in tensors.items() if t.ndim > 1 and name.startswith("network."))
+    return any(_longest_zeros(matrix) > MOST_ZEROS for matrix in matrices)
+
+
+def _longest_zeros(tensor: Tensor) -> int:
+    others = np.flatnonzero(np.r_[True, tensor.numpy().ravel() != 0, True])
+    return int(np.diff(others).max()) - 1

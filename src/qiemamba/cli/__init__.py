@@ -5,12 +5,15 @@ import gc
 import io
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from qiemamba import __version__
 from qiemamba.cli import checking, delivering, everyday, labelling, research, trees
+from qiemamba.cli.demo import run_demo
+from qiemamba.cli.options import Overwrite
 from qiemamba.errors import QiemambaError
 from qiemamba.process import reuse_freed_memory
 from qiemamba.progress import Watch
@@ -34,10 +37,12 @@ def _start(
 
 
 @app.command()
-def demo(out: Annotated[str, typer.Option(help="A folder for its files.")] = "demo") -> None:
+def demo(
+    out: Annotated[Path, typer.Option(help="A folder for its files.")] = Path("demo"),
+    overwrite: Overwrite = False,
+) -> None:
     """Simulate a small scene, then train on it and map it."""
-    for arguments in everyday.demo_commands(out):
-        app(arguments, standalone_mode=False)
+    run_demo(out, overwrite, lambda arguments: app(arguments, standalone_mode=False))
 
 
 for step in (labelling, everyday, trees, delivering, checking, research):

@@ -1,7 +1,5 @@
 """The commands that take files to a map."""
 
-import shlex
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +7,6 @@ from typer import Option
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.errors import OutputError
 
 
 @o.with_options(o.scene_options)
@@ -90,30 +87,6 @@ def export(
 ) -> None:
     """Write a trained model as ONNX, with its preprocessing inside."""
     print(f"Model: {qiemamba.load(run).export(out, overwrite=overwrite)}")
-
-
-def demo_commands(out: str) -> Iterator[list[str]]:
-    """Write the simulated scene, then announce and yield each command for the caller to run."""
-    from qiemamba.api.demo import FILES, write_scene
-
-    folder = Path(out)
-    run, map_file, confidence = (
-        str(folder / name) for name in ("run", "map.tif", "confidence.tif")
-    )
-    again = (folder / FILES[0]).exists()
-    if not again and any(Path(path).exists() for path in (run, map_file, confidence)):
-        raise OutputError(f"{folder} holds results that are not the demo's. Choose another --out.")
-    hsi, lidar, labels = map(str, write_scene(folder))
-    print(f"Wrote a simulated scene to {folder}. Its scores say nothing about real data.")
-    scene = ["--hsi", hsi, "--lidar", lidar]
-    for arguments in (
-        ["train", *scene, "--labels", labels, "--label-field", "cover", "--out", run],
-        ["predict", run, *scene, "--out", map_file, "--confidence", confidence],
-    ):
-        arguments += ["--overwrite"] * again
-        print(f"\n$ qiemamba {shlex.join(arguments)}", flush=True)
-        yield arguments
-    print(f"\nThe data is simulated. Open {Path(run) / 'report.html'} in a browser.")
 
 
 COMMANDS = (inspect, train, predict, export)

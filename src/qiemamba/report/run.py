@@ -16,6 +16,7 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split, thinned
 from qiemamba.mapping.canvas import map_preview
 from qiemamba.mapping.engine import Job
+from qiemamba.models.base import Network
 from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.qie import Qie
 from qiemamba.report import charts
@@ -56,7 +57,7 @@ def run_page(run: Run) -> str:
     preview = Preview.of(run.view, run.labels, pixels)
     classes = run.splits[0].test.classes if run.splits else classifier.classes
     matrix = np.array(metrics["confusion_matrix"])
-    figures = [*_spectra(run), *_curves(run.history)]
+    figures = [*_spectra(run), *_curves(run)]
     if bins := (metrics["calibration"] or {}).get("reliability"):
         figures.insert(0, charts.reliability_diagram(bins))
     if len(classes) > MOST_CLASSES_IN_A_TABLE:
@@ -137,8 +138,11 @@ def _spectra(run: Run) -> list[charts.Chart]:
     return [charts.lines("Mean spectrum of each class", series, x, "Value", labels.classes.colours)]
 
 
-def _curves(history: History) -> list[charts.Chart]:
-    series = {"Loss": (history.step, history.loss), "Accuracy": (history.step, history.accuracy)}
-    return (
-        [charts.lines("Training, on augmented batches", series, "Step", "")] if history.step else []
-    )
+def _curves(run: Run) -> list[charts.Chart]:
+    history, model = run.history, run.classifier.model
+    if not history.step:
+        return []
+    taught = isinstance(model, Network) and model.taught
+    right = "Agreement with the committee" if taught else "Accuracy, on augmented batches"
+    series = {"Loss": (history.step, history.loss), right: (history.step, history.accuracy)}
+    return [charts.lines("Training", series, "Step", "")]

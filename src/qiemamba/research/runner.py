@@ -35,7 +35,7 @@ from qiemamba.wording import counted
 
 QUICK_STEPS, QUICK_BATCH, QUICK_TEST_PIXELS = 20, 32, 500
 MAP_PIXELS, QUICK_MAP_PIXELS = 1_000_000, 2500
-LABELS_A_CROP = 200  # roughly, for a dense network
+LABELS_AN_ITEM, TEACHERS_SECONDS = 64, 4.0  # roughly, for a quick model
 
 
 @contextmanager
@@ -117,6 +117,8 @@ class Runner:
     def estimate(self, trials: Sequence[Trial]) -> None:
         """Say roughly how long the trials will take, from a few steps of each model."""
         pending = self._pending(trials).values()
+        if not pending:
+            return
         examples = {trial.settings.model: trial for trial in pending}
         step_seconds = {model: self._seconds_an_item(trial) for model, trial in examples.items()}
         seconds = sum(self._seconds(trial, step_seconds[trial.settings.model]) for trial in pending)
@@ -133,11 +135,14 @@ class Runner:
 
     def _seconds(self, trial: Trial, an_item: float) -> float:
         settings, train = trial.settings, trial.split.train
-        steps, a_pixel = settings.epochs * len(train) / settings.batch_size, an_item / 4
+        steps = settings.epochs * len(train) / settings.batch_size
+        a_pixel, teachers = an_item / 4, 0.0
         if trial.entrant.declared.quick:
-            steps, a_pixel = steps / LABELS_A_CROP, an_item / 1000
+            steps, a_pixel, teachers = steps / LABELS_AN_ITEM, an_item / 1000, TEACHERS_SECONDS
         steps = steps or default_steps(len(train), len(train.classes))
-        training = min(steps, settings.max_steps or steps) * settings.batch_size * an_item
+        training = (
+            teachers + min(steps, settings.max_steps or steps) * settings.batch_size * an_item
+        )
         pixels = len(trial.split.test) + np.prod(self.bench.preview.shape) * (trial.probe == "map")
         return 1 + min(training, settings.max_seconds or training) + pixels * (a_pixel or 1e-4)
 

@@ -93,7 +93,7 @@ class Bench:
 def run_trial(bench: Bench, trial: Trial) -> dict[str, Any]:
     fitter, split = bench.fitter(trial.entrant), trial.split
     watcher = DomainWatcher() if trial.probe == "domain" else None
-    classifier, history = fitter.fit(split.train, watcher)
+    classifier, history = fitter.fit(split.train, watcher, test=split.test)
     logits = labelled_logits(classifier, fitter.view, split.test, bench.device)
     found: dict[str, Any] = {
         "mapped": among_test_classes(split, logits.argmax(axis=1)).tolist(),

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from qiemamba.geo.grid import Window
-from qiemamba.labels.pixels import linked
 from qiemamba.scene.cells import cells, corner_of, ranks
 from qiemamba.scene.reference import FEWEST_PIXELS, Reference
 from qiemamba.scene.view import HSI, Sampled, View
@@ -67,8 +66,12 @@ def _sites(view: View) -> list[Tiles]:
 def _together(squares: np.ndarray) -> np.ndarray:
     """A number for each (row, col), equal for those in squares that touch."""
     distinct, square = np.unique(squares, axis=0, return_inverse=True)
+    if len(distinct) == 1:
+        return square
+    from qiemamba.labels.pixels import linked  # slow to import
+
     touching = np.abs(distinct[:, None] - distinct).max(axis=2) <= 1
-    return linked(len(distinct), *np.nonzero(touching))[square] if len(distinct) > 1 else square
+    return linked(len(distinct), *np.nonzero(touching))[square]
 
 
 def _centres(view: View, tiles: Tiles) -> np.ndarray:

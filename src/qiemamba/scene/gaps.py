@@ -8,27 +8,14 @@ from qiemamba.progress import note
 from qiemamba.scene.labelled import heights_at
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
-from qiemamba.settings import ProtocolSettings
 
 CANOPY_FROM_M = 2.0
-
-
-def checked_height(min_height: float, sensor: Sensor) -> float:
-    height = ProtocolSettings(min_height=min_height).min_height
-    if isinstance(height, str):
-        raise InputError("Give --min-height in metres, or leave it out.")
-    if height and not sensor.has_heights:
-        raise InputError(
-            "--min-height needs a model that reads LiDAR as height above ground. "
-            "Train with such --lidar, or give --min-height 0."
-        )
-    return height
 
 
 def chosen_height(asked: float | str, labels: Labels, view: View, sensor: Sensor) -> float:
     """The height that was asked for or, by default, 2 m if every class stands at least so tall."""
     if not isinstance(asked, str):
-        return checked_height(asked, sensor)
+        return sensor.min_height(asked)
     if not sensor.has_canopy:
         return 0.0
     heights = heights_at(labels, view)

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,19 +13,21 @@ from qiemamba.errors import InputError
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
-from qiemamba.labels.pixels import Labels
 from qiemamba.progress import note
 from qiemamba.scene.flights import fitted_gains, sampled_spectra
 from qiemamba.scene.reference import KEPT_SPECTRA, Reference
 from qiemamba.scene.view import HSI, View
 from qiemamba.wording import counted
 
+if TYPE_CHECKING:
+    from qiemamba.labels.pixels import Labels
+
 GAINS_TAG, REFERENCE_TAG = "BAND_GAINS", "MATCHED_TO"
 FEWEST_BANDS = 4
 READ_SIDE = 256
 
 
-def reference_of(view: View, labels: Labels) -> Reference | None:
+def reference_of(view: View, labels: "Labels") -> Reference | None:
     """Half from the labelled ground, and half from any, since a new flight will show both."""
     if view.counts[HSI] < FEWEST_BANDS:
         return None

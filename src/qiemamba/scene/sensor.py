@@ -11,6 +11,7 @@ from qiemamba.scene.bands import Bands
 from qiemamba.scene.heights import ground_side, surface_bands
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR, View
+from qiemamba.settings import ProtocolSettings
 
 PIXEL_TOLERANCE = 0.25
 BRIGHTNESS_TOLERANCE = 6  # a factor
@@ -90,6 +91,18 @@ class Sensor:
     def has_heights(self) -> bool:
         """Whether the first LiDAR band is read as height above ground, true or estimated."""
         return self.has_canopy or 0 in self.surface_bands
+
+    def min_height(self, asked: float) -> float:
+        """`asked` in metres, if a model that reads this way can tell which ground is lower."""
+        height = ProtocolSettings(min_height=asked).min_height
+        if isinstance(height, str):
+            raise InputError("Give --min-height in metres, or leave it out.")
+        if height and not self.has_heights:
+            raise InputError(
+                "--min-height needs LiDAR that is read as height above ground. "
+                "Train with such --lidar, or give --min-height 0."
+            )
+        return height
 
     def view(self, scene: Scene) -> View:
         view = scene.with_bands(self.chosen_bands)

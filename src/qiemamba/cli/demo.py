@@ -1,0 +1,39 @@
+"""The demo: a simulated scene, and the commands that take it to a map."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from qiemamba.cache import digest
+from qiemamba.guard import claim, write_text
+
+RESULTS = ("run", "map.tif", "confidence.tif")
+RECEIPT = ".demo"  # a key of what the last demo left, which a new one may then replace
+ITS_FILES = ("simulated_*", "run/*", "map.*", "confidence.*")
+
+
+def run_demo(folder: Path, overwrite: bool, command: Callable[[list[str]], object]) -> None:
+    from qiemamba.api.demo import FILES, write_scene
+
+    receipt = folder / RECEIPT
+    overwrite = overwrite or (receipt.is_file() and receipt.read_text() == _key(folder))
+    run, map_file, confidence = (str(folder / name) for name in RESULTS)
+    with claim([folder / name for name in (*FILES, *RESULTS[1:])], overwrite=overwrite):
+        hsi, lidar, labels = map(str, write_scene(folder))
+    print(f"Wrote a simulated scene to {folder}. Its scores say nothing about real data.")
+    scene = ["--hsi", hsi, "--lidar", lidar]
+    for arguments in (
+        ["train", *scene, "--labels", labels, "--label-field", "cover", "--out", run],
+        ["predict", run, *scene, "--out", map_file, "--confidence", confidence],
+    ):
+        if overwrite:
+            arguments.append("--overwrite")
+        print(f"\n$ qiemamba {shlex.join(arguments)}", flush=True)
+        command(arguments)
+    write_text(receipt, _key(folder))
+    print(f"\nThe data is simulated. Open {Path(run) / 'report.html'} in a browser.")
+
+
+def _key(folder: Path) -> str:
+    files = sorted(path for pattern in ITS_FILES for path in folder.glob(pattern) if path.is_file())
+    return digest(*(path.read_bytes() for path in files))
