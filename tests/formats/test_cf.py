@@ -141,6 +141,13 @@ def test_wavelengths_settle_the_band_axis_of_bare_hdf5(tmp_path):
     assert (first.bands.kept_nm[0], second.bands.kept_nm[0]) == (400, 1400)
 
 
+def test_a_grid_mapping_places_an_array_without_dimensions(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        variable(file, "cube", CUBE, grid_mapping="crs", wavelengths=CENTRES)
+        variable(file, "crs", 0, spatial_ref=CRS, GeoTransform=f"{X} 1 0 {Y} 0 -1")
+    assert Scene.open(tmp_path / "a.h5").tiles[0].grid.transform == TRANSFORM
+
+
 def test_unsigned_values_a_valid_range_and_a_second_fill_value_are_applied():
     stored = np.full((2, 3), 200, "uint8")
     stored[0] = 255, 251, 7

@@ -56,7 +56,8 @@ def raster_of(
         axes = tuple(len(shape) - 1 - axis for axis in axes)
     count = shape[axes[0]] if len(axes) == 3 else 1
     grid = Grid(shape[axes[-2]], shape[axes[-1]])
-    grid = grid_of(variables, variable, axes, source.crs) if named else grid
+    if named or "grid_mapping" in variable.attrs:
+        grid = grid_of(variables, variable, axes, source.crs)
     unit = variable.attribute("units", "unit")
     raster = Raster(
         name,

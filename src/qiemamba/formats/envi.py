@@ -13,7 +13,7 @@ from rasterio.io import MemoryFile
 from qiemamba.errors import InputError
 from qiemamba.formats.datasets import open_dataset
 from qiemamba.formats.expected import Expected
-from qiemamba.formats.files import File
+from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.gdal import described, open_gdal
 from qiemamba.formats.header import Header
 from qiemamba.formats.legends import with_legend
@@ -125,7 +125,8 @@ def _check_map_info(header: Header) -> None:
 def _store(file: File, header: Header) -> Store:
     dtype = _dtype(header)
     if header.count("file_compression", 0):
-        return GdalStore(file, tuple(range(1, header.count("bands") + 1)), dtype.name)
+        indexes = tuple(range(1, header.count("bands") + 1))
+        return GdalStore(file, indexes, dtype.name, keep_open=isinstance(file, LocalFile))
     interleave = header.fields.get("interleave", "bsq").lower()
     if interleave not in AXES:
         raise header.refusal("interleave", f"which is none of {', '.join(AXES)}")
