@@ -46,21 +46,27 @@ def class_cells(
         if field.lower() in BY_TITLE:
             return Chosen([_title_cells(layer) for layer in layers], None)
         raise InputError(f"{name} has no column {field!r}. Choose from: {_listing(layers)}. {JOIN}")
+    ours = [layer for layer in layers if layer.find(CLASS)]
     others = [layer for layer in layers if not layer.find(CLASS)]
-    if field is None and _one_class_each(others, [x for x in layers if x not in others]):
-        require_one_layer([layer for layer in layers if layer not in others])
+    if field is None and _one_class_each(others, beside=ours):
+        require_one_layer(ours)
         titles = list(dict.fromkeys(layer.title for layer in others))
         note(f"Took each file, layer or folder as one class: {listed(titles)}.")
-        cells = [_title_cells(x) if x in others else cleaned(x.column(CLASS)) for x in layers]
-        return Chosen(cells, None)
+        cells = {layer: _title_cells(layer) for layer in others}
+        cells |= {layer: _column_cells(layer, CLASS) for layer in ours}
+        return Chosen([cells[layer] for layer in layers], None)
     require_one_layer(layers)
     if field is None:
         field = _only_candidate(name, others) if others else CLASS
-    columns = [field if layer.find(field) else CLASS for layer in layers]
-    for layer, column in zip(layers, columns, strict=True):
-        if conflicts := layer.conflicts.get(layer.find(column) or ""):
-            note(f"Left out {conflicts} features of {layer.title} whose rows differ in {column}.")
-    return Chosen([cleaned(x.column(c)) for x, c in zip(layers, columns, strict=True)], field)
+    return Chosen([_column_cells(layer, field) for layer in layers], field)
+
+
+def _column_cells(layer: Features, field: str) -> list[Cell]:
+    """A layer without that column may have the one that our own commands write."""
+    column = layer.find(field) or layer.find(CLASS) or field
+    if conflicts := layer.conflicts.get(column):
+        note(f"Left out {conflicts} features of {layer.title} whose rows differ in {column}.")
+    return cleaned(layer.column(column))
 
 
 def _listing(layers: Sequence[Features]) -> str:

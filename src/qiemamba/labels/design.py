@@ -85,7 +85,8 @@ def refuse_lost_design(features: Features, grid: Grid) -> None:
     """Stop at what was a sample. Scored without its weights, it would give a wrong accuracy."""
     if not (features.find("point") and features.find("class") and features.are_points.all()):
         return
-    places = grid.pixels(*shapely.get_coordinates(features.geometries).T, features.crs)
+    x, y = shapely.get_coordinates(features.geometries).T
+    places = grid.pixels(x, y, features.crs)
     if np.allclose(np.mod(places, 1), 0.5, atol=0.01):
         raise InputError(
             f"{features.name} looks like a file from `sample` that has lost its column {COLUMN}. "

@@ -17,7 +17,7 @@ from qiemamba.geo.raster import Raster
 from qiemamba.labels.classes import Classes, positions_among
 from qiemamba.labels.matching import folded, require_distinct
 from qiemamba.limits import check_limit
-from qiemamba.progress import note, stop_if_cancelled
+from qiemamba.progress import note, track
 from qiemamba.wording import listed
 
 BLACK, WHITE = 0x000000, 0xFFFFFF
@@ -97,8 +97,7 @@ def _are_masks(rasters: Sequence[Raster]) -> bool:
 
 
 def _windows(raster: Raster) -> Iterator[np.ndarray]:
-    for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
-        stop_if_cancelled()
+    for window in track(list(raster.grid.window.pieces(READ_SIDE, READ_SIDE)), "Finding classes"):
         yield _codes(raster, *raster.pixels(window))
 
 
