@@ -1,0 +1,133 @@
+"""The committee, and what `qie` is taught from it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import simulated
+
+from qiemamba import Scene, Settings, evaluate, train
+from qiemamba.assessment.drawing import in_turns
+from qiemamba.labels.classes import Classes
+from qiemamba.labels.pixels import Labels
+from qiemamba.models.catalogue import MODELS
+from qiemamba.models.channels import discriminants
+from qiemamba.training.committee import Committee, Pool, suited_pool, usual_pool
+from qiemamba.training.diffusion import diffused
+from qiemamba.training.fitter import Fitter
+from qiemamba.training.ground import UNLABELLED, Ground
+from qiemamba.training.study import Study
+from qiemamba.training.teachers import Known, forest, kernel, linear
+
+
+def clusters(count, places=1, seed=0):
+    """Three classes, each far out on an axis of its own. A fourth has no pixel."""
+    targets = np.arange(count) % 3
+    means = np.random.default_rng(seed).normal(size=(count, 4, 3)) + 2 * np.eye(3)[targets, None]
+    return Known(means.astype("float32"), targets, np.arange(count) * places // count, 4)
+
+
+@pytest.mark.parametrize("learn", [forest, kernel, linear])
+def test_each_teacher_learns(learn):
+    new = clusters(200, seed=1)
+    shares = learn(clusters(90), 0.3, 0)(new.means)
+    np.testing.assert_allclose(shares.sum(axis=1), 1, rtol=1e-5)
+    assert np.mean(shares.argmax(axis=1) == new.targets) > 0.93
+
+
+def test_a_committee_that_tries_its_pool_is_repeatable():
+    known = clusters(300, places=15)
+    first, second = (
+        Committee.fit(known, earlier=None, power=0.5, effort=0.5, seed=3) for _ in range(2)
+    )
+    assert first.pool.balance != usual_pool(3, 0.5).balance
+    np.testing.assert_array_equal(first(known.means), second(known.means))
+    assert first(known.means)[:, 3].max() < 1e-6
+
+
+def test_a_member_has_no_say_on_a_class_that_it_does_not_know():
+    votes, knows = np.array([[[0.2, 0.8]], [[1.0, 0.0]]]), np.array([[1, 1], [1, 0]])
+    pooled = Pool(np.array([0.5, 0.5]), 0.5).pooled(votes, knows, np.array([9, 4]))
+    np.testing.assert_allclose(pooled, [[1 / 3, 2 / 3]], rtol=1e-5)  # 0.6 / 3 against 0.8 / 2
+
+
+@pytest.mark.parametrize(("places", "least", "most"), [(100, 0.55, 1), (1, 0.25, 0.35)])
+def test_the_member_that_is_right_gains_weight_as_far_as_labels_show_it(places, least, most):
+    known = clusters(2000, places)
+    right, wrong = np.eye(4)[known.targets], np.eye(4)[(known.targets + 1) % 3]
+    votes, usual = np.stack([wrong, wrong, right]), usual_pool(3, 0.5).weights
+    assert least < suited_pool(usual, 0.5, votes, np.ones((3, 4)), known).weights[2] < most
+
+
+def flat_ground(targets):
+    rows, cols = np.indices(targets.shape).reshape(2, -1)
+    classes = Classes.from_codes([1, 2])
+    pixels = Labels("ground", classes, [], np.zeros_like(rows), rows, cols, targets.ravel())
+    return Ground(pixels, np.zeros((targets.size, 4, 1), "float32"))
+
+
+def smoothed_map(second_share, targets, guide=None):
+    shares = np.stack([1 - second_share.ravel(), second_share.ravel()], axis=1).astype("float32")
+    guide = np.zeros(targets.shape) if guide is None else guide
+    found = diffused(shares, flat_ground(targets), guide.reshape(-1, 1))
+    return found.argmax(axis=1).reshape(targets.shape)
+
+
+def test_a_doubtful_line_is_smoothed_away_unless_it_has_edges_or_labels_show_it_is_thin():
+    share, broad = np.full((30, 40), 0.3), np.full((30, 40), UNLABELLED)
+    share[:, 8], share[:, 25:] = 0.6, 0.9
+    thin, line = broad.copy(), share == 0.6
+    broad[15, 32] = thin[0, 8] = 1
+    broad[15, 2] = thin[15, 2] = 0
+    assert not smoothed_map(share, broad)[line].any()
+    assert smoothed_map(share, broad, guide=1.0 * line)[line].all()
+    assert smoothed_map(share, thin)[line].all()
+
+
+def test_neighbours_stay_in_their_own_row_and_tile():
+    ground = flat_ground(np.zeros((2, 3), int))
+    assert np.array(ground.neighbours(0, 2)).tolist() == [[0, 3], [2, 5]]
+    apart = replace(ground, pixels=replace(ground.pixels, tile=ground.pixels.row))
+    assert not len(apart.neighbours(1, 0)[0])
+
+
+def test_classes_take_turns():
+    targets = np.array([0] * 50 + [1] * 2 + [2] * 9)
+    order = in_turns(targets, seed=0)
+    assert sorted(order) == list(range(61))
+    assert np.bincount(targets[order[:12]]).tolist() == [5, 2, 5]
+
+
+def test_discriminants_keep_clear_of_what_changes_between_flights():
+    torch.manual_seed(0)
+    targets = torch.arange(2000) % 2
+    values = torch.randn(2000, 2).double() + targets[:, None]
+    changing = torch.diag(torch.tensor([99.0, 0]))
+    (axis,) = discriminants(values, targets, 1, steadying=torch.eye(2).double(), ignored=changing)
+    assert abs(axis[0] / axis[1]) == pytest.approx(0.01, abs=0.003)
+
+
+def test_unlabelled_ground_is_taught_on_unless_it_is_scored_as_unseen():
+    cube, _, truth = simulated(30, 64)
+    altered, across = cube.copy(), np.arange(64)
+    altered[:, :, 45:] = cube[::-1, :, 45:]
+
+    def weights(values, scored):
+        settings = Settings(max_steps=2)
+        study = Study.of(
+            Scene.open(values), truth * (across < 30), truth * (across >= 45), settings
+        )
+        fitter = Fitter(
+            view=study.view, sensor=study.sensor, settings=settings, declared=MODELS["qie"]
+        )
+        fitted = fitter.fit(study.labels, test=study.test if scored else None)
+        return fitted.classifier.model.head.out.weight.tolist()
+
+    assert weights(cube, scored=True) == weights(altered, scored=True)
+    assert weights(cube, scored=False) != weights(altered, scored=False)
+
+
+def test_a_network_that_reads_neighbours_still_learns_from_labels_alone(world):
+    classifier = train(world.scene, world.labels, context="smoothing", split="none", max_steps=20)
+    assert evaluate(classifier.predict(world.scene), world.truth).overall_accuracy > 0.9
