@@ -30,28 +30,47 @@ class Case:
     points: int
     blank: float = 0  # the share of rows that are left blank, from the end
     other_map: bool = False  # the sample is drawn from one map, and scores another
+    table: tuple[tuple[int, ...], ...] = ()  # the truth in each map class, which has `shares`
 
 
+TABLE_8 = (66, 0, 5, 4), (0, 55, 8, 12), (1, 0, 153, 11), (2, 1, 9, 313)  # of Olofsson et al.
 CASES = (
     Case("5 classes, 80% right", (35, 25, 20, 12, 8), 0.8, 300),
     Case("A third left blank", (35, 25, 20, 12, 8), 0.8, 300, blank=1 / 3),
     Case("Drawn from another map", (35, 25, 20, 12, 8), 0.8, 300, other_map=True),
     Case("Two rare classes, 95% right", (70, 26, 3, 1), 0.95, 500),
     Case("10 classes, 60% right", (30, 20, 12, 10, 8, 6, 5, 4, 3, 2), 0.6, 600),
+    Case("Olofsson's Table 8", (2, 1.5, 32, 64.5), 0, 400, table=TABLE_8),
 )
 
 
-def write_map(
-    path: Path, truth: np.ndarray, accuracy: float, random: np.random.Generator
-) -> np.ndarray:
+def with_errors(truth: np.ndarray, accuracy: float, random: np.random.Generator) -> np.ndarray:
     """A wrong pixel takes the class of another pixel, so common classes are common mistakes."""
     mapped, wrong = truth.copy(), random.random(truth.shape) > accuracy
     while (same := wrong & (mapped == truth)).any():
         mapped[same] = random.choice(truth.ravel(), same.sum())
+    return mapped
+
+
+def simulate(case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The truth, the map that is scored, and the map that the sample is drawn from."""
+    random, codes = np.random.default_rng(0), np.arange(1, len(case.shares) + 1, dtype="uint8")
+    truth = random.choice(codes, (SIDE, SIDE), p=np.divide(case.shares, sum(case.shares)))
+    if case.table:
+        mapped = truth.copy()
+        for code, row in zip(codes, case.table, strict=True):
+            own = mapped == code
+            truth[own] = random.choice(codes, own.sum(), p=np.divide(row, sum(row)))
+        return truth, mapped, mapped
+    mapped = with_errors(truth, case.accuracy, random)
+    return truth, mapped, with_errors(truth, case.accuracy, random) if case.other_map else mapped
+
+
+def opened(path: Path, codes: np.ndarray) -> qiemamba.Map:
     place = Affine(1, 0, 500_000, 0, -1, 4_000_000)
     with rasterio.open(path, "w", "GTiff", SIDE, SIDE, 1, "EPSG:32617", place, "uint8") as file:
-        file.write(mapped, 1)
-    return mapped
+        file.write(codes, 1)
+    return qiemamba.Map.open(path)
 
 
 def fill_in(path: Path, truth: np.ndarray, blank: float) -> None:
@@ -65,18 +84,15 @@ def fill_in(path: Path, truth: np.ndarray, blank: float) -> None:
 
 
 def coverage(case: Case, repeats: int, folder: Path) -> dict[str, np.ndarray]:
-    random, codes = np.random.default_rng(0), np.arange(1, len(case.shares) + 1, dtype="uint8")
-    truth = random.choice(codes, (SIDE, SIDE), p=np.divide(case.shares, sum(case.shares)))
-    drawn_from, scored, points = folder / "first.tif", folder / "second.tif", folder / "points.csv"
-    mapped = write_map(scored, truth, case.accuracy, random)
-    write_map(drawn_from, truth, case.accuracy, random)
+    truth, mapped, strata = simulate(case)
+    scored, source = opened(folder / "map.tif", mapped), opened(folder / "strata.tif", strata)
+    points = folder / "points.csv"
     right, true, claimed = (
         np.bincount(c.ravel())[1:] for c in (truth[mapped == truth], truth, mapped)
     )
     values = right.sum() / truth.size, true / 10_000, right / claimed, right / true
     held = defaultdict(list)
     for seed in range(repeats):
-        source = drawn_from if case.other_map else scored
         qiemamba.sample(source, case.points, points, seed=seed, overwrite=True)
         fill_in(points, truth, case.blank)
         result = qiemamba.evaluate(scored, points)

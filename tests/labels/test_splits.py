@@ -3,15 +3,17 @@
 import numpy as np
 import shapely
 from affine import Affine
-from helpers import CRS, TRANSFORM, X, Y, box, simulated, write_vector
+from helpers import CRS, TRANSFORM, X, Y, box, simulated, write_tif, write_vector
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qiemamba import Scene, Settings
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
-from qiemamba.labels.reading import in_groups_of, read_labels
+from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import block_splits, buffered, quarters, random_split
+from qiemamba.training.study import Study
 
 
 def tile(rows, cols, change=Affine.identity()):  # noqa: B008
@@ -56,10 +58,11 @@ def test_quarters_hold_each_label_out_once_and_start_with_the_single_split():
     np.testing.assert_array_equal(single.test.position, splits[0].test.position)
 
 
-def test_groups_that_test_labels_share_are_found(tmp_path):
-    shapes, kinds = [box(0, col, 1, 1) for col in (0, 2, 4, 6)], [1, 2, 1, 2]
+def test_training_leaves_out_the_groups_that_test_labels_have(tmp_path):
+    shapes, kinds = [box(0, col, 1, 1) for col in (0, 2, 4, 6)], [1, 2, 1, 1]
     path = write_vector(tmp_path / "y.gpkg", shapes, kind=kinds, plot=["A", "b", "a", ""])
-    labels = read_labels(path, [tile(9, 9)], "kind", "plot")
-    test = write_vector(tmp_path / "test.gpkg", shapes[:2], kind=[1, 2], Plot=["a", ""])
-    assert in_groups_of(labels, test, "plot").tolist() == [True, False, True, False]
-    assert not in_groups_of(labels, np.ones((9, 9), int), "plot").any()
+    apart = [box(5, 0, 1, 1), box(5, 2, 1, 1)]
+    test = write_vector(tmp_path / "test.gpkg", apart, kind=[1, 2], Plot=["a", ""])
+    scene = Scene.open(write_tif(tmp_path / "hsi.tif", simulated(9, 9)[0]))
+    settings = Settings.of(label_field="kind", group_field="plot")
+    assert Study.of(scene, path, test, settings).labels.col.tolist() == [2, 6]

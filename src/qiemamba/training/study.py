@@ -11,7 +11,7 @@ from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.labels.pixels import Labels
-from qiemamba.labels.reading import read_labels
+from qiemamba.labels.reading import in_groups_of, read_labels
 from qiemamba.labels.splits import Split, block_splits, nearest, quarters, random_split, thinned
 from qiemamba.progress import note
 from qiemamba.scene.gaps import above, chosen_height
@@ -62,7 +62,7 @@ class Study:
             known = thinned(known, MOST_LABELS, settings.seed)
         test = None if test_labels is None else _read(test_labels, view, settings, start)
         if test is not None:
-            known = _without(known, test)
+            known = _without_groups(_without(known, test), test_labels, settings.group_field)
         height = chosen_height(settings.min_height, _learnable(known), view, sensor)
         known = _learnable(above(height, known, view))
         if start:
@@ -148,6 +148,13 @@ def _without(labels: Labels, test: Labels) -> Labels:
     shared = nearest(labels, test)[0] == 0
     if shared.any():
         note(f"Left {shared.sum():,} pixels out of training that are also test labels.")
+    return labels[~shared]
+
+
+def _without_groups(labels: Labels, test_labels: Any, group_field: str) -> Labels:
+    shared = in_groups_of(labels, test_labels, group_field)
+    if shared.any():
+        note(f"Left {shared.sum():,} pixels out of training whose {group_field} has test labels.")
     return labels[~shared]
 
 
