@@ -9,18 +9,19 @@ from qiemamba.guard import claim, write_text
 
 RESULTS = ("run", "map.tif", "confidence.tif")
 RECEIPT = ".demo"  # a key of what the last demo left, which a new one may then replace
-ITS_FILES = ("simulated_*", "run/*", "map.*", "confidence.*")
+ITS_FILES = ("simulated_*", "wood/*", "run/*", "map.*", "confidence.*")
 
 
 def run_demo(folder: Path, overwrite: bool, command: Callable[[list[str]], object]) -> None:
-    from qiemamba.api.demo import FILES, write_scene
+    from qiemamba.api.simulation import CHM, FILES, HSI, LABELS, write_scenes
 
     receipt = folder / RECEIPT
     overwrite = overwrite or (receipt.is_file() and receipt.read_text() == _key(folder))
     run, map_file, confidence = (str(folder / name) for name in RESULTS)
     with claim([folder / name for name in (*FILES, *RESULTS[1:])], overwrite=overwrite):
-        hsi, lidar, labels = map(str, write_scene(folder))
-    print(f"Wrote a simulated scene to {folder}. Its scores say nothing about real data.")
+        write_scenes(folder)
+    hsi, lidar, labels = (str(folder / name) for name in (HSI, CHM, LABELS))
+    print(f"Wrote simulated scenes to {folder}. Their scores say nothing about real data.")
     scene = ["--hsi", hsi, "--lidar", lidar]
     for arguments in (
         ["train", *scene, "--labels", labels, "--label-field", "cover", "--out", run],
