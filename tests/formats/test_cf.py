@@ -174,3 +174,10 @@ def test_the_key_of_a_lazy_cube_is_taken_by_window(tmp_path):
     before, peak = key()
     cube[-1, -1, -1] += 1
     assert key()[0] != before and peak < cube.nbytes / 3
+
+
+def test_flag_meanings_name_the_classes():
+    attrs = {"flag_values": [1, 2, 3], "flag_meanings": "grass oak road"}
+    array = xarray.DataArray(TRUTH, dims=("y", "x"), attrs=attrs)
+    (raster,) = open_rasters(Source(array), Expected("labels"))
+    assert raster.names == {1: "grass", 2: "oak", 3: "road"}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from qiemamba.errors import InputError
-from qiemamba.formats.cf import open_variables, raster_of
+from qiemamba.formats.cf.rasters import open_variables, raster_of
+from qiemamba.formats.cf.variables import Variable, Variables
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import MemoryStore, RawStore, plain_strides
-from qiemamba.formats.variables import Variable, Variables
 from qiemamba.geo.raster import Raster
 
 

@@ -27,7 +27,7 @@ from qiemamba.progress import note
 SMALL_BYTES = 3 * 2**19  # such a file is read whole, and its neighbours find their halos in it
 DESCRIBED_WAVELENGTH = re.compile(r"(\d+\.?\d*) ?(nm|nanomet|[uµ]m|micromet)", re.IGNORECASE)
 # A mask for each band, one for all, or one from a nodata colour. Others follow from the values.
-OWN_MASKS = ([], [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata])
+OWN_MASKS: Any = ([], [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata])
 ALPHA_SAMPLE = 256  # pixels a side
 MOST_ALPHA_LEVELS = 16
 

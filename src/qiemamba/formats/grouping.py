@@ -1,10 +1,12 @@
 """Which files are parts of one cube, and which are tiles, copies or other flights."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import compress
 from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,32 +59,36 @@ def _by_range(rasters: Sequence[Raster]) -> list[list[Raster]]:
     groups = [[index] for index in kinds[0]]
     boxes = _boxes(rasters) if len(kinds) > 1 else np.empty(0)
     for kind in kinds[1:]:
-        offers = sorted(_offers(rasters, boxes, groups, kind), reverse=True)
         served, taken = set(), set()
-        for _, _, group, index in offers:
-            if group not in served and index not in taken:
-                groups[group].append(index)
-                served.add(group)
-                taken.add(index)
+        for offer in sorted(_offers(rasters, boxes, groups, kind), reverse=True):
+            if offer.group not in served and offer.file not in taken:
+                groups[offer.group].append(offer.file)
+                served.add(offer.group)
+                taken.add(offer.file)
         groups += [[index] for index in kind if index not in taken]
     return [[rasters[index] for index in group] for group in groups]
 
 
+class _Offer(NamedTuple):
+    """A file that a group could take. The likeness of ground counts first, then that of names."""
+
+    ground: float
+    name: float
+    group: int
+    file: int
+
+
 def _offers(
     rasters: Sequence[Raster], boxes: np.ndarray, groups: list[list[int]], kind: list[int]
-) -> list[tuple[float, float, int, int]]:
-    """(likeness of ground, likeness of name, group, file) for each file that a group could take."""
-    areas, offers = _areas(boxes), []
+) -> Iterator[_Offer]:
+    areas = _areas(boxes)
     for group, (first, *_) in enumerate(groups):
-        shared = _shared(boxes[[first, *kind]], 0)[1:]
-        for place in np.flatnonzero(
-            shared >= SHARED_GROUND * np.minimum(areas[kind], areas[first])
-        ):
-            index = kind[place]
-            ground = shared[place] / (areas[first] + areas[index] - shared[place])
-            name = SequenceMatcher(None, rasters[first].name, rasters[index].name).ratio()
-            offers.append((round(ground, 1), name, group, index))
-    return offers
+        shared = _shared(boxes, first)
+        is_enough = shared >= SHARED_GROUND * np.minimum(areas, areas[first])
+        for file in compress(kind, is_enough[kind]):
+            ground = shared[file] / (areas[first] + areas[file] - shared[file])
+            names = SequenceMatcher(a=rasters[first].name, b=rasters[file].name, autojunk=False)
+            yield _Offer(round(ground, 1), names.ratio(), group, file)
 
 
 def _like_ranges(one: Raster, other: Raster) -> bool:

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.formats.cf import open_variables
+from qiemamba.formats.cf.rasters import open_variables
+from qiemamba.formats.cf.variables import Variable, Variables
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import Axes, cut
-from qiemamba.formats.variables import Variable, Variables
 from qiemamba.geo.grid import Window
 from qiemamba.geo.raster import Raster
 from qiemamba.limits import LIMITS, check_limit

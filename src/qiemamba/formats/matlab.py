@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.formats.cf import open_variables
+from qiemamba.formats.cf.rasters import open_variables
+from qiemamba.formats.cf.variables import Variable, Variables
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import MemoryStore
-from qiemamba.formats.variables import Variable, Variables
 from qiemamba.geo.raster import Raster
 from qiemamba.limits import check_limit
 

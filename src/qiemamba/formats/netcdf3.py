@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.formats.cf import open_variables
+from qiemamba.formats.cf.rasters import open_variables
+from qiemamba.formats.cf.variables import Variable, Variables
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import RawStore
-from qiemamba.formats.variables import Variable, Variables
 from qiemamba.geo.raster import Raster
 
 

@@ -100,7 +100,8 @@ class RemoteFile(File):
         """Without an ETag, the bytes themselves are compared, at places spread over those read."""
         for part in _spread(list(filter(None, self.parts.values()))):
             part.check_unchanged()
-        for index in [0] if self.version.etag else _spread(sorted(self.checksums)) or [0]:
+        seen = [] if self.version.etag else sorted(self.checksums)
+        for index in _spread(seen or [0]):
             content = self._fetch(index, index + 1)
             if content is not None and zlib.crc32(content) != self.checksums.get(index):
                 raise self.changed()

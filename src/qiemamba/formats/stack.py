@@ -46,17 +46,17 @@ class StackStore:
     order: tuple[int, ...]
 
     def read(self, window: Window) -> np.ndarray:
-        grid = replace(self.tile, stored=self.tile.stored.part(window))
-        values = np.empty((len(self.order), *grid.grid.shape), FLOAT)
-        covered = np.ones(grid.grid.shape, bool)
+        tile = replace(self.tile, stored=self.tile.stored.part(window))
+        values = np.empty((len(self.order), *tile.grid.shape), FLOAT)
+        covered = np.ones(tile.grid.shape, bool)
         places, start = np.argsort(self.order), 0
         for part in self.parts:
             count = len(part.bands)
-            values[places[start : start + count]], has_data = _sampled(part, grid.grid)
+            values[places[start : start + count]], has_data = _sampled(part, tile.grid)
             covered &= has_data
             start += count
         values[:, ~covered] = np.nan
-        return grid.as_stored(values)
+        return tile.as_stored(values)
 
 
 def _sampled(part: Raster, grid: Grid) -> Pixels:

@@ -12,14 +12,14 @@ from xml.etree import ElementTree
 import numpy as np
 
 from qiemamba.errors import InputError
-from qiemamba.formats.cf import open_variables
+from qiemamba.formats.cf.rasters import open_variables
+from qiemamba.formats.cf.variables import Variable, Variables
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.listing import ZARR_INDEXES
 from qiemamba.formats.remote import RemoteFile
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import Axes, cut
-from qiemamba.formats.variables import Variable, Variables
 from qiemamba.geo.grid import Window
 from qiemamba.geo.raster import Raster
 from qiemamba.limits import LIMITS, check_limit

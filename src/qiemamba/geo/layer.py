@@ -66,8 +66,9 @@ class Layer:
     def touching(self, grid: Grid) -> list[int]:
         row, col, rows, cols = self._footprints
         top, left, height, width = self.rasters[0].grid.footprint(grid)
-        hit = (row < top + height) & (top < row + rows) & (col < left + width) & (left < col + cols)
-        return np.flatnonzero(hit).tolist()
+        shares_rows = (row < top + height) & (top < row + rows)
+        shares_cols = (col < left + width) & (left < col + cols)
+        return np.flatnonzero(shares_rows & shares_cols).tolist()
 
     def extent_on(self, grid: Grid) -> Window | None:
         """The part of `grid` that holds every raster's footprint."""

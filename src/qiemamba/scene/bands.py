@@ -87,8 +87,10 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
     if len(kept) == 0:
         remedy = "Check the file and its mask." if first.masks else "Check the file."
         raise InputError(f"{first.name} holds only nodata or constant values. {remedy}")
-    if len(kept) < bands.count:
-        note(f"Dropped {bands.count - len(kept)} bands that are marked bad, empty or constant.")
+    dropped = bands.count - len(kept)
+    if dropped:
+        which = "band that is" if dropped == 1 else "bands that are"
+        note(f"Dropped {dropped} {which} marked bad, empty or constant.")
     return replace(bands, kept=tuple(map(int, kept)))
 
 

@@ -1,7 +1,7 @@
 """AVIRIS-3 and AVIRIS-NG in NetCDF, which follows the CF conventions inside groups."""
 
 from qiemamba.formats import hdf5
-from qiemamba.formats.cf import raster_of
+from qiemamba.formats.cf.rasters import raster_of
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source

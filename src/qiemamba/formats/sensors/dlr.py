@@ -50,9 +50,8 @@ def with_metadata(raster: Raster, image: File, metadata: File) -> Raster:
     bands = [band for band in bands if "wavelengthcenterofband" in band]
     statistics = [_fields(band) for band in root.iterfind(".//{*}bandStatistics/*")]
     detector = image.stem.upper().removesuffix("_COG")[-4:]  # level 1B has a file for each
-    own = {"VNIR": slice(raster.count), "SWIR": slice(-raster.count, None)}.get(
-        detector, slice(None)
-    )
+    by_detector = {"VNIR": slice(raster.count), "SWIR": slice(-raster.count, None)}
+    own = by_detector.get(detector, slice(None))
     if len(bands[own]) != raster.count:
         raise InputError(
             f"{metadata} describes {len(bands)} bands, but {image.basename} has {raster.count}. "

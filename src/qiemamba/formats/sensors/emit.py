@@ -7,14 +7,14 @@ import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.formats import hdf5
-from qiemamba.formats.axes import BANDS_LAST
-from qiemamba.formats.cf import raster_of
-from qiemamba.formats.coordinates import geotransform
+from qiemamba.formats.cf.axes import BANDS_LAST
+from qiemamba.formats.cf.coordinates import geotransform
+from qiemamba.formats.cf.rasters import raster_of
+from qiemamba.formats.cf.variables import Variables, attribute
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
 from qiemamba.formats.sensors.quality import Flag, without
 from qiemamba.formats.source import Source
-from qiemamba.formats.variables import Variables, attribute
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.raster import Raster

@@ -35,7 +35,9 @@ def open_enmap(file: File, source: Source, expected: Expected) -> Raster:
         raster = dlr.with_metadata(raster, file, metadata)
     elif not raster.wavelength_nm:
         note(f"{file.basename} has no METADATA.XML beside it, and so no wavelengths or scale.")
-    for name, code, what in FLAGS if source.clouds == "mask" else ():
+    if source.clouds == "keep":
+        return raster
+    for name, code, what in FLAGS:
         layer = dlr.quality_layer(file, name)
         if layer:
             raster = without(raster, layer, Flag(layer.store, code), what)

@@ -8,8 +8,8 @@ import numpy as np
 from affine import Affine
 
 from qiemamba.formats import hdf5
-from qiemamba.formats.axes import BANDS_LAST
-from qiemamba.formats.cf import raster_of
+from qiemamba.formats.cf.axes import BANDS_LAST
+from qiemamba.formats.cf.rasters import raster_of
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source

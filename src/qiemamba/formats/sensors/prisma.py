@@ -7,14 +7,14 @@ from affine import Affine
 
 from qiemamba.errors import InputError
 from qiemamba.formats import hdf5
-from qiemamba.formats.axes import BANDS_BETWEEN
-from qiemamba.formats.cf import raster_of
+from qiemamba.formats.cf.axes import BANDS_BETWEEN
+from qiemamba.formats.cf.rasters import raster_of
+from qiemamba.formats.cf.variables import Variable, Variables
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
 from qiemamba.formats.sensors.quality import Flag, without
 from qiemamba.formats.source import Source
 from qiemamba.formats.stack import stack
-from qiemamba.formats.variables import Variable, Variables
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.raster import Raster

@@ -9,13 +9,13 @@ from affine import Affine
 
 from qiemamba.errors import InputError
 from qiemamba.formats import hdf5
-from qiemamba.formats.axes import BANDS_FIRST
-from qiemamba.formats.cf import raster_of
+from qiemamba.formats.cf.axes import BANDS_FIRST
+from qiemamba.formats.cf.rasters import raster_of
+from qiemamba.formats.cf.variables import attribute
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
 from qiemamba.formats.sensors.quality import Flag, without
 from qiemamba.formats.source import Source
-from qiemamba.formats.variables import attribute
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.raster import Raster
@@ -42,7 +42,9 @@ def open_tanager(file: File, source: Source, expected: Expected) -> Raster:
         raster = raster_of(variables, variable, source, expected, axes)
         if ORTHO in root:
             raster = replace(raster, stored=_grid(root, file, raster.stored), is_swath=False)
-        for name, what in FLAGS.items() if source.clouds == "mask" and raster.count > 1 else ():
+        if source.clouds == "keep" or raster.count == 1:
+            return raster
+        for name, what in FLAGS.items():
             if f"{fields}.{name}" in variables:
                 layer = raster_of(variables, variables[f"{fields}.{name}"], source, expected)
                 raster = without(raster, layer, Flag(layer.store), what)

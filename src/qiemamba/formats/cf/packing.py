@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qiemamba.formats.variables import Variable, Variables
+from qiemamba.formats.cf.variables import Variable, Variables
 from qiemamba.geo.grid import Window
 from qiemamba.geo.raster import Raster, one_or_each
 from qiemamba.geo.store import Store

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 
 from qiemamba.errors import InputError
+from qiemamba.formats.cf.variables import Variable, Variables
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.stores import Axes
-from qiemamba.formats.variables import Variable, Variables
 
 BANDS_FIRST, BANDS_BETWEEN, BANDS_LAST = (0, 1, 2), (1, 0, 2), (2, 0, 1)
 NAMES = {  # of a dimension, or its coordinate's axis, standard name or units

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.formats.axes import BANDS_LAST, axes_by_shape, named_axes
-from qiemamba.formats.coordinates import grid_of, has_positions
+from qiemamba.formats.cf.axes import BANDS_LAST, axes_by_shape, named_axes
+from qiemamba.formats.cf.coordinates import grid_of, has_positions
+from qiemamba.formats.cf.packing import with_packing
+from qiemamba.formats.cf.variables import Variable, Variables, attribute
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.legends import with_names
-from qiemamba.formats.packing import with_packing
 from qiemamba.formats.source import Source
 from qiemamba.formats.stack import stack
 from qiemamba.formats.stores import Axes
-from qiemamba.formats.variables import Variable, Variables, attribute
 from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.raster import Raster

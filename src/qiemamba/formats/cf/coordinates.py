@@ -7,8 +7,8 @@ import numpy as np
 from affine import Affine
 
 from qiemamba.errors import InputError
+from qiemamba.formats.cf.variables import Variable, Variables, attribute
 from qiemamba.formats.stores import Axes
-from qiemamba.formats.variables import Variable, Variables, attribute
 from qiemamba.geo.crs import is_geographic, metres_per_unit, usable_crs
 from qiemamba.geo.grid import Grid
 
