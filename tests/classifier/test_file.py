@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.torch
-from helpers import read
+from affine import Affine
+from helpers import read, write_tif
 
 from qiemamba import Scene, Settings, load, train
 from qiemamba.errors import InputError, OutputError
@@ -98,3 +99,14 @@ def test_a_model_with_any_page_zeroed_is_refused(world, tmp_path):
                 (tmp_path / "m.safetensors").write_bytes(lost)
                 with pytest.raises(InputError, match=r"m\.safetensors"):
                     load(tmp_path / "m.safetensors")
+
+
+def test_an_old_model_still_maps_the_web_mercator_scene_that_it_learned(tmp_path):
+    """It recorded pixels of 1 m, which at this latitude are 0.6 m on the ground."""
+    place = Affine(1, 0, 1_670_000, 0, -1, 6_800_000)
+    files = [
+        write_tif(tmp_path / n, read(FORMAT_1 / n), place, "EPSG:3857")
+        for n in ("hsi.tif", "chm.tif")
+    ]
+    mapped = load(FORMAT_1 / "run").predict(Scene.open(*files))
+    assert np.mean(mapped.read() == read(FORMAT_1 / "map.tif")) > 0.99

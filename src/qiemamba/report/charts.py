@@ -101,14 +101,12 @@ def scatter(title: str, points: Any, targets: Any, classes: Classes) -> Chart:
 def contact_sheet(pictures: Sequence[Picture]) -> Chart:
     """The pictures in a row, or in a column if they are wide."""
     rows, cols = pictures[0].rgba.shape[:2]
-    count, wide = len(pictures), cols > 2 * rows
-    size = (
-        (10, count * (0.5 + 10 * rows / cols))
-        if wide
-        else (5 * count, 0.8 + min(5 * rows / cols, 8))
-    )
-    grid = {"nrows" if wide else "ncols": count, "squeeze": False}
-    with drawing(chart := Chart("Quick look"), size, **grid) as panels:
+    count = len(pictures)
+    if cols > 2 * rows:
+        size, grid = (10.0, count * (0.5 + 10 * rows / cols)), {"nrows": count}
+    else:
+        size, grid = (5.0 * count, 0.8 + min(5 * rows / cols, 8)), {"ncols": count}
+    with drawing(chart := Chart("Quick look"), size, squeeze=False, **grid) as panels:
         for axes, picture in zip(panels.flat, pictures, strict=True):
             axes.imshow(picture.rgba, interpolation="nearest")
             axes.set(title=picture.title, xticks=[], yticks=[], facecolor="#eee")

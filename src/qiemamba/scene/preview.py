@@ -12,6 +12,7 @@ from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import View
 
 GAP = 2  # pixels between scattered tiles
+MOST_SPREAD = 3  # of the canvas over the tiles, before they are set side by side
 READ_SIDE = 256
 
 
@@ -32,26 +33,18 @@ class Preview:
     @classmethod
     def of(cls, scene: Scene | View, labels: Labels | None, pixels: int) -> "Preview":
         """At most about `pixels` pixels, from where the labels are."""
-        counts = np.bincount(labels.tile if labels else [0], minlength=len(scene.tiles))
-        windows: dict[int, Window] = {}
-        left = pixels
-        for tile in np.argsort(-counts, kind="stable").tolist():
-            window = scene.tiles[tile].grid.window
-            if not windows and window.rows * window.cols > left:
-                window = _around_labels(scene, tile, labels, pixels)
-            elif window.rows * window.cols > left:
-                continue
-            windows[tile], left = window, left - window.rows * window.cols
-        tiles, shown = sorted(windows), pixels - left
-        first = scene.tiles[tiles[0]].grid
-        places = [first.aligned(scene.tiles[t].grid.part(windows[t])) for t in tiles]
+        windows = _chosen(scene, labels, pixels)
+        shown = sum(map(_area, windows.values()))
+        first = scene.tiles[min(windows)].grid
+        places = [first.aligned(scene.tiles[tile].grid.part(windows[tile])) for tile in windows]
         laid = [place for place in places if place]
-        if scattered := len(laid) < len(places) or math.prod(_hull(laid)[2:]) > 3 * shown:
-            laid = _shelved([windows[tile] for tile in tiles])
+        scattered = len(laid) < len(places) or _area(_hull(laid)) > MOST_SPREAD * shown
+        if scattered:
+            laid = _shelved(list(windows.values()))
         hull = _hull(laid)
         panels = tuple(
-            Panel(tile, windows[tile], place.moved(-hull.row, -hull.col))
-            for tile, place in zip(tiles, laid, strict=True)
+            Panel(tile, window, place.moved(-hull.row, -hull.col))
+            for (tile, window), place in zip(windows.items(), laid, strict=True)
         )
         return cls(panels, (hull.rows, hull.cols), shown == scene.pixels, scattered)
 
@@ -72,8 +65,28 @@ class Preview:
         return canvas
 
 
+def _chosen(scene: Scene | View, labels: Labels | None, pixels: int) -> dict[int, Window]:
+    """The most labelled tiles that fit, in their own order. If the first does not, a part of it."""
+    counts = np.bincount(labels.tile if labels else [0], minlength=len(scene.tiles))
+    best, *others = np.argsort(-counts, kind="stable").tolist()
+    windows = {best: _around_labels(scene, best, labels, pixels)}
+    room = pixels - _area(windows[best])
+    for tile in others:
+        window = scene.tiles[tile].grid.window
+        if _area(window) <= room:
+            windows[tile] = window
+            room -= _area(window)
+    return dict(sorted(windows.items()))
+
+
+def _area(window: Window) -> int:
+    return window.rows * window.cols
+
+
 def _around_labels(scene: Scene | View, tile: int, labels: Labels | None, pixels: int) -> Window:
     grid = scene.tiles[tile].grid
+    if _area(grid.window) <= pixels:
+        return grid.window
     rows = min(grid.rows, max(math.isqrt(pixels), pixels // grid.cols))
     cols = min(grid.cols, pixels // rows)
     row, col = grid.rows // 2, grid.cols // 2

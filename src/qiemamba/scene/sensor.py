@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from qiemamba.errors import InputError
+from qiemamba.geo.crs import is_geographic, metres_per_unit
+from qiemamba.geo.grid import Grid
 from qiemamba.progress import note
 from qiemamba.scene.bands import Bands
 from qiemamba.scene.heights import ground_side, surface_bands
@@ -37,6 +39,7 @@ class Sensor:
     ground_side: int
     above_ground: bool  # whether the first band of a LiDAR raster was height above ground
     extra: Mapping[str, Extra] = field(default_factory=dict)
+    pixel_is_nominal: bool = False  # `pixel_m` is as the CRS draws it, not as it is on the ground
 
     @classmethod
     def of(cls, scene: Scene, heights: str = "auto") -> "Sensor":
@@ -139,7 +142,7 @@ class Sensor:
 
     def _check_pixels(self, view: View) -> None:
         for tile in view.tiles:
-            size = tile.grid.pixel_m
+            size = _nominal_pixel_m(tile.grid) if self.pixel_is_nominal else tile.grid.pixel_m
             if size and self.pixel_m and abs(size / self.pixel_m - 1) > PIXEL_TOLERANCE:
                 raise InputError(
                     f"{tile.name} has pixels of {size:.3g} m, but the model learned from "
@@ -163,6 +166,12 @@ class Sensor:
 def flag(name: str) -> str:
     """What stands before a source's path on the command line."""
     return f"--{name} " if name in (HSI, LIDAR) else f"--extra {name}="
+
+
+def _nominal_pixel_m(grid: Grid) -> float | None:
+    if not grid.placed or is_geographic(grid.crs):
+        return grid.pixel_m
+    return abs(grid.transform.determinant) ** 0.5 * metres_per_unit(grid.crs)
 
 
 def _kind(bands: int, recipe: str | None) -> str:
