@@ -28,11 +28,17 @@ def test_gaps_are_neither_learned_from_nor_given_a_species(wood, tmp_path):
     classifier, gap = load(wood.folder / "run"), wood.heights < 2
     assert classifier.metrics.train_pixels == (wood.labels[~gap] > 0).sum()
     assert any("grass, soil, roads and water" in note for note in wood.watch.notes)
-    mapped = classifier.predict(wood.scene, tmp_path / "m.tif", confidence=True, tile_size=17)
+    mapped = classifier.predict(wood.scene, tmp_path / "m.tif", tile_size=17)
     np.testing.assert_array_equal(mapped.read() == 0, gap)
-    np.testing.assert_array_equal(np.isnan(mapped.read("confidence")), gap)
     assert (mapped.gap_pixels, mapped.nodata_pixels) == (gap.sum(), 0)
     assert evaluate(tmp_path / "m.tif", wood.labels).pixels == classifier.metrics.train_pixels
+
+
+def test_gaps_are_blank_in_the_other_layers_too(world):
+    mapped = world.classifier.predict(world.scene, confidence=True, min_height=2)
+    gap = world.heights.squeeze() < 2
+    assert 0 < gap.mean() < 1
+    np.testing.assert_array_equal(np.isnan(mapped.read("confidence")), gap)
 
 
 def test_the_height_can_be_overruled(wood):

@@ -34,7 +34,7 @@ def _from_2(saved: Saved) -> None:
     if not saved.tensors:
         return
     saved.described |= {"min_height": 0.0, "offset": None, "learned_on": None}
-    saved.described["sensor"]["extra"] = {}
+    saved.described["sensor"] |= {"extra": {}, "pixel_is_nominal": True}
     classes = len(saved.described["classes"]["codes"])
     saved.tensors.setdefault("preparation.classes", torch.tensor(classes))
     for old, new in _STEPS_OF_FORMAT_2.items():
