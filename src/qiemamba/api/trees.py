@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.columns import GEOPACKAGE, write_layer
+from qiemamba.formats.source import Source
 from qiemamba.guard import claim, finished, writing
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.canopy import Canopy
-from qiemamba.mapping.destinations import name_outputs
+from qiemamba.mapping.destinations import GEOTIFFS, name_outputs
 from qiemamba.mapping.heights import LAYOUT, write_heights
 from qiemamba.mapping.inventory import Inventory, Stand
 from qiemamba.mapping.styles import add_polygon_style
@@ -48,6 +49,7 @@ def trees(
     cell_size: float = 1.0,
     heights: str | None = None,
     offset: str | tuple[float, float] = "auto",
+    match: AnyPath = "auto",
     heights_out: AnyPath | None = None,
     overwrite: bool = False,
     device: str = "auto",
@@ -63,12 +65,18 @@ def trees(
     if classifier:
         inputs = [*inputs, classifier.path] if classifier.path else inputs
         usual_height = classifier.min_height or usual_height
+    if match not in ("auto", "none"):
+        inputs = [*inputs, *Source.of(match).files(GEOTIFFS)]
     min_height = usual_height if min_height is None else min_height
     rasters = []
     if heights_out:
         rasters = name_outputs(os.fspath(heights_out), scene.tiles, scene.view.grid_source)
     with claim([path, *rasters], inputs, overwrite), Watch() as watch:
-        namer = _namer(classifier, scene, offset, device) if classifier else None
+        namer = (
+            _namer(classifier, scene, offset=offset, match=match, device=device)
+            if classifier
+            else None
+        )
         view = _view(scene, classifier, heights, offset)
         inventory = Inventory(Canopy.of(view, scene.recipe, cell_size), min_height, namer)
         with finished(path) as partial:
@@ -127,9 +135,8 @@ def _view(
     return aligned(view, offset, classifier.offset if classifier else None)
 
 
-def _namer(
-    classifier: "Classifier", scene: Scene, offset: str | tuple[float, float], device: str
-) -> "Namer":
+def _namer(classifier: "Classifier", scene: Scene, **options: Any) -> "Namer":
+    """`options` are those of `Classifier.job`."""
     from qiemamba.assessment.stems import CrownEvidence
     from qiemamba.mapping.species import Namer
 
@@ -138,7 +145,7 @@ def _namer(
     if 0 < len(kept) < len(scene.sources):
         scene = scene.only(kept)
     products = ("probabilities",) if classifier.calibration else ()
-    job = classifier.job(scene, products=products, offset=offset, min_height=0, device=device)
+    job = classifier.job(scene, products=products, min_height=0, **options)
     if not classifier.calibration:
         note("This run held no labels out, so it gives no confidence and no corrected counts.")
         return Namer(job, None)

@@ -15,6 +15,7 @@ FEWEST_CROWNS = 20
 LARGEST_CROWN_M2 = 400
 PIECE_SIDE_M = 8  # a larger polygon or patch is scored in squares of this side
 SUREST = 0.9999
+NET_SHARE = 0.5  # of a class's confusions, by which its count is out on average
 DRAWS = 1000
 UNSEEN_ERRORS = 0.5  # crowns of each class, spread over all classes: Jeffreys's half
 
@@ -51,9 +52,9 @@ class CrownEvidence:
         if total == 0:
             return Stems(*np.zeros((3, len(mapped))))
         untested = np.diag(matrix.sum(axis=1) == 0)
-        estimate = _unconfused(matrix + untested, mapped)
-        random = np.random.default_rng(0)
         weights = (matrix + untested) / self.design_effect + UNSEEN_ERRORS / len(matrix)
+        estimate = _cautious(matrix + untested, weights, mapped)
+        random = np.random.default_rng(0)
         draws = [_plausible(weights, estimate, mapped, random) for _ in range(DRAWS)]
         low, high = np.percentile(draws, [2.5, 97.5], axis=0)
         return Stems(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
@@ -114,23 +115,41 @@ def _design_effect(verdicts: Verdicts) -> float:
     return max(float(np.sum(by_block**2) / np.sum(surprise**2)), 1.0)
 
 
-def _unconfused(matrix: np.ndarray, mapped: np.ndarray) -> np.ndarray:
-    """Counts of no less than zero, which add up as `mapped` does."""
-    rates = matrix / matrix.sum(axis=1, keepdims=True)
-    weights = 1 / np.sqrt(np.abs(mapped) + 1)
-    # Classes that the model never tells apart have many solutions. Take the one nearest the map.
-    nudge = 1e-3 * weights
-    equations = np.vstack([weights[:, None] * rates.T, np.diag(nudge)])
-    counts = nnls(equations, np.r_[weights * mapped, nudge * mapped])[0]
+def _rates(matrix: np.ndarray) -> np.ndarray:
+    return matrix / matrix.sum(axis=1, keepdims=True)
+
+
+def _unconfused(
+    rates: np.ndarray, mapped: np.ndarray, noise: np.ndarray, leeway: np.ndarray
+) -> np.ndarray:
+    """Counts of no less than zero, which add up as `mapped` does.
+
+    Confused by `rates`, they come within about `noise` of it; themselves, within about `leeway`.
+    """
+    equations = np.vstack([rates.T / noise[:, None], np.diag(1 / leeway)])
+    counts = nnls(equations, np.r_[mapped / noise, mapped / leeway])[0]
     return counts * mapped.sum() / counts.sum()
+
+
+def _cautious(matrix: np.ndarray, weights: np.ndarray, mapped: np.ndarray) -> np.ndarray:
+    """Inverting a matrix of few crowns adds more error than it removes.
+
+    So a count moves only as far as the labels tell the classes apart. The prior is that it is out
+    by a part of the crowns that are confused with it, in either direction.
+    """
+    rates, held_out = _rates(weights), weights.sum(axis=1)
+    noise = np.sqrt((mapped + mapped**2 / (held_out + 1)) @ (rates * (1 - rates)) + 1)
+    confused = mapped[:, None] * rates * (1 - np.eye(len(rates)))
+    leeway = NET_SHARE * (confused.sum(axis=0) + confused.sum(axis=1)) + 1
+    return _unconfused(_rates(matrix), mapped, noise, leeway)
 
 
 def _plausible(
     weights: np.ndarray, estimate: np.ndarray, mapped: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """One draw of the true counts: of the model's rates of error, and of its luck on this map."""
-    rates = random.gamma(weights).clip(1e-300)
-    rates /= rates.sum(axis=1, keepdims=True)
+    rates = _rates(random.gamma(weights).clip(1e-300))
     stems = estimate.round().astype(int)
     luck = random.multinomial(stems, rates).sum(axis=0) - stems @ rates
-    return _unconfused(rates, mapped + luck)
+    noise = np.sqrt(mapped + 1)
+    return _unconfused(rates, mapped + luck, noise, leeway=1000 * noise)  # next to no prior

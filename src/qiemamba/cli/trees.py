@@ -18,6 +18,7 @@ def crown_options(
     ] = 1.0,
     heights: o.Heights = None,
     offset: o.Offset = None,
+    match: Annotated[str | None, Option(help="With a run: as in `predict`.")] = None,
     heights_out: Annotated[str | None, Option(help="Also write the canopy's height.")] = None,
 ) -> None:
     """How crowns are found."""
