@@ -1,0 +1,38 @@
+"""Writing points with an empty class column, for someone to fill in."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from qiemamba.errors import InputError
+from qiemamba.formats.columns import write_layer
+from qiemamba.geo.crs import crs_name
+from qiemamba.guard import finished, write_text, writing
+from qiemamba.report.page import csv_text
+
+
+def points_path(out: str | PathLike[str] | None) -> Path | None:
+    path = None if out is None else Path(out)
+    if path and path.suffix.lower() not in (".gpkg", ".csv"):
+        raise InputError(f"{path} must end in .gpkg or .csv.")
+    return path
+
+
+def write_points(
+    path: Path, x: np.ndarray, y: np.ndarray, crs: str | None, fields: Mapping[str, np.ndarray]
+) -> None:
+    """The first of `fields` numbers the points, and the class comes after it."""
+    (counter, numbers), *others = fields.items()
+    blank = np.full(len(x), None)
+    if path.suffix.lower() == ".csv":
+        code = crs_name(crs) if crs_name(crs).startswith("EPSG:") else None
+        columns = {counter: numbers, "x": x, "y": y, "class": blank, "crs": np.full(len(x), code)}
+        columns |= others
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return write_text(path, csv_text([list(columns), *map(list, rows)]))
+    with writing(path, RuntimeError), finished(path) as partial:
+        columns = {counter: numbers, "class": blank, **dict(others)}
+        write_layer(partial, path.stem, shapely.points(x, y), columns, crs, "Point")

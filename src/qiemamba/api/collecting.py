@@ -1,0 +1,33 @@
+"""What `suggest` and `label` share: the scene as `train` reads it, and the ground to look in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from qiemamba.errors import InputError
+from qiemamba.scene.mask import Mask
+from qiemamba.scene.offset import aligned
+from qiemamba.scene.scene import Scene
+from qiemamba.scene.sensor import Sensor
+from qiemamba.scene.view import View
+from qiemamba.settings import NetworkSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    view: View
+    mask: Mask | None
+    min_height: float
+
+    @classmethod
+    def of(cls, scene: Scene, mask: Any, min_height: float, heights: str, offset: str) -> "Search":
+        if len(scene.tiles) > 1 and not scene.tiles[0].grid.placed:
+            raise InputError(
+                f"The files of {scene.name} have no georeferencing, so a point could not say which "
+                "of them it lies in. Give one file at a time."
+            )
+        sensor = Sensor.of(scene.announced(), NetworkSettings(heights=heights).heights)
+        if min_height and not sensor.has_heights:
+            raise InputError("--min-height needs --lidar that gives heights above the ground.")
+        view = aligned(sensor.view(scene), offset)
+        area = None if mask is None else Mask(mask, view.tiles)
+        return cls(view, area, sensor.min_height(min_height))

@@ -1,0 +1,118 @@
+"""`suggest`: the places that are most worth labelling next."""
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from qiemamba.api.blank_points import points_path, write_points
+from qiemamba.api.collecting import Search
+from qiemamba.errors import InputError
+from qiemamba.formats.vectors import SUGGESTED
+from qiemamba.geo.crs import convert
+from qiemamba.guard import claim
+from qiemamba.labels.files import label_paths
+from qiemamba.labels.pixels import Labels, runs
+from qiemamba.labels.reading import read_labels
+from qiemamba.progress import note
+from qiemamba.scene.labelled import settled_by
+from qiemamba.scene.scene import Scene
+from qiemamba.training.candidates import Candidates
+from qiemamba.training.quick import Blocks, QuickLearner
+from qiemamba.training.suggesting import MOST_SUGGESTIONS, suggestions
+from qiemamba.wording import counted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Suggestions:
+    """What `suggest` returns: pixel centres, best first. `row` and `col` are as in the file."""
+
+    x: np.ndarray
+    y: np.ndarray
+    crs: str | None
+    tile: np.ndarray
+    row: np.ndarray
+    col: np.ndarray
+    classes: tuple[str, ...]  # those that were labelled so far
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def summary(self) -> str:
+        aims = (
+            "that cover the scene's kinds of ground",
+            "unlike the one class that is labelled",
+            f"where the {len(self.classes)} classes are in doubt, or that are unlike any label",
+        )
+        return f"Chose {counted(len(self), 'place')} {aims[min(len(self.classes), 2)]}."
+
+    def __repr__(self) -> str:
+        return f"Suggestions({self.summary()})"
+
+
+def suggest(
+    scene: Scene,
+    labels: Any = None,
+    *,
+    count: int,
+    out: str | PathLike[str] | None = None,
+    label_field: str | None = None,
+    mask: Any = None,
+    min_height: float = 0.0,
+    heights: str = "auto",
+    offset: str = "auto",
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Suggestions:
+    """Choose `count` pixels to label next, and write them to a .gpkg or a .csv.
+
+    Fill in their `class` column, and give the file as labels, alone or with earlier ones.
+    """
+    path, scene = points_path(out), Scene.of(scene)
+    if not 1 <= count <= MOST_SUGGESTIONS:
+        raise InputError(
+            f"--count must be from 1 to {MOST_SUGGESTIONS:,}, not {count:,}. "
+            "Rounds of 20 to 50 make the most of each label."
+        )
+    if seed < 0:
+        raise InputError(f"The seed is {seed}. Give 0 or more.")
+    if labels is not None:
+        scene = settled_by(scene, labels)
+    search = Search.of(scene, mask, min_height, heights, offset)
+    inputs = [*scene.files, *label_paths(labels), *(search.mask.files if search.mask else [])]
+    with claim([path] if path else [], inputs, overwrite):
+        known = None if labels is None else read_labels(labels, scene.tiles, label_field)
+        chosen = _located(_choose(search, known, count, seed), known)
+        if path:
+            ranks = np.arange(1, len(chosen) + 1, dtype="int32")
+            write_points(path, chosen.x, chosen.y, chosen.crs, {SUGGESTED: ranks})
+    return chosen
+
+
+def _choose(search: Search, known: Labels | None, count: int, seed: int) -> Labels:
+    blocks = Blocks(search.view)
+    seed = int(np.random.SeedSequence([seed, len(known or ())]).generate_state(1)[0])
+    candidates = Candidates.draw(blocks, search.mask, search.min_height, seed)
+    learner = QuickLearner.fit(blocks, known, seed) if known else None
+    chosen = suggestions(search.view, candidates, count, labels=known, learner=learner, seed=seed)
+    if not len(chosen):
+        raise InputError(
+            f"All the ground that was searched is labelled in {known} already. "
+            "Allow more ground, or go on to `qiemamba train`."
+        )
+    if len(chosen) < count:
+        note(f"Found only {counted(len(chosen), 'pixel')} without a label.")
+    return chosen
+
+
+def _located(pixels: Labels, known: Labels | None) -> Suggestions:
+    crs = pixels.tiles[0].grid.crs
+    places, stored = np.empty((2, len(pixels))), np.empty((2, len(pixels)), int)
+    for members in runs(pixels.tile):
+        tile = pixels.tiles[pixels.tile[members[0]]]
+        x, y = tile.grid.xy(pixels.row[members] + 0.5, pixels.col[members] + 0.5)
+        places[:, members] = convert(x, y, tile.grid.crs, crs)
+        stored[:, members] = np.floor(tile.stored.pixels(x, y, tile.grid.crs))
+    names = known.present().classes.names if known else ()
+    return Suggestions(places[0], places[1], crs, pixels.tile, stored[0], stored[1], names)
