@@ -4,23 +4,20 @@ import zlib
 from dataclasses import dataclass
 from html import escape
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 
+from qiemamba.api.blank_points import points_path, write_points
 from qiemamba.assessment.area import ENOUGH_A_CLASS, FEWEST_A_CLASS, Z, allocate
 from qiemamba.errors import InputError
-from qiemamba.formats.columns import write_layer
-from qiemamba.geo.crs import convert, crs_name
-from qiemamba.guard import claim, finished, write_text, writing
+from qiemamba.geo.crs import convert
+from qiemamba.guard import claim
 from qiemamba.labels import design
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import runs
 from qiemamba.mapping.ground import NO_CLASS, Ground, Tally
 from qiemamba.mapping.maps import Map
-from qiemamba.report.page import csv_text
 from qiemamba.wording import html_table, percent
 
 MOST_POINTS = 1_000_000
@@ -77,9 +74,7 @@ def sample(
 
     Fill in their `class` column and give the file to `evaluate`, which finds the design in it.
     """
-    path = None if out is None else Path(out)
-    if path and path.suffix.lower() not in (".gpkg", ".csv"):
-        raise InputError(f"{path} must end in .gpkg or .csv.")
+    path = points_path(out)
     if seed < 0:
         raise InputError(f"The seed is {seed}. Give 0 or more.")
     ground = Ground(Map.open(map))
@@ -91,7 +86,9 @@ def sample(
     with claim([path] if path else [], ground.files, overwrite):
         points = _draw(ground, count, seed)
         if path:
-            _write(points, path)
+            numbers = np.arange(1, count + 1, dtype="int32")
+            fields = {"point": numbers, design.COLUMN: np.array(points.design, object)}
+            write_points(path, points.x, points.y, points.crs, fields)
     return points
 
 
@@ -155,17 +152,3 @@ def _earliest(kinds: np.ndarray, times: np.ndarray, quotas: np.ndarray) -> np.nd
     """The indices of each class's earliest, in order of class and time."""
     chosen = [own[np.argsort(times[own])[: quotas[kinds[own[0]]]]] for own in runs(kinds)]
     return np.concatenate(chosen) if chosen else np.zeros(0, int)
-
-
-def _write(points: Points, path: Path) -> None:
-    numbers, blank = np.arange(1, len(points) + 1, dtype="int32"), np.full(len(points), None)
-    if path.suffix.lower() == ".csv":
-        code = crs_name(points.crs) if crs_name(points.crs).startswith("EPSG:") else None
-        places = zip(numbers.tolist(), points.x.tolist(), points.y.tolist(), strict=True)
-        rows = [[*at, None, code, ticket] for at, ticket in zip(places, points.design, strict=True)]
-        header = ["point", "x", "y", "class", "crs", design.COLUMN]
-        return write_text(path, csv_text([header, *rows]))
-    fields = {"point": numbers, "class": blank, design.COLUMN: np.array(points.design, object)}
-    with writing(path, RuntimeError), finished(path) as partial:
-        geometries = shapely.points(points.x, points.y)
-        write_layer(partial, path.stem, geometries, fields, points.crs, "Point")
