@@ -98,3 +98,9 @@ def test_a_pixel_is_unlike_only_if_far_from_every_prototype(count):
     far = np.linalg.norm(2 * features[:, None] - prototypes, axis=2).min(axis=1) > 0.5
     found = Applicability(prototypes, np.full(3, 2), 0.5).unlike(features)
     assert found.tolist() == far.tolist() and 0 < far.mean() < 1
+
+
+def test_seeing_no_error_leaves_room_for_some():
+    truth = np.arange(97) % 3
+    interval = block_intervals(truth, truth, np.arange(97) // 5)["overall_accuracy"]
+    assert interval == pytest.approx([0.025 ** (1 / 97), 1])

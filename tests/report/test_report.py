@@ -101,3 +101,14 @@ def test_a_preview_of_a_large_scene_goes_to_the_labels(world):
     preview = Preview.of(scene, known, 2500)
     assert (preview.shape, preview.whole) == ((50, 50), False)
     assert preview.mark(known, 1, np.zeros((50, 50))).sum() == 100
+
+
+def test_the_page_does_not_name_the_home_folder(world, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    boxes = [box(4, 4, 6, 6), box(40, 60, 6, 6)]
+    crowns = write_vector(tmp_path / "crowns.gpkg", boxes, tag=["a", "b"])
+    (tmp_path / "field.csv").write_text("tag,species\na,Oak\nb,Ash\n")
+    labels = f"{crowns}#join={tmp_path}/field.csv"
+    page = train(world.scene, labels, split="none", max_steps=1).report()
+    assert "Joined ~/field.csv" in page and "~/&#39;crowns" in page
+    assert str(tmp_path) not in page

@@ -1,6 +1,7 @@
 """Block bootstraps (after Künsch 1989). Neighbouring pixels err together, so blocks are drawn."""
 
 import numpy as np
+from scipy.special import betaincinv
 
 from qiemamba.assessment.metrics import SUMMARY, summary
 
@@ -30,7 +31,18 @@ def block_intervals(
         times = random.multinomial(count, np.full(count, 1 / count), DRAWS_AT_ONCE)
         draws.append(_scores(times, ours) - (_scores(times, theirs) if theirs else 0))
     bounds = np.percentile(np.concatenate(draws), [2.5, 97.5], axis=0)
-    return dict(zip(SUMMARY, bounds.T.tolist(), strict=True))
+    intervals = dict(zip(SUMMARY, bounds.T.tolist(), strict=True))
+    if other is None:
+        # Draws hold only errors that were seen. With few or none, chance alone allows more.
+        low, high = intervals["overall_accuracy"]
+        intervals["overall_accuracy"] = [min(low, _lowest_by_chance(truth == mapped)), high]
+    return intervals
+
+
+def _lowest_by_chance(right: np.ndarray) -> float:
+    """Clopper and Pearson's lower bound on the share that is right, were all independent."""
+    hits, misses = right.sum(), (~right).sum()
+    return float(betaincinv(hits, misses + 1, 0.025)) if hits else 0.0
 
 
 def _tallies(block: np.ndarray, truth: np.ndarray, mapped: np.ndarray) -> list[np.ndarray]:

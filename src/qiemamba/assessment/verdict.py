@@ -27,7 +27,9 @@ def verdict(metrics: Metrics) -> list[str]:
 
 
 def _headline(metrics: Metrics) -> list[str]:
-    share, leak = f"{metrics['overall_accuracy']:.0%}", metrics["leakage"]
+    accuracy, leak = metrics["overall_accuracy"], metrics["leakage"]
+    nearly_all = accuracy > 0.99  # which must not be rounded to all
+    share = "Over 99%" if nearly_all else f"{accuracy:.0%}"
     if metrics["suggested_labels"]:
         return [
             f"{share} of held-out labels are right, but this is not the map's accuracy.",
@@ -35,9 +37,8 @@ def _headline(metrics: Metrics) -> list[str]:
             "`qiemamba sample` and give them to `qiemamba evaluate`.",
         ]
     if leak["window"] < LITTLE_LEAKAGE:
-        return [
-            f"About {share} of pixels are right on labelled ground that the model had not seen."
-        ]
+        about = share if nearly_all else f"About {share}"
+        return [f"{about} of pixels are right on labelled ground that the model had not seen."]
     return [
         f"{share} of test pixels are right, but expect less on new ground.",
         f"{leak['pixel']:.0%} of test pixels have a training pixel in their window, and "

@@ -1,5 +1,6 @@
 """report.html: what one run's map is worth, and how to repeat it."""
 
+import re
 import shlex
 import time
 from collections.abc import Mapping
@@ -35,6 +36,7 @@ from qiemamba.training.loop import History
 
 MOST_CLASSES_IN_A_TABLE = 64
 SPECTRA_PIXELS = 20_000
+BLANK = (233, 237, 234, 255)  # the ground of the page's viewer
 USUAL_PICTURES = 5  # that take room: with extra sources there are more, so each is smaller
 
 
@@ -72,19 +74,22 @@ def run_page(run: Run) -> str:
         pictures=_pictures(run, preview),
         matrix=matrix if run.splits and len(classes) <= MOST_CLASSES_IN_A_TABLE else None,
         charts=figures,
-        notes=run.notes,
+        notes=[_without_home(note) for note in run.notes],
         command=f"qiemamba train {' '.join(flags)} --config config.toml --out again",
         config=classifier.settings.toml(),
         date=time.strftime("%Y-%m-%d"),
     )
 
 
+def _without_home(text: str) -> str:
+    """Paths without the user's home folder: the page is for sending on."""
+    return re.sub(rf"(?<![^\s=]){re.escape(str(Path.home()))}/", "~/", text)
+
+
 def _quoted(given: Source) -> str:
-    """A path as it was typed, but without the user's home folder: the page is for sending on."""
-    text, home = given.text or str(given), str(Path.home())
-    if len(home) > 1 and text.startswith(f"{home}/"):
-        return f"~/{shlex.quote(text.removeprefix(home)[1:])}"
-    return shlex.quote(text)
+    """A path as it was typed. A shell expands ~ only outside quotes."""
+    text = _without_home(given.text or str(given))
+    return f"~/{shlex.quote(text[2:])}" if text.startswith("~/") else shlex.quote(text)
 
 
 def _pictures(run: Run, preview: Preview) -> list[Picture]:
@@ -100,7 +105,9 @@ def _pictures(run: Run, preview: Preview) -> list[Picture]:
     if run.splits:
         pictures.append(split_picture(preview, run.labels, run.splits))
     blank = f"Ground below {job.min_height:g} m is left blank." if job.min_height else ""
-    pictures.append(class_picture("Map", layers["map"], classifier.classes, blank))
+    mapped = class_picture("Map", layers["map"], classifier.classes, blank)
+    mapped.rgba[layers["map"] < 0] = BLANK  # or the colours beneath would pass for a class
+    pictures.append(mapped)
     if "confidence" in layers:
         caption = "The calibrated probability that the mapped class is right."
         pictures.append(
