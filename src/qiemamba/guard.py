@@ -16,7 +16,7 @@ import shutil
 import time
 import unicodedata
 import uuid
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -65,17 +65,19 @@ def claim(
     def replaceable(path: Path) -> bool:
         return overwrite or ours(path)
 
-    names_in = defaultdict(list)
+    paths_in = defaultdict(list)
     for path in paths:
         if _claimed(path) is None:
-            names_in[_located(path).parent].append(path.name)
+            paths_in[_located(path).parent].append(path)
     with ExitStack() as stack:
         held = {}
-        for folder, names in sorted(names_in.items()):
+        for folder, own in sorted(paths_in.items()):
+            names = [path.name for path in own]
             with writing(folder / names[0]):
                 stack.enter_context(_folder(folder))
                 scratch = stack.enter_context(_reserved(folder, names, patience_s))
-            held.update({folder / name: _Claimed(scratch, replaceable) for name in names})
+            for path in own:
+                held[path.absolute()] = held[folder / path.name] = _Claimed(scratch, replaceable)
         for path in paths:
             _refuse_occupied(path, replaceable)
         stack.callback(_claims.reset, _claims.set((*_claims.get(), held)))
@@ -191,8 +193,9 @@ def _located(path: Path) -> Path:
 
 
 def _claimed(path: Path) -> _Claimed | None:
-    located = _located(path)
-    return next((held[located] for held in _claims.get() if located in held), None)
+    """Claims are kept under both the name that was given and the file's real place."""
+    claims = ChainMap(*_claims.get())
+    return claims.get(path.absolute()) or claims.get(_located(path))
 
 
 @contextmanager

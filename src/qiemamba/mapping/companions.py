@@ -4,7 +4,7 @@ They are sealed, so that the program can renew its own and leave alone any that 
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,10 +14,10 @@ from qiemamba.formats.listing import MOSAIC
 from qiemamba.formats.opening import open_rasters
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
-from qiemamba.guard import claim, finished, scratch_for, writing
+from qiemamba.guard import claim, put, scratch_for, writing
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.mosaic import mosaic
-from qiemamba.mapping.seals import is_sealed, seal
+from qiemamba.mapping.seals import is_sealed
 from qiemamba.mapping.styles import category_names, names_path, raster_style, style_path
 from qiemamba.mapping.writer import GDAL_ERRORS
 from qiemamba.progress import note
@@ -25,13 +25,20 @@ from qiemamba.progress import note
 MOSAIC_PATIENCE_S = 60  # other calls may be adding their own maps to the folder
 
 
-def add_legend(path: Path, classes: Classes, overwrite: bool) -> None:
-    """`path` is a class map that the call has claimed, with its style."""
-    _renew(style_path(path), raster_style(classes), overwrite)
-    names = category_names(classes)
-    if names and not os.path.lexists(names_path(path)):
-        with scratch_for(path) as folder, writing(names_path(path)):
-            os.replace(_sealed(folder / "names", names), names_path(path))
+def add_legends(paths: Sequence[Path], classes: Classes, anew: Collection[Path]) -> None:
+    """`paths` are class maps that the call has claimed, with their styles.
+
+    Those among `anew` get a new style even if the user has saved one.
+    """
+    if not paths:
+        return
+    style, names = raster_style(classes), category_names(classes)
+    with scratch_for(paths[0]) as folder:
+        for path in paths:
+            _renew(style_path(path), style, path in anew, folder)
+            if names and not os.path.lexists(names_path(path)):
+                with writing(names_path(path)):
+                    os.replace(_draft(folder, names), names_path(path))
 
 
 def drop_style(path: Path) -> None:
@@ -43,14 +50,17 @@ def drop_style(path: Path) -> None:
 def add_mosaic(maps: Mapping[Path, Tile], classes: Classes, overwrite: bool) -> None:
     """Show `maps`, and any others in their folder with the same classes, as one layer."""
     path = next(iter(maps)).with_name(MOSAIC)
-    with claim([path, style_path(path)], overwrite=True, patience_s=MOSAIC_PATIENCE_S):
+    with (
+        claim([path, style_path(path)], overwrite=True, patience_s=MOSAIC_PATIENCE_S),
+        scratch_for(path) as folder,
+        writing(path, *GDAL_ERRORS),
+    ):
         maps = {**maps, **_other_maps(path.parent, maps, classes)}
-        with writing(path, *GDAL_ERRORS):
-            text = mosaic(maps, classes) if len(maps) > 1 else None
-        if text is None and is_sealed(path):  # it shows maps that have been replaced
+        content = mosaic(maps, classes) if len(maps) > 1 else None
+        if content is None and is_sealed(path):  # it shows maps that have been replaced
             path.unlink()
-        elif text and _renew(path, text, overwrite):
-            _renew(style_path(path), raster_style(classes), overwrite)
+        elif content and _renew(path, content, overwrite, folder):
+            _renew(style_path(path), raster_style(classes), overwrite, folder)
 
 
 def _other_maps(folder: Path, known: Mapping[Path, Tile], classes: Classes) -> dict[Path, Tile]:
@@ -66,16 +76,15 @@ def _other_maps(folder: Path, known: Mapping[Path, Tile], classes: Classes) -> d
     return others
 
 
-def _renew(path: Path, text: str, overwrite: bool) -> bool:
+def _renew(path: Path, content: bytes, overwrite: bool, scratch: Path) -> bool:
     if os.path.lexists(path) and not (overwrite or is_sealed(path)):
         note(f"Left your own {path} as it is. --overwrite would renew it.")
         return False
-    with finished(path) as partial:
-        _sealed(partial, text)
+    with writing(path):
+        put(_draft(scratch, content), path)
     return True
 
 
-def _sealed(path: Path, text: str) -> Path:
-    path.write_text(text, encoding="utf-8", newline="")
-    seal(path)
-    return path
+def _draft(scratch: Path, content: bytes) -> Path:
+    (scratch / "incomplete").write_bytes(content)
+    return scratch / "incomplete"

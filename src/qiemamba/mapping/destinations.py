@@ -15,7 +15,7 @@ from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import SIDECARS, claim, put, refuse_clashes, scratch_for, writing
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.companions import add_legend, add_mosaic, drop_style
+from qiemamba.mapping.companions import add_legends, add_mosaic, drop_style
 from qiemamba.mapping.seals import BLANK_SEAL, SEAL_TAG, is_sealed, seal
 from qiemamba.mapping.styles import style_path
 from qiemamba.mapping.writer import GDAL_ERRORS, FileSink, Layout, checked_cog
@@ -120,8 +120,7 @@ class Destinations:
         for path in self._kept:
             _waiting(path).unlink(missing_ok=True)  # from another job, which was given up
         maps = self.paths.get("map", [])
-        for path in maps:
-            add_legend(path, self.classes, self.overwrite and path not in self._kept)
+        add_legends(maps, self.classes, anew=set(maps) - self._kept if self.overwrite else ())
         if self._is_folder_of_maps:
             add_mosaic(dict(zip(maps, self.tiles, strict=True)), self.classes, self.overwrite)
 

@@ -14,13 +14,13 @@ from qiemamba.formats.legends import CLASS_TAG
 from qiemamba.geo.crs import same_crs
 from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.styles import add_names, as_text, child, sealable
+from qiemamba.mapping.styles import add_names, as_sealed_file, as_text, child
 
 LONGEST_SIDE = 2**31 - 1  # GDAL's limit
 
 
-def mosaic(maps: Mapping[Path, Tile], classes: Classes) -> str | None:
-    """The text of a VRT to lie beside `maps`. None if they have no common ground to lie on."""
+def mosaic(maps: Mapping[Path, Tile], classes: Classes) -> bytes | None:
+    """A VRT to lie beside `maps`. None if they have no common ground to lie on."""
     grid = common_grid([tile.grid for tile in maps.values()])
     if not grid.placed or max(grid.shape) > LONGEST_SIDE:
         return None
@@ -40,7 +40,7 @@ def mosaic(maps: Mapping[Path, Tile], classes: Classes) -> str | None:
         child(source, "SrcRect", xOff=0, yOff=0, xSize=shape[1], ySize=shape[0])
         child(source, "DstRect", **place)
         child(source, "NODATA", classes.nodata)
-    return sealable(root)
+    return as_sealed_file(root)
 
 
 def common_grid(grids: Sequence[Grid]) -> Grid:

@@ -1,6 +1,7 @@
 """A checksum inside a file, which shows that this program wrote it and nobody has edited it."""
 
 import hashlib
+import io
 import re
 from pathlib import Path
 from typing import BinaryIO
@@ -15,11 +16,22 @@ HEAD_BYTES = 2**22  # the seal lies among the file's tags, which come first
 def seal(path: Path, purpose: str = "") -> None:
     """Fill in the BLANK_SEAL that the file holds. It then counts as sealed for `purpose` alone."""
     with path.open("r+b") as file:
-        found = PATTERN.search(file.read(HEAD_BYTES))
-        assert found, f"{path} holds no seal"
-        checksum = _checksum(file, found, purpose)
-        file.seek(found.start(1))
-        file.write(checksum)
+        _fill_in(file, purpose)
+
+
+def sealed(text: str) -> bytes:
+    """The content of a small file, with the BLANK_SEAL in `text` filled in."""
+    file = io.BytesIO(text.encode())
+    _fill_in(file, "")
+    return file.getvalue()
+
+
+def _fill_in(file: BinaryIO, purpose: str) -> None:
+    found = PATTERN.search(file.read(HEAD_BYTES))
+    assert found, "there is no seal to fill in"
+    checksum = _checksum(file, found, purpose)
+    file.seek(found.start(1))
+    file.write(checksum)
 
 
 def is_sealed(path: Path, purpose: str = "") -> bool:

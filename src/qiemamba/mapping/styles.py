@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.seals import BLANK_SEAL
+from qiemamba.mapping.seals import BLANK_SEAL, sealed
 
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -26,19 +26,21 @@ def names_path(raster: Path) -> Path:
     return Path(f"{raster}.aux.xml")
 
 
-def raster_style(classes: Classes) -> str:
+def raster_style(classes: Classes) -> bytes:
     root = _style()
     renderer = child(child(root, "pipe"), "rasterrenderer", type="paletted", band=1, alphaBand=-1)
     palette = child(renderer, "colorPalette")
     for code, name, colour in classes.legend:
         child(palette, "paletteEntry", value=code, label=name, color=colour, alpha=255)
-    return sealable(root)
+    return as_sealed_file(root)
 
 
-def category_names(classes: Classes) -> str | None:
+def category_names(classes: Classes) -> bytes | None:
     """GDAL's own list of names, for programs other than QGIS. None if it would be of no use."""
     root = Element("PAMDataset")
-    return sealable(root) if add_names(child(root, "PAMRasterBand", band=1), classes) else None
+    return (
+        as_sealed_file(root) if add_names(child(root, "PAMRasterBand", band=1), classes) else None
+    )
 
 
 def add_names(band: Element, classes: Classes) -> bool:
@@ -104,6 +106,6 @@ def as_text(root: Element) -> str:
     return NOT_IN_XML.sub(" ", ElementTree.tostring(root, "unicode")) + "\n"
 
 
-def sealable(root: Element) -> str:
+def as_sealed_file(root: Element) -> bytes:
     root.insert(0, ElementTree.Comment(BLANK_SEAL))
-    return as_text(root)
+    return sealed(as_text(root))
