@@ -14,7 +14,7 @@ from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.legends import with_legend
 from qiemamba.formats.source import Source
-from qiemamba.formats.stores import GdalMask, GdalStore
+from qiemamba.formats.stores import GdalMask, GdalStore, decoded_together
 from qiemamba.formats.units import vertical_unit
 from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
 from qiemamba.geo.crs import usable_crs
@@ -115,7 +115,7 @@ def _block(dataset: Any, file: File) -> tuple[int, int]:
         return 1, 1  # only the tiles that a window touches are fetched
     if _size(dataset) <= SMALL_BYTES:
         return dataset.shape
-    return dataset.block_shapes[0] if dataset.compression else (1, 1)
+    return decoded_together(dataset) if dataset.compression else (1, 1)
 
 
 def _store(dataset: Any, file: File, indexes: tuple[int, ...]) -> GdalStore:

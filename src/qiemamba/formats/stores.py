@@ -6,13 +6,15 @@ The arrays they return keep the file's own memory order, which saves a transposi
 
 import math
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import rasterio
+from rasterio.enums import Interleaving
 
 from qiemamba.cache import digest
 from qiemamba.formats.datasets import dataset_of, open_dataset
@@ -26,7 +28,11 @@ GDAL_OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # or each of a thousand tiles lists them all
 }
 PIXELS_ONLY = {"georef_sources": "NONE"}  # parsing a CRS is most of opening a GeoTIFF
+TIFFS = (".tif", ".tiff")
 SLAB_BYTES = 2**24
+FEWEST_THREADED_BYTES = 2**22
+LARGEST_PAIRED_BLOCK = 56 * 2**20  # bytes: 256 pixels a side of 426 bands
+GROUP_BANDS = 32
 KEY_SIDE = 128  # pixels of an array that are held at once, to take its key
 
 
@@ -122,22 +128,57 @@ class GdalStore:
     behind: tuple[object, ...] = ()  # further files that decide its content
 
     def read(self, window: Window) -> np.ndarray:
-        count, place = len(self.indexes), _place(window)
-        if self.pixel_interleaved:
-            out = np.empty((window.rows, window.cols, count), self.dtype).transpose(2, 0, 1)
-        else:
-            out = np.empty((count, window.rows, window.cols), self.dtype)
-        with rasterio.Env(GTIFF_DIRECT_IO=self.direct, **GDAL_OPTIONS), self._open() as dataset:
-            if len(set(dataset.dtypes)) == 1:
-                return dataset.read(self.indexes, window=place, out=out)
-            for index, band in zip(self.indexes, out, strict=True):
-                band[...] = dataset.read(index, window=place)
-            return out
+        with self._open(window) as dataset:
+            return self._read(dataset, self.indexes, window)
 
-    def _open(self) -> AbstractContextManager[Any]:
-        if self.keep_open:
-            return nullcontext(_handle(self, threading.get_ident()))
-        return dataset_of(self.file, **_options(self.file))
+    def band_groups(self, window: Window) -> Iterator[np.ndarray]:
+        """An open file holds on to its last decoded block, so no group decodes that again."""
+        count = len(self.indexes)
+        step = count if self._size(window) <= 2 * LARGEST_PAIRED_BLOCK else GROUP_BANDS
+        with self._open(window) as dataset:
+            for start in range(0, count, step):
+                yield self._read(dataset, self.indexes[start : start + step], window)
+
+    def _size(self, window: Window) -> int:
+        return window.rows * window.cols * len(self.indexes) * np.dtype(self.dtype).itemsize
+
+    def _read(self, dataset: Any, indexes: tuple[int, ...], window: Window) -> np.ndarray:
+        if self.pixel_interleaved:
+            out = np.empty((window.rows, window.cols, len(indexes)), self.dtype).transpose(2, 0, 1)
+        else:
+            out = np.empty((len(indexes), window.rows, window.cols), self.dtype)
+        if len(set(dataset.dtypes)) == 1:
+            return dataset.read(indexes, window=_place(window), out=out)
+        for index, band in zip(indexes, out, strict=True):
+            band[...] = dataset.read(index, window=_place(window))
+        return out
+
+    @contextmanager
+    def _open(self, window: Window) -> Iterator[Any]:
+        with rasterio.Env(GTIFF_DIRECT_IO=self.direct, **GDAL_OPTIONS):
+            if self.keep_open:
+                yield _handle(self, threading.get_ident())
+                return
+            options = _options(self.file)
+            is_tiff = self.file.suffix in TIFFS and isinstance(self.file, LocalFile)
+            if is_tiff and FEWEST_THREADED_BYTES <= self._size(window) <= 2 * LARGEST_PAIRED_BLOCK:
+                options["num_threads"] = "ALL_CPUS"
+            with dataset_of(self.file, **options) as dataset:
+                yield dataset
+
+
+def decoded_together(dataset: Any) -> tuple[int, int]:
+    """The rows and columns of a compressed dataset that are best decoded at once.
+
+    GDAL takes a cube's tile apart band by band, which costs more than decoding it. Its threaded
+    reader copies whole pixels instead, but is used only for two blocks or more.
+    """
+    rows, cols = dataset.block_shapes[0]
+    size = rows * cols * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+    is_cube = dataset.count > GROUP_BANDS and dataset.interleaving is Interleaving.pixel
+    if is_cube and cols < dataset.width and size <= LARGEST_PAIRED_BLOCK:
+        return rows, 2 * cols
+    return rows, cols
 
 
 @dataclass(frozen=True)
@@ -158,7 +199,7 @@ def _place(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
 
 
 def _options(file: File) -> dict[str, Any]:
-    return {"sharing": False, **(PIXELS_ONLY if file.suffix in (".tif", ".tiff") else {})}
+    return {"sharing": False, **(PIXELS_ONLY if file.suffix in TIFFS else {})}
 
 
 @lru_cache(maxsize=64)

@@ -1,10 +1,12 @@
 """Decoding each part of a compressed raster once, though overlapping windows ask for it often.
 
 The last few parts stay in memory whole. The bottom rims of many more stay too, since that is all
-that the next row of windows needs of them. A low part, such as a small file, is all rim.
+that the next row of windows needs of them. A low part, such as a small file, is all rim. Where the
+parts or the rims are too large for that, whole parts are kept on disk instead.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from threading import Condition
 from typing import Any
 
@@ -12,9 +14,13 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from qiemamba.geo.grid import Window
+from qiemamba.geo.spilled import SMALLEST_PART, spilled
 from qiemamba.geo.store import Store
 
 RIM = 48  # pixels: the margins of two neighbouring windows
+RIM_BYTES = 112 * 2**20
+LOW_ROWS_NEEDED = 160  # of low parts at once: a row of windows, with its margins
+LARGEST_IN_MEMORY = 24 * 2**20
 
 
 def _kept(budget: int) -> Callable[[Any], Any]:
@@ -33,7 +39,7 @@ def _rim_of(part: Window) -> Window:
     return Window(part.row + part.rows - rows, part.col, rows, part.cols)
 
 
-@_kept(112 * 2**20)
+@_kept(RIM_BYTES)
 def _rim(store: Store, part: Window) -> np.ndarray:
     if _rim_of(part) == part:
         return store.read(part)
@@ -47,18 +53,48 @@ def _piece(store: Store, part: Window, piece: Window) -> np.ndarray:
     return _decoded(store, part)[piece.within(part)]
 
 
-def read_parts(store: Store, whole: Window, shape: tuple[int, int], window: Window) -> np.ndarray:
+def read_parts(
+    store: Store, whole: Window, shape: tuple[int, int], pixel_bytes: int, window: Window
+) -> np.ndarray:
     """`store.read(window)`, where `whole` is decoded in parts of `shape`."""
-    (rows, cols), values = shape, None
-    # The last part is the one that no earlier window has needed, so no thread waits for it.
+    rows, cols = min(shape[0], whole.rows), min(shape[1], whole.cols)
+    part_bytes = rows * cols * pixel_bytes
+    low_bytes = min(LOW_ROWS_NEEDED, whole.rows) * whole.cols * pixel_bytes
+    if part_bytes > LARGEST_IN_MEMORY or (rows <= 2 * RIM and low_bytes > RIM_BYTES):
+        rows *= math.ceil(SMALLEST_PART / part_bytes)
+        two_rows_bytes = 2 * max(rows, LOW_ROWS_NEEDED) * whole.cols * pixel_bytes
+        return _from_disk(store, _parts(whole, rows, cols, window), window, two_rows_bytes)
+    values = None
+    for part, piece in _parts(whole, rows, cols, window):
+        found = _piece(store, part, piece)
+        if values is None:
+            values = np.empty_like(found, shape=(len(found), window.rows, window.cols))
+        values[piece.within(window)] = found
+    assert values is not None
+    return values
+
+
+def _from_disk(
+    store: Store, parts: Iterator[tuple[Window, Window]], window: Window, needed_bytes: int
+) -> np.ndarray:
+    values = None
+    for part, piece in parts:
+        on_disk = spilled(store, part, needed_bytes)
+        if values is None:
+            values = on_disk.empty(window)
+        on_disk.copy(piece, values[piece.within(window)])
+    assert values is not None
+    return values
+
+
+def _parts(whole: Window, rows: int, cols: int, window: Window) -> Iterator[tuple[Window, Window]]:
+    """Each part that the window touches, and the piece that they share.
+
+    The last part comes first: no earlier window has needed it, so no thread waits for it.
+    """
     for row in reversed(range(window.row // rows * rows, window.row + window.rows, rows)):
         for col in reversed(range(window.col // cols * cols, window.col + window.cols, cols)):
             part = Window(row, col, min(rows, whole.rows - row), min(cols, whole.cols - col))
             piece = part.overlap(window)
             assert piece is not None
-            found = _piece(store, part, piece)
-            if values is None:
-                values = np.empty_like(found, shape=(len(found), window.rows, window.cols))
-            values[piece.within(window)] = found
-    assert values is not None
-    return values
+            yield part, piece

@@ -77,9 +77,18 @@ class Raster(Tile):
         return self.units[self.bands[0]] if self.units else None
 
     @property
+    def pixel_bytes(self) -> int:
+        return self.count * np.dtype(self.dtype).itemsize
+
+    @property
+    def part_pixels(self) -> float:
+        """How many are worth holding in one array."""
+        return min(PART_BYTES / self.pixel_bytes, PART_PIXELS)
+
+    @property
     def part_shape(self) -> tuple[int, int]:
         """Stored rows and columns worth reading at once: whole blocks, and nearly square."""
-        pixels = min(PART_BYTES / (self.count * np.dtype(self.dtype).itemsize), PART_PIXELS)
+        pixels = self.part_pixels
         cols = _whole_blocks(pixels**0.5, self.block[1])
         return _whole_blocks(pixels / min(cols, self.stored.cols), self.block[0]), cols
 
@@ -108,7 +117,9 @@ class Raster(Tile):
             with reading(self.name, "a raster"):
                 if self.block == (1, 1):
                     return self.upright(store.read(stored))
-                return self.upright(read_parts(store, self.stored.window, self.part_shape, stored))
+                size = self.pixel_bytes if store is self.store else 1
+                whole = self.stored.window
+                return self.upright(read_parts(store, whole, self.part_shape, size, stored))
         except InputError:
             for file in self.files:  # a changed file is the better explanation
                 file.check_unchanged()

@@ -11,6 +11,8 @@ import numpy as np
 from qiemamba.cache import digest
 from qiemamba.geo.grid import Window
 from qiemamba.geo.mirror import MARGIN_PER_REACH
+from qiemamba.geo.raster import Raster
+from qiemamba.geo.spilled import free_disk
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.products import PRODUCTS
 from qiemamba.mapping.threads import one_blas_thread, thread_pool
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 LIDAR_SIDE = 320  # of a window, where there is no cube
 PATCHWISE_SIDE = 64
+LARGEST_WINDOW_BYTES = 24 * 2**20
 FEWEST_ROWS = 64  # or halos would outweigh the windows of a file in compressed strips
 
 
@@ -99,12 +102,23 @@ class Job:
         margin = MARGIN_PER_REACH * self.mapper.radius
         down = _spans(whole.rows, math.ceil(FEWEST_ROWS / rows) * rows, margin)
         across = _spans(whole.cols, cols, margin)
-        return [Window(row, col, height, width) for row, height in down for col, width in across]
+        spans = [Window(row, col, height, width) for row, height in down for col, width in across]
+        return [piece for span in spans for piece in _handy(span, cube)]
 
 
 def even_pieces(window: Window, side: int) -> Iterator[Window]:
     """Pieces of about `side`, without slivers whose halo would outweigh them."""
     rows, cols = (math.ceil(n / max(round(n / side), 1)) for n in (window.rows, window.cols))
+    return window.pieces(rows, cols)
+
+
+def _handy(window: Window, cube: Raster) -> Iterator[Window]:
+    """The window, or pieces of the usual size if the file's blocks have made it too large."""
+    if window.rows * window.cols * cube.pixel_bytes <= LARGEST_WINDOW_BYTES:
+        return iter([window])
+    pixels = cube.part_pixels
+    rows = math.ceil(window.rows / max(round(window.rows / pixels**0.5), 1))
+    cols = math.ceil(window.cols / max(round(window.cols * rows / pixels), 1))
     return window.pieces(rows, cols)
 
 
@@ -139,5 +153,8 @@ def map_window(job: Job, task: Task) -> Result:
 def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[Result]:
     """One window a thread: each reads while others compute, and none waits inside an operation."""
     work = in_this_call(map_window)
-    with one_blas_thread("applicability" in job.products), thread_pool() as (pool, workers):
-        yield from in_order(lambda task: pool.submit(work, job, task), tasks, 4 * workers)
+    try:
+        with one_blas_thread("applicability" in job.products), thread_pool() as (pool, workers):
+            yield from in_order(lambda task: pool.submit(work, job, task), tasks, 4 * workers)
+    finally:
+        free_disk()

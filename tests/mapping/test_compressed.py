@@ -1,0 +1,68 @@
+"""Cubes whose decoded blocks are too large for memory."""
+
+import math
+import os
+
+import numpy as np
+import pytest
+from helpers import write_tif
+
+from qiemamba import Scene
+from qiemamba.errors import InputError
+from qiemamba.formats import gdal, stores
+from qiemamba.formats.stores import GdalStore
+from qiemamba.geo import decoded, raster, spilled
+from qiemamba.geo.grid import Window
+from qiemamba.mapping import engine
+
+TILES = {"tiled": True, "blockxsize": 32, "blockysize": 32}
+
+
+@pytest.fixture(autouse=True)
+def everything_is_large(monkeypatch):
+    monkeypatch.setattr(gdal, "SMALL_BYTES", 0)
+    monkeypatch.setattr(raster, "PART_PIXELS", 24 * 24)
+    monkeypatch.setattr(engine, "LARGEST_WINDOW_BYTES", 0)
+    monkeypatch.setattr(decoded, "LARGEST_IN_MEMORY", 0)
+    monkeypatch.setattr(decoded, "SMALLEST_PART", 1)
+    monkeypatch.setattr(stores, "FEWEST_THREADED_BYTES", 0)
+    monkeypatch.setattr(stores, "GROUP_BANDS", 8)
+    yield
+    spilled.free_disk()
+
+
+@pytest.mark.parametrize("paired_bytes", [0, 2**20], ids=["in groups", "in pairs"])
+@pytest.mark.parametrize("layout", [TILES, TILES | {"interleave": "band"}, {"blockysize": 3}])
+def test_parts_on_disk_give_the_same_map_and_are_decoded_once(
+    world, tmp_path, monkeypatch, layout, paired_bytes
+):
+    monkeypatch.setattr(stores, "LARGEST_PAIRED_BLOCK", paired_bytes)
+    path = write_tif(tmp_path / "a.tif", world.cube, compress="deflate", **layout)
+    values, real = [], GdalStore._read
+
+    def counting(store, dataset, indexes, window):
+        values.append(math.prod((len(indexes), window.rows, window.cols)))
+        return real(store, dataset, indexes, window)
+
+    scene = Scene.open(path, world.heights)
+    monkeypatch.setattr(GdalStore, "_read", counting)
+    np.testing.assert_array_equal(world.classifier.predict(scene), world.expected)
+    assert sum(values) == world.cube.size and not spilled._kept
+
+
+def test_a_filling_disk_keeps_only_the_last_part(world, tmp_path, monkeypatch):
+    monkeypatch.setattr(spilled, "LEFT_FREE", math.inf)
+    (cube,) = Scene.open(write_tif(tmp_path / "a.tif", world.cube, compress="lzw", **TILES)).tiles
+    window = Window(5, 7, 60, 80)
+    np.testing.assert_array_equal(cube.read(window), world.cube[window.slices])
+    assert len(spilled._kept) == 1
+
+
+def test_the_threaded_reader_reports_damage(world, tmp_path):
+    path = write_tif(tmp_path / "a.tif", world.cube, compress="lzw", **TILES)
+    with path.open("r+b") as file:
+        file.seek(os.path.getsize(path) // 2)
+        file.write(bytes(4096))
+    (cube,) = Scene.open(path).tiles
+    with pytest.raises(InputError, match=r"a\.tif"):
+        cube.read(cube.grid.window)
