@@ -56,7 +56,6 @@ class Declaration:
     recipe: Mapping[str, Any] = field(default_factory=dict)  # where it differs from the defaults
     presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # names for --config
     adapting: Mapping[str, Any] = field(default_factory=dict)  # further changes under --from
-    adapting_steps: Callable[[int], int] = lambda labelled: 0  # 0 for as many as from scratch
     search: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # initial values come first
     check: Callable[[NetworkSettings], None] = lambda settings: None
 

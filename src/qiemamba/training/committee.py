@@ -10,9 +10,9 @@ import numpy as np
 from qiemamba.progress import track
 from qiemamba.training.teachers import Known, Teacher, forest, kernel, linear
 
-USUAL_WEIGHTS = {forest: 0.5, kernel: 0.25, linear: 0.25}
+USUAL_WEIGHTS = {forest: 4 / 6, kernel: 1 / 6, linear: 1 / 6}
 WEIGHT_FACTORS = (1 / 3, 1, 3)  # what each weight is tried at
-BALANCE_FACTORS = (0.25, 0.5, 0.75)  # of `class_weight_power`
+BALANCE_FACTORS = (0.2, 0.4, 0.6)  # of `class_weight_power`
 TRIAL_FOLDS = 3
 TRIAL_PIXELS = 4000
 TRIAL_EFFORT = 0.35
@@ -88,7 +88,9 @@ def suited_pool(
         Pool(usual * factor, power * balance)
         for factor, balance in itertools.product(factors, BALANCE_FACTORS)
     ]
-    counts, worth = known.counts, (1 + known.weights(1)) / 2  # for the mean of OA and AA
+    counts = known.counts
+    in_average = len(known) / np.count_nonzero(counts) / counts[known.targets]
+    worth = (1 + in_average) / 2  # of each pixel, in the mean of OA and AA
     mapped = (pool.pooled(votes, knows, counts).argmax(axis=1) for pool in pools)
     scores = np.array([np.mean(worth * (classes == known.targets)) for classes in mapped])
     belief = np.exp(EVIDENCE_A_PLACE * _places(known) * (scores - scores.max()))

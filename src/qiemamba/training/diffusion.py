@@ -1,4 +1,4 @@
-"""Letting sure pixels settle their doubtful neighbours, but not across edges or thin things."""
+"""Letting labels and sure pixels settle the doubt near them, but not across edges or thin things."""
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array, eye_array
@@ -6,8 +6,10 @@ from scipy.sparse import coo_array, csr_array, diags_array, eye_array
 from qiemamba.training.ground import UNLABELLED, Ground
 
 OFFSETS = ((1, 0), (0, 1), (2, 0), (0, 2))  # of the neighbours that each round mixes, in turn
-ROUNDS = 12
-EDGE_SHARPNESS = 0.5  # over the median squared difference between neighbours
+SPREADING_ROUNDS, SMOOTHING_ROUNDS = 40, 16
+NEARNESS_POWER = 0.25
+LEAST_NEARNESS = 0.003  # of that at a labelled pixel
+EDGE_SHARPNESS = 0.3  # over the median squared difference between neighbours
 AGREEMENT_POWER = 8
 SURENESS_POWER = 4
 THIN, BROAD = 0.65, 0.8  # the share of a labelled pixel's neighbours that are mapped as its class
@@ -16,22 +18,40 @@ THIN, BROAD = 0.65, 0.8  # the share of a labelled pixel's neighbours that are m
 def diffused(shares: np.ndarray, ground: Ground, guide: np.ndarray) -> np.ndarray:
     """Probabilities (pixels, classes), smoothed. `guide` (pixels, channels) shows the edges.
 
-    After each round of mixing, a pixel goes part of the way back to where it began. It goes the
-    whole way if it is labelled, certain, or of a class that the labels show to be thin.
+    First each class gains where its labels are near. Then neighbours are mixed, and after each
+    round a pixel goes part of the way back. One that is labelled, certain, or of a class that the
+    labels show to be thin stays as it is.
     """
     targets = ground.pixels.target
     labelled = targets != UNLABELLED
     pairs = [ground.neighbours(*offset) for offset in OFFSETS]
-    thinness = _thinness(shares, targets, pairs)[shares.argmax(axis=1)]
-    start = shares.copy()
-    start[labelled] = np.eye(shares.shape[1])[targets[labelled]]
-    anchor = np.maximum(start.max(axis=1) ** SURENESS_POWER, thinness)[:, None].astype("float32")
-    mixers, mixed = _mixers(start, guide, pairs), start
-    for _ in range(ROUNDS):
-        for mixer in mixers:
-            mixed = mixer @ mixed
+    thinness = _thinness(shares, targets, pairs)[shares.argmax(axis=1), None].astype("float32")
+    mixers = _mixers(shares, guide, pairs)
+    certain = (targets[:, None] == np.arange(shares.shape[1])).astype("float32")
+
+    start = shares * _nearness(certain, mixers) ** NEARNESS_POWER
+    start = (1 - thinness) * start / start.sum(axis=1, keepdims=True) + thinness * shares
+    start[labelled] = certain[labelled]
+    anchor, mixed = np.maximum(start.max(axis=1, keepdims=True) ** SURENESS_POWER, thinness), start
+    for _ in range(SMOOTHING_ROUNDS):
+        mixed = _mixed(mixed, mixers)
         mixed += anchor * (start - mixed)
     return mixed
+
+
+def _mixed(values: np.ndarray, mixers: list[csr_array]) -> np.ndarray:
+    for mixer in mixers:
+        values = mixer @ values
+    return values
+
+
+def _nearness(certain: np.ndarray, mixers: list[csr_array]) -> np.ndarray:
+    """How much of each class's labels reaches each pixel, as they spread within edges."""
+    spread, reached = certain + 1e-12, np.zeros_like(certain)  # zeros would turn slowly subnormal
+    for _ in range(SPREADING_ROUNDS):
+        spread = _mixed(spread, mixers)
+        reached += spread
+    return reached + LEAST_NEARNESS * np.median(reached[certain > 0])
 
 
 def _thinness(

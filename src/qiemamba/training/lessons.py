@@ -7,13 +7,13 @@ from qiemamba.training.committee import Committee
 from qiemamba.training.courses import Lessons
 from qiemamba.training.diffusion import diffused
 from qiemamba.training.ground import Ground
-from qiemamba.training.teachers import Known
+from qiemamba.training.teachers import Known, sharpened
 
 SHARES = {"ground": 0.49, "labelled": 0.16, "made up": 0.35}  # of what is drawn
 MOST_MIXED = 0.5  # of another pixel, into a made-up one
 WINDOW_NOISE = 0.05  # added to each of a made-up pixel's means apart
 LIKENESS_POWER = 8
-SHARPENING = 2
+SHARPENING = 2  # a pool is less sure than it should be, and a small network blurs it further
 FEWEST_IN_A_CLASS = 20
 
 
@@ -31,8 +31,9 @@ def lessons_from(
     random = np.random.default_rng(seed)
     means = np.concatenate([ground.means, known.means])
     voted = committee(ground.means)
+    smoothed = sharpened(diffused(voted, ground, guide), SHARPENING)
     certain = np.eye(known.classes, dtype="float32")[known.targets]
-    taught = np.concatenate([_sharpened(diffused(voted, ground, guide)), certain])
+    taught = np.concatenate([smoothed, certain])
     chances = _chances(taught, len(voted))
 
     origins, others = random.choice(len(means), (2, made_up), p=chances / chances.sum())
@@ -40,17 +41,11 @@ def lessons_from(
     before, after = committee(means[origins]), committee(strayed)
     # One that the committee sees as it saw its origin keeps what its origin's neighbours said.
     likeness = np.sqrt(before * after).sum(axis=1, keepdims=True) ** LIKENESS_POWER
-    guessed = likeness * taught[origins] + (1 - likeness) * _sharpened(after)
+    guessed = likeness * taught[origins] + (1 - likeness) * sharpened(after, SHARPENING)
 
     means, taught = np.concatenate([means, strayed]), np.concatenate([taught, guessed])
     chances = np.concatenate([chances, np.full(made_up, SHARES["made up"] / made_up)])
     return Lessons(*(torch.from_numpy(values).float() for values in (means, taught, chances)))
-
-
-def _sharpened(shares: np.ndarray) -> np.ndarray:
-    """A pool is less sure than it should be, and a small network would blur it further."""
-    powers = shares.clip(1e-6) ** SHARPENING
-    return powers / powers.sum(axis=1, keepdims=True)
 
 
 def _chances(shares: np.ndarray, ground_pixels: int) -> np.ndarray:

@@ -15,6 +15,7 @@ Teacher = Callable[[np.ndarray], np.ndarray]  # from (pixels, radii, channels) t
 
 TREES = 60
 FEWEST_TREES = 8
+FOREST_SHARPENING = 1.5  # its trees' votes are less sure than the others' probabilities
 CENTRES = 800
 FEWEST_CENTRES = 100
 KERNEL_SHARPNESS = 0.3  # over the features' total variance
@@ -44,11 +45,6 @@ class Known:
     def counts(self) -> np.ndarray:
         return np.bincount(self.targets, minlength=self.classes)
 
-    def weights(self, power: float) -> np.ndarray:
-        """Each pixel's class count to minus `power`, scaled to a mean of 1."""
-        weights = self.counts[self.targets] ** -float(power)
-        return weights / weights.mean()
-
     def drawn(self, most: int, seed: int) -> "Known":
         """At most `most` pixels, with the commonest classes cut first."""
         return self[in_turns(self.targets, seed)[:most]]
@@ -62,7 +58,7 @@ def forest(known: Known, effort: float, seed: int) -> Teacher:
     def teacher(means: np.ndarray) -> np.ndarray:
         probabilities = np.zeros((len(means), known.classes), "float32")
         probabilities[:, grown.classes_] = grown.predict_proba(_flat(means).numpy())
-        return probabilities
+        return sharpened(probabilities, FOREST_SHARPENING)
 
     return teacher
 
@@ -76,9 +72,8 @@ def kernel(known: Known, effort: float, seed: int) -> Teacher:
     def likeness(values: Tensor) -> Tensor:
         return torch.cdist(values, centres).square_().mul_(-sharpness).clamp_(min=-30).exp_()
 
-    roots = torch.from_numpy(known.weights(0.25)).sqrt()[:, None]
-    design = likeness(features) * roots
-    wanted = F.one_hot(torch.from_numpy(known.targets), known.classes) * roots
+    design = likeness(features).double()
+    wanted = F.one_hot(torch.from_numpy(known.targets), known.classes).double()
     penalty = KERNEL_RIDGE * likeness(centres) + 1e-5 * torch.eye(len(centres))
     weights = torch.linalg.solve(design.T @ design + penalty, design.T @ wanted).float()
     return _softly(lambda values: likeness(values) @ weights / KERNEL_TEMPERATURE)
@@ -86,9 +81,9 @@ def kernel(known: Known, effort: float, seed: int) -> Teacher:
 
 def linear(known: Known, effort: float, seed: int) -> Teacher:
     """Logistic regression, which carries furthest onto new ground."""
-    known = known.drawn(LINEAR_PIXELS, seed)
+    priors, known = known.counts / len(known), known.drawn(LINEAR_PIXELS, seed)
     features, targets = _flat(known.means), torch.from_numpy(known.targets)
-    shares = torch.from_numpy(known.weights(0.5) / len(known)).float()
+    shares = torch.from_numpy(priors / known.counts.clip(1)).float()[targets]
     centre, penalty = features.mean(dim=0), LINEAR_PENALTY / len(known)
     # Means over nested windows are much alike. On whitened axes, a few steps converge.
     variances, axes = torch.linalg.eigh(features.T.cov(correction=0))
@@ -109,6 +104,11 @@ def linear(known: Known, effort: float, seed: int) -> Teacher:
     search.step(loss)
     slopes = axes @ weights.detach()
     return _softly(lambda values: (values - centre) @ slopes + biases.detach())
+
+
+def sharpened(shares: np.ndarray, power: float) -> np.ndarray:
+    powers = shares.clip(1e-6) ** power
+    return powers / powers.sum(axis=1, keepdims=True)
 
 
 def _flat(means: np.ndarray) -> Tensor:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 from qiemamba.assessment.drawing import in_turns
 from qiemamba.classifier.classifier import Classifier
@@ -26,7 +27,7 @@ LABELLED_PIXELS = 30_000
 GROUND_PIXELS = 100_000
 MADE_UP_PIXELS = 25_000
 STEPS = 600  # for up to 8 classes
-MOST_STEPS = 1500
+MOST_STEPS = 1800
 FULL_EFFORT_SECONDS = 15
 LEAST_EFFORT = 0.04
 PLACE_SIDE = 40  # pixels. Held out in smaller squares, labels would favour the forest's memory
@@ -45,7 +46,7 @@ class Teaching:
         Test ground that the labels' windows do not reach is unseen, and so is not taught on.
         """
         settings, seed = self.settings, self.settings.seed
-        usual = min(round(STEPS * max(len(labels.classes) / 8, 1) ** 0.6), MOST_STEPS)
+        usual = min(STEPS * max(len(labels.classes), 8) // 8, MOST_STEPS)
         epoch_steps = -(-len(labels) // (settings.batch_size * PIXELS_A_LOT))
         steps = planned_steps(settings, epoch_steps, usual)
         effort = self._effort(steps)
@@ -90,9 +91,9 @@ def _as_member(start: Classifier, classes: Classes) -> Member:
 
     @torch.no_grad()
     def teacher(means: np.ndarray) -> np.ndarray:
-        logits = network.from_means(torch.from_numpy(means))[:, now >= 0]
+        logits = network.from_means(torch.from_numpy(means)).numpy()[:, now >= 0]
         probabilities = np.zeros((len(means), len(classes)), "float32")
-        probabilities[:, now[now >= 0]] = logits.softmax(dim=1).numpy()
+        probabilities[:, now[now >= 0]] = softmax(logits, axis=1)
         return probabilities
 
     return Member(teacher, knows)
