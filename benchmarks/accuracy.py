@@ -1,149 +1,99 @@
 """The accuracy yardstick: every model on the same splits of real scenes.
 
-    python benchmarks/accuracy.py DATA             the test folds, and the table
-    python benchmarks/accuracy.py DATA --ablation  qie with one thing changed, on validation folds
+    python benchmarks/accuracy.py DATA [main] [seeds] [others]
 
-Each fold has its own seed. Runs take one core each, and are kept in results/accuracy.json, so
-that only missing ones are run. `--again qie` runs a model anew.
+Each fold has its own seed. Results are kept in results/accuracy.json.
 """
 
-import argparse
-import json
-import os
-import time
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from multiprocessing import get_context
+import sys
 from pathlib import Path
 
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
 import numpy as np
-from cases import CASES, case
+from cases import MAIN_CASES, OTHER_INPUTS, SCENES, TEST_FOLDS, study
+from keeping import Results, pair, print_table, scored, with_spread
+from peers import PEERS, fitter, whole_scene
 
-from qiemamba import Settings
-from qiemamba.assessment.metrics import Metrics
-from qiemamba.models.catalogue import KINDS
-from qiemamba.scene.sensor import Sensor
-from qiemamba.training.fitter import CPU, Fitter, labelled_logits
+from qiemamba.labels.splits import Split
+from qiemamba.training.fitter import labelled_logits
+from qiemamba.training.scoring import among_test_classes
 
-RESULTS = Path(__file__).parent / "results" / "accuracy.json"
-SLOW = ("coupled-cnn", "mft", "hybridsn", "calc", "qie-paper")
-MODELS = ("qie", "forest", "svm", *SLOW)
-BUDGET = {"max_seconds": 15.0, "batch_size": 32}  # for each slow model; its schedule fits the time
-ONE_SOURCE = ("idtrees-cube-only", "idtrees-chm-only")
-ABLATION_CASES = ("idtrees-chm", "pines-disjoint")
-ABLATIONS = {
-    "defaults": {},
-    "no discriminants": {"discriminants": 0},
-    "32 components": {"components": 32},
-    "noise damping": {"damp_noise": True},
-    "blocks for smoothing": {"context": "blocks"},
-    "AdamW for Muon": {"optimiser": "adamw"},
-    "no jitter": {"jitter": False},
-    "no cut-mix": {"cut_mix": False},
-}
+RESULTS = Results(__file__)
+FURTHER_SEEDS = (10, 20)
+WAYS = ("plain", "smoothed")
 
 
-def run(data: Path, name: str, fold: int, model: str, changes: dict) -> dict | None:
-    scene, split = case(data, name, fold)
-    if KINDS[model].objection(*scene.counts):
-        return None
-    settings = Settings.of(model, seed=fold, **BUDGET if model in SLOW else changes)
-    sensor, started = Sensor.of(scene, settings.heights), time.perf_counter()
-    fitter = Fitter(sensor.applied(scene), sensor, settings)
-    trained, history = fitter.fit(split.train)
-    truth = split.test.target
-    mapped = labelled_logits(trained, fitter.scene, split.test, CPU).argmax(axis=1)
-    if name == "idtrees-31-taxa":  # each crown takes its commonest class
-        crowns = [split.test.feature == crown for crown in np.unique(split.test.feature)]
-        truth, mapped = (
-            np.array([np.bincount(v[c]).argmax() for c in crowns]) for v in (truth, mapped)
-        )
-    metrics = Metrics.of(truth, mapped, split.test.classes)
+def run(data: Path, name: str, fold: int, model: str, seed: int) -> dict[str, list[float]]:
+    given = study(data, name, fold)
+    if model == "qie":
+        classifier = fitter(given, model, seed).fit(given.labels, test=given.test).classifier
+        found = {"plain": labelled_logits(classifier, given.view, given.test)}
+    else:
+        scene = whole_scene(given)
+        plain = scene.probabilities(model, seed)
+        found = {"plain": plain[scene.tested], "smoothed": scene.smoothed(plain)[scene.tested]}
+    split = Split(given.labels, given.test)
     return {
-        "oa": round(100 * metrics.overall_accuracy, 2),
-        "aa": round(100 * metrics.average_accuracy, 2),
-        "f1": round(100 * metrics.macro_f1, 2),
-        "steps": history.step[-1] if history.step else None,
-        "seconds": round(time.perf_counter() - started),
+        way: scored(given.test, among_test_classes(split, scores.argmax(axis=1)))
+        for way, scores in found.items()
     }
 
 
-def cell(runs: list[dict | None], keys: tuple[str, ...]) -> str:
-    if None in runs or not runs:
-        return ""
-    values = [[run[key] for run in runs] for key in keys]
-    return " / ".join(f"{np.mean(v):.1f} ± {np.std(v, ddof=1):.1f}" for v in values)
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |")
-    print()
-
-
-def print_yardstick(kept: dict, names: list[str]) -> None:
-    rows, leads = [], []
-    for name in names:
-        keys = ("oa", "f1") if name == "idtrees-31-taxa" else ("oa", "aa")
-        runs = {m: [kept.get(f"{name} {fold} {m}") for fold in range(3)] for m in MODELS}
-        rows.append([name, *(cell(runs[model], keys) for model in MODELS)])
-        peers = [model for model in MODELS[1:] if None not in runs[model]]
-        leads.append([name])
-        for key in keys if peers and None not in runs["qie"] else ():
-            best = max(peers, key=lambda model: sum(run[key] for run in runs[model]))
-            gaps = [a[key] - b[key] for a, b in zip(runs["qie"], runs[best], strict=True)]
-            leads[-1].append(f"{np.mean(gaps):+.1f} ± {np.std(gaps, ddof=1):.1f} ({best})")
-    print_table(["Case", *MODELS], rows)
-    print_table(["Case", "Lead in OA", "Lead in AA or F1"], [row for row in leads if row[1:]])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--ablation", action="store_true")
-    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
-    parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
-    parser.add_argument("--again", nargs="+", default=[], choices=MODELS)
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    args = parser.parse_args()
-    if args.ablation:
-        plan = {
-            f"{name} {fold} {label}": (name, fold, "qie", changes)
-            for label, changes in ABLATIONS.items()
-            for name in ABLATION_CASES
-            for fold in (3, 4, 5)
-        }
-    else:
-        plan = {
-            f"{name} {fold} {model}": (name, fold, model, {})
-            for model in args.models
-            for name in args.cases
-            for fold in range(3)
-            if model == "qie" or name not in ONE_SOURCE
-        }
-    kept = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    todo = {key: job for key, job in plan.items() if key not in kept or job[2] in args.again}
-    with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-        futures = {pool.submit(run, args.data, *job): key for key, job in todo.items()}
-        for future in as_completed(futures):
-            kept[futures[future]] = future.result()
-            lines = (f"{json.dumps(key)}: {json.dumps(kept[key])}" for key in sorted(kept))
-            RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    if not args.ablation:
-        return print_yardstick(kept, args.cases)
-    rows = [
-        [
-            label,
-            *(
-                cell([kept[f"{n} {f} {label}"] for f in (3, 4, 5)], ("oa", "aa"))
-                for n in ABLATION_CASES
-            ),
-        ]
-        for label in ABLATIONS
+def case_scores(data: Path, name: str, models: list[str]) -> dict[str, np.ndarray]:
+    """Each model's (folds, OA and AA). A peer is smoothed in the cases where that helps it."""
+    folds = [
+        {model: RESULTS.of(run, data, name, fold, model, fold) for model in models}
+        for fold in TEST_FOLDS
     ]
-    print_table(["qie with", *ABLATION_CASES], rows)
+    scores = {}
+    for model in models:
+        ways = [way for way in WAYS if way in folds[0][model]]
+        scores[model] = max((np.array([f[model][way] for f in folds]) for way in ways), key=np.sum)
+    return scores
 
+
+def print_scores(heading: str, rows: dict[str, dict[str, np.ndarray]]) -> None:
+    """With `qie`'s lead, paired by fold, over the best peer on each score."""
+    lines, models = [], list(next(iter(rows.values())))
+    for name, scores in rows.items():
+        peers = np.array([scores[model] for model in models[1:]])
+        best = peers[peers.mean(axis=1).argmax(axis=0), :, [0, 1]].T
+        means = [pair(scores[model].mean(axis=0)) for model in models[1:]]
+        lead = with_spread(scores["qie"] - best, "+.1f")
+        lines.append([name, with_spread(scores["qie"]), *means, lead])
+    print_table([heading, *models, "Lead over the best peer"], lines)
+
+
+def averaged(rows: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {model: np.mean([row[model] for row in rows], axis=0) for model in rows[0]}
+
+
+def main_cases(data: Path) -> None:
+    cases = {name: case_scores(data, name, ["qie", *PEERS]) for name in MAIN_CASES}
+    print_scores("Case", cases)
+    scenes = {
+        scene: averaged([scores for name, scores in cases.items() if name.startswith(scene)])
+        for scene in SCENES
+    }
+    print_scores("Scene", scenes | {"mean": averaged(list(scenes.values()))})
+
+
+def seeds(data: Path) -> None:
+    runs = [
+        [RESULTS.of(run, data, "idtrees-plots", fold, "qie", fold + more) for fold in TEST_FOLDS]
+        for more in (0, *FURTHER_SEEDS)
+    ]
+    overall = np.array([[found["plain"][0] for found in folds] for folds in runs])
+    print(f"IDTReeS OA with each seed: {pair(overall.mean(axis=1))}")
+    print(f"SD over seeds in each fold: {pair(overall.std(axis=0, ddof=1))}\n")
+
+
+def other_inputs(data: Path) -> None:
+    models = ["qie", "forest", "logistic"]
+    print_scores("Case", {name: case_scores(data, name, models) for name in OTHER_INPUTS})
+
+
+PARTS = {"main": main_cases, "seeds": seeds, "others": other_inputs}
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part](Path(sys.argv[1]))

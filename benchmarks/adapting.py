@@ -26,11 +26,11 @@ def few_crowns(labels, seed: int):
 
 
 def scores(data: Path, fold: int) -> dict[str, list[float]]:
-    scene, known = case(data, "idtrees-chm", fold)
+    scene, known = case(data, "idtrees-plots", fold)
     new = case(data, "idtrees-31-taxa", fold)[1]
     few = few_crowns(new.train[new.train.tile % 2 == 1], fold)
     test = new.test[np.isin(new.test.target, few.target)]
-    options = {"split": "none", "seed": fold}
+    options = {"split": "none", "seed": fold, "min_height": 0}
     first = qiemamba.train(scene, known.train[known.train.tile % 2 == 0], **options)
     models = {
         "The first model, unchanged": first,

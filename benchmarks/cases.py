@@ -1,21 +1,27 @@
 """The accuracy yardstick's scenes and splits.
 
 Each case has three test folds, which give the published figures, and three validation folds, on
-which design choices are made. No validation fold scores a pixel that its case tests on.
+which design choices are made. No validation fold scores a pixel that its case tests on. The start
+of a case's name is its scene.
 """
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from qiemamba import Settings
 from qiemamba.labels.pixels import linked, runs
 from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import Split, block_splits, buffered, random_split
 from qiemamba.scene.labelled import on_data
 from qiemamba.scene.scene import Scene
+from qiemamba.training.study import Study
 
 BUFFER = 14
+TEST_FOLDS, VALIDATION_FOLDS = (0, 1, 2), (3, 4, 5)
 CROWNS, ALL_CROWNS = "idtrees/crowns.gpkg", "idtrees/crowns_all_taxa.gpkg"
 PINES = "indian_pines/Indian_pines_corrected.mat"
 PINES_TRAIN = "indian_pines/disjoint_train.mat"
@@ -87,23 +93,35 @@ def one_side(labels, fold, _):
     return _own_squares(Split(train, test[np.isin(test.target, train.target)]), fold)
 
 
+class Case(NamedTuple):
+    hsi: str | None
+    lidar: str | None
+    labels: str
+    split: Callable[..., Split]
+
+
 MUUFL = "muufl/west/hsi.tif", "muufl/west/lidar.tif", "muufl/west/labels.tif"
-CASES = {
-    "muufl-sides": (*MUUFL, one_side),
-    "muufl-squares": (*MUUFL, three_squares),
-    "muufl-20-a-class": (*MUUFL, twenty_a_class),
-    "muufl-a-fifth": (*MUUFL, a_fifth),  # cube, LiDAR, labels, split
-    "idtrees-chm": ("idtrees/hsi", "idtrees/chm", CROWNS, whole_plots),
-    "idtrees-points": ("idtrees/hsi", "idtrees/las", CROWNS, whole_plots),
-    "idtrees-31-taxa": ("idtrees/hsi", "idtrees/chm", ALL_CROWNS, whole_plots),
-    "pines-blocks": (PINES, None, "indian_pines/Indian_pines_gt.mat", blocks),
-    "pines-disjoint": (PINES, None, PINES_TRAIN, disjoint),
-    "pines-10-a-class": (PINES, None, PINES_TRAIN, ten_a_class),
-    "muufl-lidar": (None, "muufl/LiDAR.mat", "muufl/gt.mat", blocks),
-    "trento-lidar": (None, "trento/Italy_lidar.mat", "trento/allgrd.mat", blocks),
-    "idtrees-cube-only": ("idtrees/hsi", None, CROWNS, whole_plots),
-    "idtrees-chm-only": (None, "idtrees/chm", CROWNS, whole_plots),
+UNSEEN_GROUND = {
+    "idtrees-plots": Case("idtrees/hsi", "idtrees/chm", CROWNS, whole_plots),
+    "muufl-sides": Case(*MUUFL, one_side),
+    "pines-blocks": Case(PINES, None, "indian_pines/Indian_pines_gt.mat", blocks),
 }
+BESIDE_THE_LABELS = {
+    "muufl-squares": Case(*MUUFL, three_squares),
+    "muufl-20-a-class": Case(*MUUFL, twenty_a_class),
+    "muufl-a-fifth": Case(*MUUFL, a_fifth),
+    "pines-10-a-class": Case(PINES, None, PINES_TRAIN, ten_a_class),
+    "pines-disjoint": Case(PINES, None, PINES_TRAIN, disjoint),
+}
+MAIN_CASES = UNSEEN_GROUND | BESIDE_THE_LABELS
+OTHER_INPUTS = {  # no design choice was made on these
+    "idtrees-points": Case("idtrees/hsi", "idtrees/las", CROWNS, whole_plots),
+    "idtrees-31-taxa": Case("idtrees/hsi", "idtrees/chm", ALL_CROWNS, whole_plots),
+    "muufl-lidar": Case(None, "muufl/LiDAR.mat", "muufl/gt.mat", blocks),
+    "trento-lidar": Case(None, "trento/Italy_lidar.mat", "trento/allgrd.mat", blocks),
+}
+CASES = MAIN_CASES | OTHER_INPUTS
+SCENES = ("idtrees", "muufl", "pines")
 
 
 @cache
@@ -118,6 +136,13 @@ def _opened(data: Path, name: str):
 
 
 def case(data: Path, name: str, fold: int) -> tuple[Scene, Split]:
-    """Folds 0 to 2 test, and 3 to 5 validate."""
     scene, labels, official_test = _opened(data, name)
-    return scene, CASES[name][-1](labels, fold, official_test)
+    return scene, CASES[name].split(labels, fold, official_test)
+
+
+@cache
+def study(data: Path, name: str, fold: int) -> Study:
+    """The fold as `train` would take it. IDTReeS keeps only its canopy of 2 m or more."""
+    scene, split = case(data, name, fold)
+    height = 2.0 if name.startswith("idtrees") else 0.0
+    return Study.of(scene, split.train, split.test, Settings.of(min_height=height))

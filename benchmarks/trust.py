@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 from affine import Affine
-from cases import case
+from cases import case, study
 
 import qiemamba
 from qiemamba.assessment.calibration import Calibration
 from qiemamba.geo.layer import Layer
+from qiemamba.labels.splits import Split
 from qiemamba.scene.offset import measure_offset
-from qiemamba.training.fitter import CPU, labelled_logits
+from qiemamba.training.fitter import labelled_logits
 
 
 def flagged(classifier, scene, labels) -> float:
@@ -26,19 +27,19 @@ def flagged(classifier, scene, labels) -> float:
 
 def calibration(data: Path) -> None:
     """The last column is a floor: the ECE with a temperature fitted to the fold itself."""
-    print("| Fold | Stated OA | Of all quarters | Real | ECE | Coverage | Size | Flagged | Floor |")
+    print("| Fold | Stated OA | Real | ECE | Coverage | Size | Flagged | Floor |")
     rows, pooled = [], []
     for fold in range(6):
-        scene, split = case(data, "idtrees-chm", fold)
+        scene, split = case(data, "idtrees-plots", fold)
         classifier = qiemamba.train(scene, split.train, seed=fold)
-        model, test = classifier.model, split.test.among(classifier.classes)
-        logits = labelled_logits(model, model.sensor.conform(scene), test, CPU)
-        quality = model.calibration.quality(logits, test.target)
+        canopy = study(data, "idtrees-plots", fold)
+        logits, test = labelled_logits(classifier, canopy.view, canopy.test), canopy.test
+        quality = classifier.calibration.quality(logits, test.target)
         best = Calibration.fit(logits, test.target).quality(logits, test.target)["ece"]
-        stated = (m["overall_accuracy"] for m in (model.metrics, model.metrics.calibration))
-        found = (quality[key] for key in ("overall_accuracy", "ece", "set_coverage", "set_size"))
-        rows.append([*stated, *found, flagged(classifier, scene, test), best])
-        pooled.append((logits / model.calibration.temperature, test.target))
+        scores = classifier.metrics.overall_accuracy, np.mean(logits.argmax(axis=1) == test.target)
+        found = (quality[key] for key in ("ece", "set_coverage", "set_size"))
+        rows.append([*scores, *found, flagged(classifier, scene, test), best])
+        pooled.append((logits / classifier.calibration.temperature, test.target))
         print(f"| {fold} | {' | '.join(f'{value:.3f}' for value in rows[-1])} |", flush=True)
     print(f"| Mean | {' | '.join(f'{value:.3f}' for value in np.mean(rows, axis=0))} |")
     together = Calibration(1, 0).quality(*map(np.concatenate, zip(*pooled, strict=True)))
@@ -47,7 +48,8 @@ def calibration(data: Path) -> None:
 
 def applicability(data: Path) -> None:
     """The layer depends on the inputs and labels, not on how long the network trains."""
-    scene, split = case(data, "idtrees-chm", 0)
+    canopy = study(data, "idtrees-plots", 0)
+    scene, split = canopy.scene, Split(canopy.labels, canopy.test)
     virginia = np.array(["MLBS" in tile.name for tile in scene.tiles])
     pine = split.train.classes.names.index("PIPA2")
     for name, unseen in (
@@ -68,15 +70,15 @@ def applicability(data: Path) -> None:
 
 
 def offsets(data: Path) -> None:
-    scene, errors, corrected = case(data, "idtrees-chm", 0)[0], [], 0
+    view, errors, corrected = case(data, "idtrees-plots", 0)[0].view, [], 0
     shifts = [(0, 0), *np.random.default_rng(0).integers(-5, 6, (20, 2)).tolist()]
     for rows, cols in shifts:
         move = Affine.translation(cols, rows)
         rasters = [
             replace(r, stored=replace(r.stored, transform=r.stored.transform @ move))
-            for r in scene.lidar.rasters
+            for r in view.layers["lidar"].rasters
         ]
-        found = measure_offset(scene.changed(lidar=Layer(rasters), samples={}))
+        found = measure_offset(view.changed("lidar", layer=Layer(rasters)))
         errors.append(max(abs(found.rows - rows), abs(found.cols - cols)))
         corrected += found.correction == (rows, cols)
     print(

@@ -1,0 +1,87 @@
+"""The yardstick's models. Peers read `qie`'s channels and window means, and get its smoothing."""
+
+import warnings
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from qiemamba import Settings
+from qiemamba.models.catalogue import MODELS
+from qiemamba.models.channels import PREPARATION, telling_channels
+from qiemamba.models.declaration import Declaration, Shape
+from qiemamba.models.estimator import Estimator, tuned
+from qiemamba.training.diffusion import diffused
+from qiemamba.training.fitter import Fitter
+from qiemamba.training.ground import Ground, positions_in
+from qiemamba.training.study import Study
+
+warnings.filterwarnings("ignore", "Only one sample available")  # of a rare class, in a tuning fold
+
+
+class Linear(Estimator):
+    most_pixels = 100_000
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return np.log(self.fitted.predict_proba(features) + 1e-9)
+
+
+class Lda(Linear):
+    def learn(self, features, targets, crops, seed):
+        estimator = LinearDiscriminantAnalysis("lsqr", shrinkage=0.1)
+        return tuned(estimator, {"shrinkage": [0.01, 0.1, 0.4]}, features, targets, crops)
+
+
+class Logistic(Linear):
+    def learn(self, features, targets, crops, seed):
+        estimator = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, tol=1e-3))
+        grid = {"logisticregression__C": [0.01, 0.1, 1]}
+        return tuned(estimator, grid, features, targets, crops)
+
+
+DECLARED = {
+    "qie": MODELS["qie"],
+    "forest": MODELS["forest"],
+    "svm": MODELS["svm"],
+    "logistic": Declaration("logistic", "", lambda shape, _: Logistic(shape.classes), PREPARATION),
+    "lda": Declaration("lda", "", lambda shape, _: Lda(shape.classes), PREPARATION),
+}
+PEERS = list(DECLARED)[1:]
+
+
+def fitter(study: Study, model: str, seed: int) -> Fitter:
+    settings = Settings.of(seed=seed)
+    return Fitter(view=study.view, sensor=study.sensor, settings=settings, declared=DECLARED[model])
+
+
+class WholeScene:
+    """A fold's every pixel, prepared as every model prepares it."""
+
+    def __init__(self, study: Study) -> None:
+        preparation = fitter(study, "lda", 0).fit(study.labels).classifier.preparation
+        self.ground = Ground.read(study.view, preparation, study.labels, study.view.pixels)
+        self.guide = self.ground.means[:, 0, telling_channels(preparation)]
+        self.labelled = positions_in(self.ground.pixels, study.labels)
+        self.tested = positions_in(self.ground.pixels, study.test)
+        self.labels = study.labels
+
+    def probabilities(self, peer: str, seed: int) -> np.ndarray:
+        """(pixels, classes). The peer is tuned on squares of 16 pixels."""
+        estimator = DECLARED[peer].build(self.shape, Settings())
+        features = self.ground.means.reshape(len(self.ground.means), -1)
+        estimator.fit(features[self.labelled], self.labels.target, self.labels.squares(16), seed)
+        return softmax(estimator.scores(features), axis=1).astype("float32")
+
+    @property
+    def shape(self) -> Shape:
+        return Shape((), len(self.labels.classes))
+
+    def smoothed(self, probabilities: np.ndarray) -> np.ndarray:
+        return diffused(probabilities, self.ground, self.guide)
+
+
+whole_scene = lru_cache(1)(WholeScene)
