@@ -41,7 +41,7 @@ def test_a_committee_that_tries_its_pool_is_repeatable():
     first, second = (
         Committee.fit(known, earlier=None, power=0.5, effort=0.5, seed=3) for _ in range(2)
     )
-    assert first.pool.balance != usual_pool(3, 0.5).balance
+    assert abs(first.pool.weights - usual_pool(3, 0.5).weights).max() > 1e-3
     np.testing.assert_array_equal(first(known.means), second(known.means))
     assert first(known.means)[:, 3].max() < 1e-6
 
@@ -52,7 +52,7 @@ def test_a_member_has_no_say_on_a_class_that_it_does_not_know():
     np.testing.assert_allclose(pooled, [[1 / 3, 2 / 3]], rtol=1e-5)  # 0.6 / 3 against 0.8 / 2
 
 
-@pytest.mark.parametrize(("places", "least", "most"), [(100, 0.55, 1), (1, 0.25, 0.35)])
+@pytest.mark.parametrize(("places", "least", "most"), [(100, 0.55, 1), (1, 1 / 6, 0.25)])
 def test_the_member_that_is_right_gains_weight_as_far_as_labels_show_it(places, least, most):
     known = clusters(2000, places)
     right, wrong = np.eye(4)[known.targets], np.eye(4)[(known.targets + 1) % 3]

@@ -1,4 +1,4 @@
-"""Letting labels and sure pixels settle the doubt near them, but not across edges or thin things."""
+"""Letting labels and sure pixels settle nearby doubt, but not across edges or thin things."""
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array, eye_array
