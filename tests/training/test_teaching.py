@@ -131,3 +131,10 @@ def test_unlabelled_ground_is_taught_on_unless_it_is_scored_as_unseen():
 def test_a_network_that_reads_neighbours_still_learns_from_labels_alone(world):
     classifier = train(world.scene, world.labels, context="smoothing", split="none", max_steps=20)
     assert evaluate(classifier.predict(world.scene), world.truth).overall_accuracy > 0.9
+
+
+def test_a_cube_of_one_band_has_channels_that_never_vary_and_still_trains():
+    cube, heights, truth = simulated(40, 50)
+    scene = Scene.open(cube[:1], heights)
+    mapped = train(scene, truth, split="none", max_steps=20).predict(scene).read()
+    assert np.mean(mapped[truth == 2] == 2) > 0.95

@@ -86,8 +86,8 @@ def linear(known: Known, effort: float, seed: int) -> Teacher:
     shares = torch.from_numpy(priors / known.counts.clip(1)).float()[targets]
     centre, penalty = features.mean(dim=0), LINEAR_PENALTY / len(known)
     # Means over nested windows are much alike. On whitened axes, a few steps converge.
-    variances, axes = torch.linalg.eigh(features.T.cov(correction=0))
-    axes = axes / (0.1 * variances.clamp(min=0) + penalty).sqrt()
+    variances, axes = torch.linalg.eigh(features.double().T.cov(correction=0))
+    axes = (axes / (0.1 * variances.clamp(min=0) + penalty).sqrt()).float()
     whitened = (features - centre) @ axes
     weights = torch.zeros(len(axes), known.classes, requires_grad=True)
     biases = torch.zeros(known.classes, requires_grad=True)
