@@ -10,6 +10,7 @@ from helpers import command, read, write_tif
 from PIL import Image
 
 import qiemamba
+from qiemamba.cli import app
 from qiemamba.errors import QiemambaError, import_extra
 
 
@@ -101,3 +102,16 @@ def test_the_demo_replaces_only_what_the_last_demo_left(tmp_path):
     (tmp_path / "map.tif").write_text("mine")
     with pytest.raises(QiemambaError, match="--overwrite"):
         run_demo(tmp_path, False, commands.append)
+
+
+def test_a_repeated_option_gives_all_of_its_files(world, tmp_path, capsys):
+    top = np.arange(len(world.truth))[:, None] < 30
+    halves = [
+        write_tif(tmp_path / name, world.truth * part)
+        for name, part in (("a.tif", top), ("b.tif", ~top))
+    ]
+    labels = [f"--labels={half}" for half in halves]
+    app(["evaluate", str(world.labels), *labels, "--json"], standalone_mode=False)
+    assert json.loads(capsys.readouterr().out)["pixels"] == (world.truth > 0).sum()
+    with pytest.raises(QiemambaError, match="cannot have hints of their own"):
+        qiemamba.Scene.open([f"{world.hsi}#scale=2", world.hsi])

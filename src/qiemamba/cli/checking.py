@@ -29,7 +29,7 @@ def sample(
 def evaluate(
     map: ClassMap,
     labels: Annotated[
-        str | None, Option(help="The reference: a filled-in sample, or any other labels.")
+        o.Paths, Option(help="The reference: a filled-in sample, or any other labels.")
     ] = None,
     label_field: o.LabelField = None,
     probability_sample: Annotated[
@@ -45,7 +45,7 @@ def evaluate(
     """Give each class's area, and score a map against labels."""
     result = qiemamba.evaluate(
         map,
-        labels,
+        o.one_or_more(labels),
         label_field=label_field,
         probability_sample=probability_sample,
         zones=zones,

@@ -19,7 +19,7 @@ def inspect(
     **options: Any,
 ) -> None:
     """Show what is understood of the inputs, and every guess made."""
-    found = qiemamba.inspect(o.open_scene(options), labels, label_field=label_field)
+    found = qiemamba.inspect(o.open_scene(options), o.one_or_more(labels), label_field=label_field)
     if picture:
         found.save_picture(picture, overwrite=overwrite)
     if as_json:

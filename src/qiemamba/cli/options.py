@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., None])
 
 FILES = "a file, a folder or a quoted glob"
-Hsi = Annotated[str | None, Option(help=f"The cube: {FILES}.")]
-Lidar = Annotated[str | None, Option(help=f"LiDAR rasters or point clouds: {FILES}.")]
+Paths = list[str] | None  # an option that may be repeated
+Hsi = Annotated[Paths, Option(help=f"The cube: {FILES}. It may be repeated.")]
+Lidar = Annotated[Paths, Option(help="LiDAR rasters or point clouds, given likewise.")]
 Extra = Annotated[
     list[str] | None,
     Option(metavar="NAME=PATH", help="A further raster, such as radar. It may be repeated."),
@@ -27,10 +28,10 @@ Extra = Annotated[
 MinHeight = Annotated[
     float | None, Option(help="Metres below which ground is left blank; 0 maps all of it.")
 ]
-Labels = Annotated[str | None, Option(help="A raster of classes, or polygons or points.")]
+Labels = Annotated[Paths, Option(help="Class rasters, polygons or points. It may be repeated.")]
 LabelField = Annotated[str | None, Option(help="The column that holds the class.")]
 GroupField = Annotated[str | None, Option(help="Keep features that share this column together.")]
-TestLabels = Annotated[str | None, Option(help="Score on these, and never learn from them.")]
+TestLabels = Annotated[Paths, Option(help="Score on these, and never learn from them.")]
 Split = Annotated[str | None, Option(help="blocks, random (the paper's) or none.")]
 TrainFraction = Annotated[
     float | None, Option(help="Random split: each class's share to train on.")
@@ -118,10 +119,16 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def one_or_more(paths: Paths) -> str | Paths:
+    """A repeatable option as the library takes it: a lone path is not a list."""
+    return paths[0] if paths and len(paths) == 1 else paths or None
+
+
 def open_scene(options: dict[str, Any]) -> "Scene":
     """Take the scene's options out of `options`, and open it."""
     extra = _named(options.pop("extra") or [])
-    return qiemamba.Scene.open(options.pop("hsi"), options.pop("lidar"), extra)
+    hsi, lidar = one_or_more(options.pop("hsi")), one_or_more(options.pop("lidar"))
+    return qiemamba.Scene.open(hsi, lidar, extra)
 
 
 def open_study(options: dict[str, Any]) -> dict[str, Any]:
@@ -130,9 +137,11 @@ def open_study(options: dict[str, Any]) -> dict[str, Any]:
     has_files = any(options[key] for key in ("labels", "hsi", "lidar"))
     if (name and has_files) or not (name or options["labels"]):
         raise InputError("Give --labels with --hsi, --lidar or both; or else give --benchmark.")
+    options |= {key: one_or_more(options[key]) for key in ("labels", "test_labels")}
     if name:
         known = qiemamba.benchmark(name, folder)
-        options.update(known.scene.sources, labels=known.labels)
+        options |= {key: [source] for key, source in known.scene.sources.items()}
+        options["labels"] = known.labels
         if official:
             options["labels"], options["test_labels"] = known.official_split()
     scene = open_scene(options)

@@ -77,6 +77,13 @@ class Source:
         return f"Source({', '.join([str(self), *hints])})"
 
     @property
+    def words(self) -> list[str]:
+        """What would give this to the command: each as the value of the same option."""
+        if self.text or self.in_memory:
+            return [self.text or str(self)]
+        return [_shown(str(pattern)) for pattern in self._patterns]
+
+    @property
     def _patterns(self) -> list[Any]:
         return list(self.data) if isinstance(self.data, list | tuple) else [self.data]
 
@@ -86,6 +93,11 @@ class Source:
         for pattern in [] if self.in_memory else self._patterns:
             if not isinstance(pattern, str | os.PathLike):
                 raise InputError(f"Expected a path or an array, not {type(pattern).__name__}.")
+            if len(self._patterns) > 1 and _may_end_in_hint(os.fspath(pattern)):
+                raise InputError(
+                    f"{_shown(str(pattern))} is one of several paths, which cannot have hints of "
+                    "their own. Give the files as one folder or glob, with the hint after it."
+                )
             found |= {repr(file): file for file in list_files(os.fspath(pattern), suffixes)}
         return sorted(found.values(), key=lambda file: Path(file.name))
 

@@ -13,12 +13,11 @@ from qiemamba.geo.layer import Layer
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
+from qiemamba.scene.looks import bands_to_show, wavelengths_of
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.readers import HeightReader
 from qiemamba.scene.view import HSI, LIDAR, View
-from qiemamba.settings import FEW_BANDS
 
-INFRARED_RED_GREEN_NM = (850, 660, 550)
 LOSSLESS_PIXELS = 150_000
 LONGEST_WEBP = 16_000
 SIDES = Classes.from_names(["Training", "Test", "Buffer"], ["#0060a8", "#e69f00", "#b8b8b8"])
@@ -79,7 +78,7 @@ def split_picture(preview: Preview, labels: Labels, splits: list[Split]) -> Pict
 
 def scene_pictures(view: View, preview: Preview) -> list[Picture]:
     """False colour, height, and a picture of each extra source."""
-    shown = {name: _bands_to_show(name, layer) for name, layer in view.layers.items()}
+    shown = {name: bands_to_show(name, layer) for name, layer in view.layers.items()}
     canvases = {
         name: np.full((len(bands), *preview.shape), np.nan, "float32")
         for name, bands in shown.items()
@@ -102,24 +101,6 @@ def scene_pictures(view: View, preview: Preview) -> list[Picture]:
                 Picture(title, _composite(canvas), caption=f"Red, green, blue: {bands}.")
             )
     return pictures
-
-
-def _bands_to_show(name: str, layer: Layer) -> list[int]:
-    if name == LIDAR or (name != HSI and layer.count < 3):
-        return [0]
-    if name != HSI and layer.count <= FEW_BANDS:
-        return [0, 1, 2]
-    wavelengths = wavelengths_of(layer)
-    if wavelengths and min(wavelengths) < 600 < max(wavelengths):
-        return [int(np.abs(np.subtract(wavelengths, nm)).argmin()) for nm in INFRARED_RED_GREEN_NM]
-    # So many bands will reach 2,500 nm, and fewer about 1,000.
-    shares = (0.25, 0.14, 0.08) if layer.count > 150 else (0.7, 0.42, 0.25)
-    return [int(layer.count * share) for share in shares]
-
-
-def wavelengths_of(layer: Layer) -> list[float] | None:
-    first = layer.rasters[0]
-    return [first.wavelength_nm[band] for band in first.bands] if first.wavelength_nm else None
 
 
 def _band_name(layer: Layer, band: int) -> str:

@@ -64,7 +64,7 @@ def run_page(run: Run) -> str:
         figures.insert(0, charts.reliability_diagram(bins))
     if len(classes) > MOST_CLASSES_IN_A_TABLE:
         figures.append(charts.heat_map("Confusion matrix, as shares of each row", matrix))
-    flags = [flag + _quoted(given) for flag, given in run.inputs.items()]
+    flags = [flag + _quoted(word) for flag, given in run.inputs.items() for word in given.words]
     return render(
         "run.html",
         verdict=verdict(metrics),
@@ -86,9 +86,9 @@ def _without_home(text: str) -> str:
     return re.sub(rf"(?<![^\s=]){re.escape(str(Path.home()))}/", "~/", text)
 
 
-def _quoted(given: Source) -> str:
+def _quoted(path: str) -> str:
     """A path as it was typed. A shell expands ~ only outside quotes."""
-    text = _without_home(given.text or str(given))
+    text = _without_home(path)
     return f"~/{shlex.quote(text[2:])}" if text.startswith("~/") else shlex.quote(text)
 
 
