@@ -11,6 +11,8 @@ from qiemamba.errors import InputError
 from qiemamba.formats.columns import write_layer
 from qiemamba.geo.crs import crs_name
 from qiemamba.guard import finished, write_text, writing
+from qiemamba.labeller.geopackage import opened
+from qiemamba.labels.classes import Classes
 from qiemamba.report.page import csv_text
 
 
@@ -22,9 +24,14 @@ def points_path(out: str | PathLike[str] | None) -> Path | None:
 
 
 def write_points(
-    path: Path, x: np.ndarray, y: np.ndarray, crs: str | None, fields: Mapping[str, np.ndarray]
+    path: Path,
+    x: np.ndarray,
+    y: np.ndarray,
+    crs: str | None,
+    fields: Mapping[str, np.ndarray],
+    classes: Classes | None = None,
 ) -> None:
-    """The first of `fields` numbers the points, and the class comes after it."""
+    """The first of `fields` numbers the points. `classes` are those that `label` will offer."""
     (counter, numbers), *others = fields.items()
     blank = np.full(len(x), None)
     if path.suffix.lower() == ".csv":
@@ -36,3 +43,6 @@ def write_points(
     with writing(path, RuntimeError), finished(path) as partial:
         columns = {counter: numbers, "class": blank, **dict(others)}
         write_layer(partial, path.stem, shapely.points(x, y), columns, crs, "Point")
+        if classes:
+            with opened(partial, None, write=True) as table:
+                table.set_legend(dict(zip(classes.names, classes.colours, strict=True)))

@@ -88,7 +88,7 @@ def sample(
         if path:
             numbers = np.arange(1, count + 1, dtype="int32")
             fields = {"point": numbers, design.COLUMN: np.array(points.design, object)}
-            write_points(path, points.x, points.y, points.crs, fields)
+            write_points(path, points.x, points.y, points.crs, fields, ground.classes)
     return points
 
 

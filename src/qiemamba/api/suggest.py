@@ -86,7 +86,8 @@ def suggest(
         chosen = _located(_choose(search, known, count, seed), known)
         if path:
             ranks = np.arange(1, len(chosen) + 1, dtype="int32")
-            write_points(path, chosen.x, chosen.y, chosen.crs, {SUGGESTED: ranks})
+            classes = known.classes if known else None
+            write_points(path, chosen.x, chosen.y, chosen.crs, {SUGGESTED: ranks}, classes)
     return chosen
 
 

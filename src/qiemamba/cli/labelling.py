@@ -43,4 +43,21 @@ def suggest(
     print("These are hard cases, so they cannot tell a map's accuracy: `qiemamba sample` can.")
 
 
-COMMANDS = (suggest,)
+@o.with_options(o.scene_options, search_options)
+def label(
+    labels: Annotated[str, Option(help="The GeoPackage to edit. It is made if it is not there.")],
+    port: Annotated[int | None, Option(help="By default, any that is free.")] = None,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    out: Annotated[
+        Path | None, Option(help="A folder for the page's runs. By default, beside the labels.")
+    ] = None,
+    config: o.Config = None,
+    **options: Any,
+) -> None:
+    """Label in a browser, with a draft map that follows each edit."""
+    scene = o.open_scene(options)
+    arguments = o.given(options | {"port": port, "out": out, "config": config})
+    qiemamba.label(scene, labels, browser=not no_browser, **arguments)
+
+
+COMMANDS = (suggest, label)

@@ -1,0 +1,1 @@
+"""The page to label in: its file, its pictures, its draft map and its server."""

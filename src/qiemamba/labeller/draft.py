@@ -1,0 +1,114 @@
+"""What the quick learner makes of the labels so far: a draft map, its doubt, and where to go next.
+
+This is the page's only use of torch, which the first view does not wait for.
+"""
+
+import math
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from qiemamba.geo.grid import Window
+from qiemamba.labeller.canvas import READ_SIDE, Canvas, paste, stepped
+from qiemamba.labeller.contents import Contents
+from qiemamba.labeller.imagery import COARSEST_STEP, ramp
+from qiemamba.labels.pixels import Labels
+from qiemamba.scene.mask import Mask
+from qiemamba.scene.view import View
+from qiemamba.training.candidates import Candidates
+from qiemamba.training.quick import Blocks, QuickLearner
+from qiemamba.training.suggesting import suggestions
+
+MOST_PIXELS = 70_000  # that one redraw classifies
+SMALLEST_PIECE = 64
+DOUBT_COLOURS = ("#ffd16600", "#ffd16640", "#f3722cd0", "#d90470ff")
+AT_A_TIME = 8  # suggestions, before the learner is asked again
+SAME_GROUND_FOR = 6  # such rounds; a large scene is then sampled anew
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """RGBA pictures of every `step`-th pixel of a window."""
+
+    window: Window
+    step: int
+    classes: np.ndarray
+    doubt: np.ndarray
+
+
+class Drafter:
+    def __init__(self, view: View, canvas: Canvas, mask: Mask | None, min_height: float) -> None:
+        self.blocks, self.canvas, self.mask, self.min_height = (
+            Blocks(view),
+            canvas,
+            mask,
+            min_height,
+        )
+        self._lock = threading.Lock()
+        self._fitted: tuple[Contents, QuickLearner | None] | None = None
+        self._offered: list[Labels] = []  # each round's places
+
+    def _learner(self, contents: Contents) -> QuickLearner | None:
+        if self._fitted is None or self._fitted[0] is not contents:
+            labels = contents.labels
+            self._fitted = contents, QuickLearner.fit(self.blocks, labels) if labels else None
+        return self._fitted[1]
+
+    def draw(self, contents: Contents, window: Window) -> Draft | None:
+        """None with fewer than two classes, or for a window too large to read."""
+        shown = window.overlap(self.canvas.window) or Window(0, 0, 0, 0)
+        step = 2 ** math.ceil(math.log2(max(shown.rows * shown.cols / MOST_PIXELS, 1)) / 2)
+        frame = stepped(shown, step)
+        with self._lock:
+            learner = self._learner(contents)
+            if (
+                not learner
+                or not learner.can_doubt
+                or not frame.rows * frame.cols
+                or step > COARSEST_STEP
+            ):
+                return None
+            means, valid = self._means(learner, window, frame, step)
+        targets, doubt = np.full(valid.shape, -1), np.zeros(valid.shape)
+        if valid.any():
+            targets[valid], doubt[valid] = learner.classify(means[valid])
+        covered = Window(*(step * part for part in frame))
+        return Draft(
+            covered, step, contents.drawn.classes.paint(targets), ramp(doubt, DOUBT_COLOURS)
+        )
+
+    def _means(
+        self, learner: QuickLearner, window: Window, frame: Window, step: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        means = np.zeros((frame.rows, frame.cols, *learner.means.shape[1:]), "float32")
+        valid = np.zeros((frame.rows, frame.cols), bool)
+        for piece in self.canvas.pieces(window, step, min(SMALLEST_PIECE * step, READ_SIDE)):
+            block = self.blocks.read(piece.tile, piece.window, step)
+            if block:
+                paste(
+                    means,
+                    frame,
+                    learner.describer.image([block], step)[0],
+                    block.valid,
+                    piece.place,
+                )
+                paste(valid, frame, block.valid, block.valid, piece.place)
+        return means, valid
+
+    def suggest(self, contents: Contents) -> list[tuple[int, int]]:
+        """Places on the canvas, best first. None is offered twice, so that any can be skipped."""
+        with self._lock:
+            seed = len(self._offered) // SAME_GROUND_FOR
+            candidates = Candidates.draw(self.blocks, self.mask, self.min_height, seed)
+            places = suggestions(
+                self.blocks.view,
+                candidates,
+                AT_A_TIME,
+                labels=contents.labels,
+                learner=self._learner(contents),
+                offered=self._offered,
+            )
+            self._offered.append(places)
+        columns = places.tile.tolist(), places.row.tolist(), places.col.tolist()
+        return list(map(self.canvas.place, *columns))

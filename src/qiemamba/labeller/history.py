@@ -1,0 +1,75 @@
+"""Edits that can be taken back, unless another program has changed the same cells since."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from qiemamba.errors import InputError
+from qiemamba.labeller.geopackage import Row, Table
+
+
+class Change(NamedTuple):
+    """Of one row. None stands for no row; otherwise, these are the cells that differ."""
+
+    key: int
+    before: Row | None
+    after: Row | None
+
+
+@dataclass
+class Edit:
+    legend_before: dict[str, str]
+    legend_after: dict[str, str]
+    changes: list[Change] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.changes) or self.legend_before != self.legend_after
+
+    def insert(self, table: Table, row: Row) -> None:
+        key = table.insert(row)
+        self.changes.append(Change(key, None, table.get(key)))
+
+    def update(self, table: Table, key: int, cells: Row) -> None:
+        before = table.get(key) or {}
+        table.update(key, cells)
+        after = table.get(key) or {}  # as the column's type has stored them
+        if before != after:
+            old, new = ({name: row[name] for name in cells} for row in (before, after))
+            self.changes.append(Change(key, old, new))
+
+    def delete(self, table: Table, key: int) -> None:
+        self.changes.append(Change(key, table.get(key), None))
+        table.delete(key)
+
+    def reverse(self, table: Table) -> "Edit":
+        """Take this edit back. Reversing the result makes it again."""
+        changes = [Change(key, after, before) for key, before, after in reversed(self.changes)]
+        for change in changes:
+            _apply(table, change)
+        if self.legend_before != self.legend_after:
+            table.set_legend(self.legend_before)
+        return Edit(self.legend_after, self.legend_before, changes)
+
+
+class ChangedOutside(InputError):
+    """What an edit wrote is no longer there."""
+
+
+def _apply(table: Table, change: Change) -> None:
+    key, before, after = change
+    if not _is_as_left(table.get(key), change):
+        raise ChangedOutside(
+            "Another program has changed that label since, so it stays as it is now."
+        )
+    if after is None:
+        table.delete(key)
+    elif before is None:
+        table.insert(after, key)
+    else:
+        table.update(key, after)
+
+
+def _is_as_left(row: Row | None, change: Change) -> bool:
+    if row is None or change.before is None:
+        return row is change.before
+    at_stake = row if change.after is None else change.before
+    return all(row.get(name) == change.before.get(name) for name in at_stake)

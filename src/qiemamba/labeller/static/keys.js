@@ -1,0 +1,78 @@
+// Every key, in one table.
+
+import { CLASS_KEYS } from "./classes.js";
+import { $ } from "./dom.js";
+import * as overlays from "./overlays.js";
+import { choose, edit, state } from "./store.js";
+import * as tools from "./tools.js";
+import { fit, map, showLook } from "./viewer.js";
+import * as walk from "./walk.js";
+
+const PAN = 120; // screen pixels
+
+const KEYS = {
+  a: walk.nameClass,
+  n: (event) => (event.shiftKey ? walk.back() : walk.next()),
+  c: () => tools.take("click"),
+  b: () => tools.take("brush"),
+  p: () => tools.take("polygon"),
+  g: () => tools.take("grow"),
+  e: () => tools.take("erase"),
+  "[": () => tools.adjust(-1),
+  "]": () => tools.adjust(1),
+  " ": () => tools.pan(true),
+  enter: tools.closePolygon,
+  backspace: tools.dropCorner,
+  escape: () => tools.abandon() || state.blind || walk.leave(),
+  v: () => showLook(),
+  m: () => overlays.toggle("classes"),
+  d: () => overlays.toggle("doubt"),
+  t: () => overlays.toggle("mapped"),
+  l: overlays.toggleLabels,
+  f: fit,
+  "+": () => map.zoomIn(),
+  "=": () => map.zoomIn(),
+  "-": () => map.zoomOut(),
+  arrowleft: () => map.panBy([-PAN, 0]),
+  arrowright: () => map.panBy([PAN, 0]),
+  arrowup: () => map.panBy([0, -PAN]),
+  arrowdown: () => map.panBy([0, PAN]),
+  "?": () => $("keys").showModal(),
+};
+const WITH_CONTROL = {
+  z: (event) => (event.shiftKey ? edit("redo") : walk.undo()),
+  y: () => edit("redo"),
+};
+[...CLASS_KEYS].forEach((key, index) => (KEYS[key] = (event) => event.repeat || pick(index)));
+
+function pick(index) {
+  const name = state.classes[index]?.name;
+  if (name === undefined) return;
+  if (walk.stop && tools.tool === "click") walk.answer(name);
+  else choose(name);
+}
+
+// Whether the key is for the control that has the focus.
+function isTaken({ target, key }) {
+  if (target.matches("input:not([type])")) return true;
+  if (target.matches("input[type=range]")) return key.startsWith("Arrow");
+  return target.matches("button, a, input") && [" ", "Enter"].includes(key);
+}
+
+function down(event) {
+  if (event.key === "Escape" && event.target === $("new-class")) return event.target.blur();
+  if ($("keys").open || event.altKey || isTaken(event)) return;
+  const action = (event.ctrlKey || event.metaKey ? WITH_CONTROL : KEYS)[event.key.toLowerCase()];
+  if (!action) return;
+  event.preventDefault();
+  action(event);
+}
+
+export function start() {
+  addEventListener("keydown", down);
+  addEventListener("keyup", ({ key }) => key === " " && tools.pan(false));
+  // After the mouse has been used, keys go to the page again.
+  addEventListener("click", ({ target, detail }) => detail && target.closest("button")?.blur());
+  $("map").addEventListener("pointerdown", () => document.activeElement.blur());
+  $("help").onclick = KEYS["?"];
+}

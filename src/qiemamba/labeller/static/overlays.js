@@ -1,0 +1,133 @@
+// What lies over the imagery: the draft map, its doubt or the trained map, and the labels.
+
+import { coalesced, get } from "./api.js";
+import { $, press } from "./dom.js";
+import { colourOf, on, state } from "./store.js";
+import { boundsOf, imagery, inView, map, showRamp, tiles } from "./viewer.js";
+import { RING, stop } from "./walk.js";
+
+const DOUBT_KEY = ["Sure", ["#ffd16600", "#ffd16640", "#f3722cd0", "#d90470"], "In doubt"];
+const SMALLEST_SHAPE = 7; // screen pixels; a smaller label is drawn as a dot
+const LARGE_SHAPE = 30; // a larger one lets the imagery through
+
+const picture = L.imageOverlay(
+  "",
+  [
+    [0, 0],
+    [1, 1],
+  ],
+  { pane: "tilePane", zIndex: 5, className: "draft" },
+);
+const trained = tiles("mapped", "run={run}", {
+  run: () => encodeURIComponent(state.run.folder),
+  zIndex: 5,
+});
+const labels = L.layerGroup();
+let overlay = "classes";
+let draft = null;
+
+export function toggle(name) {
+  if (name === "mapped" && state.run?.status !== "done") return;
+  show(overlay === name ? null : name);
+}
+
+function show(name) {
+  overlay = name;
+  paint();
+  redraft();
+}
+
+function paint() {
+  const opacity = $("opacity").value / 100;
+  press($("overlays"), "overlay", overlay);
+  showRamp("doubt", overlay === "doubt" && draft && DOUBT_KEY);
+  if (overlay === "mapped") trained.setOpacity(opacity).addTo(map);
+  else trained.remove();
+  if (!draft?.[overlay]) return picture.remove();
+  picture.setUrl(`data:image/png;base64,${draft[overlay]}`).setBounds(boundsOf(draft.window));
+  picture.setOpacity(overlay === "doubt" ? Math.sqrt(opacity) : opacity).addTo(map);
+  picture.getElement().style.maskImage = stop ? hole(stop, draft.window) : "";
+}
+
+// The ground that is being asked about shows through the draft.
+function hole({ row, col }, [top, left, rows, cols]) {
+  const centre = `${(100 * (col + 0.5 - left)) / cols}% ${(100 * (row + 0.5 - top)) / rows}%`;
+  return `radial-gradient(circle at ${centre}, #0000 ${RING}px, #000 ${RING}px)`;
+}
+
+const redraft = coalesced(async () => {
+  const note = $("draft-note");
+  note.textContent = "";
+  if (state.blind || !["classes", "doubt"].includes(overlay)) return;
+  const enough = state.classes.filter((item) => item.pixels).length > 1;
+  note.textContent = enough ? "Redrawing…" : "A draft map appears once two classes have labels.";
+  try {
+    draft = await get("draft", inView());
+  } catch (error) {
+    note.textContent = error.message;
+    return;
+  }
+  paint();
+  if (!enough) return;
+  if (!draft) note.textContent = "Zoom in on the scene to see the draft.";
+  else note.textContent = draft.step > 1 ? "The draft is coarse. Zoom in for every pixel." : "";
+});
+
+function drawn({ class: name, geometry, bounds: [left, top, right, bottom] }) {
+  const style = {
+    color: "#fff",
+    weight: 1.5,
+    fillColor: colourOf(name),
+    fillOpacity: name ? 1 : 0,
+    interactive: false,
+  };
+  const size = Math.max(right - left, bottom - top) * 2 ** map.getZoom();
+  if (size < SMALLEST_SHAPE) {
+    return L.circleMarker([(top + bottom) / 2, (left + right) / 2], { ...style, radius: 4 });
+  }
+  const pointToLayer = (_, place) => L.circleMarker(place, { radius: 4 });
+  const fillOpacity = size > LARGE_SHAPE ? 0.5 : 0.9;
+  return L.geoJSON(geometry, {
+    style: { ...style, fillOpacity },
+    pointToLayer,
+    interactive: false,
+  });
+}
+
+const relabel = coalesced(async () => {
+  const shapes = await get("shapes", inView());
+  labels.clearLayers();
+  for (const shape of shapes) labels.addLayer(drawn(shape));
+});
+
+export function toggleLabels() {
+  if (map.hasLayer(labels)) labels.remove();
+  else labels.addTo(map);
+  $("show-labels").setAttribute("aria-pressed", map.hasLayer(labels));
+}
+
+function followRun() {
+  const done = state.run?.status === "done";
+  $("overlays").querySelector("[data-overlay=mapped]").hidden = !done;
+  if (done) show("mapped");
+  else if (overlay === "mapped") show("classes");
+}
+
+export function start() {
+  labels.addTo(map);
+  paint();
+  for (const button of $("overlays").querySelectorAll("button")) {
+    button.onclick = () => toggle(button.dataset.overlay);
+  }
+  $("opacity").oninput = paint;
+  $("show-labels").onclick = toggleLabels;
+  on("file", relabel);
+  on("run", followRun);
+  map.on({ moveend: relabel, stop: paint });
+  // The learner is slow to load, so the imagery goes first.
+  imagery.once("load", () => {
+    redraft();
+    map.on("moveend", redraft);
+    on("file", () => (overlay === "mapped" ? show("classes") : redraft()));
+  });
+}
