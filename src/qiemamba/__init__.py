@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from qiemamba.research.tune import tune as tune
     from qiemamba.scene.scene import Scene as Scene
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Cancelled": "errors",
