@@ -15,7 +15,8 @@ FEWEST_CROWNS = 20
 LARGEST_CROWN_M2 = 400
 PIECE_SIDE_M = 8  # a larger polygon or patch is scored in squares of this side
 SUREST = 0.9999
-NET_SHARE = 0.5  # of a class's confusions, by which its count is out on average
+STEADY_CROWNS = 100  # of a class; with fewer, the final model errs unlike those that were scored
+NET_SHARE = 0.5  # of a class's confusions: how far from its prior a count is thought to lie
 DRAWS = 1000
 UNSEEN_ERRORS = 0.5  # crowns of each class, spread over all classes: Jeffreys's half
 
@@ -45,8 +46,8 @@ class CrownEvidence:
     def stems(self, mapped: np.ndarray) -> Stems:
         """The true counts that would be confused into the `mapped` ones.
 
-        Only each class's own errors are taken from the labels, not the mix of classes, so the
-        labelled trees need not be a fair sample of the forest.
+        The intervals take only each class's own errors from the labels, not the mix of classes,
+        so the labelled trees need not be a fair sample of the forest.
         """
         matrix, total = np.array(self.confusion_matrix, float), int(mapped.sum())
         if total == 0:
@@ -120,28 +121,31 @@ def _rates(matrix: np.ndarray) -> np.ndarray:
 
 
 def _unconfused(
-    rates: np.ndarray, mapped: np.ndarray, noise: np.ndarray, leeway: np.ndarray
+    rates: np.ndarray, mapped: np.ndarray, noise: np.ndarray, prior: np.ndarray, leeway: np.ndarray
 ) -> np.ndarray:
     """Counts of no less than zero, which add up as `mapped` does.
 
-    Confused by `rates`, they come within about `noise` of it; themselves, within about `leeway`.
+    Confused by `rates`, they come within about `noise` of it; they lie about `leeway` from `prior`.
     """
     equations = np.vstack([rates.T / noise[:, None], np.diag(1 / leeway)])
-    counts = nnls(equations, np.r_[mapped / noise, mapped / leeway])[0]
+    counts = nnls(equations, np.r_[mapped / noise, prior / leeway])[0]
     return counts * mapped.sum() / counts.sum()
 
 
 def _cautious(matrix: np.ndarray, weights: np.ndarray, mapped: np.ndarray) -> np.ndarray:
     """Inverting a matrix of few crowns adds more error than it removes.
 
-    So a count moves only as far as the labels tell the classes apart. The prior is that it is out
-    by a part of the crowns that are confused with it, in either direction.
+    So counts move from a prior only as far as the labels tell the classes apart. It lies halfway
+    to the mapped crowns dealt out as the held-out ones truly were, which suits a like forest.
     """
     rates, held_out = _rates(weights), weights.sum(axis=1)
-    noise = np.sqrt((mapped + mapped**2 / (held_out + 1)) @ (rates * (1 - rates)) + 1)
+    trusted = held_out**2 / (held_out + STEADY_CROWNS)
+    noise = np.sqrt((mapped + mapped**2 / (trusted + 1)) @ (rates * (1 - rates)) + 1)
     confused = mapped[:, None] * rates * (1 - np.eye(len(rates)))
     leeway = NET_SHARE * (confused.sum(axis=0) + confused.sum(axis=1)) + 1
-    return _unconfused(_rates(matrix), mapped, noise, leeway)
+    never_mapped = np.diag(matrix.sum(axis=0) == 0)
+    dealt = mapped @ _rates(matrix.T + never_mapped)
+    return _unconfused(_rates(matrix), mapped, noise, (mapped + dealt) / 2, leeway)
 
 
 def _plausible(
@@ -152,4 +156,4 @@ def _plausible(
     stems = estimate.round().astype(int)
     luck = random.multinomial(stems, rates).sum(axis=0) - stems @ rates
     noise = np.sqrt(mapped + 1)
-    return _unconfused(rates, mapped + luck, noise, leeway=1000 * noise)  # next to no prior
+    return _unconfused(rates, mapped + luck, noise, estimate, 1000 * noise)  # next to no prior
