@@ -121,8 +121,8 @@ def put(complete: Path, path: Path) -> None:
         _refuse_occupied(path, claimed.replaceable, "appeared while this call ran")
     with writing(path):
         os.replace(complete, path)
-        for sidecar in _sidecars(path):
-            sidecar.unlink(missing_ok=True)
+        for sidecar in filter(os.path.lexists, _sidecars(path)):
+            sidecar.unlink()
     claimed.written = True
 
 

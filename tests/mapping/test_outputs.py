@@ -238,6 +238,14 @@ def test_heights_can_be_added_to_a_finished_map(world, small, tmp_path):
         predict(job, files, heights_out=str(tmp_path / "h.tif"))
 
 
+def test_a_name_may_be_as_long_as_the_system_allows(world, small, tmp_path):
+    out = tmp_path / "out" / f"{'m' * 251}.tif"
+    mapped = world.classifier.predict(small, out)
+    np.testing.assert_array_equal(Map.open(out).counts, mapped.counts)
+    with pytest.raises(OutputError, match="too long"):
+        world.classifier.predict(small, out.with_name(f"m{out.name}"))
+
+
 def test_a_cropped_map_does_not_claim_the_gaps_of_the_whole(world, small, tmp_path):
     world.classifier.predict(small, tmp_path / "m.tif", min_height=2)
     rasterio.shutil.copy(f"vrt://{tmp_path / 'm.tif'}?srcwin=0,0,20,20", tmp_path / "part.tif")

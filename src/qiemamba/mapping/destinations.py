@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from qiemamba.cache import digest
 from qiemamba.errors import OutputError
 from qiemamba.formats.listing import MOSAIC
 from qiemamba.formats.remote import is_address
@@ -30,9 +31,9 @@ CHECKING_SHARE = 0.02
 def name_outputs(given: str, tiles: Sequence[Tile], source: Source | None) -> list[Path]:
     """One path for each tile. With several tiles, or a folder, names follow the tiles' own."""
     path = Path(given)
-    if len(tiles) > 1 and (path.is_file() or path.suffix.lower() in GEOTIFFS):
+    if len(tiles) > 1 and (os.path.isfile(path) or path.suffix.lower() in GEOTIFFS):
         raise OutputError(f"{path} names a file, but there are {len(tiles)} tiles. Give a folder.")
-    names_folder = path.is_dir() or given.endswith(("/", os.sep))
+    names_folder = os.path.isdir(path) or given.endswith(("/", os.sep))
     from_listing = (
         source and source.text and not os.path.isfile(source.data) and not is_address(source.data)
     )
@@ -144,7 +145,7 @@ class Destinations:
     def _kept(self) -> set[Path]:
         """The files that an earlier run of this job left, and that nobody has touched since."""
         kept = {path for path, purpose in self._purposes.items() if is_sealed(path, purpose)}
-        all_else_is_there = all(path.exists() for path in (*self.others, *self._styles))
+        all_else_is_there = all(map(os.path.exists, (*self.others, *self._styles)))
         is_repeat = kept == set(self._purposes) and all_else_is_there
         return set() if is_repeat else kept
 
@@ -185,4 +186,4 @@ class Destinations:
 
 
 def _waiting(path: Path) -> Path:
-    return path.with_name(f".{path.name}.new")
+    return path.with_name(f".{digest(path.name)}.new")  # the name itself may be at the limit

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import re
 from pathlib import Path
 from typing import BinaryIO
@@ -35,7 +36,7 @@ def _fill_in(file: BinaryIO, purpose: str) -> None:
 
 
 def is_sealed(path: Path, purpose: str = "") -> bool:
-    if not path.is_file():
+    if not os.path.isfile(path):
         return False
     with path.open("rb") as file:
         found = PATTERN.search(file.read(HEAD_BYTES))
