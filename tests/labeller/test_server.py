@@ -1,5 +1,6 @@
 """Who gets in, what is served, and what a kill leaves."""
 
+import base64
 import io
 import re
 import subprocess
@@ -14,7 +15,8 @@ from helpers import TRANSFORM, box, write_tif, write_vector
 from limits import RateLimitItemPerHour
 from PIL import Image
 
-from qiemamba import QiemambaError, Scene, label
+from qiemamba import QiemambaError, Scene, label, suggest
+from qiemamba.formats.columns import read_layer
 from qiemamba.labeller import gate
 from qiemamba.labels.reading import read_labels
 
@@ -131,6 +133,35 @@ def test_pictures_show_the_same_ground_at_any_zoom_however_it_is_cut(small, tmp_
         assert (picture(1, 0, 0) == full[::2, ::2]).all()
         assert (picture(3, 0, 0)[:64, :64] == full[::8, ::8]).all()
         assert client.ask("pixel", row=5, col=140).json()["spectrum"] == cube[:, 5, 140].tolist()
+
+
+def test_the_points_of_suggest_are_filled_in_place(small, tmp_path):
+    found = suggest(small.scene, count=3, out=tmp_path / "next.gpkg")
+    with label(small.scene, tmp_path / "next.gpkg", browser=False, wait=False) as page:
+        client = Client(page.url)
+        first, second, third = client.ask("points").json()
+        assert (first["row"], first["col"]) == (found.row[0], found.col[0])
+        client.tell("add_class", {"name": "oak"})
+        client.tell("fill", {"key": first["key"], "name": "oak"})
+        at = [third["row"], third["col"]]
+        client.tell("paint", {"tool": "brush", "name": "oak", "points": [at], "suggested": True})
+        assert client.ask("points").json() == [second]
+    fields = read_layer(tmp_path / "next.gpkg").fields
+    assert fields["suggested"].tolist() == [1, 2, 3]
+    assert fields["class"].tolist() == ["oak", None, "oak"]
+
+
+def test_a_coarse_draft_lies_where_the_ground_does_and_leaves_low_ground(
+    small, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("qiemamba.labeller.draft.MOST_PIXELS", 800)
+    shapes = [box(*np.argwhere(small.kinds == kind)[0], 12, 12) for kind in (1, 2, 3)]
+    path = write_vector(tmp_path / "l.gpkg", shapes, kind=["a", "b", "c"])
+    with label(small.scene, path, min_height=2, browser=False, wait=False) as page:
+        draft = Client(page.url).ask("draft", row=3, col=-9, rows=99, cols=99).json()
+    assert (draft["step"], draft["window"]) == (2, [4, 0, 44, 60])
+    picture = np.array(Image.open(io.BytesIO(base64.b64decode(draft["classes"]))))
+    assert ((picture[..., 3] > 0) == (small.kinds[4::2, ::2] == 2)).all()
 
 
 def test_what_cannot_be_edited_is_refused_and_left_alone(small, page, tmp_path):

@@ -27,17 +27,15 @@ def search_options(
 def suggest(
     count: Annotated[int, Option(help="How many places to choose.")],
     out: Annotated[Path, Option(help="A .gpkg or a .csv, with a class column to fill in.")],
-    labels: Annotated[
-        list[str] | None, Option(help="The labels so far, if any. It may be repeated.")
-    ] = None,
+    labels: o.Labels = None,
     seed: Annotated[int, Option(help="Another seed chooses other places.")] = 0,
     overwrite: o.Overwrite = False,
     **options: Any,
 ) -> None:
     """Choose the places that are most worth labelling next."""
-    scene, known = o.open_scene(options), labels[0] if labels and len(labels) == 1 else labels
+    scene, known = o.open_scene(options), o.one_or_more(labels)
     arguments = o.given(options) | {"count": count, "seed": seed, "overwrite": overwrite}
-    print(qiemamba.suggest(scene, known or None, out=out, **arguments).summary())
+    print(qiemamba.suggest(scene, known, out=out, **arguments).summary())
     print(f"Fill in the class column of {out} from the top, in a GIS or with `qiemamba label`.")
     print("Then give it as --labels, alone or with earlier ones, to `suggest` or `train`.")
     print("These are hard cases, so they cannot tell a map's accuracy: `qiemamba sample` can.")

@@ -76,11 +76,12 @@ class Contents:
             return None
         return files.whole() or None
 
-    @property
+    @cached_property
     def counts(self) -> dict[str, int]:
         """Labelled pixels by class."""
-        labels = self.labels
-        found = (
-            dict(zip(labels.classes.names, labels.counts.tolist(), strict=True)) if labels else {}
-        )
-        return {name: found.get(name, 0) for name in self.legend}
+        counts = dict.fromkeys(self.legend, 0)
+        if self.labels:
+            counts.update(
+                zip(self.drawn.classes.names, self.labels.once().counts.tolist(), strict=True)
+            )
+        return counts

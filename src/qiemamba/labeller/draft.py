@@ -8,6 +8,7 @@ import threading
 from dataclasses import dataclass
 
 import numpy as np
+import sklearn.ensemble  # noqa: F401  (loaded with torch, or the first edit would wait for it)
 
 from qiemamba.geo.grid import Window
 from qiemamba.labeller.canvas import READ_SIDE, Canvas, paste, stepped
@@ -16,7 +17,7 @@ from qiemamba.labeller.imagery import COARSEST_STEP, ramp
 from qiemamba.labels.pixels import Labels
 from qiemamba.scene.mask import Mask
 from qiemamba.scene.view import View
-from qiemamba.training.candidates import Candidates
+from qiemamba.training.candidates import Candidates, standing
 from qiemamba.training.quick import Blocks, QuickLearner
 from qiemamba.training.suggesting import suggestions
 
@@ -60,16 +61,23 @@ class Drafter:
         shown = window.overlap(self.canvas.window) or Window(0, 0, 0, 0)
         step = 2 ** math.ceil(math.log2(max(shown.rows * shown.cols / MOST_PIXELS, 1)) / 2)
         frame = stepped(shown, step)
+        if step > COARSEST_STEP or not frame.rows * frame.cols:
+            return None
+        # The ground is read even while there is nothing to draw, so that the first draft is prompt.
+        pieces = self.canvas.pieces(window, step, min(SMALLEST_PIECE * step, READ_SIDE))
+        blocks = {piece: self.blocks.read(piece.tile, piece.window, step) for piece in pieces}
         with self._lock:
             learner = self._learner(contents)
-            if (
-                not learner
-                or not learner.can_doubt
-                or not frame.rows * frame.cols
-                or step > COARSEST_STEP
-            ):
-                return None
-            means, valid = self._means(learner, window, frame, step)
+        if not learner or not learner.can_doubt:
+            return None
+        means = np.zeros((frame.rows, frame.cols, *learner.means.shape[1:]), "float32")
+        valid = np.zeros((frame.rows, frame.cols), bool)
+        for piece, block in blocks.items():
+            if block:
+                own = learner.describer.image([block], step)[0]
+                wanted = standing(block, self.min_height)
+                paste(means, frame, own, wanted, piece.place)
+                paste(valid, frame, wanted, wanted, piece.place)
         targets, doubt = np.full(valid.shape, -1), np.zeros(valid.shape)
         if valid.any():
             targets[valid], doubt[valid] = learner.classify(means[valid])
@@ -78,29 +86,11 @@ class Drafter:
             covered, step, contents.drawn.classes.paint(targets), ramp(doubt, DOUBT_COLOURS)
         )
 
-    def _means(
-        self, learner: QuickLearner, window: Window, frame: Window, step: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        means = np.zeros((frame.rows, frame.cols, *learner.means.shape[1:]), "float32")
-        valid = np.zeros((frame.rows, frame.cols), bool)
-        for piece in self.canvas.pieces(window, step, min(SMALLEST_PIECE * step, READ_SIDE)):
-            block = self.blocks.read(piece.tile, piece.window, step)
-            if block:
-                paste(
-                    means,
-                    frame,
-                    learner.describer.image([block], step)[0],
-                    block.valid,
-                    piece.place,
-                )
-                paste(valid, frame, block.valid, block.valid, piece.place)
-        return means, valid
-
     def suggest(self, contents: Contents) -> list[tuple[int, int]]:
         """Places on the canvas, best first. None is offered twice, so that any can be skipped."""
+        seed = len(self._offered) // SAME_GROUND_FOR
+        candidates = Candidates.draw(self.blocks, self.mask, self.min_height, seed)
         with self._lock:
-            seed = len(self._offered) // SAME_GROUND_FOR
-            candidates = Candidates.draw(self.blocks, self.mask, self.min_height, seed)
             places = suggestions(
                 self.blocks.view,
                 candidates,

@@ -1,4 +1,4 @@
-"""The looks of a scene, as square pictures at any zoom. Each reads only the bands that it shows."""
+"""The looks of a scene, as square pictures at any zoom."""
 
 import io
 import threading
@@ -74,7 +74,7 @@ class Imagery:
             Window(row * side, col * side, side, side),
             np.zeros((SIDE, SIDE, 4), "uint8"),
         )
-        for piece in self.canvas.pieces(window, step, SIDE * min(step, 2)):
+        for piece in self.canvas.pieces(window, step):
             values, valid = look.view.read_source(look.name, piece.tile, piece.window)
             values, valid = values[:, ::step, ::step][look.bands], valid[::step, ::step]
             rgba = np.full((*valid.shape, 4), 255, "uint8")

@@ -29,13 +29,12 @@ class Painter:
 
     def paint(self, stroke: Stroke, name: str, suggested: bool) -> None:
         """Points under the stroke take the class. Other classes' polygons give way."""
-        cells, covered = self.cells(name, suggested), np.zeros(len(stroke.centres), bool)
+        covered = np.zeros(len(stroke.centres), bool)
         for feature in self._under(stroke):
             shape, own = self.contents.features.geometries[feature], self.contents.names[feature]
             if self.contents.features.are_points[feature]:
-                covered[np.hypot(*(stroke.centres - shapely.get_coordinates(shape)).T).argmin()] = (
-                    True
-                )
+                offsets = stroke.centres - shapely.get_coordinates(shape)
+                covered[np.hypot(*offsets.T).argmin()] = True
                 self.fill(feature, name, suggested)
             elif own == name:
                 covered |= shapely.contains_xy(shape, *stroke.centres.T)
@@ -47,6 +46,8 @@ class Painter:
             shapes = self._points(stroke.centres[~covered])
         else:
             shapes = shapely.get_parts(stroke.area)
+        cells = {self.column: name, self._colour_column(): self.contents.legend[name]}
+        cells |= self._marked(suggested)
         for blob in self.table.encoded(self._in_file(shapes)):
             self.edit.insert(self.table, {self.table.geometry: blob, **cells})
 
@@ -56,31 +57,36 @@ class Painter:
                 self._cut(feature, stroke)
 
     def fill(self, feature: int, name: str | None, suggested: bool = False) -> None:
-        """Give a feature a class, or none. A sample gains no column."""
-        cells: Row = {self.column: name}
-        if name is not None and not self.contents.is_sample:
-            cells = self.cells(name, suggested)
-            if self.contents.features.column(SUGGESTED)[feature]:
-                cells.pop(self.table.ensure(SUGGESTED, "INTEGER"), None)
-        self.edit.update(self.table, self.contents.keys[feature], cells)
-
-    def cells(self, name: str, suggested: bool) -> Row:
-        cells: Row = {self.column: name, self._colour_column(): self.contents.legend[name]}
-        if suggested or not self.contents.tiles[0].grid.placed:
-            cells[self.table.ensure(SUGGESTED, "INTEGER")] = 1 if suggested else None
-        return cells
+        """Give a feature a class, or none."""
+        key, cells = self.contents.keys[feature], {self.column: name}
+        if name is not None:
+            cells |= self._recoloured(key, self.contents.legend[name])
+        if suggested and not self.contents.features.column(SUGGESTED)[feature]:
+            cells |= self._marked(suggested)
+        self.edit.update(self.table, key, cells)
 
     def restyle(self, old: str, name: str, colour: str) -> None:
-        """Rename and recolour a class. Cells of the colour column that say something else stay."""
-        recolour = colour != self.contents.legend[old] and not self.contents.is_sample
+        """Rename and recolour a class."""
         for key in self.contents.keys[self.contents.names == old]:
             cells: Row = {self.column: name}
-            if recolour:
-                column = self._colour_column()
-                written = (self.table.get(key) or {})[column]
-                if written is None or parse_colour(str(written)) == self.contents.legend[old]:
-                    cells[column] = colour
+            if colour != self.contents.legend[old]:
+                cells |= self._recoloured(key, colour)
             self.edit.update(self.table, key, cells)
+
+    def _recoloured(self, key: int, colour: str) -> Row:
+        """A sample gains no column, and a cell that holds no class's colour is the user's own."""
+        if self.contents.is_sample:
+            return {}
+        column = self._colour_column()
+        written = (self.table.get(key) or {})[column]
+        ours = not written or parse_colour(str(written)) in self.contents.legend.values()
+        return {column: colour} if ours else {}
+
+    def _marked(self, suggested: bool) -> Row:
+        """The column also tells readers that a file lies on a scene without georeferencing."""
+        if not suggested and self.contents.tiles[0].grid.placed:
+            return {}
+        return {self.table.ensure(SUGGESTED, "INTEGER"): 1 if suggested else None}
 
     def _colour_column(self) -> str:
         name = next(filter(self.table.find, COLOUR_COLUMNS), COLOUR_COLUMNS[0])

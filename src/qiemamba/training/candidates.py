@@ -12,10 +12,9 @@ from qiemamba.errors import InputError
 from qiemamba.geo.grid import Window
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
-from qiemamba.models.parts.means import MEAN_REACH
 from qiemamba.progress import track
 from qiemamba.scene.mask import Mask
-from qiemamba.scene.view import View
+from qiemamba.scene.view import Block, View
 from qiemamba.training.quick import Blocks, Square
 
 SIDE = 20
@@ -67,14 +66,22 @@ class Candidates:
         return cls(squares, Labels(view.name, UNKNOWN, view.tiles, tiles, rows, cols, 0 * rows))
 
 
+def standing(block: Block, min_height: float) -> np.ndarray:
+    """The block's valid pixels, less any that are lower than `min_height`."""
+    if not min_height:
+        return block.valid
+    halo = (block.lidar.shape[1] - len(block.valid)) // 2
+    return block.valid & (
+        block.lidar[0][Window(halo, halo, *block.valid.shape).slices] >= min_height
+    )
+
+
 def _on_data(blocks: Blocks, spots: Iterator[Spot], min_height: float) -> Iterator[Spot]:
-    inner, found = slice(MEAN_REACH, -MEAN_REACH), False
+    found = False
     for tries, (tile, window, allowed) in enumerate(track(spots, "Reading the scene")):
         block = blocks.read(tile, window)
         if block is not None:
-            allowed = allowed & block.valid
-            if min_height:
-                allowed &= block.lidar[0, inner, inner] >= min_height
+            allowed = allowed & standing(block, min_height)
             if allowed.any():
                 found = True
                 yield Spot(tile, window, allowed)

@@ -122,7 +122,7 @@ class QuickLearner:
         squares, learned = _labelled_squares(blocks, labels)
         if not squares:
             return None
-        describer = Describer.fit(blocks.view, squares, np.count_nonzero(learned.counts))
+        describer = Describer.fit(blocks.view, squares, len(np.unique(learned.target)))
         means = describer.pixels(squares)
         forest = grown_forest(_flat(means), learned.target, seed, TREES)
         return cls(describer, learned, means, forest)

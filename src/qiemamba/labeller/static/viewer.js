@@ -5,7 +5,7 @@ import { scene } from "./store.js";
 
 const CLOSEST_ZOOM = 6;
 const COARSEST_ZOOM = -Math.log2(scene.coarsest);
-const OPENING_PIXELS = 6e6; // a larger scene opens on a part, which is quick to read
+const OPENING_PIXELS = 1.5e6; // a larger scene opens on a part, which is quick to read
 const PADDING = { paddingTopLeft: [12, 52], paddingBottomRight: [12, 12] };
 
 const crs = L.extend({}, L.CRS.Simple, { transformation: new L.Transformation(1, 0, 1, 0) });
@@ -97,7 +97,7 @@ export function start() {
   map.setMinZoom(map.getZoom() - 2);
   if (scene.rows * scene.cols > OPENING_PIXELS) {
     const middle = scene.panels[Math.floor(scene.panels.length / 2)];
-    map.setView(boundsOf(middle).getCenter(), Math.max(map.getZoom(), -1), { animate: false });
+    map.setView(boundsOf(middle).getCenter(), Math.max(map.getZoom(), 0), { animate: false });
   }
   scene.looks.forEach(({ title }, index) => {
     const button = element("button", { onclick: () => showLook(index) }, title);
