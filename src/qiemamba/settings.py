@@ -174,6 +174,6 @@ class TrainingSettings(Group):
     keep: str = setting("last", "Which epoch's weights, by training accuracy", "last", "best")
     class_weight_power: float = setting(0.5, "A class weighs its count to minus this", most=2)
     turns: bool = setting(True, "Flip and turn each crop at random, unless taught")
-    noise: float = setting(0.5, "Standard deviation of the noise added to spectra", most=10)
+    noise: float = setting(0.3, "Standard deviation of the noise added to spectra", most=10)
     jitter: bool = setting(True, "Swap each spectrum with a similar neighbour's, unless taught")
     cut_mix: bool = setting(True, "Paste patches of one crop into another, unless taught")

@@ -193,7 +193,7 @@ MODEL = Declaration(
     adapting={"learning_rate": 0.002},  # a full rate would erase what it had learned
     search={
         "components": (16, 32, 64),
-        "noise": (0.5, 0.2, 1.0),
+        "noise": (0.3, 0.6, 0.1),
         "dim": (16, 32),
         "class_weight_power": (0.5, 0.25, 1.0),
         "entanglement": (1.0, 0.3),

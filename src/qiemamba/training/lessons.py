@@ -6,10 +6,13 @@ import torch
 from qiemamba.training.committee import Committee
 from qiemamba.training.courses import Lessons
 from qiemamba.training.diffusion import diffused
-from qiemamba.training.ground import Ground
+from qiemamba.training.ground import UNLABELLED, Ground
 from qiemamba.training.teachers import Known, sharpened
 
-SHARES = {"ground": 0.49, "labelled": 0.16, "made up": 0.35}  # of what is drawn
+MADE_UP_PIXELS = 70_000  # if all lessons were made up
+MADE_UP_SHARES = (0.35, 0.85)  # of what is drawn, where the ground is sparsely and densely labelled
+SPARSE, DENSE = 0.25, 0.4  # shares of the ground that are labelled
+LABELLED_SHARE = 0.25  # of the real pixels that are drawn
 MOST_MIXED = 0.5  # of another pixel, into a made-up one
 WINDOW_NOISE = 0.05  # added to each of a made-up pixel's means apart
 LIKENESS_POWER = 8
@@ -23,11 +26,18 @@ def lessons_from(
     ground: Ground,
     guide: np.ndarray,
     *,
-    made_up: int,
+    effort: float,
     noise: float,
     seed: int,
 ) -> Lessons:
-    """`noise` is how far made-up pixels stray, in the channels' standard deviations."""
+    """`noise` is how far made-up pixels stray, in the channels' standard deviations.
+
+    Labelled ground teaches only its labels, mistakes and all. So where there is much of it, most
+    lessons are made up, and those follow the committee alone.
+    """
+    dense = float(np.interp(np.mean(ground.pixels.target != UNLABELLED), [SPARSE, DENSE], [0, 1]))
+    share = float(np.interp(dense, [0, 1], MADE_UP_SHARES))
+    made_up = round(effort * share * MADE_UP_PIXELS)
     random = np.random.default_rng(seed)
     means = np.concatenate([ground.means, known.means])
     voted = committee(ground.means)
@@ -36,15 +46,17 @@ def lessons_from(
     taught = np.concatenate([smoothed, certain])
     chances = _chances(taught, len(voted))
 
-    origins, others = random.choice(len(means), (2, made_up), p=chances / chances.sum())
+    origins, others = random.choice(len(means), (2, made_up), p=chances)
     strayed = _strayed(means[origins], means[others], noise, random)
-    before, after = committee(means[origins]), committee(strayed)
+    after = committee(strayed)
+    guessed = sharpened(after, SHARPENING)
     # One that the committee sees as it saw its origin keeps what its origin's neighbours said.
+    before = np.concatenate([voted, certain])[origins]
     likeness = np.sqrt(before * after).sum(axis=1, keepdims=True) ** LIKENESS_POWER
-    guessed = likeness * taught[origins] + (1 - likeness) * sharpened(after, SHARPENING)
+    guessed += (1 - dense) * likeness * (taught[origins] - guessed)
 
     means, taught = np.concatenate([means, strayed]), np.concatenate([taught, guessed])
-    chances = np.concatenate([chances, np.full(made_up, SHARES["made up"] / made_up)])
+    chances = np.concatenate([(1 - share) * chances, np.full(made_up, share / made_up)])
     return Lessons(*(torch.from_numpy(values).float() for values in (means, taught, chances)))
 
 
@@ -53,7 +65,7 @@ def _chances(shares: np.ndarray, ground_pixels: int) -> np.ndarray:
     areas = shares[:ground_pixels].sum(axis=0).clip(FEWEST_IN_A_CLASS)
     ground, labelled = np.split(shares @ areas.astype(float) ** -0.5, [ground_pixels])
     return np.concatenate(
-        [SHARES["ground"] * ground / ground.sum(), SHARES["labelled"] * labelled / labelled.sum()]
+        [(1 - LABELLED_SHARE) * ground / ground.sum(), LABELLED_SHARE * labelled / labelled.sum()]
     )
 
 

@@ -25,7 +25,6 @@ from qiemamba.training.teachers import Known
 
 LABELLED_PIXELS = 30_000
 GROUND_PIXELS = 100_000
-MADE_UP_PIXELS = 25_000
 STEPS = 600  # for up to 8 classes
 MOST_STEPS = 1800
 FULL_EFFORT_SECONDS = 15
@@ -59,9 +58,8 @@ class Teaching:
         if test is not None:
             ground = ground.away_from(test[nearest(test, labels)[0] > WINDOWS_APART])
         guide = ground.means[:, 0, telling_channels(self.preparation)]
-        made_up = round(effort * MADE_UP_PIXELS)
         lessons = lessons_from(
-            committee, known, ground, guide, made_up=made_up, noise=settings.noise, seed=seed
+            committee, known, ground, guide, effort=effort, noise=settings.noise, seed=seed
         )
         return LessonCourse(lessons, settings, steps)
 
