@@ -2,7 +2,7 @@
 
 import { coalesced, get } from "./api.js";
 import { $, press } from "./dom.js";
-import { colourOf, on, state } from "./store.js";
+import { colourOf, on, refresh, state } from "./store.js";
 import { boundsOf, imagery, inView, map, showRamp, tiles } from "./viewer.js";
 import { RING, stop } from "./walk.js";
 
@@ -58,6 +58,7 @@ function hole({ row, col }, [top, left, rows, cols]) {
 const redraft = coalesced(async () => {
   const note = $("draft-note");
   note.textContent = "";
+  if (state.version === null) await refresh(); // until then, the file may be a sample
   if (state.blind || !["classes", "doubt"].includes(overlay)) return;
   const enough = state.classes.filter((item) => item.pixels).length > 1;
   note.textContent = enough ? "Redrawing…" : "A draft map appears once two classes have labels.";

@@ -2,8 +2,8 @@
 
 import { coalesced, get } from "./api.js";
 import { $, rounded, svg } from "./dom.js";
-import { colourOf, on, scene, state } from "./store.js";
-import { map } from "./viewer.js";
+import { colourOf, on, refresh, scene, state } from "./store.js";
+import { imagery, map } from "./viewer.js";
 
 const PLOT = { left: 36, right: 286, top: 6, bottom: 132 };
 const GAP = 3; // bands this many times further apart than usual are not joined
@@ -74,6 +74,7 @@ const probe = coalesced(async () => {
 });
 
 const retype = coalesced(async () => {
+  if (state.version === null) await refresh();
   typical = scene.axes && !state.blind ? await get("spectra") : {};
   chart();
 });
@@ -89,7 +90,10 @@ export function start() {
     if (event.type === "stop") stop = event.stop;
     probe();
   });
-  on("file", retype);
+  imagery.once("load", () => {
+    retype();
+    on("file", retype);
+  });
   on("chosen", chart);
   probe();
 }
