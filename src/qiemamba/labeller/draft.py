@@ -40,12 +40,8 @@ class Draft:
 
 class Drafter:
     def __init__(self, view: View, canvas: Canvas, mask: Mask | None, min_height: float) -> None:
-        self.blocks, self.canvas, self.mask, self.min_height = (
-            Blocks(view),
-            canvas,
-            mask,
-            min_height,
-        )
+        self.blocks, self.canvas = Blocks(view), canvas
+        self.mask, self.min_height = mask, min_height
         self._lock = threading.Lock()
         self._fitted: tuple[Contents, QuickLearner | None] | None = None
         self._offered: list[Labels] = []  # each round's places

@@ -10,14 +10,11 @@ const DOUBT_KEY = ["Sure", ["#ffd16600", "#ffd16640", "#f3722cd0", "#d90470"], "
 const SMALLEST_SHAPE = 7; // screen pixels; a smaller label is drawn as a dot
 const LARGE_SHAPE = 30; // a larger one lets the imagery through
 
-const picture = L.imageOverlay(
-  "",
-  [
-    [0, 0],
-    [1, 1],
-  ],
-  { pane: "tilePane", zIndex: 5, className: "draft" },
-);
+const picture = L.imageOverlay("", boundsOf([0, 0, 1, 1]), {
+  pane: "tilePane",
+  zIndex: 5,
+  className: "draft",
+});
 const trained = tiles("mapped", "run={run}", {
   run: () => encodeURIComponent(state.run.folder),
   zIndex: 5,
