@@ -12,7 +12,7 @@ import numpy as np
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.cluster import Cluster
-from qiemamba.mapping.writer import Layout, geotiff
+from qiemamba.mapping.writing.writer import Layout, geotiff
 
 SIDE, TILES = 400, 400
 

@@ -23,9 +23,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from qiemamba import Scene
-from qiemamba.lidar.crowns import Tuning
-from qiemamba.mapping.canopy import Canopy
-from qiemamba.mapping.inventory import Inventory, Stand
+from qiemamba.crowns.canopy import Canopy
+from qiemamba.crowns.delineation import Tuning
+from qiemamba.crowns.inventory import Inventory, Stand
 from qiemamba.scene.sensor import Sensor
 
 LEAST_SHARED = 0.4

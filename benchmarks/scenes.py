@@ -36,7 +36,7 @@ def plots(data: Path, bands: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     scene = Scene.open(data / "idtrees/hsi", data / "idtrees/chm")
     window, picks = scene.tiles[0].grid.window, np.linspace(0, 368, bands).round().astype(int)
     cubes = np.stack([cube.read(window)[picks] for cube in scene.cubes])
-    heights = np.stack([scene.read_lidar(tile, window)[0] for tile in range(len(cubes))])
+    heights = np.stack([scene.read(tile, window).lidar for tile in range(len(cubes))])
     labels, codes = read_labels(data / "idtrees/crowns.gpkg", scene.tiles, "taxon"), 0 * heights
     codes[labels.tile, 0, labels.row, labels.col] = labels.target + 1
     return cubes, heights, codes.astype("uint8")

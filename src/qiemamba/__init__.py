@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from qiemamba.api.evaluate import evaluate as evaluate
     from qiemamba.api.finish import finish as finish
     from qiemamba.api.inspect import inspect as inspect
+    from qiemamba.api.label import label as label
     from qiemamba.api.sample import sample as sample
+    from qiemamba.api.suggest import suggest as suggest
     from qiemamba.api.train import train as train
     from qiemamba.api.trees import trees as trees
     from qiemamba.assessment.metrics import Metrics as Metrics

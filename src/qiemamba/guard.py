@@ -134,9 +134,10 @@ def write_text(path: Path, text: str) -> None:
 @contextmanager
 def writing(path: Path, *library_errors: type[Exception]) -> Iterator[None]:
     """Turn a failure to write, from the system or from a format's library, into an OutputError."""
+    failures = (OSError, *library_errors)
     try:
         yield
-    except (OSError, *library_errors) as error:
+    except failures as error:
         raise OutputError(
             f"{path} could not be written: {error.__cause__ or error}. "
             "Check the folder's permissions and the free disk space, then run again."

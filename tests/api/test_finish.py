@@ -15,7 +15,7 @@ from qiemamba import Map, finish
 from qiemamba.cli import app
 from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.columns import read_layer
-from qiemamba.mapping import finishing
+from qiemamba.mapping.finishing import finished
 
 NAMES = {1: "Oak", 2: "Pine", 3: "Road", 7: "Érable"}
 COLOURS = {1: (10, 90, 10), 2: (0, 60, 40), 3: (80, 80, 80), 7: (200, 30, 0)}
@@ -121,7 +121,7 @@ def test_neither_files_nor_blocks_leave_a_trace(tmp_path, monkeypatch):
     assert (expected[20] == 7).all() and (expected != codes).mean() > 0.2
     finish(one, tmp_path / "one.gpkg", min_area=45)
 
-    monkeypatch.setattr(finishing, "BLOCK_SIDE", 16)
+    monkeypatch.setattr(finished, "BLOCK_SIDE", 16)
     parts = {"a": np.s_[0:17, 0:50], "b": np.s_[17:40, 0:30], "c": np.s_[17:40, 25:50]}
     for name, (rows, cols) in parts.items():
         place = TRANSFORM @ Affine.translation(cols.start, rows.start)

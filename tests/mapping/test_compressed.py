@@ -27,8 +27,8 @@ def everything_is_large(monkeypatch):
     monkeypatch.setattr(decoded, "SMALLEST_PART", 1)
     monkeypatch.setattr(stores, "FEWEST_THREADED_BYTES", 0)
     monkeypatch.setattr(stores, "GROUP_BANDS", 8)
-    yield
-    spilled.free_disk()
+    with spilled.freeing_disk():
+        yield
 
 
 @pytest.mark.parametrize("paired_bytes", [0, 2**20], ids=["in groups", "in pairs"])

@@ -22,9 +22,9 @@ from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.columns import read_layer, write_layer
 from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping import writer
 from qiemamba.mapping.predict import predict
-from qiemamba.mapping.writer import Layout, geotiff
+from qiemamba.mapping.writing import writer
+from qiemamba.mapping.writing.writer import Layout, geotiff
 from qiemamba.progress import Watch
 
 LAYERS = ("confidence", "sets", "probabilities", "applicability")

@@ -187,7 +187,7 @@ def test_the_files_say_what_they_hold(world, tmp_path):
 
 
 def test_large_maps_have_overviews(world, tmp_path, monkeypatch):
-    monkeypatch.setattr("qiemamba.mapping.writer.MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("qiemamba.mapping.writing.writer.MOST_BYTES_IN_MEMORY", 0)
     scene = Scene.open(np.tile(world.cube, (1, 1, 12)), np.tile(world.heights, (1, 12)))
     world.classifier.predict(scene, tmp_path / "m.tif")
     with rasterio.open(tmp_path / "m.tif") as dataset:

@@ -16,10 +16,15 @@ from qiemamba.labels.design import read_tickets, refuse_lost_design
 from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles
-from qiemamba.mapping.comparison import Comparison, as_sample_of_classes, by_design, by_pixel
-from qiemamba.mapping.ground import GAP, NODATA, Ground, Tally
+from qiemamba.mapping.checking.comparison import (
+    Comparison,
+    as_sample_of_classes,
+    by_design,
+    by_pixel,
+)
+from qiemamba.mapping.checking.ground import GAP, NODATA, Ground, Tally
+from qiemamba.mapping.checking.zones import Zones
 from qiemamba.mapping.maps import Map
-from qiemamba.mapping.zones import Zones
 from qiemamba.progress import Watch
 from qiemamba.wording import M2_A_HECTARE
 

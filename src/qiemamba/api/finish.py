@@ -10,12 +10,12 @@ from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.columns import GEOPACKAGE
 from qiemamba.formats.source import Source
 from qiemamba.formats.table import TABLES
-from qiemamba.mapping.destinations import GEOTIFFS
-from qiemamba.mapping.finished_polygons import Polygons, write_polygons
-from qiemamba.mapping.finished_rasters import in_memory, write_rasters
-from qiemamba.mapping.finishing import Finisher
+from qiemamba.mapping.finishing.as_polygons import Polygons, write_polygons
+from qiemamba.mapping.finishing.as_rasters import in_memory, write_rasters
+from qiemamba.mapping.finishing.finished import Finisher
+from qiemamba.mapping.finishing.reclassing import Reclassing
 from qiemamba.mapping.maps import Map
-from qiemamba.mapping.reclassing import Reclassing
+from qiemamba.mapping.writing.destinations import GEOTIFFS
 
 FORMAT_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,6}")  # so that "maps_v1.2" is still a folder
 

@@ -13,6 +13,7 @@ import numpy as np
 from qiemamba.geo.crs import crs_name
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.sampling import sample_windows
+from qiemamba.geo.spilled import freeing_disk
 from qiemamba.guard import claim, finished
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
@@ -79,6 +80,7 @@ class Inspection:
         return "".join(map(html_table, self.tables())) + notes + f'<img src="{self._chart.uri}">'
 
 
+@freeing_disk()
 def inspect(
     scene: Scene, labels: Any = None, *, label_field: str | None = None, heights: str = "auto"
 ) -> Inspection:

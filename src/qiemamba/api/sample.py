@@ -16,7 +16,7 @@ from qiemamba.guard import claim
 from qiemamba.labels import design
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import runs
-from qiemamba.mapping.ground import NO_CLASS, Ground, Tally
+from qiemamba.mapping.checking.ground import NO_CLASS, Ground, Tally
 from qiemamba.mapping.maps import Map
 from qiemamba.wording import html_table, percent
 

@@ -13,6 +13,7 @@ from qiemamba.classifier.configuration import Settings, layered
 from qiemamba.classifier.contents import not_savable
 from qiemamba.classifier.run import claim_run, model_file
 from qiemamba.formats.source import Source
+from qiemamba.geo.spilled import freeing_disk
 from qiemamba.labels.pixels import Labels
 from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.device import choose_device
@@ -26,6 +27,7 @@ from qiemamba.training.protocol import learn
 from qiemamba.training.study import Study
 
 
+@freeing_disk()
 def train(
     scene: Scene,
     labels: Any,

@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qiemamba.crowns.canopy import Canopy
+from qiemamba.crowns.inventory import Inventory, Stand
+from qiemamba.crowns.tally import Trees
 from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.columns import GEOPACKAGE, write_layer
 from qiemamba.formats.source import Source
+from qiemamba.geo.spilled import freeing_disk
 from qiemamba.guard import claim, finished, writing
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.canopy import Canopy
-from qiemamba.mapping.destinations import GEOTIFFS, name_outputs
-from qiemamba.mapping.heights import LAYOUT, write_heights
-from qiemamba.mapping.inventory import Inventory, Stand
-from qiemamba.mapping.styles import add_polygon_style
-from qiemamba.mapping.tally import Trees
-from qiemamba.mapping.writer import geotiff
+from qiemamba.mapping.writing.destinations import GEOTIFFS, name_outputs
+from qiemamba.mapping.writing.heights import LAYOUT, write_heights
+from qiemamba.mapping.writing.styles import add_polygon_style
+from qiemamba.mapping.writing.writer import geotiff
 from qiemamba.progress import Watch, note, track
 from qiemamba.scene.gaps import CANOPY_FROM_M
 from qiemamba.scene.offset import aligned
@@ -31,7 +32,7 @@ from qiemamba.scene.view import HSI, LIDAR, View
 
 if TYPE_CHECKING:
     from qiemamba.classifier.classifier import Classifier
-    from qiemamba.mapping.species import Namer
+    from qiemamba.crowns.species import Namer
 
 AnyPath = str | os.PathLike[str]
 CELL_SIZES_M = (0.2, 10)
@@ -40,6 +41,7 @@ NULLABLE_CODES = np.dtype(object, metadata={"declared": "int64"})
 CROWNS_AT_ONCE = 50_000  # in one write
 
 
+@freeing_disk()
 def trees(
     scene: Scene,
     out: AnyPath,
@@ -138,7 +140,7 @@ def _view(
 def _namer(classifier: "Classifier", scene: Scene, **options: Any) -> "Namer":
     """`options` are those of `Classifier.job`."""
     from qiemamba.assessment.stems import CrownEvidence
-    from qiemamba.mapping.species import Namer
+    from qiemamba.crowns.species import Namer
 
     only_for_outlines = {HSI, LIDAR} - set(classifier.sensor.sources)
     kept = scene.sources.keys() - only_for_outlines

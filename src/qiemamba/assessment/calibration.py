@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+import scipy  # its parts load on first use, which a plain `predict` never comes to
 
 BINS = 15
 FEWEST_PIXELS = 30
@@ -36,18 +36,20 @@ class Calibration:
 
     @classmethod
     def fit(cls, logits: np.ndarray, truth: np.ndarray, coverage: float = 0.9) -> "Calibration":
-        from scipy.optimize import minimize_scalar
+        def softened(temperature: float) -> np.ndarray:
+            return scipy.special.softmax(logits.astype(float) / temperature, axis=1)
 
         def loss(log_temperature: float) -> float:
-            return log_loss(softmax(logits.astype(float) / math.exp(log_temperature), 1), truth)
+            return log_loss(softened(math.exp(log_temperature)), truth)
 
         # Held-out pixels that are all right would otherwise drive the temperature to zero.
-        temperature = math.exp(minimize_scalar(loss, bounds=(math.log(0.5), math.log(20))).x)
-        own = softmax(logits.astype(float) / temperature, 1)[np.arange(len(truth)), truth]
+        best = scipy.optimize.minimize_scalar(loss, bounds=(math.log(0.5), math.log(20)))
+        temperature = math.exp(best.x)
+        own = softened(temperature)[np.arange(len(truth)), truth]
         return cls(temperature, max(1 - conformal_threshold(1 - own, coverage), 0), coverage)
 
     def probabilities(self, logits: np.ndarray, axis: int = -1) -> np.ndarray:
-        return softmax(logits / np.float32(self.temperature), axis)
+        return scipy.special.softmax(logits / np.float32(self.temperature), axis)
 
     def sets(self, probabilities: np.ndarray, axis: int = -1) -> np.ndarray:
         """The mapped class is always a member, so no set is empty."""

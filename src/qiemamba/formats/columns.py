@@ -125,7 +125,7 @@ class _Column:
 
 def _column_type(values: np.ndarray) -> str:
     """The type that was read, unless values of another have been added since."""
-    declared = (values.dtype.metadata or {}).get("declared", "object")
+    declared = dict(values.dtype.metadata or {}).get("declared", "object")
     if not len(values):
         return declared
     common = _common_type(values)

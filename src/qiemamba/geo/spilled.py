@@ -5,6 +5,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -86,10 +87,14 @@ def spilled(store: Store, part: Window, needed_bytes: int) -> Spilled:
     return Spilled(store, part)
 
 
-def free_disk() -> None:
-    """Drop all parts. Any that are asked for again are decoded again."""
-    with _keeping:
-        _kept.clear()
+@contextmanager
+def freeing_disk() -> Iterator[None]:
+    """Drop all parts at the end. Any that are asked for again are decoded again."""
+    try:
+        yield
+    finally:
+        with _keeping:
+            _kept.clear()
 
 
 def _band_groups(store: Store, part: Window) -> Iterator[np.ndarray]:

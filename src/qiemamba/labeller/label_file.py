@@ -15,7 +15,7 @@ from qiemamba.cache import digest
 from qiemamba.errors import InputError
 from qiemamba.formats.columns import write_layer
 from qiemamba.formats.vectors import SUGGESTED
-from qiemamba.formats.vectors.cells import cleaned
+from qiemamba.formats.vectors.values import cleaned
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import claim, finished, writing
 from qiemamba.labeller.canvas import Stroke

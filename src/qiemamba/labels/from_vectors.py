@@ -9,7 +9,7 @@ import shapely
 
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED, Features, placed
-from qiemamba.formats.vectors.cells import Cell, cleaned
+from qiemamba.formats.vectors.values import Cell, cleaned
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.class_column import class_cells
 from qiemamba.labels.classes import HIGHEST_CODE, Classes

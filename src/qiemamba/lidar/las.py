@@ -17,7 +17,7 @@ from qiemamba.formats.source import Source
 from qiemamba.formats.units import height_factor, vertical_unit
 from qiemamba.geo.crs import convert, usable_crs
 from qiemamba.geo.grid import Grid, Tile
-from qiemamba.lidar.reference import Reference
+from qiemamba.lidar.georeference import Reference
 from qiemamba.progress import note, track
 from qiemamba.wording import listed
 

@@ -16,7 +16,7 @@ from qiemamba.errors import reading
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer, nearest
 from qiemamba.geo.raster import Pixels, Raster
-from qiemamba.mapping.writer import FileSink
+from qiemamba.mapping.writing.writer import FileSink
 from qiemamba.progress import note
 
 GAP_TAGS = ("MIN_HEIGHT_M", "GAP_PIXELS", "GAP_AREA_M2", "MISSING_PIXELS", "MISSING_RUNS")

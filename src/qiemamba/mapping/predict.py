@@ -11,13 +11,13 @@ import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.geo.raster import Raster
-from qiemamba.mapping import heights
 from qiemamba.mapping.cluster import Cluster
-from qiemamba.mapping.destinations import Destinations
 from qiemamba.mapping.engine import Job, Result, Task, map_locally, map_window
 from qiemamba.mapping.gaps import Gaps, GapTally
 from qiemamba.mapping.maps import Map
-from qiemamba.mapping.writer import ArraySink, FileSink, Layout
+from qiemamba.mapping.writing import heights
+from qiemamba.mapping.writing.destinations import Destinations
+from qiemamba.mapping.writing.writer import ArraySink, FileSink, Layout
 from qiemamba.progress import track
 
 HEIGHTS = "heights"  # a layer that is read from the scene, and needs no model

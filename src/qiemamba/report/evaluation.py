@@ -7,8 +7,8 @@ from pathlib import Path
 from qiemamba.assessment.evaluation import Evaluation
 from qiemamba.geo.crs import crs_name
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.ground import Ground
-from qiemamba.mapping.zones import Zones
+from qiemamba.mapping.checking.ground import Ground
+from qiemamba.mapping.checking.zones import Zones
 from qiemamba.report.overview import Overview
 from qiemamba.report.page import csv_text, render
 from qiemamba.report.pictures import class_picture, data_uri

@@ -8,8 +8,8 @@ import shapely
 
 from qiemamba.formats.vectors import Features
 from qiemamba.geo.grid import Grid, Window
-from qiemamba.mapping.ground import Ground
-from qiemamba.mapping.zones import Zones
+from qiemamba.mapping.checking.ground import Ground
+from qiemamba.mapping.checking.zones import Zones
 
 LONGEST_SIDE = 1600
 EMPTIEST = 25  # tiles that fill less than one part in this many are set side by side

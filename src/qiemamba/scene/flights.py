@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from qiemamba.geo.grid import Window
-from qiemamba.scene.cells import cells, corner_of, ranks
 from qiemamba.scene.reference import FEWEST_PIXELS, Reference
+from qiemamba.scene.shuffling import cells, corner_of, ranks
 from qiemamba.scene.view import HSI, Sampled, View
 
 SITE_M = 10_000  # ground further from all the rest was flown apart from it
@@ -58,8 +58,8 @@ def _sites(view: View) -> list[Tiles]:
         if pixel_m:
             reach = SITE_M / pixel_m + max(max(view.tiles[tile].grid.shape) for tile in tiles)
             site = _together(_centres(view, tiles) // reach)
-        for tile, number in zip(tiles, site, strict=True):
-            sites[wavelengths, number].append(tile)
+        for index, number in zip(tiles, site, strict=True):
+            sites[wavelengths, number].append(index)
     return list(sites.values())
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage
 
 from qiemamba.cache import digest
 from qiemamba.errors import InputError
@@ -130,9 +129,16 @@ def _height_detail(view: View, part: Sampled) -> np.ndarray:
 
 def _detail(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Values less their mean over the valid pixels of a 5x5 window."""
-    sums = ndimage.uniform_filter(values, 5, mode="constant", axes=(1, 2))
-    shares = ndimage.uniform_filter(valid.astype("float32"), 5, mode="constant")
-    return values - sums / shares.clip(0.01)
+    sums, counts = _sums_around(values), _sums_around(valid[None].astype("float32"))
+    return values - sums / counts.clip(1)
+
+
+def _sums_around(values: np.ndarray) -> np.ndarray:
+    """Over 5x5 windows. Every `predict` comes here, and importing SciPy would cost it 0.2 s."""
+    _, rows, cols = values.shape
+    padded = np.pad(values, ((0, 0), (2, 2), (2, 2)))
+    down = np.sum([padded[:, row : row + rows] for row in range(5)], axis=0)
+    return np.sum([down[:, :, col : col + cols] for col in range(5)], axis=0)
 
 
 def _explained(spectra: np.ndarray, heights: np.ndarray) -> np.ndarray:

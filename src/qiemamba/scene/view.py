@@ -15,8 +15,8 @@ from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer, Pixels
 from qiemamba.geo.mirror import MARGIN_PER_REACH, mirror_sources
 from qiemamba.geo.sampling import SAMPLE_PIXELS
-from qiemamba.scene.cells import cells
 from qiemamba.scene.readers import HeightReader, Reader
+from qiemamba.scene.shuffling import cells
 
 HSI, LIDAR = "hsi", "lidar"
 

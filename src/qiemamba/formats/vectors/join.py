@@ -9,8 +9,8 @@ import numpy as np
 from qiemamba.errors import InputError
 from qiemamba.formats.files import File
 from qiemamba.formats.table import Table, heading, only_table
-from qiemamba.formats.vectors.cells import Cell, cleaned, named_as_id
 from qiemamba.formats.vectors.features import Features
+from qiemamba.formats.vectors.values import Cell, cleaned, named_as_id
 from qiemamba.progress import note
 from qiemamba.wording import counted, listed
 

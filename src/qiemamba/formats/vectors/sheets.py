@@ -13,9 +13,9 @@ from qiemamba.errors import InputError
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
 from qiemamba.formats.table import Table, heading, read_tables
-from qiemamba.formats.vectors.cells import BLANKS
 from qiemamba.formats.vectors.features import Features, NoFeatures
 from qiemamba.formats.vectors.ogr import chosen_layers
+from qiemamba.formats.vectors.values import BLANKS
 from qiemamba.limits import check_limit
 from qiemamba.progress import note
 

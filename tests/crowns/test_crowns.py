@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 import shapely
+from crowns.stands import SPECTRA, stand
 from hypothesis import given
 from hypothesis import strategies as st
-from lidar.stands import SPECTRA, stand
 from scipy import ndimage
 from skimage.measure import label
 
-from qiemamba.lidar.crowns import REACH, find_crowns
-from qiemamba.lidar.rims import crown_polygons
+from qiemamba.crowns.delineation import REACH, find_crowns
+from qiemamba.crowns.rims import crown_polygons
 
 ROWS, COLS = np.indices((40, 50))
 

@@ -16,10 +16,10 @@ from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import SIDECARS, claim, put, refuse_clashes, scratch_for, writing
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.companions import add_legends, add_mosaic, drop_style
-from qiemamba.mapping.seals import BLANK_SEAL, SEAL_TAG, is_sealed, seal
-from qiemamba.mapping.styles import style_path
-from qiemamba.mapping.writer import GDAL_ERRORS, FileSink, Layout, checked_cog
+from qiemamba.mapping.writing.companions import add_legends, add_mosaic, drop_style
+from qiemamba.mapping.writing.seals import BLANK_SEAL, SEAL_TAG, is_sealed, seal
+from qiemamba.mapping.writing.styles import style_path
+from qiemamba.mapping.writing.writer import GDAL_ERRORS, FileSink, Layout, checked_cog
 from qiemamba.progress import note
 
 GEOTIFFS = (".tif", ".tiff")

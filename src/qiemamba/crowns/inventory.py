@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from qiemamba.crowns.canopy import Canopy, Piece
+from qiemamba.crowns.delineation import Tuning, find_crowns
+from qiemamba.crowns.rims import crown_polygons
 from qiemamba.geo.crs import convert
 from qiemamba.lidar.cells import bounding, first_pixel
-from qiemamba.lidar.crowns import Tuning, find_crowns
-from qiemamba.lidar.rims import crown_polygons
-from qiemamba.mapping.canopy import Canopy, Piece
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call, track
 
 if TYPE_CHECKING:
-    from qiemamba.mapping.species import Namer
+    from qiemamba.crowns.species import Namer
 
 MOST_THREADS = 4  # each holds a window, and Python's lock allows no more
 

@@ -13,12 +13,12 @@ from qiemamba.errors import OutputError
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
-from qiemamba.mapping.destinations import GEOTIFFS, Destinations
-from qiemamba.mapping.finishing import Finisher, Sheet
+from qiemamba.mapping.finishing.finished import Finisher, Sheet
 from qiemamba.mapping.gaps import GAP_TAGS, Gaps, joined_gaps
 from qiemamba.mapping.maps import Map
-from qiemamba.mapping.seals import SEAL_TAG
-from qiemamba.mapping.writer import ArraySink, FileSink, Layout
+from qiemamba.mapping.writing.destinations import GEOTIFFS, Destinations
+from qiemamba.mapping.writing.seals import SEAL_TAG
+from qiemamba.mapping.writing.writer import ArraySink, FileSink, Layout
 from qiemamba.progress import track
 
 MOST_EMPTY_PIXELS = 10**9  # between maps that go into one raster

@@ -12,10 +12,10 @@ from scipy.sparse.csgraph import connected_components
 
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
+from qiemamba.mapping.finishing.reclassing import Reclassing
+from qiemamba.mapping.finishing.sieve import NODATA, Sieve
 from qiemamba.mapping.maps import Map
-from qiemamba.mapping.mosaic import common_grid
-from qiemamba.mapping.reclassing import Reclassing
-from qiemamba.mapping.sieve import NODATA, Sieve
+from qiemamba.mapping.writing.mosaic import common_grid
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call, track
 from qiemamba.wording import counted, listed

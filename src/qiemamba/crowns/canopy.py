@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from qiemamba.crowns.delineation import EDGE, REACH
 from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.geo.layer import MOST_SAMPLES_A_SIDE, Layer
 from qiemamba.geo.raster import Raster
 from qiemamba.labels.pixels import linked, runs
 from qiemamba.lidar.cells import joined
-from qiemamba.lidar.crowns import EDGE, REACH
 from qiemamba.lidar.delivery import canopy_layer
 from qiemamba.progress import note
 from qiemamba.scene.heights import ground_side

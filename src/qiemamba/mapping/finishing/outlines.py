@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from qiemamba.formats.datasets import quietly
 from qiemamba.geo.crs import convert
 from qiemamba.geo.grid import Grid, Window
-from qiemamba.mapping.sieve import NODATA, label_patches
+from qiemamba.mapping.finishing.sieve import NODATA, label_patches
 
 
 class Outlines(NamedTuple):

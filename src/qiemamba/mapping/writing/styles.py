@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.seals import BLANK_SEAL, sealed
+from qiemamba.mapping.writing.seals import BLANK_SEAL, sealed
 
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 

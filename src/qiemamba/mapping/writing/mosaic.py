@@ -14,7 +14,7 @@ from qiemamba.formats.legends import CLASS_TAG
 from qiemamba.geo.crs import same_crs
 from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.styles import add_names, as_sealed_file, as_text, child
+from qiemamba.mapping.writing.styles import add_names, as_sealed_file, as_text, child
 
 LONGEST_SIDE = 2**31 - 1  # GDAL's limit
 

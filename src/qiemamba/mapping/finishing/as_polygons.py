@@ -10,9 +10,9 @@ import shapely
 from qiemamba.formats.columns import write_layer
 from qiemamba.guard import claim, finished, writing
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.finishing import Finisher
-from qiemamba.mapping.outlines import Outlines, outlines, placed
-from qiemamba.mapping.styles import add_polygon_style
+from qiemamba.mapping.finishing.finished import Finisher
+from qiemamba.mapping.finishing.outlines import Outlines, outlines, placed
+from qiemamba.mapping.writing.styles import add_polygon_style
 from qiemamba.wording import counted
 
 POINTS_AT_ONCE = 1_000_000  # in the polygons of one write

@@ -15,7 +15,7 @@ from qiemamba.labels.from_vectors import Drawn
 from qiemamba.labels.pixels import Labels, runs
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.labels.splits import BOOTSTRAP_SIDE, spatial_blocks
-from qiemamba.mapping.ground import GAP, NO_CLASS, NODATA, Ground
+from qiemamba.mapping.checking.ground import GAP, NO_CLASS, NODATA, Ground
 from qiemamba.progress import note, track
 from qiemamba.wording import counted, listed
 

@@ -16,10 +16,10 @@ from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import claim, put, scratch_for, writing
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.mosaic import mosaic
-from qiemamba.mapping.seals import is_sealed
-from qiemamba.mapping.styles import category_names, names_path, raster_style, style_path
-from qiemamba.mapping.writer import GDAL_ERRORS
+from qiemamba.mapping.writing.mosaic import mosaic
+from qiemamba.mapping.writing.seals import is_sealed
+from qiemamba.mapping.writing.styles import category_names, names_path, raster_style, style_path
+from qiemamba.mapping.writing.writer import GDAL_ERRORS
 from qiemamba.progress import note
 
 MOSAIC_PATIENCE_S = 60  # other calls may be adding their own maps to the folder

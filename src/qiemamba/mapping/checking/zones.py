@@ -11,12 +11,12 @@ from qiemamba.errors import InputError
 from qiemamba.formats.opening import PICTURES, RASTERS
 from qiemamba.formats.source import Source
 from qiemamba.formats.vectors import Features, is_vector, read_features
-from qiemamba.formats.vectors.cells import cleaned, named_as_id, words
+from qiemamba.formats.vectors.values import cleaned, named_as_id, words
 from qiemamba.geo.crs import area_factor, convert
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.pixels import runs
 from qiemamba.labels.reading import LabelFiles
-from qiemamba.mapping.ground import Patch, Tally
+from qiemamba.mapping.checking.ground import Patch, Tally
 from qiemamba.progress import note
 
 NAMING_WORDS = {"name", "zone", "district", "ward", "stand", "compartment", "parcel"}

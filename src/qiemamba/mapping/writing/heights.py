@@ -3,7 +3,7 @@
 import numpy as np
 
 from qiemamba.errors import InputError
-from qiemamba.mapping.writer import FileSink, Layout
+from qiemamba.mapping.writing.writer import FileSink, Layout
 from qiemamba.progress import stop_if_cancelled
 from qiemamba.scene.view import LIDAR, View
 

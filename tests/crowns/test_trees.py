@@ -12,16 +12,16 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
+from crowns.stands import stand
 from helpers import CRS, ROOT, TRANSFORM, X, Y, read, write_tif, write_vector
 from lidar.clouds import write_cloud
-from lidar.stands import stand
 from scipy import ndimage
 
 import qiemamba
 from qiemamba import Scene
 from qiemamba.assessment.metrics import Metrics
+from qiemamba.crowns import canopy
 from qiemamba.errors import InputError, OutputError
-from qiemamba.mapping import canopy
 
 STAND = stand(96, 120)
 STEMS = shapely.points(X + STAND.trees[:, 1], Y - STAND.trees[:, 0])

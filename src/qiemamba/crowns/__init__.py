@@ -1,0 +1,1 @@
+"""Single trees: their outlines, their species, and the count of stems."""

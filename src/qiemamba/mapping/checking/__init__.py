@@ -1,0 +1,1 @@
+"""Reading any class map back, to measure its areas and hold it against labels."""

@@ -1,0 +1,1 @@
+"""Finishing a class map: a new legend, a minimum mapping unit, and polygons."""

@@ -1,0 +1,1 @@
+"""Writing maps safely, with the files beside them that a GIS reads."""
