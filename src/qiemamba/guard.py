@@ -134,7 +134,7 @@ def write_text(path: Path, text: str) -> None:
 @contextmanager
 def writing(path: Path, *library_errors: type[Exception]) -> Iterator[None]:
     """Turn a failure to write, from the system or from a format's library, into an OutputError."""
-    failures = (OSError, *library_errors)
+    failures: tuple[type[Exception], ...] = (OSError, *library_errors)
     try:
         yield
     except failures as error:

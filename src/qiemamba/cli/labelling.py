@@ -34,7 +34,7 @@ def suggest(
 ) -> None:
     """Choose the places that are most worth labelling next."""
     scene, known = o.open_scene(options), o.one_or_more(labels)
-    arguments = o.given(options) | {"count": count, "seed": seed, "overwrite": overwrite}
+    arguments = o.given(options | {"count": count, "seed": seed, "overwrite": overwrite})
     print(qiemamba.suggest(scene, known, out=out, **arguments).summary())
     print(f"Fill in the class column of {out} from the top, in a GIS or with `qiemamba label`.")
     print("Then give it as --labels, alone or with earlier ones, to `suggest` or `train`.")
