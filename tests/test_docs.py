@@ -21,6 +21,7 @@ from qiemamba.cli import app
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.qie_paper import PRESETS
 from qiemamba.settings import NetworkSettings, ProtocolSettings, TrainingSettings
+from qiemamba.training import teaching
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -130,6 +131,7 @@ def fill_in(points):
 def test_the_examples_run(tmp_path, monkeypatch, capsys):
     """The tutorial's commands are run. Those on files that only the reader has are parsed."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(teaching, "MOST_STEPS", 80)  # five trainings of five fits each
     for line in commands_in("docs/tutorial.md"):
         if line[0] == "label":
             fill_in(tmp_path / line[-1])
@@ -139,7 +141,7 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
     assert "simulated" in said and "$ qiemamba train" in said and "By polygon" in said
     assert "Centre" in (tmp_path / "client.html").read_text("utf-8")
     assert evaluate("cover.tif", "points.gpkg").overall_accuracy > 0.9
-    assert pyogrio.read_info("trees.gpkg")["features"] == pytest.approx(200, rel=0.1)
+    assert pyogrio.read_info("trees.gpkg", "trees")["features"] == pytest.approx(200, rel=0.1)
     exec("".join(blocks("docs/python.md", "python")), {})
     assert (tmp_path / "maps/simulated_hsi.tif").exists()
 
