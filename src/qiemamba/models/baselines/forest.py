@@ -1,5 +1,6 @@
 """`forest`: extremely randomised trees (Geurts et al. 2006) on window means."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ def grown_forest(features: np.ndarray, targets: np.ndarray, seed: int, trees: in
     from sklearn.ensemble import ExtraTreesClassifier
 
     forest = ExtraTreesClassifier(trees, n_jobs=torch.get_num_threads(), random_state=seed)
+    with warnings.catch_warnings():  # scikit-learn's threads race to restore the filters
+        forest.fit(features, targets)
     # Threads would add up the trees' votes in an order that varies.
-    return forest.fit(features, targets).set_params(n_jobs=1)
+    return forest.set_params(n_jobs=1)
 
 
 class Forest(Estimator):
