@@ -114,7 +114,7 @@ BESIDE_THE_LABELS = {
     "pines-disjoint": Case(PINES, None, PINES_TRAIN, disjoint),
 }
 MAIN_CASES = UNSEEN_GROUND | BESIDE_THE_LABELS
-OTHER_INPUTS = {  # no design choice was made on these
+OTHER_INPUTS = {
     "idtrees-points": Case("idtrees/hsi", "idtrees/las", CROWNS, whole_plots),
     "idtrees-31-taxa": Case("idtrees/hsi", "idtrees/chm", ALL_CROWNS, whole_plots),
     "muufl-lidar": Case(None, "muufl/LiDAR.mat", "muufl/gt.mat", blocks),

@@ -115,6 +115,7 @@ class NetworkSettings(Group):
     )
     components: int = setting(16, "Principal components kept", least=1, most=512)
     discriminants: int = setting(16, "Most linear discriminants added to them", most=64)
+    height_steps: int = setting(8, "With no cube: levels of height that describe texture", most=64)
     variant: str = setting(
         "full", "A row of Table 14", "full", "no-confidence", "no-superposition", "classical"
     )

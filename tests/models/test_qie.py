@@ -8,10 +8,11 @@ from qiemamba.models.base import Batch
 from qiemamba.models.baselines.calc import Calc
 from qiemamba.models.baselines.coupled import CoupledCnn
 from qiemamba.models.catalogue import list_models
-from qiemamba.models.channels import discriminants
+from qiemamba.models.channels import Terraced, discriminants
 from qiemamba.models.parts.layers import depthwise
 from qiemamba.models.parts.means import window_means
 from qiemamba.models.parts.smoothing import smoothed
+from qiemamba.models.prepare import Examples
 from qiemamba.models.qie import CollapsedScan
 
 
@@ -174,3 +175,12 @@ def test_every_source_has_a_term_and_a_weight():
     torch.testing.assert_close(weights.sum(dim=-1), torch.ones(1, 4, 4))
     with pytest.raises(ValueError):
         network(*sources[:3])
+
+
+def test_without_a_cube_means_hold_the_histogram_of_heights():
+    heights = torch.tensor([0.0] * 30 + [3.0] * 50 + [15.0] * 20).reshape(1, 1, 10, 10)
+    step = Terraced(bands=1, levels=8)
+    step.fit(Examples(heights, torch.zeros(1, 10, 10, dtype=torch.long)))
+    rescale = step.rescale
+    shares = (step(heights, 1.0).mean(dim=(0, 2, 3)) - rescale.shift) / rescale.gain
+    assert shares[[3, 4, 7, 8]].tolist() == pytest.approx([0.7, 0.7, 0.2, 0.2], abs=0.01)

@@ -30,7 +30,7 @@ def _from_1(saved: Saved) -> None:
 def _from_2(saved: Saved) -> None:
     """Each source gained a preparation step of its own. Noise damping lives on in the gains."""
     saved.described["settings"].pop("damp_noise", None)
-    saved.described["settings"]["min_height"] = 0.0
+    saved.described["settings"] |= {"min_height": 0.0, "height_steps": 0}
     if not saved.tensors:
         return
     saved.described |= {"min_height": 0.0, "offset": None, "learned_on": None}

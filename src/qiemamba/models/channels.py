@@ -20,6 +20,8 @@ from qiemamba.settings import FEW_BANDS, NetworkSettings
 
 RIDGE = 1e-4
 LEAST_STEADYING = 0.3
+TERRACED_BANDS = 2  # such as the first and the last return
+STEP_STEEPNESS = 4  # so that each step rises over the space between two levels
 NEARBY = 2  # pixels
 GAIN_ERROR = 0.05  # between flights, over how much nearby pixels differ in that band
 WAVELENGTH_ERROR = 0.001  # between flights, over the range of wavelengths
@@ -74,12 +76,50 @@ class TwoScales(Step):
 
     def forward(self, x: Tensor, scale: float) -> Tensor:
         x = x * scale
-        return self.rescale(torch.cat([x, x.sign() * (1 + x.abs()).log()], dim=1))
+        return self.rescale(torch.cat([x, _compressed(x)], dim=1))
+
+
+class Terraced(Step):
+    """Two scales, and whether the first bands are above each of some levels.
+
+    A window's means of those are its histogram of heights, which tells a roof from a crown.
+    """
+
+    def __init__(self, bands: int, levels: int) -> None:
+        super().__init__()
+        terraced = min(bands, TERRACED_BANDS)
+        self.channels = 2 * bands + levels * terraced
+        self.levels = nn.Buffer(torch.zeros(levels, terraced, 1, 1))
+        self.spacing = nn.Buffer(torch.ones(terraced, 1, 1))
+        self.rescale = Rescale(self.channels)
+
+    def fit(self, examples: Examples) -> None:
+        heights = _compressed(examples.pixels()[:, :TERRACED_BANDS, None, None])
+        low, high = heights.quantile(0.01, dim=0), heights.quantile(0.99, dim=0)
+        count = len(self.levels)
+        self.spacing.copy_((high - low).clamp(min=1e-6) / count)
+        self.levels.copy_(torch.stack([low + (n + 0.5) * self.spacing for n in range(count)]))
+        self.rescale.fit_spread(examples.pixels(self(examples.images, 1.0)))
+
+    def forward(self, x: Tensor, scale: float) -> Tensor:
+        x = x * scale
+        compressed = _compressed(x)
+        steps_up = (compressed[:, None, :TERRACED_BANDS] - self.levels) / self.spacing
+        above = (STEP_STEEPNESS * steps_up).sigmoid().flatten(1, 2)
+        return self.rescale(torch.cat([x, compressed, above], dim=1))
+
+
+def _compressed(x: Tensor) -> Tensor:
+    return x.sign() * (1 + x.abs()).log()
 
 
 def measurements(bands: int, classes: int, settings: NetworkSettings) -> Step:
     """For LiDAR, radar and the like, band by band."""
     return TwoScales(bands)
+
+
+def heights_alone(bands: int, classes: int, settings: NetworkSettings) -> Step:
+    return Terraced(bands, settings.height_steps) if settings.height_steps else TwoScales(bands)
 
 
 def by_band_count(bands: int, classes: int, settings: NetworkSettings) -> Step:
@@ -141,4 +181,4 @@ def telling_channels(preparation: Preparation) -> list[bool]:
     return telling
 
 
-PREPARATION = Steps(Spectra, measurements, by_band_count)
+PREPARATION = Steps(Spectra, measurements, by_band_count, heights_alone)

@@ -168,9 +168,11 @@ class Steps(NamedTuple):
     cube: StepBuilder = ranges
     lidar: StepBuilder = ranges
     extra: StepBuilder = ranges
+    lidar_alone: StepBuilder | None = None  # in place of `lidar`, where there is no cube
 
     def build(self, counts: Sequence[int], classes: int, settings: NetworkSettings) -> Preparation:
-        builders = [self.cube, self.lidar, *[self.extra] * (len(counts) - 2)]
+        lidar = self.lidar if counts[0] else self.lidar_alone or self.lidar
+        builders = [self.cube, lidar, *[self.extra] * (len(counts) - 2)]
         steps = [
             build(bands, classes, settings) if bands else Unchanged()
             for build, bands in zip(builders, counts, strict=True)
