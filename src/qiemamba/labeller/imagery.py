@@ -12,7 +12,8 @@ from PIL import Image
 
 from qiemamba.geo.grid import Window
 from qiemamba.labeller.canvas import Canvas, paste, stepped
-from qiemamba.scene.looks import TRUE_COLOUR_NM, bands_to_show, nearest_bands, wavelengths_of
+from qiemamba.scene.bands import wavelengths_of
+from qiemamba.scene.looks import TRUE_COLOUR_NM, bands_to_show, nearest_bands
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR, View
 
@@ -98,7 +99,7 @@ def _looks(scene: Scene, view: View) -> list[Look]:
 
 def _cube_looks(scene: Scene, view: View) -> list[Look]:
     cube, looks = view.layers[HSI], []
-    wavelengths = wavelengths_of(cube)
+    wavelengths = wavelengths_of(cube.rasters[0])
     if wavelengths and min(wavelengths) < 500 and max(wavelengths) > 620:
         natural = _of_bands(
             "True colour", scene, view, HSI, nearest_bands(wavelengths, TRUE_COLOUR_NM)

@@ -7,7 +7,7 @@ import numpy as np
 
 from qiemamba.geo.grid import Window
 from qiemamba.labels.pixels import Labels, runs
-from qiemamba.scene.looks import wavelengths_of
+from qiemamba.scene.bands import wavelengths_of
 from qiemamba.scene.view import HSI, LIDAR, View
 
 PIXELS_A_CLASS = 24
@@ -27,7 +27,7 @@ class Spectra:
         """What a chart of this scene's spectra spans. None without a cube."""
         if HSI not in self.view.layers:
             return None
-        wavelengths, count = wavelengths_of(self.view.layers[HSI]), self.view.counts[HSI]
+        wavelengths, count = wavelengths_of(self.view.layers[HSI].rasters[0]), self.view.counts[HSI]
         low, high = np.percentile(self.view.sample_of(HSI)[:, ::8], [1, 99], axis=1)
         return {
             "x": wavelengths or list(range(1, count + 1)),

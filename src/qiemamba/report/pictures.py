@@ -13,7 +13,8 @@ from qiemamba.geo.layer import Layer
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
-from qiemamba.scene.looks import bands_to_show, wavelengths_of
+from qiemamba.scene.bands import wavelengths_of
+from qiemamba.scene.looks import bands_to_show
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.readers import HeightReader
 from qiemamba.scene.view import HSI, LIDAR, View
@@ -104,7 +105,7 @@ def scene_pictures(view: View, preview: Preview) -> list[Picture]:
 
 
 def _band_name(layer: Layer, band: int) -> str:
-    wavelengths = wavelengths_of(layer)
+    wavelengths = wavelengths_of(layer.rasters[0])
     return f"{wavelengths[band]:.0f} nm" if wavelengths else f"band {band + 1}"
 
 

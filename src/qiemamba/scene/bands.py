@@ -25,7 +25,7 @@ class Bands:
 
     def find(self, cube: Raster) -> list[int | None]:
         """For each kept band, the cube's band that matches it, if there is a good one."""
-        offered, theirs = cube.bands, _wavelengths_of(cube)
+        offered, theirs = cube.bands, wavelengths_of(cube)
         if self.wavelength_nm and theirs and theirs != self.wavelength_nm:
             places = self._by_wavelength(self.wavelength_nm, theirs)
         elif len(offered) == self.count:
@@ -71,7 +71,7 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
                 f"{cube.name} has {len(cube.bands)} bands, but {first.name} has "
                 f"{len(first.bands)}. Choose cubes of one kind with a glob, such as '*_hsi.tif'."
             )
-    wavelengths = _wavelengths_of(first)
+    wavelengths = wavelengths_of(first)
     order = np.argsort(wavelengths or range(len(first.bands)), kind="stable")
     bands = Bands(len(first.bands), tuple(order.tolist()), wavelengths)
     shared = np.all([[band is not None for band in bands.find(cube)] for cube in cubes], axis=0)
@@ -94,7 +94,7 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
     return replace(bands, kept=tuple(map(int, kept)))
 
 
-def _wavelengths_of(cube: Raster) -> tuple[float, ...] | None:
+def wavelengths_of(cube: Raster) -> tuple[float, ...] | None:
     """Of the bands that it offers."""
     return tuple(cube.wavelength_nm[band] for band in cube.bands) if cube.wavelength_nm else None
 

@@ -5,16 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from qiemamba.geo.layer import Layer
+from qiemamba.scene.bands import wavelengths_of
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.settings import FEW_BANDS
 
 TRUE_COLOUR_NM = (640, 550, 465)
 INFRARED_RED_GREEN_NM = (850, 660, 550)
-
-
-def wavelengths_of(layer: Layer) -> list[float] | None:
-    first = layer.rasters[0]
-    return [first.wavelength_nm[band] for band in first.bands] if first.wavelength_nm else None
 
 
 def nearest_bands(wavelengths: Sequence[float], wanted_nm: Sequence[float]) -> list[int]:
@@ -27,7 +23,7 @@ def bands_to_show(name: str, layer: Layer) -> list[int]:
         return [0]
     if name != HSI and layer.count <= FEW_BANDS:
         return [0, 1, 2]
-    wavelengths = wavelengths_of(layer)
+    wavelengths = wavelengths_of(layer.rasters[0])
     if wavelengths and min(wavelengths) < 600 < max(wavelengths):
         return nearest_bands(wavelengths, INFRARED_RED_GREEN_NM)
     # So many bands will reach 2,500 nm, and fewer about 1,000.

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
+from qiemamba.labels.pixels import linked
 from qiemamba.mapping.finishing.reclassing import Reclassing
 from qiemamba.mapping.finishing.sieve import NODATA, Sieve
 from qiemamba.mapping.maps import Map
@@ -67,9 +66,9 @@ class Finisher:
             for tile, raster in enumerate(self.layer.rasters)
             for other in self.layer.touching(raster.grid.part(raster.grid.window.grown(1)))
         ]
-        touching = sparse.coo_array((np.ones(len(pairs)), tuple(np.transpose(pairs))))
+        first, second = np.transpose(pairs)
         groups = defaultdict(list)
-        for tile, group in enumerate(connected_components(touching, directed=False)[1]):
+        for tile, group in enumerate(linked(len(self.layer.rasters), first, second)):
             groups[group].append(tile)
         return list(groups.values())
 

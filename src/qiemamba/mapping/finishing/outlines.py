@@ -8,12 +8,11 @@ import numpy as np
 import shapely
 from affine import Affine
 from rasterio.features import shapes
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from qiemamba.formats.datasets import quietly
 from qiemamba.geo.crs import convert
 from qiemamba.geo.grid import Grid, Window
+from qiemamba.labels.pixels import linked
 from qiemamba.mapping.finishing.sieve import NODATA, label_patches
 
 
@@ -136,8 +135,8 @@ class _Seams:
         numbers = np.concatenate(self.numbers)
         links = np.hstack([np.empty((2, 0), int), *self.links])
         ends = np.searchsorted(numbers, links)
-        graph = sparse.coo_array((np.ones(links.shape[1]), tuple(ends)), (len(numbers),) * 2)
-        count, patch = connected_components(graph, directed=False)
+        patch = linked(len(numbers), *ends)
+        count = patch.max() + 1
 
         is_open = np.zeros(count, bool)
         for edge in self.bottoms.values():
