@@ -1,31 +1,127 @@
-"""A researcher's own torch module, as a model."""
+"""A researcher's own network: finding it by the name that they give, and declaring it a model.
 
-from collections.abc import Callable
+Only a name that the caller gave may reach `resolve`. One that was read from a file never does.
+"""
 
-from torch import Tensor, nn
+import inspect
+import pkgutil
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
 
-from qiemamba.models.base import PatchNetwork
+from torch import nn
+
+from qiemamba.cache import digest
+from qiemamba.errors import InputError
 from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, Shape
+from qiemamba.models.user_network import Factory as Factory
+from qiemamba.models.user_network import UserNetwork, users_code
 from qiemamba.settings import NetworkSettings
 
-Factory = Callable[[int, int, int], nn.Module]  # from bands, LiDAR bands and classes
+FORMS = "FILE.py:Class or package.module:Class"
+_IMPORTING = threading.RLock()  # sys.path belongs to the whole process
 
 
-class UserNetwork(PatchNetwork):
-    """Any module with a `radius`, whose `forward(hsi, lidar)` classifies windows."""
+def is_own(model: str | Factory) -> bool:
+    """Whether this is a user's network, or the name of one. No name of ours has a colon."""
+    return callable(model) or ":" in str(model)
 
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self.module, self.radius = module, int(getattr(module, "radius", 0))
 
-    def classify(self, *sources: Tensor) -> Tensor:
-        return self.module(*(source.contiguous() for source in sources)).flatten(1)
+@dataclass(frozen=True)
+class Imported:
+    """A factory that was found by name. A worker that is sent one finds it by that name too."""
+
+    name: str
+    working_folder: Path
+    folder: Path  # where its own imports are looked for
+    __wrapped__: Factory
+
+    def __call__(self, *counts: int, **options: Any) -> nn.Module:
+        with _importing_from(self.folder):
+            return self.__wrapped__(*counts, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _imported, (self.name, self.working_folder)
+
+    def __deepcopy__(self, memo: object) -> "Imported":
+        return self
+
+
+def resolve(network: str | Factory) -> Factory:
+    """The factory that `FILE.py:Class` or `package.module:Class` names. A factory is itself.
+
+    A file can import those beside it, and a module may lie in the working folder.
+    """
+    return network if callable(network) else _imported(str(network).strip(), Path.cwd())
+
+
+def _imported(name: str, working_folder: Path) -> Imported:
+    place, _, attribute = name.rpartition(":")
+    if not place or not all(part.isidentifier() for part in attribute.split(".")):
+        raise InputError(f"{name!r} does not name a network. Write {FORMS}.")
+    is_file = place.endswith(".py")
+    path = (working_folder / Path(place).expanduser()).resolve()
+    if is_file and not path.is_file():
+        raise InputError(f"Cannot import {name}: {path} does not exist. Write {FORMS}.")
+    folder = path.parent if is_file else working_folder
+    with _importing_from(folder), users_code(f"Cannot import {name}", f"Mend it, or write {FORMS}"):
+        found = _run(path) if is_file else pkgutil.resolve_name(f"{place}:")
+    for part in attribute.split("."):
+        found = getattr(found, part, None)
+    if not callable(found):
+        raise InputError(f"Cannot import {name}: {place} has no class {attribute}. Check the name.")
+    return Imported(name, working_folder, folder, found)
+
+
+def _run(path: Path) -> Any:
+    """The file as a module, under a name that hides no other. It is run again once it is edited."""
+    source = path.read_bytes()
+    name = f"qiemamba_user_{digest(str(path), source)}"
+    if name not in sys.modules:
+        spec = spec_from_file_location(name, path)
+        assert spec
+        module = sys.modules[name] = module_from_spec(spec)
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    with _IMPORTING:
+        before = list(sys.path)
+        sys.path.insert(0, str(folder))
+        try:
+            yield
+        finally:
+            sys.path[:] = before
+
+
+def name_of(factory: Factory) -> str:
+    """What to give `resolve` to find this factory again, as far as that can be told."""
+    if isinstance(factory, Imported):
+        return factory.name
+    named = factory if hasattr(factory, "__name__") else type(factory)
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    place = Path(script).name if named.__module__ == "__main__" and script else named.__module__
+    return f"{place}:{named.__name__}"
 
 
 def declare(name: str, factory: Factory) -> Declaration:
-    """Its inputs are scaled to [0, 1]."""
+    """Its inputs are scaled to [0, 1]. It takes extra sources if it is built with `extra_bands`."""
+    if isinstance(factory, nn.Module):
+        raise InputError(f"{name} is already built. Give its class, or a function that builds it.")
 
     def build(shape: Shape, _: NetworkSettings) -> UserNetwork:
-        return UserNetwork(factory(shape.bands, shape.lidar_bands, shape.classes))
+        return UserNetwork(name, factory, shape)
 
-    return Declaration(name, name, build, recipe=PLAIN_RECIPE, savable=False)
+    takes_extra = "extra_bands" in inspect.signature(factory).parameters
+    return Declaration(name, name, build, recipe=PLAIN_RECIPE, takes_extra=takes_extra)
