@@ -1,9 +1,11 @@
 """Numbers and tables as people read them."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 
 M2_A_HECTARE = 10_000
 
@@ -22,6 +24,11 @@ def listed(items: Sequence[object], most: int = 8) -> str:
 
 def percent(share: float | None) -> str:
     return "not tested" if share is None else f"{100 * share:.1f}%"
+
+
+def without_home(text: str) -> str:
+    """Paths without the user's home folder, for what is sent on to others."""
+    return re.sub(rf"(?<![^\s=]){re.escape(str(Path.home()))}/", "~/", text)
 
 
 @dataclass(frozen=True)

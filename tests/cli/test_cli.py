@@ -1,6 +1,7 @@
 """The command, as users meet it."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -115,3 +116,13 @@ def test_a_repeated_option_gives_all_of_its_files(world, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["pixels"] == (world.truth > 0).sum()
     with pytest.raises(QiemambaError, match="cannot have hints of their own"):
         qiemamba.Scene.open([f"{world.hsi}#scale=2", world.hsi])
+
+
+def test_help_follows_the_job_and_shows_no_python_types(capsys):
+    app(["--help"], standalone_mode=False)
+    listed = re.findall(r"^\W+ ([a-z]+)  ", capsys.readouterr().out, re.M)
+    job = "inspect suggest label train predict trees finish sample evaluate compare tune reproduce"
+    assert f"demo {job}" in " ".join(listed)
+    for words in ([], *([name] for name in listed)):
+        app([*words, "--help"], standalone_mode=False)
+        assert not re.search(r"<(bool|str|int|float|list|path)", capsys.readouterr().out)

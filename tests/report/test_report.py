@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import box, simulated, write_vector
+from affine import Affine
+from helpers import TRANSFORM, box, simulated, write_tif, write_vector
 
 from qiemamba import Scene, inspect, load, train
 from qiemamba.errors import OutputError
@@ -47,15 +49,7 @@ def test_the_page_works_offline_and_keeps_text_as_text(classifier, tmp_path):
         assert all(name in page.inner_text("table") for name in HOSTILE)
         assert "<i>.gpkg" in page.inner_text("pre")
         layers = page.locator(".layers button").all_inner_texts()
-        assert layers == [
-            "False colour",
-            "Height",
-            "Labels",
-            "Split",
-            "Map",
-            "Confidence",
-            "Cube or LiDAR",
-        ]
+        assert layers == ["False colour", "Height", "Labels", "Split", "Map", "Confidence"]
         views = [page.locator("#view").screenshot()]
         for target in ("[data-layer=Split]", "#zoom-in"):
             page.click(target)
@@ -82,7 +76,7 @@ def test_the_report_of_a_large_scene_of_pure_noise_stays_under_10_megabytes():
     labels = np.zeros(heights.shape, "uint8")
     labels[5::100, 5::100] = random.integers(1, 9, (11, 12))
     page = train(Scene.open(cube, heights), labels, max_steps=5).report()
-    assert page.count("data-layer=") == 7 and "This is a part of the scene" in page
+    assert page.count("data-layer=") == 6 and "This is a part of the scene" in page
     assert 1e6 < len(page.encode()) < 10e6
 
 
@@ -112,3 +106,13 @@ def test_the_page_does_not_name_the_home_folder(world, tmp_path, monkeypatch):
     page = train(world.scene, labels, split="none", max_steps=1).report()
     assert "Joined ~/field.csv" in page and "~/&#39;crowns" in page
     assert str(tmp_path) not in page
+
+
+def test_commands_are_set_as_code_and_plots_are_named(world, tmp_path):
+    for name, col in (("west <plot>", 0), ("east", 48)):
+        cube = world.cube[:, :, col : col + 48]
+        write_tif(tmp_path / f"{name}.tif", cube, TRANSFORM * Affine.translation(col, 0))
+    page = train(Scene.open(tmp_path), world.labels, split="none", max_steps=1).report()
+    assert "use <code>qiemamba sample</code> and" in page and "`qiemamba" not in page
+    names = dict(re.findall(r'<text x="(\d+)[^>]*>([^<]*)', page))
+    assert names == {"0": "west &lt;plot&gt;", "48": "east"}

@@ -8,15 +8,17 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from qiemamba.classifier.classifier import AnyPath, Classifier, load
+from qiemamba.classifier.classifier import AnyPath, Classifier, loaded
 from qiemamba.classifier.configuration import Settings, layered
 from qiemamba.classifier.contents import not_savable
 from qiemamba.classifier.run import claim_run, model_file
+from qiemamba.errors import InputError
 from qiemamba.formats.source import Source
 from qiemamba.geo.spilled import freeing_disk
 from qiemamba.labels.pixels import Labels
-from qiemamba.models.catalogue import declaration_of
+from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.device import choose_device
+from qiemamba.models.user import Factory, is_own, name_of, resolve
 from qiemamba.progress import Watch
 from qiemamba.scene.matching import reference_of
 from qiemamba.scene.reference import Reference
@@ -34,7 +36,8 @@ def train(
     *,
     out: AnyPath | None = None,
     test_labels: Any = None,
-    model: str | None = None,
+    model: str | Factory | None = None,
+    network: str | Factory | None = None,
     config: AnyPath | None = None,
     start_from: AnyPath | Classifier | None = None,
     device: str = "auto",
@@ -43,14 +46,17 @@ def train(
 ) -> Classifier:
     """Train a model, and say how good it is. Any field of `Settings` can be given by name.
 
+    `model` is a name of ours or a user's own network, which may also be given as `network`.
     With `out`, the run is saved there, and the same call resumes after an interruption.
     """
     from qiemamba.report.run import Run, run_page
 
     started, scene = time.perf_counter(), Scene.of(scene)
-    start = start_from if isinstance(start_from, Classifier | None) else load(start_from)
-    chosen = layered(model, config, settings, start.settings if start else None)
-    declared, run = declaration_of(chosen.model), None if out is None else Path(out)
+    name, own = _model_asked_for(model, network)
+    start = None if start_from is None else loaded(start_from, own)
+    chosen = layered(name, config, settings, start.settings if start else None)
+    declared = start.declared if start else declaration_for(chosen.model, own)
+    run = None if out is None else Path(out)
     choose_device(device)
     if run and not declared.savable:
         raise not_savable(chosen.model)
@@ -95,6 +101,19 @@ def train(
             classifier.save(run, overwrite=overwrite)
             shutil.rmtree(_checkpoints(run), ignore_errors=True)
     return classifier
+
+
+def _model_asked_for(
+    model: str | Factory | None, network: str | Factory | None
+) -> tuple[str | None, Factory | None]:
+    """Its name and, if it is a user's own, what builds it."""
+    if model and network and model != network:
+        raise InputError("--model and --network each name the network. Give one of them.")
+    if model and not is_own(model):
+        return str(model), None
+    given = network or model
+    own = resolve(given) if given else None
+    return name_of(own) if own else None, own
 
 
 def _checkpoints(run: Path) -> Path:

@@ -33,6 +33,7 @@ from qiemamba.scene.view import HSI, LIDAR, View
 if TYPE_CHECKING:
     from qiemamba.classifier.classifier import Classifier
     from qiemamba.crowns.species import Namer
+    from qiemamba.models.user import Factory
 
 AnyPath = str | os.PathLike[str]
 CELL_SIZES_M = (0.2, 10)
@@ -47,6 +48,7 @@ def trees(
     out: AnyPath,
     *,
     run: "AnyPath | Classifier | None" = None,
+    network: "str | Factory | None" = None,
     min_height: float | None = None,
     cell_size: float = 1.0,
     heights: str | None = None,
@@ -62,7 +64,7 @@ def trees(
     """
     scene, path = Scene.of(scene), Path(out)
     _check(scene, path, min_height, cell_size, heights)
-    classifier = _loaded(run)
+    classifier = _loaded(run, network)
     inputs, usual_height = scene.files, CANOPY_FROM_M
     if classifier:
         inputs = [*inputs, classifier.path] if classifier.path else inputs
@@ -112,12 +114,16 @@ def _check(
         raise InputError(f"--heights is {heights!r}. Choose from {', '.join(HEIGHTS)}.")
 
 
-def _loaded(run: "AnyPath | Classifier | None") -> "Classifier | None":
-    if not isinstance(run, str | os.PathLike):
-        return run
-    from qiemamba.classifier.classifier import load  # which loads torch
+def _loaded(
+    run: "AnyPath | Classifier | None", network: "str | Factory | None"
+) -> "Classifier | None":
+    if run is None:
+        if network:
+            raise InputError("--network is the code of a run. Give that run too.")
+        return None
+    from qiemamba.classifier.classifier import loaded  # which loads torch
 
-    return load(run)
+    return loaded(run, network)
 
 
 def _view(

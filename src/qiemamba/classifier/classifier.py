@@ -30,7 +30,11 @@ from qiemamba.mapping.maps import Map
 from qiemamba.mapping.predict import predict
 from qiemamba.mapping.products import CALIBRATED
 from qiemamba.models.base import Model, Network
+from qiemamba.models.catalogue import declaration_for
+from qiemamba.models.declaration import Declaration
 from qiemamba.models.prepare import Preparation
+from qiemamba.models.user import Factory, resolve
+from qiemamba.models.user_network import UserNetwork
 from qiemamba.scene.matching import Matched, matched, matched_as, with_gains
 from qiemamba.scene.offset import KeptOffset, aligned
 from qiemamba.scene.reference import Reference
@@ -70,6 +74,15 @@ class Classifier:
             return digest(id(self.model))
         weights = [tensor.numpy().data for tensor in contents.tensors_of(self).values()]
         return digest(self.settings, self.classes, self.sensor, self.calibration, *weights)
+
+    @property
+    def own_network(self) -> Factory | None:
+        """What builds its network, if that is a user's."""
+        return self.model.factory if isinstance(self.model, UserNetwork) else None
+
+    @property
+    def declared(self) -> Declaration:
+        return declaration_for(self.settings.model, self.own_network)
 
     def job(
         self,
@@ -216,16 +229,28 @@ class Classifier:
         return self.metrics._repr_html_()
 
 
-def load(path: AnyPath) -> Classifier:
-    """Open a run folder or a model file."""
+def load(path: AnyPath, network: str | Factory | None = None) -> Classifier:
+    """Open a run folder or a model file.
+
+    The weights of a user's own network need that `network`: its class, or `FILE.py:Class`.
+    """
     path = Path(path)
     source = path / file.MODEL_FILE if path.is_dir() else path
-    fields = contents.fields_of(file.read(source), source)
+    fields = contents.fields_of(file.read(source), source, network)
     page = path / REPORT_FILE
     if page.is_file():
         text = page.read_text("utf-8", errors="replace")
         fields["report"] = lambda: text
     return Classifier(**fields, path=source)
+
+
+def loaded(run: AnyPath | Classifier, network: str | Factory | None = None) -> Classifier:
+    """A run, or a classifier that is open already and so has its network."""
+    if not isinstance(run, Classifier):
+        return load(run, network)
+    if network and resolve(network) != run.own_network:
+        raise InputError("A classifier that is open has its network. Do not give another.")
+    return run
 
 
 def _paths_among(layers: Mapping[str, AnyPath | bool | None]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from qiemamba.classifier.migrations import FORMAT_VERSION, migrated_config
 from qiemamba.errors import InputError, reading
 from qiemamba.models.catalogue import DEFAULT_MODEL, MODELS
 from qiemamba.models.declaration import PLAIN_RECIPE
+from qiemamba.models.user import is_own
 from qiemamba.progress import note
 from qiemamba.settings import Group, NetworkSettings, ProtocolSettings, TrainingSettings, setting
 
@@ -59,15 +60,20 @@ def layered(
     """Each layer overrules those before it: the model's, adapting from `start`, file, call."""
     file, call = _file_layer(config), _call_layer(given)
     name = str(model or (start.model if start else file.get("model", DEFAULT_MODEL)))
-    if file.get("model", name) != name:  # another model's recipe does not apply
+    if not _share_a_recipe(str(file.get("model", name)), name):
         file = _only(file, SHARED)
-    if start and name != start.model:
+    if start and not _share_a_recipe(name, start.model):
         raise InputError(f"--from gives a {start.model} model. Leave out --model.")
-    adapting = MODELS[name].adapting if start else {}
+    adapting = MODELS[name].adapting if start and name in MODELS else {}
     values = {**_recipe(name), **adapting, **file, **call, "model": name}
     if start:
         values |= _network_of(start, asked=file | call)
     return Settings(**values)
+
+
+def _share_a_recipe(model: str, other: str) -> bool:
+    """A user's network is still the same one when its file has moved."""
+    return model == other or (is_own(model) and is_own(other))
 
 
 def _recipe(model: str) -> Mapping[str, Any]:

@@ -1,7 +1,9 @@
 """A classifier's parts, to and from the plain values and tensors of its file."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,9 +21,11 @@ from qiemamba.classifier.migrations import Saved
 from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
 from qiemamba.models.base import Network
-from qiemamba.models.catalogue import declaration_of
+from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import Seeded
+from qiemamba.models.user import Factory, is_own, name_of, resolve
+from qiemamba.models.user_network import Misfit, UsersFault
 from qiemamba.scene.bands import Bands
 from qiemamba.scene.offset import KeptOffset
 from qiemamba.scene.reference import Reference
@@ -55,7 +59,7 @@ def tensors_of(classifier: "Classifier") -> dict[str, Tensor]:
         values = asdict(part) if part else {}
         parts[name] = {key: torch.tensor(np.asarray(value)) for key, value in values.items()}
     return {
-        f"{part}.{key}": tensor.contiguous()
+        f"{part}.{key}": tensor.clone(memory_format=torch.contiguous_format)  # tied weights too
         for part, tensors in parts.items()
         for key, tensor in tensors.items()
     }
@@ -74,26 +78,63 @@ def not_savable(model: str) -> InputError:
     )
 
 
-def fields_of(saved: Saved, path: Path) -> dict[str, Any]:
-    """The arguments of the `Classifier` that was saved at `path`."""
+def fields_of(saved: Saved, path: Path, network: str | Factory | None) -> dict[str, Any]:
+    """The arguments of the `Classifier` that was saved at `path`, with the caller's `network`."""
+    with _undamaged(path):
+        settings = Settings(**saved.described["settings"])
+    own = _own_network(settings.model, path, network)
     try:
-        return _fields(saved.described, _by_part(saved.tensors))
+        with _undamaged(path):
+            return _fields(settings, own, saved.described, _by_part(saved.tensors))
+    except Misfit as error:
+        assert own
+        raise InputError(
+            f"{name_of(own)} does not fit the weights in {path}: {error}. "
+            f"Give --network the code that was trained as {settings.model}, or train again."
+        ) from error
+
+
+def _own_network(model: str, path: Path, network: str | Factory | None) -> Factory | None:
+    """The file's name for its network is shown to the caller, and never imported."""
+    if network and not is_own(model):
+        raise InputError(f"{path} holds a {model} model, which is built in. Leave out --network.")
+    if is_own(model) and not network:
+        raise InputError(
+            f"{path} holds the weights of a user's own network, but not its code. If you trust "
+            f"that code, give --network {shlex.quote(model)} (in Python, network={model!r} or "
+            "the class itself), with the place where it is now."
+        )
+    return resolve(network) if network else None
+
+
+@contextmanager
+def _undamaged(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UsersFault:
+        raise
     except (InputError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise damaged(path, str(error).splitlines()[0].rstrip(".:")) from error
 
 
-def _fields(described: dict[str, Any], parts: dict[str, dict[str, Tensor]]) -> dict[str, Any]:
-    settings = Settings(**described["settings"])
+def _fields(
+    settings: Settings,
+    own: Factory | None,
+    described: dict[str, Any],
+    parts: dict[str, dict[str, Tensor]],
+) -> dict[str, Any]:
     classes, sensor = Classes(**_tupled(described["classes"])), _sensor(described["sensor"])
-    declared = declaration_of(settings.model)
+    declared = declaration_for(name_of(own) if own else settings.model, own)
     prepared_for = Shape(list(sensor.counts.values()), int(parts["preparation"]["classes"]))
+    if own and (objection := declared.objection(prepared_for)):
+        raise Misfit(f"it {objection}")
     preparation = declared.preparation(prepared_for, settings)
-    with Seeded(0).turn():
+    with Seeded(settings.seed).turn():  # as in training, for what a user's network draws and keeps
         network = declared.build(Shape(preparation.channels, len(classes)), settings)
     if not isinstance(network, Network):
         raise not_savable(settings.model)
     preparation.load_state_dict(parts["preparation"])
-    network.load_state_dict(parts["network"])
+    network.take(parts["network"])
     calibration, offset = described["calibration"], described["offset"]
     return {
         "settings": settings,

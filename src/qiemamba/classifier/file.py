@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from qiemamba.classifier.migrations import FORMAT_VERSION, Saved, migrate, version_of
@@ -37,7 +38,9 @@ def read(path: Path) -> Saved:
             raise damaged(path, "its checksum does not match")
         del metadata["format_version"]
         saved = Saved({key: json.loads(text) for key, text in metadata.items()}, tensors)
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        # An infinity that a checksum vouches for was meant, as in a user's attention mask.
+        is_faulty = torch.isnan if stated else lambda tensor: ~tensor.isfinite()
+        if any(is_faulty(tensor).any() for tensor in tensors.values()):
             raise damaged(path, "some of its weights are not numbers")
         if version < FIRST_WITH_CHECKSUM and _has_blank_stretch(saved):
             raise damaged(path, "a stretch of its weights is all zeros")

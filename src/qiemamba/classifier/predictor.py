@@ -19,7 +19,6 @@ from qiemamba.models.base import Model, Sources
 from qiemamba.models.device import choose_device, mixed_precision
 from qiemamba.models.parts.layers import box_mean, inner
 from qiemamba.models.prepare import Preparation
-from qiemamba.models.qie import Qie
 from qiemamba.scene.view import LIDAR, Block
 
 if TYPE_CHECKING:
@@ -122,8 +121,6 @@ class Predictor:
             shares["confidence"] = shares["probabilities"].max(axis=0, keepdims=True)
             if "sets" in products:
                 yield "sets", calibration.sets(shares["probabilities"], axis=0).view("uint8")
-        if "hsi_weight" in products and isinstance(model, Qie):
-            shares["hsi_weight"] = model.source_weights(sources)[..., 0].cpu().numpy()
         for name in shares.keys() & set(products):
             yield name, (shares[name] * FIXED_POINT + 0.5).astype("uint16")
         if "applicability" in products and applicability:

@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -13,12 +14,13 @@ import typer
 from qiemamba import __version__
 from qiemamba.cli import checking, delivering, everyday, labelling, research, trees
 from qiemamba.cli.demo import run_demo
+from qiemamba.cli.help import Command, Program
 from qiemamba.cli.options import Overwrite
 from qiemamba.errors import QiemambaError
 from qiemamba.process import reuse_freed_memory
 from qiemamba.progress import Watch
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(cls=Program, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 def _print_version(asked: bool) -> None:
@@ -30,13 +32,15 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _start(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
     """Land-cover and tree-species maps from a hyperspectral image, LiDAR and some labels."""
 
 
-@app.command()
 def demo(
     out: Annotated[Path, typer.Option(help="A folder for its files.")] = Path("demo"),
     overwrite: Overwrite = False,
@@ -45,9 +49,18 @@ def demo(
     run_demo(out, overwrite, lambda arguments: app(arguments, standalone_mode=False))
 
 
-for step in (labelling, everyday, trees, delivering, checking, research):
-    for command in step.COMMANDS:
-        app.command()(command)
+THE_JOB: dict[str, Sequence[Callable[..., None]]] = {
+    "Try it": (demo,),
+    "1. Open what was delivered": (everyday.inspect,),
+    "2. Label as little as possible": (labelling.suggest, labelling.label),
+    "3. Learn, and map this flight or the next": (everyday.train, everyday.predict),
+    "4. Turn the map into what was ordered": (trees.trees, delivering.finish),
+    "5. Show that it can be trusted": (checking.sample, checking.evaluate),
+    "6. Publish": (*research.COMMANDS, everyday.export),
+}
+for step, commands in THE_JOB.items():
+    for command in commands:
+        app.command(cls=Command, rich_help_panel=step)(command)
 
 
 def main() -> None:

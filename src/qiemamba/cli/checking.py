@@ -60,6 +60,3 @@ def evaluate(
     if report:
         print(f"Wrote {report}.")
     print(*result.remarks(), result.headline(), sep="\n")
-
-
-COMMANDS = (sample, evaluate)

@@ -22,6 +22,3 @@ def finish(
     """Clean a map, change its legend, and write it as a raster or as polygons."""
     result = qiemamba.finish(map, out, min_area=min_area, legend=legend, overwrite=overwrite)
     print(result.summary(), f"Map: {out}", sep="\n")
-
-
-COMMANDS = (finish,)

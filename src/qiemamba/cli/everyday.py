@@ -31,15 +31,20 @@ def inspect(
 @o.with_options(o.scene_options, o.study_options, o.run_options)
 def train(
     out: Annotated[Path, Option(help="A folder for the model, its scores and its report.")],
-    model: o.Model = None,
+    model: Annotated[
+        str | None,
+        Option(help="A name that `qiemamba models` lists, or FILE.py:Class for your own."),
+    ] = None,
     start_from: Annotated[Path | None, Option("--from", help="Adapt this trained run.")] = None,
+    network: o.Network = None,
     **options: Any,
 ) -> None:
     """Train a model, score it on held-out labels, and write its report."""
     from qiemamba.assessment.verdict import verdict
 
     arguments = o.open_study(options)
-    metrics = qiemamba.train(out=out, model=model, start_from=start_from, **arguments).metrics
+    arguments |= {"start_from": start_from, "network": network}
+    metrics = qiemamba.train(out=out, model=model, **arguments).metrics
     if metrics["pixels"]:
         o.print_table(metrics.table())
         print(metrics.headline())
@@ -58,12 +63,14 @@ def mapping_options(
     confidence: Annotated[str | None, Option(help="Write the mapped class's probability.")] = None,
     sets: Annotated[str | None, Option(help="Write 90% prediction sets.")] = None,
     probabilities: Annotated[str | None, Option(help="Write every class's probability.")] = None,
-    applicability: Annotated[str | None, Option(help="Write 1 where unlike training.")] = None,
+    applicability: Annotated[
+        str | None, Option(help="Write 1 where the ground is unlike that learned from.")
+    ] = None,
     polygons: Annotated[str | None, Option(help="Crowns or parcels to give a class.")] = None,
     polygons_out: Annotated[Path | None, Option(help="The GeoPackage for --polygons.")] = None,
     heights_out: Annotated[str | None, Option(help="Write the height above ground.")] = None,
     tile_size: Annotated[
-        int | None, Option(help="Pixels a side. It cannot change the map.")
+        int | None, Option(help="The side of each piece of work. It cannot change the map.")
     ] = None,
 ) -> None:
     """What `Classifier.predict` takes."""
@@ -73,20 +80,19 @@ def mapping_options(
 def predict(
     run: o.Run,
     out: Annotated[str, Option(help="A GeoTIFF or, for several cubes, a folder.")],
+    network: o.Network = None,
     **options: Any,
 ) -> None:
     """Map a scene with a trained model."""
-    classifier, scene = qiemamba.load(run), o.open_scene(options)
+    classifier, scene = qiemamba.load(run, network), o.open_scene(options)
     print(classifier.predict(scene, out, **o.given(options)).summary(), f"Map: {out}", sep="\n")
 
 
 def export(
     run: o.Run,
     out: Annotated[Path, Option(help="The ONNX file.")],
+    network: o.Network = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Write a trained model as ONNX, with its preprocessing inside."""
-    print(f"Model: {qiemamba.load(run).export(out, overwrite=overwrite)}")
-
-
-COMMANDS = (inspect, train, predict, export)
+    print(f"Model: {qiemamba.load(run, network).export(out, overwrite=overwrite)}")

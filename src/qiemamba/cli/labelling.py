@@ -56,6 +56,3 @@ def label(
     scene = o.open_scene(options)
     arguments = o.given(options | {"port": port, "out": out, "config": config})
     qiemamba.label(scene, labels, browser=not no_browser, **arguments)
-
-
-COMMANDS = (suggest, label)

@@ -20,7 +20,7 @@ Command = TypeVar("Command", bound=Callable[..., None])
 FILES = "a file, a folder or a quoted glob"
 Paths = list[str] | None  # an option that may be repeated
 Hsi = Annotated[Paths, Option(help=f"The cube: {FILES}. It may be repeated.")]
-Lidar = Annotated[Paths, Option(help="LiDAR rasters or point clouds, given likewise.")]
+Lidar = Annotated[Paths, Option(help="LiDAR rasters or point clouds. It may be repeated.")]
 Extra = Annotated[
     list[str] | None,
     Option(metavar="NAME=PATH", help="A further raster, such as radar. It may be repeated."),
@@ -32,13 +32,17 @@ Labels = Annotated[Paths, Option(help="Class rasters, polygons or points. It may
 LabelField = Annotated[str | None, Option(help="The column that holds the class.")]
 GroupField = Annotated[str | None, Option(help="Keep features that share this column together.")]
 TestLabels = Annotated[Paths, Option(help="Score on these, and never learn from them.")]
-Split = Annotated[str | None, Option(help="blocks, random (the paper's) or none.")]
+Split = Annotated[str | None, Option(help="blocks (the default), random (the paper's) or none.")]
 TrainFraction = Annotated[
     float | None, Option(help="Random split: each class's share to train on.")
 ]
 TrainPerClass = Annotated[int | None, Option(help="Random split: pixels a class to train on.")]
 Folds = Annotated[int | None, Option(help="Spatial cross-validation with this many folds.")]
 Model = Annotated[str | None, Option(help="A name that `qiemamba models` lists.")]
+Network = Annotated[
+    str | None,
+    Option(metavar="FILE:CLASS", help="The code of the run's network, if that is your own."),
+]
 Config = Annotated[str | None, Option(help="A TOML file of settings, or a preset of the paper.")]
 Epochs = Annotated[int | None, Option(help="Passes over the labels.", min=1)]
 Seed = Annotated[int | None, Option(help="Seeds the split and the training.")]

@@ -75,4 +75,4 @@ def _show(results: Any, out: Path) -> None:
     print(f"Report: {out / 'report.html'}")
 
 
-COMMANDS = (models, compare, tune, reproduce)
+COMMANDS = (compare, tune, reproduce, models)

@@ -28,17 +28,15 @@ def crown_options(
 def trees(
     out: Annotated[Path, Option(help="The GeoPackage of crowns.")],
     run: Annotated[Path | None, Argument(help="A run that gives each crown a class.")] = None,
+    network: o.Network = None,
     as_json: o.AsJson = False,
     **options: Any,
 ) -> None:
     """Outline each crown and, given a run, name its species and count the stems."""
     scene = o.open_scene(options)
-    found = qiemamba.trees(scene, out, run=run, **o.given(options))
+    found = qiemamba.trees(scene, out, run=run, network=network, **o.given(options))
     if as_json:
         return o.print_json(found.data)
     if run:
         o.print_table(found.table())
     print(found.summary(), f"Crowns: {out}", sep="\n")
-
-
-COMMANDS = (trees,)

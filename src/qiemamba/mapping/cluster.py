@@ -39,11 +39,12 @@ class Cluster:
     ) -> Iterator[Any]:
         """Yield `function(shared, item)` for each item, in order. `shared` is sent once."""
         distributed = import_extra("distributed", "cluster")
+        sent = import_extra("cloudpickle", "cluster").dumps(shared)  # a notebook's classes too
         done = Counter[str]()
         with ExitStack() as stack:
             client = stack.enter_context(self._connect(distributed, stack))
             # Held as a task, not as scattered data, it is rebuilt if its workers die.
-            held = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
+            held = client.submit(pickle.loads, sent, pure=False)
             ahead = max(8 * sum(client.nthreads().values()), 32)
             threads = max(torch.get_num_threads() // self.workers, 1) if self.workers else 1
             share = Share(threads, ranks(client.nthreads()))

@@ -30,6 +30,5 @@ PRODUCTS = {
     "probabilities": Product("uint16", "probability", True, 1 / FIXED_POINT),
     "sets": Product("uint8", "1 if in the prediction set", per_class=True),
     "applicability": Product("uint8", "1 if unlike anything in training"),
-    "hsi_weight": Product("uint16", "the cube's weight among the sources", scale=1 / FIXED_POINT),
 }
 CALIBRATED = {"confidence", "probabilities", "sets"}

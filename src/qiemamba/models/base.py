@@ -5,7 +5,7 @@ A cube or LiDAR that is left out has no bands. Targets are class positions, and 
 """
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import torch
@@ -71,6 +71,10 @@ class Network(nn.Module):
 
     def finish(self, batches: Iterable[Batch]) -> None:
         """Called once after training, in evaluation mode, with the training pixels."""
+
+    def take(self, saved: Mapping[str, Tensor]) -> None:
+        """Load the weights of a model file."""
+        self.load_state_dict(saved)
 
     def parameter_count(self) -> int:
         return count_parameters(self)

@@ -1,5 +1,6 @@
 """The table of models. To add one, declare it in a file of its own and give it a row here."""
 
+import shlex
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from qiemamba.limits import check_limit
 from qiemamba.models import qie, qie_paper
 from qiemamba.models.baselines import calc, cnn1d, coupled, forest, hybridsn, mft, svm
 from qiemamba.models.declaration import Declaration, Shape
+from qiemamba.models.user import Factory, declare, is_own
 from qiemamba.settings import NetworkSettings
 
 _ROWS = (
@@ -30,6 +32,18 @@ def declaration_of(name: str) -> Declaration:
     if name not in MODELS:
         raise InputError(f"There is no model {name!r}. Choose from {', '.join(MODELS)}.")
     return MODELS[name]
+
+
+def declaration_for(name: str, own: Factory | None) -> Declaration:
+    """One of ours, or else the user's network `own`, which only a caller can give."""
+    if own:
+        return declare(name, own)
+    if is_own(name):
+        raise InputError(
+            f"These settings are for the network {name}, which is imported only if you name it. "
+            f"If you trust its code, give --model {shlex.quote(name)}"
+        )
+    return declaration_of(name)
 
 
 def list_models(bands: int, lidar_bands: int, classes: int) -> dict[str, dict[str, Any]]:

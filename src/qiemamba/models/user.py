@@ -20,8 +20,9 @@ from qiemamba.cache import digest
 from qiemamba.errors import InputError
 from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, Shape
 from qiemamba.models.user_network import Factory as Factory
-from qiemamba.models.user_network import UserNetwork, users_code
+from qiemamba.models.user_network import UserNetwork, UsersFault, users_code
 from qiemamba.settings import NetworkSettings
+from qiemamba.wording import without_home
 
 FORMS = "FILE.py:Class or package.module:Class"
 _IMPORTING = threading.RLock()  # sys.path belongs to the whole process
@@ -108,7 +109,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
 def name_of(factory: Factory) -> str:
     """What to give `resolve` to find this factory again, as far as that can be told."""
     if isinstance(factory, Imported):
-        return factory.name
+        return without_home(factory.name)
     named = factory if hasattr(factory, "__name__") else type(factory)
     script = getattr(sys.modules["__main__"], "__file__", None)
     place = Path(script).name if named.__module__ == "__main__" and script else named.__module__
@@ -117,8 +118,8 @@ def name_of(factory: Factory) -> str:
 
 def declare(name: str, factory: Factory) -> Declaration:
     """Its inputs are scaled to [0, 1]. It takes extra sources if it is built with `extra_bands`."""
-    if isinstance(factory, nn.Module):
-        raise InputError(f"{name} is already built. Give its class, or a function that builds it.")
+    if isinstance(inspect.unwrap(factory), nn.Module):
+        raise UsersFault(f"{name} is already built. Give its class, or a function that builds it.")
 
     def build(shape: Shape, _: NetworkSettings) -> UserNetwork:
         return UserNetwork(name, factory, shape)

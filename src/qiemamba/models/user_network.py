@@ -31,13 +31,17 @@ NOT_THE_USERS = (
 )
 
 
-class Misfit(InputError):
+class UsersFault(InputError):
+    """Something is wrong with a user's network."""
+
+
+class Misfit(UsersFault):
     """A network is not the one that some saved weights were learned by."""
 
 
 @contextmanager
 def users_code(what: str, remedy: str = "Mend it and try again") -> Iterator[None]:
-    """Turn whatever a user's code raises into an InputError that gives their line."""
+    """Turn whatever a user's code raises into an error that gives their line."""
     try:
         yield
     except (QiemambaError, torch.OutOfMemoryError):
@@ -47,7 +51,7 @@ def users_code(what: str, remedy: str = "Mend it and try again") -> Iterator[Non
         own = [frame for frame in frames if not frame.filename.startswith(NOT_THE_USERS)]
         line = f" (line {own[-1].lineno} of {own[-1].filename})" if own else ""
         cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(f"{what}: {type(error).__name__}: {cause}{line}. {remedy}.") from error
+        raise UsersFault(f"{what}: {type(error).__name__}: {cause}{line}. {remedy}.") from error
 
 
 class UserNetwork(PatchNetwork):
@@ -76,7 +80,7 @@ class UserNetwork(PatchNetwork):
         wanted = sources[0].shape[0], self.shape.classes
         found = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
         if found not in (wanted, (*wanted, 1), (*wanted, 1, 1)):
-            raise InputError(
+            raise UsersFault(
                 f"{self.name} returned {found} for windows of shape {shapes}. "
                 f"Its forward must return one tensor of logits, of shape {wanted}."
             )
@@ -125,10 +129,10 @@ def _built(name: str, factory: Factory, shape: Shape) -> nn.Module:
     with users_code(f"{name} cannot be built from (bands, lidar_bands, classes) = {counts}"):
         module = factory(*counts, **extra)
     if not isinstance(module, nn.Module):
-        raise InputError(f"{name} gives a {type(module).__name__}. It must give a torch.nn.Module.")
+        raise UsersFault(f"{name} gives a {type(module).__name__}. It must give a torch.nn.Module.")
     radius = getattr(module, "radius", 0)
     if not isinstance(radius, numbers.Real) or radius not in range(LARGEST_RADIUS + 1):
-        raise InputError(
+        raise UsersFault(
             f"{name} has the radius {radius!r}. Give a whole number from 0 to {LARGEST_RADIUS}."
         )
     return module

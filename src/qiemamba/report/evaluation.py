@@ -38,7 +38,7 @@ def evaluation_page(
         crs=crs_name(grid.crs) if grid.crs else None,
         matrix=result["pixels"] and len(kept) <= MOST_CLASSES_IN_A_MATRIX,
         download=data_uri(csv_text(_area_rows(result)).encode("utf-8-sig"), "text/csv"),
-        remarks=[remark.replace("`", "") for remark in result.remarks()],
+        remarks=result.remarks(),
         notes=notes,
     )
 

@@ -2,15 +2,25 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from platform import machine, python_version, system
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from qiemamba import __version__
 from qiemamba.wording import percent
+
+COMMAND = r"[a-z][a-z -]*"
+
+
+def _with_code(sentence: str) -> Markup:
+    """One of our sentences, with each `command` in it set as code. All else stays text."""
+    return Markup(re.sub(f"`({COMMAND})`", r"<code>\1</code>", str(escape(sentence))))
+
 
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader("qiemamba.report"),
@@ -19,7 +29,7 @@ _ENVIRONMENT = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.filters.update(percent=percent, thousands="{:,}".format)
+_ENVIRONMENT.filters.update(percent=percent, thousands="{:,}".format, with_code=_with_code)
 
 
 def render(template: str, **values: Any) -> str:

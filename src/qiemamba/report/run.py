@@ -1,6 +1,5 @@
 """report.html: what one run's map is worth, and how to repeat it."""
 
-import re
 import shlex
 import time
 from collections.abc import Mapping
@@ -13,13 +12,12 @@ from qiemamba.assessment.verdict import verdict
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.predictor import Predictor
 from qiemamba.formats.source import Source
+from qiemamba.geo.grid import Window
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split, thinned
 from qiemamba.mapping.canvas import map_preview
 from qiemamba.mapping.engine import Job
 from qiemamba.models.base import Network
-from qiemamba.models.catalogue import declaration_of
-from qiemamba.models.qie import Qie
 from qiemamba.report import charts
 from qiemamba.report.page import render
 from qiemamba.report.pictures import (
@@ -31,8 +29,9 @@ from qiemamba.report.pictures import (
     split_picture,
 )
 from qiemamba.scene.preview import Preview
-from qiemamba.scene.view import HSI, LIDAR, View
+from qiemamba.scene.view import HSI, View
 from qiemamba.training.loop import History
+from qiemamba.wording import without_home
 
 MOST_CLASSES_IN_A_TABLE = 64
 SPECTRA_PIXELS = 20_000
@@ -54,7 +53,7 @@ class Run:
 
 def run_page(run: Run) -> str:
     classifier, metrics = run.classifier, run.classifier.metrics
-    pixels = declaration_of(classifier.settings.model).preview_pixels
+    pixels = classifier.declared.preview_pixels
     pixels = pixels * USUAL_PICTURES // (USUAL_PICTURES + len(classifier.sensor.extra))
     preview = Preview.of(run.view, run.labels, pixels)
     classes = run.splits[0].test.classes if run.splits else classifier.classes
@@ -65,41 +64,42 @@ def run_page(run: Run) -> str:
     if len(classes) > MOST_CLASSES_IN_A_TABLE:
         figures.append(charts.heat_map("Confusion matrix, as shares of each row", matrix))
     flags = [flag + _quoted(word) for flag, given in run.inputs.items() for word in given.words]
+    if classifier.own_network:
+        flags.append(f"--model {_quoted(classifier.settings.model)}")
     return render(
         "run.html",
         verdict=verdict(metrics),
         metrics=metrics,
         classes=classes,
         preview=preview,
+        plots=_plot_names(run.view, preview),
         pictures=_pictures(run, preview),
         matrix=matrix if run.splits and len(classes) <= MOST_CLASSES_IN_A_TABLE else None,
         charts=figures,
-        notes=[_without_home(note) for note in run.notes],
+        notes=[without_home(note) for note in run.notes],
         command=f"qiemamba train {' '.join(flags)} --config config.toml --out again",
         config=classifier.settings.toml(),
         date=time.strftime("%Y-%m-%d"),
     )
 
 
-def _without_home(text: str) -> str:
-    """Paths without the user's home folder: the page is for sending on."""
-    return re.sub(rf"(?<![^\s=]){re.escape(str(Path.home()))}/", "~/", text)
-
-
 def _quoted(path: str) -> str:
     """A path as it was typed. A shell expands ~ only outside quotes."""
-    text = _without_home(path)
+    text = without_home(path)
     return f"~/{shlex.quote(text[2:])}" if text.startswith("~/") else shlex.quote(text)
 
 
+def _plot_names(view: View, preview: Preview) -> list[tuple[str, Window]]:
+    """Each tile's name, and its place on the pictures. A lone tile needs none."""
+    if len(view.tiles) == 1:
+        return []
+    return [(Path(view.tiles[panel.tile].name).stem, panel.place) for panel in preview.panels]
+
+
 def _pictures(run: Run, preview: Preview) -> list[Picture]:
-    classifier, sources = run.classifier, run.classifier.sensor.sources
-    products = ["confidence"] if classifier.calibration else []
-    if isinstance(classifier.model, Qie) and sources == [HSI, LIDAR]:
-        products.append("hsi_weight")
-    job = Job(
-        Predictor(classifier, run.device), run.view, None, tuple(products), classifier.min_height
-    )
+    classifier = run.classifier
+    products = ("confidence",) if classifier.calibration else ()
+    job = Job(Predictor(classifier, run.device), run.view, None, products, classifier.min_height)
     layers = map_preview(job, preview)
     pictures = [*scene_pictures(run.view, preview), label_picture(preview, run.labels)]
     if run.splits:
@@ -112,17 +112,6 @@ def _pictures(run: Run, preview: Preview) -> list[Picture]:
         caption = "The calibrated probability that the mapped class is right."
         pictures.append(
             ramp_picture("Confidence", layers["confidence"], "magma", (0, 1), "{:.0%}", caption)
-        )
-    if "hsi_weight" in layers:
-        caption = (
-            "The cube's weight against LiDAR in the last fusion step. Both also enter before it, "
-            "so this does not say which of them helped."
-        )
-        span = (0.27, 0.73)  # all that a softmax of two sigmoids can reach
-        pictures.append(
-            ramp_picture(
-                "Cube or LiDAR", layers["hsi_weight"], "PuOr", span, "{:.0%} cube", caption
-            )
         )
     return pictures
 
