@@ -16,14 +16,18 @@ from qiemamba.scene.scene import Scene
 
 CRS, X, Y, PLOT = "EPSG:32617", 400_000, 3_300_000, 20
 TRANSFORM = Affine(1, 0, X, 0, -1, Y)
+DEFLATE = {"compress": "deflate", "predictor": 2, "zlevel": 1}
 LAYOUTS = {
     "striped": {},
     "band-striped": {"interleave": "band"},
     "tiled": {"tiled": True},
-    "compressed": {"tiled": True, "compress": "deflate", "predictor": 2, "zlevel": 1},
-    "compressed-strips": {"compress": "deflate", "predictor": 2, "zlevel": 1},
+    "compressed": {"tiled": True, **DEFLATE},
+    "compressed-512": {"tiled": True, "blockxsize": 512, "blockysize": 512, **DEFLATE},
+    "compressed-strips": DEFLATE,
+    "wide-strips": DEFLATE,
     **{order: {"driver": "ENVI", "interleave": order} for order in ("bsq", "bil", "bip")},
 }
+WIDE_PLOTS = 410  # across the layout of wide strips: 8,200 pixels
 NEON_LAYOUTS = {
     "neon": {},
     "neon-compressed": {"chunks": (100, 23, 27), "compression": "gzip", "compression_opts": 1},
@@ -107,7 +111,10 @@ def write_scene(folder: Path, data: Path, megapixels: float, bands: int, layout:
     """A square scene of plots in random order: the cube, and the LiDAR."""
     cubes, heights, _ = plots(data, bands)
     side = round(math.sqrt(megapixels * 1e6) / PLOT)
-    choice = np.random.default_rng(0).integers(63, size=(side, side))
+    shape = (
+        (math.ceil(side**2 / WIDE_PLOTS), WIDE_PLOTS) if layout == "wide-strips" else (side, side)
+    )
+    choice = np.random.default_rng(0).integers(63, size=shape)
     if layout == "small-tiles":  # of 60 x 60 pixels, which touch
         for name, stack in (("hsi", cubes), ("chm", heights)):
             (folder / name).mkdir()

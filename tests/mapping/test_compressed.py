@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from helpers import write_tif
 
-from qiemamba import Scene
+from qiemamba import Scene, inspect, train
 from qiemamba.errors import InputError
 from qiemamba.formats import gdal, stores
 from qiemamba.formats.stores import GdalStore
+from qiemamba.formats.tiff import DeflatedBlocks
 from qiemamba.geo import decoded, raster, spilled
 from qiemamba.geo.grid import Window
 from qiemamba.mapping import engine
@@ -24,11 +25,10 @@ def everything_is_large(monkeypatch):
     monkeypatch.setattr(raster, "PART_PIXELS", 24 * 24)
     monkeypatch.setattr(engine, "LARGEST_WINDOW_BYTES", 0)
     monkeypatch.setattr(decoded, "LARGEST_IN_MEMORY", 0)
-    monkeypatch.setattr(decoded, "SMALLEST_PART", 1)
     monkeypatch.setattr(stores, "FEWEST_THREADED_BYTES", 0)
     monkeypatch.setattr(stores, "GROUP_BANDS", 8)
-    with spilled.freeing_disk():
-        yield
+    yield
+    spilled._kept.clear()
 
 
 @pytest.mark.parametrize("paired_bytes", [0, 2**20], ids=["in groups", "in pairs"])
@@ -37,7 +37,7 @@ def test_parts_on_disk_give_the_same_map_and_are_decoded_once(
     world, tmp_path, monkeypatch, layout, paired_bytes
 ):
     monkeypatch.setattr(stores, "LARGEST_PAIRED_BLOCK", paired_bytes)
-    path = write_tif(tmp_path / "a.tif", world.cube, compress="deflate", **layout)
+    path = write_tif(tmp_path / "a.tif", world.cube, compress="lzw", **layout)
     values, real = [], GdalStore._read
 
     def counting(store, dataset, indexes, window):
@@ -48,6 +48,33 @@ def test_parts_on_disk_give_the_same_map_and_are_decoded_once(
     monkeypatch.setattr(GdalStore, "_read", counting)
     np.testing.assert_array_equal(world.classifier.predict(scene), world.expected)
     assert sum(values) == world.cube.size and not spilled._kept
+
+
+@pytest.mark.parametrize("call", ["train", "inspect"])
+def test_a_call_that_comes_back_to_its_labels_decodes_once(world, tmp_path, monkeypatch, call):
+    monkeypatch.setattr(decoded, "LARGEST_IN_MEMORY", world.cube[:, :32, :32].nbytes)
+    monkeypatch.setattr(decoded, "_piece", lambda store, part, piece: store.read(piece))
+    path = write_tif(tmp_path / "a.tif", world.cube, compress="deflate", **TILES)
+    parts, real = [], DeflatedBlocks.read
+    monkeypatch.setattr(DeflatedBlocks, "read", lambda s, w: parts.append(w) or real(s, w))
+    scene = Scene.open(path, world.heights)
+    if call == "train":
+        train(scene, world.labels, out=tmp_path / "run", max_steps=2)
+    else:
+        inspect(scene, world.labels)
+    assert len(parts) == len(set(parts)) == 9 and not spilled._kept
+
+
+def test_parts_that_do_not_fit_leave_the_kept_ones_alone(world, tmp_path, monkeypatch):
+    part_bytes = world.cube[:, :32, :32].nbytes
+    monkeypatch.setattr(decoded, "LARGEST_IN_MEMORY", part_bytes)
+    monkeypatch.setattr(spilled, "MOST_KEPT", spilled.SHELF_BYTES + 2 * part_bytes + 1)
+    path = write_tif(tmp_path / "a.tif", world.cube, compress="deflate", **TILES)
+    (cube,) = Scene.open(path).tiles
+    with spilled.decoding_once():
+        for window in Window(0, 0, 64, 96).pieces(32, 32):
+            np.testing.assert_array_equal(cube.read(window), world.cube[window.slices])
+        assert {part[:2] for _, part in spilled._kept} == {(0, 0), (0, 32)}
 
 
 def test_a_filling_disk_keeps_only_the_last_part(world, tmp_path, monkeypatch):

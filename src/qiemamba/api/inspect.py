@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from qiemamba.geo.crs import crs_name
-from qiemamba.geo.grid import Tile
+from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.sampling import sample_windows
-from qiemamba.geo.spilled import freeing_disk
+from qiemamba.geo.spilled import decoding_once
 from qiemamba.guard import claim, finished
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.lidar.structure import FEATURES
-from qiemamba.progress import Watch
+from qiemamba.parallel import side_by_side
+from qiemamba.progress import Watch, track
 from qiemamba.scene.labelled import label_files, on_data, settled_by
 from qiemamba.scene.offset import measure_offset
 from qiemamba.scene.preview import Preview
@@ -80,7 +81,7 @@ class Inspection:
         return "".join(map(html_table, self.tables())) + notes + f'<img src="{self._chart.uri}">'
 
 
-@freeing_disk()
+@decoding_once()
 def inspect(
     scene: Scene, labels: Any = None, *, label_field: str | None = None, heights: str = "auto"
 ) -> Inspection:
@@ -155,15 +156,18 @@ def _lidar(scene: Scene, sensor: Sensor) -> dict[str, Any]:
 
 def _coverage(view: View) -> dict[str, float]:
     """The share of the tiles' pixels for which each source has data."""
-    covered, seen = dict.fromkeys(view.layers, 0), 0
-    for tile, window in sample_windows([tile.grid.window for tile in view.tiles]):
-        for name in covered:
-            _, valid = view.read_delivered(name, tile, window)
-            covered[name] += int(valid.sum())
-        seen += window.rows * window.cols
-        if seen >= COVERAGE_PIXELS:
+
+    def count(tile: int, window: Window) -> list[int]:
+        covered = [view.read_delivered(name, tile, window)[1].sum() for name in view.layers]
+        return [window.rows * window.cols, *covered]
+
+    totals = np.zeros(1 + len(view.layers), int)
+    windows = sample_windows([tile.grid.window for tile in view.tiles])
+    for counts in track(side_by_side(lambda at: count(*at), windows), "Measuring coverage"):
+        totals += counts
+        if totals[0] >= COVERAGE_PIXELS:
             break
-    return {name: pixels / seen for name, pixels in covered.items()}
+    return dict(zip(view.layers, (totals[1:] / totals[0]).tolist(), strict=True))
 
 
 def _classes(labels: Labels) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from qiemamba.api.collecting import Search
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.geo.crs import convert
-from qiemamba.geo.spilled import freeing_disk
+from qiemamba.geo.spilled import decoding_once
 from qiemamba.guard import claim
 from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels, runs
@@ -52,7 +52,7 @@ class Suggestions:
         return f"Suggestions({self.summary()})"
 
 
-@freeing_disk()
+@decoding_once()
 def suggest(
     scene: Scene,
     labels: Any = None,

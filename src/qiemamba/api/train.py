@@ -14,7 +14,7 @@ from qiemamba.classifier.contents import not_savable
 from qiemamba.classifier.run import claim_run, model_file
 from qiemamba.errors import InputError
 from qiemamba.formats.source import Source
-from qiemamba.geo.spilled import freeing_disk
+from qiemamba.geo.spilled import decoding_once
 from qiemamba.labels.pixels import Labels
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.device import choose_device
@@ -29,7 +29,7 @@ from qiemamba.training.protocol import learn
 from qiemamba.training.study import Study
 
 
-@freeing_disk()
+@decoding_once()
 def train(
     scene: Scene,
     labels: Any,

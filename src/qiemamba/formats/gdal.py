@@ -15,6 +15,7 @@ from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.legends import with_legend
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GdalMask, GdalStore, decoded_together
+from qiemamba.formats.tiff import pixel_store
 from qiemamba.formats.units import vertical_unit
 from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
 from qiemamba.geo.crs import usable_crs
@@ -37,10 +38,10 @@ def open_gdal(file: File, source: Source, expected: Expected) -> Raster:
         _check_layout(dataset, file)
         alphas = _alpha_bands(dataset, file, expected)
         indexes = tuple(index for index in dataset.indexes if index not in alphas)
-        raster = described(dataset, file, _store(dataset, file, indexes), indexes)
+        store = None if alphas else pixel_store(dataset, file)
         raster = replace(
-            raster,
-            block=_block(dataset, file),
+            described(dataset, file, store or _store(dataset, file, indexes), indexes),
+            block=_block(dataset, file, by_gdal=store is None),
             masks=_masks(dataset, file, indexes, alphas),
             files=tuple(files_of(dataset, file)),
         )
@@ -110,12 +111,14 @@ def _size(dataset: Any) -> int:
     return math.prod(dataset.shape) * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
 
 
-def _block(dataset: Any, file: File) -> tuple[int, int]:
+def _block(dataset: Any, file: File, by_gdal: bool = True) -> tuple[int, int]:
     if not isinstance(file, LocalFile) and dataset.block_shapes[0][1] < dataset.width:
         return 1, 1  # only the tiles that a window touches are fetched
     if _size(dataset) <= SMALL_BYTES:
         return dataset.shape
-    return decoded_together(dataset) if dataset.compression else (1, 1)
+    if not dataset.compression:
+        return 1, 1
+    return decoded_together(dataset) if by_gdal else dataset.block_shapes[0]
 
 
 def _store(dataset: Any, file: File, indexes: tuple[int, ...]) -> GdalStore:

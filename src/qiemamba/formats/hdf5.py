@@ -11,6 +11,7 @@ import numpy as np
 
 from qiemamba.formats.cf.rasters import open_variables
 from qiemamba.formats.cf.variables import Variable, Variables
+from qiemamba.formats.chunks import quickest
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.source import Source
@@ -61,7 +62,7 @@ class Hdf5Store:
 
     def read(self, window: Window) -> np.ndarray:
         with opened(self.file) as root:
-            return cut(root[self.dataset], self.axes, window)
+            return cut(quickest(root[self.dataset]), self.axes, window)
 
 
 def variables_of(root: Any, file: File) -> Variables:

@@ -2,10 +2,10 @@
 
 The last few parts stay in memory whole. The bottom rims of many more stay too, since that is all
 that the next row of windows needs of them. A low part, such as a small file, is all rim. Where the
-parts or the rims are too large for that, whole parts are kept on disk instead.
+parts or the rims are too large for that, whole parts are kept on disk instead. So they are for
+a call that keeps coming back to scattered ground.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from threading import Condition
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from qiemamba.geo.grid import Window
-from qiemamba.geo.spilled import SMALLEST_PART, spilled
+from qiemamba.geo.spilled import is_worth_keeping, spilled
 from qiemamba.geo.store import Store
 
 RIM = 48  # pixels: the margins of two neighbouring windows
@@ -60,29 +60,18 @@ def read_parts(
     rows, cols = min(shape[0], whole.rows), min(shape[1], whole.cols)
     part_bytes = rows * cols * pixel_bytes
     low_bytes = min(LOW_ROWS_NEEDED, whole.rows) * whole.cols * pixel_bytes
-    if part_bytes > LARGEST_IN_MEMORY or (rows <= 2 * RIM and low_bytes > RIM_BYTES):
-        rows *= math.ceil(SMALLEST_PART / part_bytes)
-        two_rows_bytes = 2 * max(rows, LOW_ROWS_NEEDED) * whole.cols * pixel_bytes
-        return _from_disk(store, _parts(whole, rows, cols, window), window, two_rows_bytes)
+    is_large = part_bytes > LARGEST_IN_MEMORY or (rows <= 2 * RIM and low_bytes > RIM_BYTES)
+    fits_whole = whole.rows * whole.cols * pixel_bytes <= LARGEST_IN_MEMORY
+    two_rows_bytes = 2 * max(rows, LOW_ROWS_NEEDED) * whole.cols * pixel_bytes
     values = None
     for part, piece in _parts(whole, rows, cols, window):
-        found = _piece(store, part, piece)
+        if is_large or (not fits_whole and is_worth_keeping(store, part, part_bytes)):
+            found = spilled(store, part, part_bytes, two_rows_bytes).view(piece)
+        else:
+            found = _piece(store, part, piece)
         if values is None:
             values = np.empty_like(found, shape=(len(found), window.rows, window.cols))
         values[piece.within(window)] = found
-    assert values is not None
-    return values
-
-
-def _from_disk(
-    store: Store, parts: Iterator[tuple[Window, Window]], window: Window, needed_bytes: int
-) -> np.ndarray:
-    values = None
-    for part, piece in parts:
-        on_disk = spilled(store, part, needed_bytes)
-        if values is None:
-            values = on_disk.empty(window)
-        on_disk.copy(piece, values[piece.within(window)])
     assert values is not None
     return values
 

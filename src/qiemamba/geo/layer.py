@@ -109,9 +109,7 @@ class Layer:
 
     def read_mean(self, grid: Grid, own: int | None = None) -> Pixels:
         """True values as float32, averaged over each pixel where the layer is finer."""
-        finest = self.rasters[0].grid
-        ratio = (grid.pixel_m or 1) / (finest.pixel_m or 1)
-        samples = min(max(round(ratio), 1), MOST_SAMPLES_A_SIDE)
+        samples = self._samples_a_side(grid)
         values, valid = self.read(grid.finer(samples), own)
         values = np.where(valid, values, 0).astype("float32") * np.float32(self.scale)
         if samples == 1:
@@ -119,6 +117,12 @@ class Layer:
         squares = (grid.rows, samples, grid.cols, samples)
         counts = valid.reshape(squares).sum(axis=(1, 3), dtype="float32")
         return values.reshape(-1, *squares).sum(axis=(2, 4)) / counts.clip(1), counts > 0
+
+    def _samples_a_side(self, grid: Grid) -> int:
+        own = self.rasters[0].grid
+        if own.aligned(grid):  # measuring a pixel on the ground is slow
+            return 1
+        return min(max(round((grid.pixel_m or 1) / (own.pixel_m or 1)), 1), MOST_SAMPLES_A_SIDE)
 
     def _read(self, raster: Raster, window: Window) -> Pixels:
         values, valid = raster.pixels(window, self.blank_is_fill)

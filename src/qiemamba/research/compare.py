@@ -13,7 +13,7 @@ from qiemamba.assessment.intervals import block_intervals
 from qiemamba.assessment.metrics import SUMMARY, Metrics
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
-from qiemamba.geo.spilled import freeing_disk
+from qiemamba.geo.spilled import decoding_once
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.user import Factory
 from qiemamba.report.pictures import class_picture, label_picture, scene_pictures
@@ -30,7 +30,7 @@ TABLES = ("comparison", "differences", "per_class")
 SPLITS = {"blocks": "spatial blocks", "random": "pixels drawn at random", "test": "the test labels"}
 
 
-@freeing_disk()
+@decoding_once()
 def compare(
     scene: Scene,
     labels: Any,

@@ -10,7 +10,7 @@ from typing import Any
 
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
-from qiemamba.geo.spilled import freeing_disk
+from qiemamba.geo.spilled import decoding_once
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
@@ -38,7 +38,7 @@ PAPER_SHAPES = {
 }
 
 
-@freeing_disk()
+@decoding_once()
 def reproduce(
     scene: Scene,
     labels: Any,

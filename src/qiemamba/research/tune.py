@@ -7,7 +7,7 @@ from typing import Any
 
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
-from qiemamba.geo.spilled import freeing_disk
+from qiemamba.geo.spilled import decoding_once
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import MODELS, declaration_of
@@ -23,7 +23,7 @@ VALIDATION_SHARE = 0.2  # of the training pixels, under the random split
 QUICK_MODEL_FOLDS = 3
 
 
-@freeing_disk()
+@decoding_once()
 def tune(
     scene: Scene,
     labels: Any,

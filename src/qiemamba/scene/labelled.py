@@ -10,13 +10,16 @@ from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
 from qiemamba.formats.source import Source
 from qiemamba.formats.vectors import is_vector
+from qiemamba.geo.grid import Window
 from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels, class_counts
-from qiemamba.progress import note
+from qiemamba.parallel import side_by_side
+from qiemamba.progress import note, track
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import LIDAR, View
 
 READ_SIDE = 256
+CHECKED_SIDE = 64  # every band is read, so little should lie between the labels of one window
 
 
 def settled_by(scene: Scene, labels: Any) -> Scene:
@@ -36,9 +39,13 @@ def label_files(*given: Any) -> list[Path]:
 def on_data(labels: Labels, view: View) -> Labels:
     """The labels whose pixels have data in every source."""
     valid = np.zeros(len(labels), bool)
-    for tile, window, members in labels.windows(READ_SIDE):
+
+    def check(tile: int, window: Window, members: np.ndarray) -> None:
         if block := view.read(tile, window):
             valid[members] = block.valid[labels.places(members, window)]
+
+    windows = list(labels.windows(CHECKED_SIDE))
+    list(track(side_by_side(lambda at: check(*at), windows), "Checking labels", len(windows)))
     if not valid.any():
         raise InputError(
             f"Every label of {labels.name} is claimed by two classes or lies on nodata in "

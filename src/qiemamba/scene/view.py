@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer, Pixels
 from qiemamba.geo.mirror import MARGIN_PER_REACH, mirror_sources
 from qiemamba.geo.sampling import SAMPLE_PIXELS
+from qiemamba.parallel import side_by_side
 from qiemamba.scene.readers import HeightReader, Reader
 from qiemamba.scene.shuffling import cells
 
@@ -140,8 +142,8 @@ class View:
         covered = {index: self._covered(tile) for index, tile in enumerate(self.tiles)}
         areas = {index: (self.tiles[index].grid, area) for index, area in covered.items() if area}
         sample: list[Sampled] = []
-        for pieces in cells(areas):
-            sample += filter(None, (self.sampled(tile, window) for tile, window in pieces))
+        for parts in side_by_side(lambda cell: list(starmap(self.sampled, cell)), cells(areas)):
+            sample += filter(None, parts)
             if sum(part.valid.sum() for part in sample) >= SAMPLE_PIXELS:
                 break
         if not sample:
