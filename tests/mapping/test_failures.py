@@ -16,7 +16,8 @@ from qiemamba.training import loop
 
 
 @pytest.fixture
-def strips(world, tmp_path):
+def strips(world, tmp_path, monkeypatch):
+    monkeypatch.setattr("qiemamba.geo.raster.PART_PIXELS", 100 * 100)  # a window for each
     for index in range(4):
         place = TRANSFORM @ Affine.translation(24 * index, 0)
         write_tif(tmp_path / f"cubes/{index}.tif", world.cube[..., 24 * index :][..., :24], place)

@@ -18,6 +18,7 @@ from qiemamba.classifier.predictor import Predictor
 from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.stores import GdalStore
 from qiemamba.labels.classes import Classes
+from qiemamba.mapping.plans import plans_for
 
 
 def test_the_map_is_right(world):
@@ -57,6 +58,24 @@ def test_cutting_the_scene_into_files_changes_nothing(world, tmp_path):
         )
         np.testing.assert_allclose(mapped.read("confidence", tile), sure[part], atol=2e-4)
     assert evaluate(tmp_path / "maps", world.labels).pixels == (world.truth > 0).sum()
+
+
+def test_small_files_side_by_side_share_windows_and_keep_their_own_maps(world, tmp_path):
+    rows, cols = [(0, 20), (20, 40), (40, 72)], [(0, 30), (30, 31), (31, 60), (60, 96)]
+    cubes = cut(tmp_path / "h", world.cube, rows, cols)
+    (cubes / "20_31.tif").unlink()
+    cut(cubes, world.cube[::-1], [(50, 60)], [(70, 80)])  # other pixels, on ground of 40_60
+    scene, options = Scene.open(cubes, world.lidar), {"confidence": True, "min_height": 0.2}
+    plans = list(plans_for(world.classifier.job(scene), range(12), None))
+    assert [len(plan.served) for plan in plans] == [10, 1, 1]
+    shared = world.classifier.predict(scene, tmp_path / "maps", **options)
+    alone = world.classifier.predict(scene, tile_size=100, **options)
+    np.testing.assert_array_equal(shared.counts, alone.counts)
+    assert [gaps.pixels for gaps in shared.gaps] == [gaps.pixels for gaps in alone.gaps]
+    for tile in range(12):
+        np.testing.assert_array_equal(shared.read(tile=tile), alone.read(tile=tile))
+        sure = (mapped.read("confidence", tile) for mapped in (shared, alone))
+        np.testing.assert_allclose(*sure, atol=2e-4)
 
 
 def test_tiles_come_from_any_listing_and_are_read_by_name(world, tmp_path):

@@ -1,9 +1,10 @@
 """Windows of pixels, and grids that place them on the ground."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from qiemamba.geo.crs import area_factor, convert, crs_name, ground_length, same
 NORTH_UP = Affine.scale(1, -1)
 AREA_STEP = 32  # pixels between the places where area is measured; it changes slowly
 AREA_STEP_M = 20_000  # but not over more ground than this
+
+Terms = tuple[float, float, float, float, float, float]
+_six = attrgetter(*"abcdef")
 
 
 class Window(NamedTuple):
@@ -30,6 +34,16 @@ class Window(NamedTuple):
         top, left = math.floor(rows.min() + 1e-6), math.floor(cols.min() + 1e-6)
         bottom, right = math.ceil(rows.max() - 1e-6), math.ceil(cols.max() - 1e-6)
         return cls(top, left, max(bottom - top, 1), max(right - left, 1))
+
+    @classmethod
+    def hull(cls, windows: Iterable["Window"]) -> "Window":
+        """The smallest window that holds them all."""
+        row, col, rows, cols = np.array(list(windows)).T
+        return cls.around(np.r_[row, row + rows], np.r_[col, col + cols])
+
+    @property
+    def area(self) -> int:
+        return self.rows * self.cols
 
     def grown(self, margin: int) -> "Window":
         return Window(
@@ -84,6 +98,15 @@ class Grid:
         return self.xy(self.rows / 2, self.cols / 2)
 
     @cached_property
+    def _terms(self) -> Terms:
+        """Plain numbers, since Affine's own arithmetic would be most of reading a small file."""
+        return _six(self.transform)
+
+    @cached_property
+    def _inverse(self) -> Terms:
+        return _six(~self.transform)
+
+    @cached_property
     def pixel_m(self) -> float | None:
         """The side of a square with the ground area of the central pixel."""
         if not self.placed:
@@ -116,7 +139,9 @@ class Grid:
         return np.array([np.interp(np.arange(window.rows), rows, line) for line in wide.T]).T
 
     def part(self, window: Window) -> "Grid":
-        transform = self.transform @ Affine.translation(window.col, window.row)
+        a, b, _, d, e, _ = self._terms
+        x, y = self.xy(window.row, window.col)
+        transform = Affine(a, b, x, d, e, y)
         return Grid(window.rows, window.cols, transform, self.crs, self.placed)
 
     def finer(self, factor: float) -> "Grid":
@@ -124,12 +149,12 @@ class Grid:
         return Grid(rows, cols, self.transform @ Affine.scale(1 / factor), self.crs, self.placed)
 
     def xy(self, rows: Any, cols: Any) -> tuple[Any, Any]:
-        return self.transform @ (cols, rows)
+        return _applied(self._terms, cols, rows)
 
     def pixels(self, x: Any, y: Any, crs: str | None) -> tuple[Any, Any]:
         """Fractional (rows, cols) of coordinates in `crs`; a pixel's centre is at 0.5."""
         with np.errstate(invalid="ignore"):
-            cols, rows = ~self.transform @ convert(x, y, crs, self.crs)
+            cols, rows = _applied(self._inverse, *convert(x, y, crs, self.crs))
         return rows, cols
 
     def footprint(self, other: "Grid") -> Window:
@@ -145,8 +170,11 @@ class Grid:
         """The window of this grid whose pixels are exactly those of `other`, if there is one."""
         if not same_crs(self.crs, other.crs):
             return None
-        a, b, col, d, e, row = (~self.transform @ other.transform)[:6]
-        drift = max(abs(a - 1), abs(b), abs(d), abs(e - 1)) * max(other.shape)
+        (a, b, _, d, e, _), theirs = self._inverse, other._terms
+        col, row = _applied(self._inverse, theirs[2], theirs[5])
+        across = _applied((a, b, -1, d, e, 0), theirs[0], theirs[3])  # their steps, less our own
+        down = _applied((a, b, 0, d, e, -1), theirs[1], theirs[4])
+        drift = max(map(abs, (*across, *down))) * max(other.shape)
         if drift + abs(col - round(col)) + abs(row - round(row)) > 1e-3:
             return None
         return Window(round(row), round(col), other.rows, other.cols)
@@ -159,6 +187,11 @@ class Grid:
             f"x {x.min():.10g} to {x.max():.10g}, y {y.min():.10g} to {y.max():.10g} "
             f"({crs_name(self.crs)})"
         )
+
+
+def _applied(terms: Terms, u: Any, v: Any) -> tuple[Any, Any]:
+    a, b, c, d, e, f = terms
+    return u * a + v * b + c, u * d + v * e + f
 
 
 class Turn(NamedTuple):

@@ -73,10 +73,7 @@ class Layer:
     def extent_on(self, grid: Grid) -> Window | None:
         """The part of `grid` that holds every raster's footprint."""
         parts = [grid.footprint(self.rasters[i].grid) for i in self.touching(grid)]
-        if not parts:
-            return None
-        row, col, rows, cols = np.array(parts).T
-        return Window.around(np.r_[row, row + rows], np.r_[col, col + cols]).overlap(grid.window)
+        return Window.hull(parts).overlap(grid.window) if parts else None
 
     def require_overlap(self, tiles: Sequence[Tile]) -> None:
         if not any(self.extent_on(tile.grid) for tile in tiles):

@@ -5,10 +5,8 @@ follow, each reading its neighbours' results from the pass before: lowest return
 histograms above the ground model, and features.
 """
 
-import os
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,10 +25,10 @@ from qiemamba.lidar.ground import FILL_REACH, GROUND_REACH, filled, ground_cells
 from qiemamba.lidar.las import Cloud, Points
 from qiemamba.lidar.sorting import GROUND_BIT, SortedPoints
 from qiemamba.lidar.structure import BINS, EDGES_M, FEATURES, REACH, height_bins, structure
-from qiemamba.progress import in_this_call, track
+from qiemamba.parallel import side_by_side
+from qiemamba.progress import track
 
 BANDS = (*FEATURES, "highest return")  # the last keeps the dips that part crowns
-MOST_THREADS = 6
 DEEPEST_M = 5  # below a given ground model, for most cells' lowest returns
 MOST_QUERIED = 0.5  # of a COPC file's area; more of it is read faster from end to end
 
@@ -57,7 +55,7 @@ class Request:
             for key in block_keys(place):
                 part = key.window.overlap(place)
                 assert part is not None
-                wanted[key] = _joined(part, wanted.get(key, part))
+                wanted[key] = Window.hull([part, wanted.get(key, part)])
         return wanted or None
 
     def points_of(self, cloud: Cloud) -> Iterator[Points]:
@@ -66,7 +64,7 @@ class Request:
             return cloud.points()
         claimed = self.lattice.footprint(cloud.grid)
         parts = [part for part in self.wanted.values() if part.overlap(claimed)]
-        share = sum(_area(part.overlap(claimed)) for part in parts) / _area(claimed)
+        share = sum(each.area for each in filter(None, map(claimed.overlap, parts))) / claimed.area
         can_skip_some = share == 0 or (cloud.is_copc and share < MOST_QUERIED)
         if not can_skip_some or cloud.strays_from_header:
             return cloud.points()
@@ -110,11 +108,7 @@ class Rasteriser:
         )
 
     def _each(self, step: Callable[[Key], None], keys: Collection[Key]) -> None:
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
-        try:
-            list(track(pool.map(in_this_call(step), sorted(keys)), "Rasterising points", len(keys)))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        list(track(side_by_side(step, sorted(keys)), "Rasterising points", len(keys)))
 
     def _find_lowest(self, key: Key) -> None:
         """Each cell's mean ground return and lowest return."""
@@ -206,12 +200,3 @@ class Rasteriser:
         highest[:] = np.where(np.isfinite(top), top.clip(0, EDGES_M[-1]), features[0])
         np.copyto(bands, np.nan, where=~has_data)
         self.features.write(key, bands)
-
-
-def _area(window: Window | None) -> int:
-    return window.rows * window.cols if window else 0
-
-
-def _joined(first: Window, second: Window) -> Window:
-    row, col, rows, cols = np.array([first, second]).T
-    return Window.around(np.r_[row, row + rows], np.r_[col, col + cols])

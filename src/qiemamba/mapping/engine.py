@@ -83,6 +83,14 @@ class Job:
         own = self.tile_tags[tile] if self.tile_tags else {}
         return {"LIDAR_OFFSET_PX": "{},{}".format(*self.scene.offset), **own}
 
+    @property
+    def window_side(self) -> int:
+        """Of a window, where no file's blocks decide it."""
+        if self.mapper.patchwise:
+            return PATCHWISE_SIDE
+        cube = self.scene.layers.get(HSI)
+        return round(cube.rasters[0].part_pixels ** 0.5) if cube else LIDAR_SIDE
+
     def tasks(self, tile: int, size: int | None = None) -> list[Task]:
         """Windows sized in bytes and laid along the file's own blocks, unless `size` is given."""
         whole = self.scene.tiles[tile].grid.window
@@ -90,10 +98,8 @@ class Job:
         return [Task(tile, window) for window in windows]
 
     def _windows(self, whole: Window, tile: int) -> Iterable[Window]:
-        if self.mapper.patchwise:
-            return even_pieces(whole, PATCHWISE_SIDE)
-        if HSI not in self.scene.layers:
-            return even_pieces(whole, LIDAR_SIDE)
+        if self.mapper.patchwise or HSI not in self.scene.layers:
+            return even_pieces(whole, self.window_side)
         cube = self.scene.layers[HSI].rasters[tile]
         rows, cols = cube.part_shape
         if cube.block == (1, 1):

@@ -1,5 +1,6 @@
 """Mapping a whole scene, to memory or to files."""
 
+from collections import Counter
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -12,9 +13,10 @@ import numpy as np
 from qiemamba.errors import InputError
 from qiemamba.geo.raster import Raster
 from qiemamba.mapping.cluster import Cluster
-from qiemamba.mapping.engine import Job, Result, Task, map_locally, map_window
+from qiemamba.mapping.engine import Job, Result, map_locally, map_window
 from qiemamba.mapping.gaps import Gaps, GapTally
 from qiemamba.mapping.maps import Map
+from qiemamba.mapping.plans import Plan, plans_for
 from qiemamba.mapping.writing import heights
 from qiemamba.mapping.writing.destinations import Destinations
 from qiemamba.mapping.writing.writer import ArraySink, FileSink, Layout
@@ -97,33 +99,28 @@ def _map_scene(
     job: Job, destinations: Destinations, tile_size: int | None, cluster: Cluster | None
 ) -> Map:
     tiles: dict[int, _MappedTile] = {}
-    tasks: dict[int, list[Task]] = {}
-    for tile in _neighbours_together(job):
+    for tile in range(len(job.scene.tiles)):
         if all(destinations.existing(layer, tile) for layer in _layers(job)):
             tiles[tile] = _read_tile(job, destinations.existing("map", tile))
-        else:
-            tasks[tile] = job.tasks(tile, tile_size)
 
-    todo = [task for windows in tasks.values() for task in windows]
-    with closing(_results(job, todo, cluster)) as results:
-        for tile, windows in tasks.items():
-            tiles[tile] = _collect_tile(job, destinations, tile, islice(results, len(windows)))
+    undone = [tile for tile in range(len(job.scene.tiles)) if tile not in tiles]
+    plans = list(plans_for(job, undone, tile_size))
+    windows = Counter(task.tile for plan in plans for task in plan.served)
+    with closing(_results(job, plans, cluster)) as results:
+        for tile, count in windows.items():
+            tiles[tile] = _collect_tile(job, destinations, tile, islice(results, count))
         next(results, None)  # the last step reports its progress, and the workers their share
     return _as_map(job, destinations, [tiles[tile] for tile in sorted(tiles)])
 
 
-def _neighbours_together(job: Job) -> list[int]:
-    """The tiles row by row, so that each finds its neighbours' edges already decoded."""
-    tiles = job.scene.tiles
-    return sorted(range(len(tiles)), key=lambda tile: tiles[0].grid.footprint(tiles[tile].grid))
-
-
-def _results(job: Job, tasks: list[Task], cluster: Cluster | None) -> Generator[Result]:
+def _results(job: Job, plans: list[Plan], cluster: Cluster | None) -> Generator[Result]:
+    tasks = [plan.task for plan in plans]
     results: Any = (
         cluster.map(map_window, job, tasks, "tiles") if cluster else map_locally(job, tasks)
     )
     with closing(results):
-        yield from track(results, "Mapping", len(tasks))
+        for result, plan in zip(track(results, "Mapping", len(plans)), plans, strict=True):
+            yield from plan.results(result, job.classes)
 
 
 def _read_tile(job: Job, path: Path | None) -> _MappedTile:

@@ -34,14 +34,14 @@ class Preview:
     def of(cls, scene: Scene | View, labels: Labels | None, pixels: int) -> "Preview":
         """At most about `pixels` pixels, from where the labels are."""
         windows = _chosen(scene, labels, pixels)
-        shown = sum(map(_area, windows.values()))
+        shown = sum(window.area for window in windows.values())
         first = scene.tiles[min(windows)].grid
         places = [first.aligned(scene.tiles[tile].grid.part(windows[tile])) for tile in windows]
         laid = [place for place in places if place]
-        scattered = len(laid) < len(places) or _area(_hull(laid)) > MOST_SPREAD * shown
+        scattered = len(laid) < len(places) or Window.hull(laid).area > MOST_SPREAD * shown
         if scattered:
             laid = _shelved(list(windows.values()))
-        hull = _hull(laid)
+        hull = Window.hull(laid)
         panels = tuple(
             Panel(tile, window, place.moved(-hull.row, -hull.col))
             for (tile, window), place in zip(windows.items(), laid, strict=True)
@@ -70,22 +70,18 @@ def _chosen(scene: Scene | View, labels: Labels | None, pixels: int) -> dict[int
     counts = np.bincount(labels.tile if labels else [0], minlength=len(scene.tiles))
     best, *others = np.argsort(-counts, kind="stable").tolist()
     windows = {best: _around_labels(scene, best, labels, pixels)}
-    room = pixels - _area(windows[best])
+    room = pixels - windows[best].area
     for tile in others:
         window = scene.tiles[tile].grid.window
-        if _area(window) <= room:
+        if window.area <= room:
             windows[tile] = window
-            room -= _area(window)
+            room -= window.area
     return dict(sorted(windows.items()))
-
-
-def _area(window: Window) -> int:
-    return window.rows * window.cols
 
 
 def _around_labels(scene: Scene | View, tile: int, labels: Labels | None, pixels: int) -> Window:
     grid = scene.tiles[tile].grid
-    if _area(grid.window) <= pixels:
+    if grid.window.area <= pixels:
         return grid.window
     rows = min(grid.rows, max(math.isqrt(pixels), pixels // grid.cols))
     cols = min(grid.cols, pixels // rows)
@@ -96,11 +92,6 @@ def _around_labels(scene: Scene | View, tile: int, labels: Labels | None, pixels
         row, col = window.row + window.rows // 2, window.col + window.cols // 2
     top, left = np.clip([row - rows // 2, col - cols // 2], 0, [grid.rows - rows, grid.cols - cols])
     return Window(int(top), int(left), rows, cols)
-
-
-def _hull(places: list[Window]) -> Window:
-    row, col, rows, cols = np.array(places).T
-    return Window.around(np.r_[row, row + rows], np.r_[col, col + cols])
 
 
 def _shelved(windows: list[Window]) -> list[Window]:

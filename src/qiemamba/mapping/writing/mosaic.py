@@ -46,8 +46,7 @@ def mosaic(maps: Mapping[Path, Tile], classes: Classes) -> bytes | None:
 def common_grid(grids: Sequence[Grid]) -> Grid:
     """The finest of the grids, grown to hold them all."""
     finest = min(grids, key=lambda grid: round(grid.pixel_m or 0, 4))
-    row, col, rows, cols = np.array([finest.footprint(grid) for grid in grids]).T
-    return finest.part(Window.around(np.r_[row, row + rows], np.r_[col, col + cols]))
+    return finest.part(Window.hull(map(finest.footprint, grids)))
 
 
 def _add_legend(band: Element, classes: Classes) -> None:
