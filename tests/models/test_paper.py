@@ -7,8 +7,9 @@ import torch
 from qiemamba import Settings
 from qiemamba.models import QiePaper
 from qiemamba.models.base import Batch
+from qiemamba.models.baselines.mft import Mft
 from qiemamba.models.parts.quantum import Measurement, State, unitary
-from qiemamba.models.parts.statespace import Scan, SelectiveScan, decoherence
+from qiemamba.models.parts.statespace import MambaBlock, Scan, SelectiveScan, decoherence
 
 SMALL = {"dim": 16, "depths": (1, 1, 1, 1), "state_size": 4}
 TABLE_7 = {"state_size": 16, "expansion": 2.0, "blocks": 2, "measurement": "adaptive"}
@@ -164,3 +165,23 @@ def test_selective_networks_reach_their_scan_with_gradients(changes):
     network, _, hsi, lidar = small(**changes)
     network(hsi, lidar).square().sum().backward()
     assert network.blocks[0].scan.select.weight.grad.abs().sum() > 0
+
+
+def test_the_classical_block_treats_one_token_as_equal_ones_in_batches_of_any_size(monkeypatch):
+    torch.manual_seed(0)
+    block, token = MambaBlock(8, 12, 4, 9), torch.randn(5, 1, 8)
+    written_out = block(State(token.expand(-1, 9, -1))).real
+    monkeypatch.setattr("qiemamba.models.parts.statespace.CACHED_STATES", 100)
+    short = block(State(token)).real
+    torch.testing.assert_close(short, written_out)
+    ours, theirs = (
+        torch.autograd.grad(y.square().sum(), list(block.parameters()))
+        for y in (short, written_out)
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+def test_mft_filters_its_cube_as_the_plain_3d_convolution_does():
+    torch.manual_seed(0)
+    network, hsi = Mft(12, 1, 3), torch.rand(3, 12, 11, 11)
+    torch.testing.assert_close(network._merged(hsi), network.spectral(hsi[:, None]).flatten(1, 2))

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from qiemamba.models.base import PatchNetwork
 from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, of_two_sources
@@ -61,7 +62,7 @@ class Mft(PatchNetwork):
         super().__init__()
         merged = 8 * (bands - 8)
         self.spectral = nn.Sequential(
-            nn.Conv3d(1, 8, (9, 3, 3), padding=(0, 1, 1)), nn.BatchNorm3d(8), nn.ReLU()
+            nn.Conv3d(1, 8, (9, 3, 3), padding=(0, 1, 1)), nn.BatchNorm3d(8), nn.ReLU(True)
         )
         self.grouped = nn.Conv2d(merged, WIDTH, 3, padding=1, groups=8 if bands % 2 else 16)
         self.ungrouped = nn.Conv2d(merged, WIDTH, 1)
@@ -78,9 +79,17 @@ class Mft(PatchNetwork):
         )
         self.head = _xavier(WIDTH, classes)
 
+    def _merged(self, hsi: Tensor) -> Tensor:
+        """`spectral`, with its filters and bands as one axis. Bands go last, which is faster."""
+        filters = self.spectral[0]
+        assert isinstance(filters, nn.Conv3d)
+        cube, kernel = hsi.movedim(1, -1)[:, None].contiguous(), filters.weight.movedim(2, -1)
+        filtered = F.conv3d(cube, kernel.contiguous(), filters.bias, padding=(1, 1, 0))
+        return self.spectral[1:](filtered).movedim(1, 3).flatten(3).movedim(-1, 1)
+
     def classify(self, *sources: Tensor) -> Tensor:
         hsi, lidar = sources
-        merged = self.spectral(hsi[:, None].contiguous()).flatten(1, 2)
+        merged = self._merged(hsi)
         tokens = [self.lidar(lidar), self.hsi(self.grouped(merged) + self.ungrouped(merged))]
         return self.head(self.encoder(torch.cat(tokens, dim=1) + self.position)[:, 0])
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qiemamba.models.base import Freezable
-from qiemamba.models.parts.layers import Linear, depthwise, inner
+from qiemamba.models.parts.layers import Linear, depthwise, inner, pointwise
 
 WIDTHS = (64, 128, 256, 384)
 
@@ -75,7 +75,7 @@ class Patchify(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         size = self.stride[0]
         squares = x.unfold(1, size, size).unfold(2, size, size).movedim(3, -1).flatten(3)
-        return F.linear(squares, self.weight.movedim(1, -1).flatten(1), self.bias)
+        return pointwise(squares, self.weight.movedim(1, -1).flatten(1), self.bias)
 
 
 class PatchEncoder(nn.Module):

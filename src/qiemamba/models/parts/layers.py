@@ -11,6 +11,9 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, by the fastest route for images of shape (batch, rows, cols, channels)."""
     if x.ndim != 4 or not x.is_cpu:
         return F.linear(x, weight, bias)
+    if x.requires_grad and len(x) > 1 and x.shape[1:3] == (1, 1):
+        # Single pixels train several times faster as one tall image.
+        return pointwise(x.transpose(0, 1), weight, bias).transpose(0, 1)
     # oneDNN's convolution is twice as fast as the BLAS call. Dilation means nothing to a 1x1
     # kernel, but without it torch skips oneDNN whenever it runs on one thread.
     x = x.reshape(-1).view(x.shape)  # an odd stride on a batch of one would hide the layout

@@ -1,11 +1,15 @@
 """The state-space block with decoherence, Eq. (16) to (24), on sequences (batch, L, channels)."""
 
+from collections.abc import Iterable, Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from qiemamba.models.parts.quantum import State
+
+CACHED_STATES = 2**17  # about as many as a processor's cache holds
 
 
 def decoherence(model: str, rate: float | Tensor, steps: Tensor) -> Tensor:
@@ -70,19 +74,30 @@ class SelectiveScan(nn.Module):
         self.d = nn.Parameter(torch.ones(channels))
         self.decay = decoherence(model, rate, torch.arange(length)).tolist()
 
-    def _advance(self, h: Tensor, z: Tensor, decay: float) -> tuple[Tensor, Tensor]:
-        low_rank, b, c = self.select(z).split(self.sizes, dim=-1)
-        step = F.softplus(self.step(low_rank))[..., None]
-        h = decay * torch.exp(-step * self.a.exp()) * h + step * z[..., None] * b[:, None]
-        return h, (h * c[:, None]).sum(dim=-1) + self.d * z
-
     def forward(self, z: Tensor) -> Tensor:
-        h, outputs = z.new_zeros(()), []
-        tokens = z.expand(-1, len(self.decay), -1).unbind(1)
-        for token, decay in zip(tokens, self.decay, strict=True):
-            h, y = checkpoint(self._advance, h, token, decay, use_reentrant=False)
-            outputs.append(y)
-        return torch.stack(outputs, dim=1)
+        """The last token of a short sequence stands for all those that follow it."""
+        low_rank, b, c = self.select(z).split(self.sizes, dim=-1)
+        step, log_a = F.softplus(self.step(low_rank)), -self.a.exp()
+        inputs = step, step * z, b, c
+        parts: Iterable[Sequence[Tensor]] = [inputs]
+        if z.is_cpu and not torch.compiler.is_exporting():
+            items = max(CACHED_STATES // self.a.numel(), 1)
+            parts = zip(*(x.split(items) for x in inputs), strict=True)
+        y = torch.cat([checkpoint(self._scan, log_a, *part, use_reentrant=False) for part in parts])
+        token = torch.arange(len(self.decay), device=z.device).clamp(max=z.shape[1] - 1)
+        return y + self.d * z[:, token]
+
+    def _scan(self, log_a: Tensor, step: Tensor, z: Tensor, b: Tensor, c: Tensor) -> Tensor:
+        steps, zs = step[..., None].unbind(1), z[..., None].unbind(1)
+        bs, cs, outputs = b[:, :, None].unbind(1), c[:, :, None].unbind(1), []
+        h = zs[0] * bs[0]
+        for t, decay in enumerate(self.decay):
+            if t < len(steps):
+                kept, added, read = (steps[t] * log_a).exp(), zs[t] * bs[t], cs[t]
+            if t:
+                h = torch.addcmul(added, kept, h, value=decay)
+            outputs.append(read @ h.mT)
+        return torch.cat(outputs, dim=1)
 
 
 class QuantumMambaBlock(nn.Module):
@@ -102,13 +117,17 @@ class QuantumMambaBlock(nn.Module):
         outputs = []
         for path, part in zip(self.paths, state.polar() if self.polar else state, strict=True):
             if part is not None:
-                y = self.scan(path(part))
-                y = y.mean(dim=1, keepdim=True) if mean_only else y
+                y = self._scan_mean(path(part)) if mean_only else self.scan(path(part))
                 outputs.append(self.out(y))  # Eq. (23)
         if self.polar:
             amplitude, phase = outputs
             return State(amplitude * phase.cos(), amplitude * phase.sin())
         return State(*outputs)
+
+    def _scan_mean(self, z: Tensor) -> Tensor:
+        if isinstance(self.scan, Scan) and z.shape[1] == 1:  # it only scales each channel
+            return z * self.scan.weights().sum(dim=2).mean(dim=1)
+        return self.scan(z).mean(dim=1, keepdim=True)
 
 
 class MambaBlock(nn.Module):
@@ -123,6 +142,8 @@ class MambaBlock(nn.Module):
         self.out = nn.Linear(channels, dim, bias=False)
 
     def forward(self, state: State, mean_only: bool = False) -> State:
-        z, gate = self.enter(state.real).expand(-1, self.length, -1).chunk(2, dim=-1)
-        z = F.silu(self.causal(z.mT)[..., : self.length].mT)
+        z, gate = self.enter(state.real).chunk(2, dim=-1)
+        if z.shape[1] == 1:  # equal tokens differ only until they fill the causal filter
+            z = z.expand(-1, min(self.causal.kernel_size[0], self.length), -1)
+        z = F.silu(self.causal(z.mT)[..., : z.shape[1]].mT)
         return State(state.real + self.out(self.scan(z) * F.silu(gate)))
