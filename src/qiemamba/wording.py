@@ -22,6 +22,11 @@ def listed(items: Sequence[object], most: int = 8) -> str:
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
+def file_stem(text: str) -> str:
+    """A name that is safe for a file, in a pattern and in LaTeX."""
+    return "-".join(re.findall(r"\w+", text))[-100:] or "unnamed"
+
+
 def percent(share: float | None) -> str:
     return "not tested" if share is None else f"{100 * share:.1f}%"
 

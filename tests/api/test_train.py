@@ -127,7 +127,7 @@ def test_every_network_learns_saves_and_maps(tmp_path, name):
     cube, heights, truth = simulated(24, 36)
     changes = {
         "qie-paper": {"dim": 16, "depths": (1, 1, 1, 1)},
-        "cnn1d": {"epochs": 60, "learning_rate": 0.1},
+        "cnn1d": {"epochs": 20},
         "hybridsn": {"patch_size": 9, "components": 13, "epochs": 40},
     }.get(name, {})
     scene, options = (

@@ -79,15 +79,7 @@ def test_a_model_cut_short_is_marked_and_gets_no_verdict(world, tmp_path):
     )
     for row in rows(tmp_path / "differences.csv"):
         assert row["Verdict"] == "no verdict: Linear cut short" and "0.001 s" in row["Budget"]
-    assert "spatial blocks" in results.remarks[0]
-
-
-@pytest.mark.parametrize("name", ["metrics.json", "comparison.csv"])
-def test_a_study_replaces_no_file_of_the_users(world, tmp_path, name):
-    (tmp_path / name).write_text("mine")
-    with pytest.raises(OutputError, match=name):
-        compare(world.scene, world.labels, out=tmp_path)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    assert "spatial blocks" in results.facts["Split"]
 
 
 def test_tune_searches_qie_on_spatial_folds(world, tmp_path, monkeypatch):
@@ -129,6 +121,9 @@ def test_each_experiment_runs_on_a_tiny_scene(tmp_path, experiment):
     assert "Quick budget" in (tmp_path / "report.html").read_text("utf-8")
     assert len(table) == ROWS[experiment.name]
     assert {path.stem for path in tmp_path.glob("*.csv")} == set(experiment.tables)
+    for path in tmp_path.glob("*.csv"):
+        header = next(csv.reader(path.read_text("utf-8").splitlines()))
+        assert len(set(header)) == len(header) and path.with_suffix(".tex").exists()
     if experiment.name == "theory":
         values = {row["Quantity"]: row["Value"] for row in table}
         assert float(values["Pure-state entropy, complex (bits)"]) == 0

@@ -1,6 +1,5 @@
 """The commands that compare models and reproduce the paper."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,13 +35,15 @@ with_study = o.with_options(
 def compare(
     out: o.Folder,
     models: Annotated[
-        str, Option(help="Names, or package.module:Class for your own, separated by commas.")
+        str, Option(help="Names, or FILE.py:Class for your own, separated by commas.")
     ] = "qie,forest,svm",
     max_seconds: Annotated[float | None, Option(help="A time limit for each training.")] = None,
     **options: Any,
 ) -> None:
-    """Train several models on the same splits and seeds, and say which is better."""
-    sys.path.append("")  # a user's module may lie in the working folder
+    """Train several models on the same splits and seeds, and say which is better.
+
+    If --out holds the same study, the models that it lacks are added to it.
+    """
     arguments = o.open_study(options)
     _show(qiemamba.compare(out=out, models=models, max_seconds=max_seconds, **arguments), out)
 
@@ -71,6 +72,7 @@ def _show(results: Any, out: Path) -> None:
     for section in results.sections:
         print(section.title)
         o.print_table(section.cells())
+    print(*(f"{name}: {results.facts[name]}" for name in ("Split", "Seeds")), sep="\n")
     print(*filter(None, [*results.remarks, results.budget]), sep="\n")
     print(f"Report: {out / 'report.html'}")
 

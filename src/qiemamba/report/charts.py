@@ -1,4 +1,4 @@
-"""Charts as data URIs, drawn without pyplot so that no global state is touched."""
+"""Charts as data URIs and PDFs, drawn without pyplot so that no global state is touched."""
 
 import io
 import threading
@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.colours import default_colour
@@ -21,6 +22,7 @@ STYLE: Any = {
     "axes.spines.right": False,
     "font.size": 9,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # TrueType, because journals refuse Type 3 fonts
 }
 _DRAWING = threading.Lock()  # matplotlib's style belongs to the whole process
 
@@ -29,10 +31,21 @@ _DRAWING = threading.Lock()  # matplotlib's style belongs to the whole process
 class Chart:
     title: str
     png: bytes = b""
+    figure: Figure | None = None
 
     @property
     def uri(self) -> str:
         return data_uri(self.png, "image/png")
+
+    def pdf(self, warning: str = "") -> bytes:
+        """Without the title, which is the caption's to give."""
+        assert self.figure
+        with _DRAWING, matplotlib.rc_context(STYLE):
+            if warning:
+                self.figure.suptitle(warning, fontsize=6, color="#a05a00")
+            metadata = {"Title": self.title, "CreationDate": None}
+            self.figure.savefig(file := io.BytesIO(), format="pdf", metadata=metadata)
+        return file.getvalue()
 
 
 @contextmanager
@@ -42,7 +55,7 @@ def drawing(chart: Chart, size: tuple[float, float] = (4.4, 3.1), **grid: Any) -
         figure = Figure(size, dpi=130, layout="constrained")
         yield figure.subplots(**grid)
         figure.savefig(file := io.BytesIO(), format="png")
-    chart.png = file.getvalue()
+    chart.png, chart.figure = file.getvalue(), figure
 
 
 def lines(
@@ -67,6 +80,7 @@ def lines(
 
 
 def bars(title: str, names: Sequence[str], values: Any, spread: Any, x: str) -> Chart:
+    spread = [deviation or 0 for deviation in spread]  # one run has none
     with drawing(chart := Chart(title), (4.4, 1 + 0.22 * len(names))) as axes:
         axes.errorbar(values, range(len(names)), xerr=spread, fmt="o", color=default_colour(0))
         axes.set(
@@ -92,10 +106,39 @@ def heat_map(title: str, matrix: np.ndarray) -> Chart:
 
 
 def scatter(title: str, points: Any, targets: Any, classes: Classes) -> Chart:
-    with drawing(chart := Chart(title), (3.4, 3.4)) as axes:
+    with drawing(chart := Chart(title), (3.4, 3.4 + _legend_height(classes, 2))) as axes:
         axes.scatter(*np.array(points).T, s=7, c=[classes.colours[t] for t in targets], lw=0)
         axes.set_axis_off()
+        _legend_below(axes, classes, 2)
     return chart
+
+
+def picture_sheet(title: str, pictures: Sequence[Picture], classes: Classes | None) -> Chart:
+    """The pictures on a page's width, pixel for pixel, above one legend."""
+    rows, cols = pictures[0].rgba.shape[:2]
+    across = 1 if cols > 3 * rows else min(len(pictures), 3 if len(pictures) in (5, 6) else 4)
+    down = -(-len(pictures) // across)
+    height = down * (0.3 + min(6.6 / across * rows / cols, 5)) + _legend_height(classes, 4)
+    grid = {"nrows": down, "ncols": across, "squeeze": False}
+    with drawing(chart := Chart(title), (7, height), **grid) as panels:
+        for axes in panels.flat:
+            axes.set_axis_off()
+        for axes, picture in zip(panels.flat, pictures, strict=False):
+            axes.imshow(picture.rgba, interpolation="none")
+            span = f", {picture.ramp[0]} to {picture.ramp[1]}" if picture.ramp else ""
+            axes.set_title(picture.title + span, fontsize=9)
+        if classes:
+            _legend_below(panels.flat[0], classes, 4)
+    return chart
+
+
+def _legend_height(classes: Classes | None, columns: int) -> float:
+    return 0.2 + 0.17 * -(-len(classes) // columns) if classes else 0.0
+
+
+def _legend_below(axes: Any, classes: Classes, columns: int) -> None:
+    keys = [Patch(color=colour) for colour in classes.colours]
+    axes.figure.legend(keys, classes.names, loc="outside lower center", ncols=columns, fontsize=8)
 
 
 def contact_sheet(pictures: Sequence[Picture]) -> Chart:

@@ -32,15 +32,14 @@ _ENVIRONMENT = jinja2.Environment(
 _ENVIRONMENT.filters.update(percent=percent, thousands="{:,}".format, with_code=_with_code)
 
 
-def render(template: str, **values: Any) -> str:
+def versions() -> str:
     packages = [f"{name} {version(name)}" for name in ("torch", "numpy", "rasterio")]
-    versions = [
-        f"qiemamba {__version__}",
-        *packages,
-        f"Python {python_version()}",
-        f"{system()} {machine()}",
-    ]
-    return _ENVIRONMENT.get_template(template).render(versions=", ".join(versions), **values)
+    platform = f"Python {python_version()}", f"{system()} {machine()}"
+    return ", ".join([f"qiemamba {__version__}", *packages, *platform])
+
+
+def render(template: str, **values: Any) -> str:
+    return _ENVIRONMENT.get_template(template).render(versions=versions(), **values)
 
 
 def csv_text(rows: Sequence[Sequence[Any]]) -> str:

@@ -1,29 +1,36 @@
-"""The results of comparisons and experiments: tables and charts, as HTML and CSV."""
+"""The results of comparisons and experiments: tables and charts, as HTML, CSV, LaTeX and PDF."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from qiemamba.guard import write_text
-from qiemamba.labels.classes import Classes
-from qiemamba.report.charts import Chart
-from qiemamba.report.page import csv_text, render
-from qiemamba.report.pictures import Picture
-from qiemamba.wording import html_table
+import numpy as np
 
-PAGE_FILE = "report.html"
+from qiemamba.labels.classes import Classes
+from qiemamba.report import latex
+from qiemamba.report.charts import Chart, picture_sheet
+from qiemamba.report.latex import Cell
+from qiemamba.report.page import csv_text, render, versions
+from qiemamba.report.pictures import Picture
+from qiemamba.wording import file_stem, html_table
+
+PAGE_FILE, FIGURES = "report.html", "figures"
+
+Place = tuple[int, str]  # a row's index, and a column's heading
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    name: str  # of its CSV file
+    name: str  # of its files
     title: str
     rows: Sequence[Sequence[Any]]  # a header first
     text: str = ""
     charts: Sequence[Chart] = ()
     pictures: Sequence[Picture] = ()
     legend: Classes | None = None
+    scores: Mapping[str, str] = field(default_factory=dict)  # each mean's heading, and its SD's
+    best: Collection[Place] = ()
+    maps: Mapping[str, np.ndarray] = field(default_factory=dict)  # class positions, by model
 
     def beside(self, values: Mapping[str, Any] | None, heading: str) -> "Section":
         """With one more column, looked up by each row's first cell. Unchanged if there is none."""
@@ -31,19 +38,67 @@ class Section:
         rows = [[*row, cell] for row, cell in zip(self.rows, column, strict=True)]
         return replace(self, rows=rows) if values else self
 
-    def cells(self) -> list[list[str]]:
-        """For reading, and so without empty columns, such as the SDs of a single run."""
-        columns = [[*map(_cell, column)] for column in zip(*self.rows, strict=True)]
-        kept = [column for column in columns if any(column[1:])] or columns
+    def best_of_columns(self) -> "Section":
+        """With the highest of each score marked."""
+        rows = range(1, len(self.rows))
+        return self._marked([(row, heading) for row in rows] for heading in self.scores)
+
+    def best_of_rows(self) -> "Section":
+        """With the highest score in each row marked."""
+        rows = range(1, len(self.rows))
+        return self._marked([(row, heading) for heading in self.scores] for row in rows)
+
+    def _marked(self, contests: Iterable[list[Place]]) -> "Section":
+        """Scores that read the same are equal, and one alone is not the best."""
+        best = []
+        for places in contests:
+            values = {place: self._at(*place) for place in places}
+            shown = {place: round(v, 2) for place, v in values.items() if isinstance(v, float)}
+            if len(shown) > 1:
+                best += [place for place in shown if shown[place] == max(shown.values())]
+        return replace(self, best=best)
+
+    def _at(self, row: int, heading: str) -> Any:
+        return self.rows[row][self.rows[0].index(heading)]
+
+    def table(self) -> list[list[Cell]]:
+        """For reading: each SD stands with its mean, and empty columns are left out."""
+        columns = [
+            [Cell(heading), *(self._cell(row, heading) for row in range(1, len(self.rows)))]
+            for heading in self.rows[0]
+            if heading not in self.scores.values()
+        ]
+        kept = [column for column in columns if any(cell.text for cell in column[1:])] or columns
         return [list(row) for row in zip(*kept, strict=True)]
 
+    def cells(self) -> list[list[str]]:
+        return [[cell.text for cell in row] for row in self.table()]
 
-def _cell(value: Any) -> str:
+    def _cell(self, row: int, heading: str) -> Cell:
+        value = self._at(row, heading)
+        if heading not in self.scores or not isinstance(value, float):
+            return Cell(_text(value))
+        deviation = self._at(row, self.scores[heading])
+        text = f"{value:.2f}" if deviation is None else f"{value:.2f} ± {deviation:.2f}"
+        return Cell(text, (row, heading) in self.best)
+
+    def figures(self) -> list[Chart]:
+        sheets = [picture_sheet("Maps", self.pictures, self.legend)] if self.pictures else []
+        return [*self.charts, *sheets]
+
+
+def _text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:.3g}"
     if type(value) is int:
         return f"{value:,}"
     return "" if value is None else str(value)
+
+
+def file_patterns(sections: Iterable[str]) -> list[str]:
+    """What `Results.files` gives for sections of these names."""
+    forms = "{}.csv", "{}.tex", FIGURES + "/{}-*.pdf"
+    return [PAGE_FILE, *(form.format(name) for name in sections for form in forms)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,17 +108,31 @@ class Results:
     title: str
     sections: Sequence[Section]
     remarks: Sequence[str]
+    facts: Mapping[str, str]  # the data, the split, the seeds and the settings
     budget: str = ""  # says how the runs were cut short, if they were
     data: Any = None
 
-    def save(self, folder: Path) -> None:
+    def files(self) -> dict[str, bytes]:
+        """Each file's content, by its path in the results' folder. The page comes last."""
+        files = {}
         for section in self.sections:
-            marks = ["Budget"] + [self.budget] * (len(section.rows) - 1)
-            rows = [[*row, mark] for row, mark in zip(section.rows, marks, strict=True)]
-            write_text(
-                folder / f"{section.name}.csv", csv_text(rows if self.budget else section.rows)
-            )
-        write_text(folder / PAGE_FILE, render("results.html", results=self))
+            files[f"{section.name}.csv"] = self._csv(section).encode()
+            files[f"{section.name}.tex"] = self._latex(section).encode()
+            for figure in section.figures():
+                name = f"{FIGURES}/{section.name}-{file_stem(figure.title).lower()}.pdf"
+                files[name] = figure.pdf(warning=self.budget.partition(". ")[0])
+        return files | {PAGE_FILE: render("results.html", results=self).encode()}
+
+    def _csv(self, section: Section) -> str:
+        marks = ["Budget"] + [self.budget] * (len(section.rows) - 1)
+        rows = [[*row, mark] for row, mark in zip(section.rows, marks, strict=True)]
+        return csv_text(rows if self.budget else section.rows)
+
+    def _latex(self, section: Section) -> str:
+        caption = " ".join(filter(None, [f"{section.title}.", section.text, self.budget]))
+        facts = {**self.facts, "Versions": versions()}
+        comments = [f"{name}: {fact}" for name, fact in facts.items()]
+        return latex.table(section.name, caption, section.table(), comments)
 
     def __repr__(self) -> str:
         return f"Results({self.title}: {', '.join(section.name for section in self.sections)})"

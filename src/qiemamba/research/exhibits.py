@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from qiemamba.assessment.metrics import SUMMARY
 from qiemamba.labels.splits import Split
 from qiemamba.models.parts.quantum import unitary
 from qiemamba.models.parts.statespace import decoherence
 from qiemamba.report import charts
 from qiemamba.report.pictures import label_picture, scene_pictures
 from qiemamba.report.sections import Section
+from qiemamba.research.facts import runs_text
 from qiemamba.research.probes import best_time
 from qiemamba.research.runner import Runner
-from qiemamba.research.trials import Outcome, spread
+from qiemamba.research.trials import SCORE_HEADINGS, SCORES, Outcome, score_cells
 from qiemamba.scene.preview import Preview
 
 DECOHERENCE_MODELS = ("markovian", "non-markovian")
@@ -51,18 +51,18 @@ def samples(f: Findings) -> list[Section]:
 
 
 def sweep(f: Findings) -> list[Section]:
-    header = ["Setting", "OA %", "SD", "AA %", "SD", "Kappa x100", "SD", "Parameters", "Training s"]
-    rows: list[list[Any]] = [[*header, "Final loss", "Gradient norm"]]
+    costs = "Parameters", "Training s", "Final loss", "Gradient norm"
+    rows: list[list[Any]] = [["Setting", *SCORE_HEADINGS, *costs]]
     for name, runs in f.arms.items():
-        scores = [x for key in SUMMARY for x in spread([run.metrics[key] for run in runs])]
         histories = [run.found["history"] for run in runs]
         ends = [[h["seconds"], h["loss"][-1], np.mean(h["gradient_norm"])] for h in histories]
-        rows.append([name, *scores, runs[0].found["parameters"], *np.mean(ends, axis=0).tolist()])
-    means, deviations = ([row[column] or 0 for row in rows[1:]] for column in (1, 2))
-    chart = charts.bars(
-        "Overall accuracy, with its SD over seeds", list(f.arms), means, deviations, "OA %"
-    )
-    return [Section(f.name, f.title, rows, charts=[chart]).beside(f.reported, "OA in the paper")]
+        cost = runs[0].found["parameters"], *np.mean(ends, axis=0).tolist()
+        rows.append([name, *score_cells(runs), *cost])
+    names, means, deviations, *_ = zip(*rows[1:], strict=True)
+    chart = charts.bars("Overall accuracy", names, means, deviations, "OA %")
+    text = runs_text(f.runner.study, next(iter(f.arms.values())))
+    section = Section(f.name, f.title, rows, text, [chart], scores=SCORES)
+    return [section.best_of_columns().beside(f.reported, "OA in the paper")]
 
 
 def decoherence_sweep(f: Findings) -> list[Section]:
@@ -167,7 +167,7 @@ def embeddings(f: Findings) -> list[Section]:
         nearest = NearestNeighbors(n_neighbors=1).fit(points).kneighbors()[1][:, 0]
         rows.append([stage, float(100 * np.mean(targets[nearest] == targets))])
         figures.append(charts.scatter(stage, points, targets, classes))
-    return [Section(f.name, f.title, rows, "Test pixels.", figures, legend=classes)]
+    return [Section(f.name, f.title, rows, "Test pixels.", figures)]
 
 
 def theory(f: Findings) -> list[Section]:

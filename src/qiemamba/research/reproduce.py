@@ -17,19 +17,22 @@ from qiemamba.mapping.cluster import Cluster
 from qiemamba.models import qie_paper
 from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.declaration import Shape
-from qiemamba.report.sections import Results, Section
-from qiemamba.research.compare import plan_comparison, run_comparison
+from qiemamba.report.sections import Results, Section, file_patterns
+from qiemamba.research.compare import plan_comparison
 from qiemamba.research.exhibits import Findings
 from qiemamba.research.experiments import EXPERIMENTS, PAPER_MODELS, Experiment
-from qiemamba.research.runner import Runner, results_folder
-from qiemamba.research.trials import Entrant, Trial
-from qiemamba.research.tune import Search, label, require_search
+from qiemamba.research.facts import facts, label, split_text
+from qiemamba.research.folder import map_patterns, results_folder
+from qiemamba.research.runner import Runner
+from qiemamba.research.standings import standings
+from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from
+from qiemamba.research.tune import Search, require_search
 from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.training.scoring import score
 from qiemamba.training.study import Study
-from qiemamba.wording import counted, percent
+from qiemamba.wording import percent
 
 PAPER_SHAPES = {
     "houston2013": (349, 1905, 144),
@@ -62,22 +65,28 @@ def reproduce(
     given = {"split": "random"} | settings
     base = Settings.of(model or qie_paper.MODEL.name, config or known, **given)
     require_search(base.model)
-    tables = [f"{table}.csv" for experiment in chosen for table in experiment.tables]
-    with results_folder(out, tables, label_files(labels, test_labels), overwrite) as folder:
+    each_seed = seeds_from(base.seed, seeds or (1 if quick else 3))
+    patterns = file_patterns(table for experiment in chosen for table in experiment.tables)
+    if any(experiment.name == "comparison" for experiment in chosen):
+        patterns += map_patterns([base.model, *PAPER_MODELS])
+    with results_folder(out, patterns, label_files(labels, test_labels), overwrite) as folder:
         study = Study.of(scene, labels, test_labels, base)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         reported = _reported(known, base, study)
-        plan = _Plan(runner, runner.budgeted(base), seeds or (1 if quick else 3), reported)
+        plan = _Plan(runner, runner.budgeted(base), each_seed, reported)
         possible = [experiment for experiment in chosen if plan.can_run(experiment)]
         runner.estimate([trial for experiment in possible for trial in plan.trials(experiment)])
         sections = [section for experiment in possible for section in plan.run(experiment)]
-        remarks = plan.remarks(known or scene.name) + [
+        remarks = plan.remarks() + [
             f"{experiment.title} was left out: it needs the full qie-paper, a cube and LiDAR."
             for experiment in chosen
             if experiment not in possible
         ]
-        results = Results("The paper's experiments", sections, remarks, runner.budget(base))
-        return runner.finish(results)
+        title = "The paper's experiments"
+        results = Results(title, sections, remarks, plan.facts(), runner.budget(base))
+        if folder:
+            runner.save(results, results.files())
+        return results
 
 
 def _reported(known: str | None, settings: Settings, study: Study) -> dict[str, Any]:
@@ -111,7 +120,7 @@ def _paper_scene(scene: Scene, labels: Any) -> str | None:
 class _Plan:
     runner: Runner
     base: Settings
-    seeds: int
+    seeds: range
     reported: dict[str, Any]
 
     def can_run(self, experiment: Experiment) -> bool:
@@ -123,20 +132,22 @@ class _Plan:
         can_probe = declaration_of(base.model).follows_paper and plain
         return can_probe and (both or experiment.probe == "embeddings")
 
-    def draws(self, shared: dict[str, Any]) -> list[tuple[Settings, Split]]:
-        seeded = [replace(self.base, seed=self.base.seed + n, **shared) for n in range(self.seeds)]
-        radius = self.runner.radius(Entrant(self.base))
-        return [(own, split) for own in seeded for split in self.runner.splits(own, radius)]
+    def draws(self, settings: Settings) -> list[Draw]:
+        return self.runner.draws(settings, self.seeds, self.runner.radius(Entrant(settings)))
+
+    def facts(self) -> dict[str, str]:
+        study, splits = self.runner.study, [split for _, split in self.draws(self.base)]
+        split = f"{split_text(study, self.base, splits)}, unless a table states its own"
+        return facts(study, split, self.seeds, {self.base.model: self.base})
 
     @property
     def first_split(self) -> Split:
         return self.runner.splits(self.base, self.runner.radius(Entrant(self.base)))[0]
 
-    def remarks(self, scene: str) -> list[str]:
+    def remarks(self) -> list[str]:
         split, base = self.first_split, self.base
         honesty = score([split], [split.test.target], self.runner.radius(Entrant(base)))
         return [
-            f"{base.model} on {scene}, {base.split} split, {counted(self.seeds, 'seed')}.",
             "The paper's own figures stand in the columns marked so."
             if self.reported
             else "This scene, model or split is not the paper's, so its figures are not shown.",
@@ -147,15 +158,18 @@ class _Plan:
 
     def arms(self, experiment: Experiment) -> dict[str, list[Trial]]:
         if experiment.name == "comparison":
-            return plan_comparison(self.runner, self._entrants(), self.seeds)
-        arms, draws = {}, self.draws(experiment.shared)
+            entrants = self._entrants()
+            radius = max(map(self.runner.radius, entrants.values()))
+            return plan_comparison(entrants, self.runner.draws(self.base, self.seeds, radius))
+        settings = replace(self.base, **experiment.shared)
+        arms, draws = {}, self.draws(settings)
         if experiment.arms == [{}]:  # one run to look inside
             draws = draws[:1]
         for arm in experiment.arms:
             with suppress(InputError):  # `qie` lacks some of the paper's options
                 arms[", ".join(map(label, arm.values()))] = [
-                    Trial(Entrant(replace(settings, **arm)), split, experiment.probe)
-                    for settings, split in draws
+                    Trial(Entrant(replace(settings, seed=seed, **arm)), split, experiment.probe)
+                    for seed, split in draws
                 ]
         return arms
 
@@ -179,7 +193,7 @@ class _Plan:
             return [section]
         arms, items = self.arms(experiment), ", ".join(experiment.items).replace("-", " ").title()
         if experiment.show is None:
-            sections, _ = run_comparison(self.runner, arms, reported)
+            sections, _ = standings(self.runner, self.runner.run(arms), reported)
             return [
                 replace(section, title=f"{section.title} (Tables 11 to 13, Figures 14 to 16)")
                 for section in sections

@@ -1,13 +1,10 @@
 """Running trials: it estimates their time, spreads them over workers, and resumes."""
 
 import json
-import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,16 +12,16 @@ import numpy as np
 from qiemamba import __version__
 from qiemamba.cache import digest
 from qiemamba.classifier.configuration import Settings
-from qiemamba.classifier.file import MODEL_FILE
-from qiemamba.errors import InputError, OutputError
-from qiemamba.guard import claim, write_text
+from qiemamba.errors import InputError
+from qiemamba.guard import write_text
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.base import Network
 from qiemamba.models.device import choose_device
 from qiemamba.progress import note, track
-from qiemamba.report.sections import PAGE_FILE, Results
-from qiemamba.research.trials import Bench, Entrant, Outcome, Trial, run_trial
+from qiemamba.report.sections import Results
+from qiemamba.research.folder import Folder
+from qiemamba.research.trials import Bench, Draw, Entrant, Outcome, Trial, labels_key, run_trial
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import LIDAR
@@ -38,32 +35,15 @@ MAP_PIXELS, QUICK_MAP_PIXELS = 1_000_000, 2500
 LABELS_AN_ITEM, TEACHERS_SECONDS = 64, 4.0  # roughly, for a quick model
 
 
-@contextmanager
-def results_folder(
-    out: str | PathLike[str] | None, files: Iterable[str], inputs: Iterable[Path], overwrite: bool
-) -> Iterator[Path | None]:
-    """Claim the page and the other `files` that a study will write in `out`, if it is given."""
-    if not out:
-        yield None
-        return
-    folder = Path(out)
-    if (folder / MODEL_FILE).exists():
-        raise OutputError(f"{out} is a trained run. Choose another --out.")
-    if (folder / PAGE_FILE).exists() and not overwrite:
-        raise OutputError(f"{out} holds results. Choose another --out, or --overwrite.")
-    with claim([folder / name for name in {PAGE_FILE, *files}], inputs, overwrite):
-        yield folder
-
-
 class Runner:
     """With a folder `out`, finished trials are kept there until the results are saved."""
 
     def __init__(
-        self, study: Study, out: Path | None, quick: bool, device: str, cluster: Cluster
+        self, study: Study, out: Folder | None, quick: bool, device: str, cluster: Cluster
     ) -> None:
         choose_device(device)
         self.study, self.out, self.quick, self.cluster = study, out, quick, cluster
-        self.kept = out and out / ".trials"
+        self.kept = out.trials if out else None
         self.bench = Bench(
             sensors={},
             views={},
@@ -114,6 +94,15 @@ class Runner:
         picks = (np.sort(random.permutation(len(s.test))[:QUICK_TEST_PIXELS]) for s in splits)
         return [Split(s.train, s.test[pick]) for s, pick in zip(splits, picks, strict=True)]
 
+    def draws(
+        self, settings: Settings, seeds: range, radius: int, study: Study | None = None
+    ) -> list[Draw]:
+        return [
+            (seed, split)
+            for seed in seeds
+            for split in self.splits(replace(settings, seed=seed), radius, study)
+        ]
+
     def estimate(self, trials: Sequence[Trial]) -> None:
         """Say roughly how long the trials will take, from a few steps of each model."""
         pending = self._pending(trials).values()
@@ -158,16 +147,17 @@ class Runner:
             self._done[key] = found
             if self.kept:
                 write_text(self.kept / f"{key}.json", json.dumps(found))
+        self.study.view.check_unchanged()
         return {name: [self._outcome(trial) for trial in trials] for name, trials in arms.items()}
 
-    def finish(self, results: Results, files: Mapping[str, str] | None = None) -> Results:
-        self.study.view.check_unchanged()
-        if self.out and self.kept:
-            for name, text in (files or {}).items():
-                write_text(self.out / name, text)
-            results.save(self.out)
-            shutil.rmtree(self.kept, ignore_errors=True)
-        return results
+    def save(
+        self, results: Results, files: Mapping[str, bytes], earlier: Collection[str] = ()
+    ) -> None:
+        """Write `files`, and the maps of the models that an `earlier` call has not mapped."""
+        assert self.out
+        self.out.write(files)
+        self.out.write_maps(results, self.study, self.bench.preview, earlier)
+        self.out.forget_trials()
 
     def _fitter(self, entrant: Entrant) -> Fitter:
         heights, study = entrant.settings.heights, self.study
@@ -181,20 +171,18 @@ class Runner:
         return self.bench.fitter(entrant)
 
     def _outcome(self, trial: Trial) -> Outcome:
-        found = self._done[self._key(trial)]
-        return Outcome(trial, np.array(found["mapped"]), found)
+        return Outcome(trial, self._done[self._key(trial)])
 
     def _pending(self, trials: Iterable[Trial]) -> dict[str, Trial]:
         keyed = {self._key(trial): trial for trial in trials}
         return {key: trial for key, trial in keyed.items() if not self._recall(key)}
 
     def _key(self, trial: Trial) -> str:
-        sides = (trial.split.train, trial.split.test)
-        labels = [np.stack([s.tile, s.row, s.col, s.target]).data for s in sides]
+        labels = labels_key(trial.split.train, trial.split.test)
         # A user's own module may have been edited, so its trials are never taken from disk.
         own = trial.entrant.factory and self._call
         shared = __version__, self.study.view.key, self.quick, self.bench.device
-        return digest(*shared, trial.settings, trial.probe, own, *labels)
+        return digest(*shared, trial.settings, trial.probe, own, labels)
 
     def _recall(self, key: str) -> bool:
         """Whether the trial is done. One whose file is damaged is not."""

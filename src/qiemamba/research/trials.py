@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qiemamba.assessment.metrics import Metrics
+from qiemamba.assessment.metrics import SUMMARY, Metrics
+from qiemamba.cache import digest
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.configuration import Settings
 from qiemamba.classifier.predictor import Predictor
+from qiemamba.errors import InputError
+from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.canvas import map_preview
 from qiemamba.mapping.engine import Job
@@ -28,6 +31,10 @@ from qiemamba.training.fitter import Fitter, labelled_logits
 from qiemamba.training.scoring import among_test_classes
 
 MOST_PROBED = 1000  # windows
+SCORES = {"OA %": "OA SD", "AA %": "AA SD", "Kappa x100": "Kappa SD"}  # headings, as in SUMMARY
+SCORE_HEADINGS = [heading for pair in SCORES.items() for heading in pair]
+
+Draw = tuple[int, Split]  # a seed, and one of its splits
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,9 @@ class Entrant:
     def declared(self) -> Declaration:
         name = self.settings.model
         return declare(name, self.factory) if self.factory else declaration_of(name)
+
+    def seeded(self, seed: int) -> "Entrant":
+        return replace(self, settings=replace(self.settings, seed=seed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +69,12 @@ class Trial:
 @dataclass(frozen=True, eq=False)
 class Outcome:
     trial: Trial
-    mapped: np.ndarray  # a class position for each test pixel
     found: dict[str, Any]
+
+    @property
+    def mapped(self) -> np.ndarray:
+        """A class position for each test pixel."""
+        return np.array(self.found["mapped"])
 
     @property
     def metrics(self) -> Metrics:
@@ -98,6 +112,7 @@ def run_trial(bench: Bench, trial: Trial) -> dict[str, Any]:
     found: dict[str, Any] = {
         "mapped": among_test_classes(split, logits.argmax(axis=1)).tolist(),
         "parameters": classifier.model.parameter_count(),
+        "radius": classifier.model.radius,
         "history": vars(history),
     }
     if watcher:
@@ -127,3 +142,19 @@ def spread(values: Sequence[float]) -> tuple[float, float | None]:
     """Mean and sample standard deviation, in percent."""
     percents = 100 * np.array(values, float)
     return float(percents.mean()), float(percents.std(ddof=1)) if len(percents) > 1 else None
+
+
+def score_cells(runs: Sequence[Outcome]) -> list[float | None]:
+    """What stands under SCORE_HEADINGS."""
+    metrics = [run.metrics for run in runs]
+    return [cell for key in SUMMARY for cell in spread([own[key] for own in metrics])]
+
+
+def seeds_from(first: int, count: int) -> range:
+    if count < 1:
+        raise InputError(f"The number of seeds is {count}. It must be at least 1.")
+    return range(first, first + count)
+
+
+def labels_key(*parts: Labels) -> str:
+    return digest(*(np.stack([part.tile, part.row, part.col, part.target]).data for part in parts))

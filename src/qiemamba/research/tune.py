@@ -8,19 +8,23 @@ from typing import Any
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.geo.spilled import decoding_once
-from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import MODELS, declaration_of
-from qiemamba.report.sections import Results, Section
-from qiemamba.research.runner import Runner, results_folder
-from qiemamba.research.trials import Entrant, Trial, spread
+from qiemamba.report import charts
+from qiemamba.report.sections import Results, Section, file_patterns
+from qiemamba.research.facts import facts, label, split_text
+from qiemamba.research.folder import results_folder
+from qiemamba.research.runner import Runner
+from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from, spread
 from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
 from qiemamba.training.footprint import Footprint
 from qiemamba.training.study import Study
+from qiemamba.wording import counted
 
 VALIDATION_SHARE = 0.2  # of the training pixels, under the random split
 QUICK_MODEL_FOLDS = 3
+MEAN, SD = "Validation OA %", "Validation OA SD"
 
 
 @decoding_once()
@@ -43,11 +47,12 @@ def tune(
     """Select on folds of the labels that `train` would not score. `data` is the best Settings."""
     base = Settings.of(model, config, **settings)
     require_search(base.model)
-    files = "search.csv", "config.toml"
+    each_seed = seeds_from(base.seed, seeds)
+    files = [*file_patterns(["search"]), "config.toml"]
     with results_folder(out, files, label_files(labels, test_labels), overwrite) as folder:
         study = Study.of(scene, labels, test_labels, base)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
-        search = Search.on(runner, base, seeds)
+        search = Search.on(runner, base, each_seed)
         runner.estimate(search.rough_plan())
         section, chosen = search.run()
         selected_on = f"{base.selected_on} {Footprint.of(search.study.labels).text()}".strip()
@@ -57,8 +62,12 @@ def tune(
             "The best validation score is optimistic, because it was picked from many. "
             "With these settings, `train` scores only labels that this search did not see.",
         ]
-        results = Results(f"Search for {base.model}", [section], remarks, runner.budget(base), best)
-        return runner.finish(results, {"config.toml": best.toml()})
+        stated = facts(study, search.split_text, each_seed, {base.model: base})
+        title = f"Search for {base.model}"
+        results = Results(title, [section], remarks, stated, runner.budget(base), best)
+        if folder:
+            runner.save(results, {"config.toml": best.toml().encode(), **results.files()})
+        return results
 
 
 def require_search(model: str) -> None:
@@ -69,19 +78,15 @@ def require_search(model: str) -> None:
         )
 
 
-def label(value: Any) -> str:
-    return "-".join(map(str, value)) if isinstance(value, tuple) else str(value)
-
-
 @dataclass(frozen=True)
 class Search:
     runner: Runner
     study: Study  # the labels that it may choose on
     start: Settings
-    draws: list[tuple[int, Split]]  # a seed, and a split whose test side validates
+    draws: list[Draw]  # their test sides validate
 
     @classmethod
-    def on(cls, runner: Runner, settings: Settings, seeds: int) -> "Search":
+    def on(cls, runner: Runner, settings: Settings, seeds: range) -> "Search":
         """It validates on parts of the training side, and never sees the test side."""
         declared, radius = declaration_of(settings.model), runner.radius(Entrant(settings))
         outer = runner.splits(replace(settings, folds=1), radius)[0]
@@ -95,12 +100,14 @@ class Search:
         if settings.split == "blocks" and settings.folds == 1 and declared.quick:
             inner["folds"] = QUICK_MODEL_FOLDS
         start = runner.budgeted(replace(settings, **initial, **inner))
-        draws = [
-            (seed, split)
-            for seed in range(start.seed, start.seed + seeds)
-            for split in runner.splits(replace(start, seed=seed), radius, study)
-        ]
-        return cls(runner, study, start, draws)
+        return cls(runner, study, start, runner.draws(start, seeds, radius, study))
+
+    @property
+    def split_text(self) -> str:
+        inner = split_text(self.study, self.start, [split for _, split in self.draws])
+        return (
+            f"within the {len(self.study.labels):,} labels that are not kept for testing, {inner}"
+        )
 
     @property
     def space(self) -> Mapping[str, Sequence[Any]]:
@@ -118,9 +125,7 @@ class Search:
         return [trial for change in changes for trial in self._trials(**change)]
 
     def run(self, reported: Mapping[str, float] | None = None) -> tuple[Section, dict[str, Any]]:
-        rows: list[list[Any]] = [
-            ["Setting", "Parameters", "Training s", "Validation OA %", "SD", "Chosen"]
-        ]
+        rows: list[list[Any]] = [["Setting", "Parameters", "Training s", MEAN, SD, "Chosen"]]
         chosen: dict[str, Any] = {}
         for name, values in self.space.items():
             outcomes = self.runner.run(
@@ -135,6 +140,20 @@ class Search:
                 found, mark = outcomes[value][0].found, "yes" if value == chosen[name] else ""
                 cost = found["parameters"], found["history"]["seconds"]
                 rows.append([f"{name} {label(value)}", *cost, *scores[value], mark])
-        text = "Each setting is searched with the earlier ones at their chosen values."
-        section = Section("search", "Sequential search (Tables 7 to 10)", rows, text)
-        return section.beside(reported, "Test OA in the paper"), chosen
+        return self._section(rows).beside(reported, "Test OA in the paper"), chosen
+
+    def _section(self, rows: list[list[Any]]) -> Section:
+        names, _, _, means, deviations, marks = zip(*rows[1:], strict=True)
+        text = (
+            "Each setting is searched with the earlier ones at their chosen values, which are in "
+            f"bold. {counted(len(self.draws), 'run')} a value. Split: {self.split_text}."
+        )
+        return Section(
+            "search",
+            "Sequential search (Tables 7 to 10)",
+            rows,
+            text,
+            [charts.bars("Validation accuracy", names, means, deviations, MEAN)],
+            scores={MEAN: SD},
+            best=[(row, MEAN) for row, mark in enumerate(marks, 1) if mark],
+        )

@@ -38,8 +38,8 @@ MODEL = Declaration(
     "1D-CNN of one spectrum (Hu 2015)",
     of_two_sources(Cnn1d),
     Steps(cube=lambda bands, *_: Ranges(bands, shared=True)),
-    recipe=PLAIN_RECIPE
-    | {"optimiser": "sgd", "learning_rate": 0.01, "batch_size": 100, "schedule": "plateau"},
+    # Adam, because with a few thousand labels the published SGD learns only the commonest class.
+    recipe=PLAIN_RECIPE | {"batch_size": 100, "schedule": "plateau"},
     fewest_bands=1,
     preview_pixels=700_000,
 )
