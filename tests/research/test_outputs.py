@@ -34,7 +34,8 @@ def test_latex_has_mean_and_sd_with_the_best_in_bold_and_text_as_text(table):
         r"Model & OA \% & AA \% & Lead \\",
         r"\midrule",
         r"{[}1] 50\% \& \$5\_\# & 90.00 $\pm$ 1.23 & \textbf{80.00} & $-$2.50 \\",
-        r"{*}\{x\}\textbackslash{}input\{/none\} & \textbf{91.50 $\pm$ 0.50} & \textbf{80.00} &  \\",
+        r"{*}\{x\}\textbackslash{}input\{/none\} "
+        r"& \textbf{91.50 $\pm$ 0.50} & \textbf{80.00} &  \\",
         r"a-{}-b \textasciitilde{}\textasciicircum{}\textless{}\textgreater{}\textbar{}"
         r"\texttt{\char34}\textasciigrave{} \textbackslash{}end\{table\} "
         r"& 0.50 $\pm$ 0.00 & 70.00 & 3.00 \\",

@@ -77,7 +77,8 @@ class Section:
     def _cell(self, row: int, heading: str) -> Cell:
         value = self._at(row, heading)
         if heading not in self.scores or not isinstance(value, float):
-            return Cell(_text(value))
+            column = (self._at(other, heading) for other in range(1, len(self.rows)))
+            return Cell(_text(value, any(isinstance(v, float) and abs(v) >= 1 for v in column)))
         deviation = self._at(row, self.scores[heading])
         text = f"{value:.2f}" if deviation is None else f"{value:.2f} ± {deviation:.2f}"
         return Cell(text, (row, heading) in self.best)
@@ -87,9 +88,10 @@ class Section:
         return [*self.charts, *sheets]
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, among_large: bool) -> str:
     if isinstance(value, float):
-        return f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:.3g}"
+        has_two_decimals = value == 0 or (among_large and abs(value) >= 0.01)
+        return f"{value:.2f}" if has_two_decimals else f"{value:.3g}"
     if type(value) is int:
         return f"{value:,}"
     return "" if value is None else str(value)
