@@ -1,7 +1,8 @@
 """Reading the ground around labels, and no other, as crops to learn from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -15,10 +16,12 @@ from qiemamba.models.device import CPU
 from qiemamba.models.prepare import Preparation
 from qiemamba.progress import note, track
 from qiemamba.scene.view import Block, View
-from qiemamba.training.crops import Crops
+from qiemamba.training.crops import Batches, Crops
 
 CROP_SIDES = (1, 4, 8, 12, 16, 20, 24)
 MOST_CROP_BYTES = 2**30
+MOST_BYTES_IDLE = 2**27  # of crops that are only gone through twice; more are read again
+PIXELS_AT_ONCE = 12_000  # prepared together, within the processor's cache
 MOST_EXAMPLE_VALUES = 32_000_000
 
 
@@ -57,24 +60,46 @@ class Cropping:
     def examples(self) -> Batch:
         """True values of enough of the squares to fit a preparation to."""
         values_each = sum(self.view.counts.values()) * self.padded_side**2
-        blocks, indices = zip(*self._squares(MOST_EXAMPLE_VALUES // values_each + 1), strict=True)
-        sources = [
-            torch.cat([as_batch(block.sources[name], CPU) for block in blocks]).mul_(scale)
-            for name, scale in self.view.scales.items()
-        ]
-        return Batch(sources, self._targets(np.stack(indices)))
+        batch = self._batch(self._squares(MOST_EXAMPLE_VALUES // values_each + 1))
+        for images, scale in zip(batch.sources, self.view.scales.values(), strict=True):
+            images.mul_(scale)
+        return batch
 
     def crops(self, preparation: Preparation) -> tuple[Crops, Labels]:
         """The prepared squares, and the labels in the order of their labelled pixels."""
         count, wide = self.count(), self.padded_side
         features = torch.empty(count, wide, wide, sum(preparation.channels))
-        indices = np.empty((count, self.side, self.side), int)
-        for at, (block, indices[at]) in enumerate(self._squares()):
-            images = [as_batch(values, CPU) for values in block.sources.values()]
-            prepared = preparation(images, list(self.view.scales.values()))
-            features[at] = torch.cat(prepared, dim=1)[0].permute(1, 2, 0)
-        crops = Crops(features, self._targets(indices), preparation.channels)
-        return crops, self.labels[indices[indices >= 0]]
+        targets, start = torch.empty(count, self.side, self.side, dtype=torch.long), 0
+        for batch in self.prepared(preparation):
+            stop = start + len(batch.targets)
+            features[start:stop] = torch.cat(list(batch.sources), dim=1).permute(0, 2, 3, 1)
+            targets[start:stop], start = batch.targets, stop
+        return Crops(features, targets, preparation.channels), self._in_order()
+
+    def batches(self, preparation: Preparation) -> tuple[Batches, Labels]:
+        """Like `crops`, but many are not held in memory."""
+        if 4 * sum(preparation.channels) * self.pixels() <= MOST_BYTES_IDLE:
+            return self.crops(preparation)
+        return _Reread(self, preparation), self._in_order()
+
+    def _in_order(self) -> Labels:
+        labels = self.labels
+        ordered = labels[np.lexsort((labels.col, labels.row, labels.squares(self.side)))]
+        return ordered[np.diff(ordered.squares(1), append=-1) != 0]  # a crop holds a pixel once
+
+    def prepared(self, preparation: Preparation) -> Iterator[Batch]:
+        squares, count = self._squares(), max(PIXELS_AT_ONCE // self.padded_side**2, 1)
+        while some := list(islice(squares, count)):
+            images, targets = self._batch(some)
+            yield Batch(preparation(images, list(self.view.scales.values())), targets)
+
+    def _batch(self, squares: Iterable[tuple[Block, np.ndarray]]) -> Batch:
+        blocks, indices = zip(*squares, strict=True)
+        sources = [
+            torch.cat([as_batch(block.sources[name], CPU) for block in blocks])
+            for name in self.view.scales
+        ]
+        return Batch(sources, self._targets(np.stack(indices)))
 
     def _targets(self, indices: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(np.where(indices >= 0, self.labels.target[indices], -1)).long()
@@ -97,3 +122,16 @@ class Cropping:
             indices = np.full((side, side), -1)
             indices[labels.places(members, window)] = members
             yield block, indices
+
+
+@dataclass(frozen=True)
+class _Reread(Batches):
+    cropping: Cropping
+    preparation: Preparation
+
+    @property
+    def radius(self) -> int:
+        return self.cropping.radius
+
+    def in_batches(self) -> Iterator[Batch]:
+        return self.cropping.prepared(self.preparation)

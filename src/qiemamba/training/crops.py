@@ -1,5 +1,6 @@
 """The training set, as equal squares of prepared pixels, and batches drawn from it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -13,8 +14,31 @@ from qiemamba.models.parts.means import window_means
 CROPS_AT_ONCE = 64
 
 
+class Batches(ABC):
+    """Crops that can at least be gone through in order."""
+
+    @property
+    @abstractmethod
+    def radius(self) -> int: ...
+
+    @abstractmethod
+    def in_batches(self) -> Iterator[Batch]: ...
+
+    def labelled_means(self, chosen: np.ndarray | None = None) -> Tensor:
+        """Window means (pixels, radii, channels) of all labelled pixels, or of some in order."""
+        found, start = [], 0
+        for sources, targets in self.in_batches():
+            means = window_means(sources)[targets >= 0]
+            stop = start + len(means)
+            if chosen is not None:
+                means = means[chosen[(start <= chosen) & (chosen < stop)] - start]
+            found.append(means)
+            start = stop
+        return torch.cat(found)
+
+
 @dataclass(frozen=True, eq=False)
-class Crops:
+class Crops(Batches):
     features: Tensor  # (n, side + 2 radius, side + 2 radius, channels), the cube's channels first
     targets: Tensor  # (n, side, side), -1 where unlabelled
     channels: tuple[int, ...]  # how many are each source's
@@ -52,12 +76,3 @@ class Crops:
 
     def in_batches(self) -> Iterator[Batch]:
         return self.batches(torch.arange(len(self.targets)), CROPS_AT_ONCE)
-
-    def labelled_means(self, chosen: np.ndarray | None = None) -> Tensor:
-        """Window means (pixels, radii, channels) of `pixels()`, or of some in rising order."""
-        crops = self
-        if chosen is not None:
-            at, targets = tuple(self.pixels()[chosen].T), torch.full_like(self.targets, -1)
-            targets[at] = self.targets[at]
-            crops = replace(self, targets=targets)
-        return torch.cat([window_means(x)[targets >= 0] for x, targets in crops.in_batches()])

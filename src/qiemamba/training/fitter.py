@@ -20,13 +20,14 @@ from qiemamba.models.base import Model, Network
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.device import Seeded, choose_device
 from qiemamba.models.estimator import Estimator
+from qiemamba.models.prepare import Preparation
 from qiemamba.progress import track
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
 from qiemamba.training.adapting import copy_weights
 from qiemamba.training.courses import CropCourse
 from qiemamba.training.cropping import Cropping
-from qiemamba.training.crops import Crops
+from qiemamba.training.crops import Batches, Crops
 from qiemamba.training.loop import Course, History, Trainer
 from qiemamba.training.teaching import Teaching
 
@@ -81,18 +82,15 @@ class Fitter:
             copy_weights(self.start, self.declared, model, classes)
         else:
             preparation.fit(cropping.examples())
-        crops, in_order = cropping.crops(preparation)
+        is_taught = isinstance(model, Network) and model.taught
+        read = cropping.batches if is_taught and not observe else cropping.crops
+        crops, in_order = read(preparation)
         if isinstance(model, Network):
-            course: Course = CropCourse(crops, len(classes), settings, self.start is not None)
-            if model.taught:
-                teaching = Teaching(
-                    view=self.view, preparation=preparation, settings=settings, start=self.start
-                )
-                course = teaching.course(crops, in_order, test)
+            course = self._course(model, preparation, crops, in_order, test)
             trainer = Trainer(model, course, settings, device, seeded)
             history = trainer.run(self.checkpoints, observe and partial(observe, crops=crops))
         else:
-            assert isinstance(model, Estimator)
+            assert isinstance(model, Estimator) and isinstance(crops, Crops)
             history = _fit_at_once(model, crops, settings.seed)
         classifier = Classifier(
             settings=settings,
@@ -104,6 +102,22 @@ class Fitter:
         )
         return Fitted(classifier, history)
 
+    def _course(
+        self,
+        network: Network,
+        preparation: Preparation,
+        crops: Batches,
+        labels: Labels,
+        test: Labels | None,
+    ) -> Course:
+        if network.taught:
+            teaching = Teaching(
+                view=self.view, preparation=preparation, settings=self.settings, start=self.start
+            )
+            return teaching.course(crops, labels, test)
+        assert isinstance(crops, Crops)
+        return CropCourse(crops, len(labels.classes), self.settings, self.start is not None)
+
 
 def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
     started = time.perf_counter()
@@ -113,7 +127,7 @@ def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
     return History(seconds=time.perf_counter() - started)
 
 
-def _applicability(crops: Crops, labels: Labels, seed: int) -> Applicability:
+def _applicability(crops: Batches, labels: Labels, seed: int) -> Applicability:
     features = []
     for sources, targets in crops.in_batches():
         features.append(descriptors(sources, crops.radius)[targets >= 0])

@@ -18,7 +18,7 @@ from qiemamba.models.prepare import Preparation
 from qiemamba.scene.view import View
 from qiemamba.training.committee import Committee, Member
 from qiemamba.training.courses import PIXELS_A_LOT, LessonCourse, planned_steps
-from qiemamba.training.crops import Crops
+from qiemamba.training.crops import Batches
 from qiemamba.training.ground import WINDOWS_APART, Ground
 from qiemamba.training.lessons import lessons_from
 from qiemamba.training.teachers import Known
@@ -39,7 +39,7 @@ class Teaching:
     settings: Settings
     start: Classifier | None = None  # a trained one to adapt, which joins the committee
 
-    def course(self, crops: Crops, labels: Labels, test: Labels | None) -> LessonCourse:
+    def course(self, crops: Batches, labels: Labels, test: Labels | None) -> LessonCourse:
         """`labels` are the crops' labelled pixels, in order. Of `test`, only the places are read.
 
         Test ground that the labels' windows do not reach is unseen, and so is not taught on.
@@ -69,7 +69,7 @@ class Teaching:
         return max(min(steps / STEPS, seconds / FULL_EFFORT_SECONDS, 1), LEAST_EFFORT)
 
 
-def _known(crops: Crops, labels: Labels, most: int, seed: int) -> Known:
+def _known(crops: Batches, labels: Labels, most: int, seed: int) -> Known:
     """At most `most` of the crops' labelled pixels, which `labels` lists in order."""
     drawn = np.sort(in_turns(labels.target, seed)[: max(most, len(labels.classes))])
     targets, places = labels.target[drawn].astype("int64"), places_of(labels)[drawn]
