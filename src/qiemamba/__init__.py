@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qiemamba.api.evaluate import evaluate as evaluate
+    from qiemamba.api.explain import explain as explain
     from qiemamba.api.finish import finish as finish
     from qiemamba.api.inspect import inspect as inspect
     from qiemamba.api.label import label as label
@@ -46,6 +47,7 @@ _HOMES = {
     "benchmark": "research.datasets",
     "compare": "research.compare",
     "evaluate": "api.evaluate",
+    "explain": "api.explain",
     "inspect": "api.inspect",
     "list_models": "models.catalogue",
     "load": "classifier.classifier",

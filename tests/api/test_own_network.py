@@ -9,7 +9,7 @@ import pytest
 import torch
 from helpers import command, read
 
-from qiemamba import Scene, evaluate, load, train, trees
+from qiemamba import Scene, evaluate, explain, load, train, trees
 from qiemamba.cli import app
 from qiemamba.errors import InputError
 
@@ -110,13 +110,19 @@ def test_it_names_trees_and_is_exported(own, world, tmp_path):
 
     run = str(own.run), "--network", own.name, "--out"
     app(["trees", *run, f"{tmp_path}/a.gpkg", *own.scene], standalone_mode=False)
-    named = pyogrio.raw.read(tmp_path / "a.gpkg", columns=["class"])[3][0]
+    named = pyogrio.raw.read(tmp_path / "a.gpkg", "a", columns=["class"])[3][0]
     assert np.mean(named == "2") > 0.9  # the one tall class
     app(["export", *run, f"{tmp_path}/a.onnx"], standalone_mode=False)
     block = world.scene.read(0, world.scene.tiles[0].grid.window, halo=1)
     inputs = {"hsi": block.hsi[None].astype("float32"), "lidar": block.lidar[None]}
     (probabilities,) = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, inputs)
     assert np.mean(probabilities[0].argmax(axis=0) + 1 == own.expected) > 0.999
+
+
+def test_it_is_refitted_to_be_explained(own, world):
+    found = explain(own.run, world.scene, world.labels, network=own.name, groups=2)
+    assert [source["verdict"] for source in found.sources] == ["helped", "helped"]
+    assert sum(group["importance"] for group in found.bands) == pytest.approx(1 / 3, abs=0.05)
 
 
 def test_a_class_with_tied_drawn_and_infinite_values_and_an_extra_source(world, tmp_path):

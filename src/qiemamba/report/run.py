@@ -14,7 +14,7 @@ from qiemamba.classifier.predictor import Predictor
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Window
 from qiemamba.labels.pixels import Labels
-from qiemamba.labels.splits import Split, thinned
+from qiemamba.labels.splits import Split
 from qiemamba.mapping.canvas import map_preview
 from qiemamba.mapping.engine import Job
 from qiemamba.models.base import Network
@@ -28,13 +28,13 @@ from qiemamba.report.pictures import (
     scene_pictures,
     split_picture,
 )
+from qiemamba.report.spectra import MeanSpectra
 from qiemamba.scene.preview import Preview
-from qiemamba.scene.view import HSI, View
+from qiemamba.scene.view import View
 from qiemamba.training.loop import History
 from qiemamba.wording import without_home
 
 MOST_CLASSES_IN_A_TABLE = 64
-SPECTRA_PIXELS = 20_000
 BLANK = (233, 237, 234, 255)  # the ground of the page's viewer
 USUAL_PICTURES = 5  # that take room: with extra sources there are more, so each is smaller
 
@@ -117,21 +117,12 @@ def _pictures(run: Run, preview: Preview) -> list[Picture]:
 
 
 def _spectra(run: Run) -> list[charts.Chart]:
-    bands, labels = run.classifier.sensor.bands, thinned(run.labels, SPECTRA_PIXELS, 0)
-    if not bands:
+    if not run.classifier.sensor.bands:
         return []
-    sums = np.zeros((len(labels.classes), len(bands.kept)))
-    for tile, window, members in labels.windows(64):
-        cube, _ = run.view.read_source(HSI, tile, window)
-        np.add.at(sums, labels.target[members], cube[:, *labels.places(members, window)].T)
-    means = run.view.scales[HSI] * sums / labels.counts[:, None].clip(1)
-    axis = np.array(bands.kept_nm or np.add(bands.kept, 1), float)
-    steps = np.diff(axis, prepend=axis[0])
-    gaps = np.flatnonzero(steps > 3 * np.median(steps))  # lines break where bands were dropped
-    axis, means = np.insert(axis, gaps, np.nan), np.insert(means, gaps, np.nan, axis=1)
-    series = {str(index): (axis, mean) for index, mean in enumerate(means)}
-    x = "Wavelength (nm)" if bands.kept_nm else "Band"
-    return [charts.lines("Mean spectrum of each class", series, x, "Value", labels.classes.colours)]
+    spectra, colours = MeanSpectra.of(run.view, run.labels), run.labels.classes.colours
+    series = {str(index): (spectra.axis, mean) for index, mean in enumerate(spectra.means)}
+    title = "Mean spectrum of each class"
+    return [charts.lines(title, series, spectra.axis_name, "Value", colours)]
 
 
 def _curves(run: Run) -> list[charts.Chart]:

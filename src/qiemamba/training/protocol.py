@@ -50,8 +50,7 @@ class HeldOut:
 def learn(study: Study, fitter: Fitter) -> Learned:
     settings, radius = fitter.settings, fitter.untrained.radius
     kind = settings.split if study.test is None else "test-labels"
-    every_quarter = fitter.declared.quick and len(study.labels) < AMPLE_LABELS
-    quarters_held = 4 if every_quarter else 1
+    quarters_held = quarters_to_hold(study, fitter)
 
     splits = study.splits(settings, radius, quarters_held)
     scored = [HeldOut.of(fitter, split) for split in splits]
@@ -81,6 +80,10 @@ def learn(study: Study, fitter: Fitter) -> Learned:
         learned_on=_learned_on(labels, study.start),
     )
     return Learned(classifier, fitted.history, splits)
+
+
+def quarters_to_hold(study: Study, fitter: Fitter) -> int:
+    return 4 if fitter.declared.quick and len(study.labels) < AMPLE_LABELS else 1
 
 
 def _score(trials: Sequence[HeldOut], study: Study, radius: int) -> Metrics:

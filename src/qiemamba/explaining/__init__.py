@@ -1,0 +1,1 @@
+"""Which bands mattered to a model, and whether each source helped."""

@@ -1,0 +1,155 @@
+"""What `explain` found: as data, as tables and in plain words."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from qiemamba.assessment.verdict import FEW_BLOCKS
+from qiemamba.explaining.groups import Spectrum
+from qiemamba.explaining.importance import Importance
+from qiemamba.explaining.sources import SCORES
+from qiemamba.labels.classes import Classes
+from qiemamba.scene.view import HSI, LIDAR
+from qiemamba.wording import listed, percent
+
+SOURCE_NAMES = {HSI: "The cube", LIDAR: "LiDAR"}
+SCORE_NAMES = dict(zip(SCORES, ("Overall", "Class average"), strict=True))
+LEAST_IMPORTANCE = 0.01  # that is worth naming
+MOST_NAMED = 3
+
+
+def band_data(
+    found: Importance, groups: Sequence[np.ndarray], spectrum: Spectrum, classes: Classes
+) -> dict[str, Any]:
+    names, bands = np.array(classes.names)[found.tested].tolist(), []
+    for group, overall, by_class in zip(groups, found.overall, found.by_class, strict=True):
+        nm = None if spectrum.wavelength_nm is None else spectrum.wavelength_nm[group]
+        bands.append(
+            {
+                "first": int(spectrum.numbers[group].min()),
+                "last": int(spectrum.numbers[group].max()),
+                "wavelength_nm": None if nm is None else round(float(nm.mean()), 2),
+                "range_nm": None if nm is None else [float(nm.min()), float(nm.max())],
+                "importance": float(overall),
+                "by_class": dict(zip(names, by_class.tolist(), strict=True)),
+            }
+        )
+    none = found.accuracy_without_any
+    accuracy = {"all_bands": none + float(found.overall.sum()), "no_bands": none}
+    return {"bands": bands, "average_accuracy": accuracy}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    data: dict[str, Any]  # what `--json` prints
+    page: Callable[[], str] | None = None  # makes the HTML page
+
+    @property
+    def bands(self) -> list[dict[str, Any]]:
+        return self.data["bands"]
+
+    @property
+    def sources(self) -> list[dict[str, Any]]:
+        return self.data["sources"]
+
+    @property
+    def class_names(self) -> list[str]:
+        """Of those that the bands were tested on."""
+        return list(self.bands[0]["by_class"]) if self.bands else []
+
+    def headline(self) -> str:
+        if not self.bands:
+            return "This model reads no cube, so there are no bands to explain."
+        best = self._best(lambda group: group["importance"])
+        if not best:
+            return "No group of bands adds as much as a point of accuracy."
+        return f"What mattered most: {', '.join(map(_place, best))}."
+
+    def remarks(self) -> list[str]:
+        said = [self.data["basis"]]
+        if accuracy := self.data["average_accuracy"]:
+            said.append(
+                f"Together the bands raise the average accuracy over classes from "
+                f"{percent(accuracy['no_bands'])} to {percent(accuracy['all_bands'])}. "
+                "Importance is a group's share of that, in points."
+            )
+        if self.bands and (
+            untested := [n for n in self.data["classes"] if n not in self.class_names]
+        ):
+            said.append(f"Not tested: {listed(untested).removesuffix('.')}.")
+        said += map(_source_sentence, self.sources)
+        blocks = max((source["blocks"] for source in self.sources), default=0)
+        if 0 < blocks < FEW_BLOCKS:
+            said.append(f"The sources were compared on {blocks} blocks, too few to be firm.")
+        return said
+
+    def band_table(self) -> list[list[str]]:
+        has_nm = any(group["range_nm"] for group in self.bands)
+        rows = [["Bands", *["Wavelengths"] * has_nm, "Importance"]]
+        for group in self.bands:
+            numbers = _span(group["first"], group["last"])
+            rows.append([numbers, *[_place(group)] * has_nm, _points(group["importance"], "")])
+        return rows
+
+    def class_table(self) -> list[list[str]]:
+        rows = [["Class", "What mattered most, with its importance"]]
+        for name in self.class_names:
+            best = self._best(lambda group, name=name: group["by_class"][name])
+            named = [f"{_place(group)} ({_points(group['by_class'][name], '')})" for group in best]
+            rows.append([name, ", ".join(named) or "No band"])
+        return rows
+
+    def source_table(self) -> list[list[str]]:
+        rows = [["Source", "Accuracy", "With", "Without", "Gain", "95% interval"]]
+        for source in self.sources:
+            for key, title in SCORE_NAMES.items():
+                if score := source[key]:
+                    sides = percent(score["with"]), percent(score["without"])
+                    interval = " to ".join(map(_points, score["interval"] or ()))
+                    rows.append(
+                        [_source_name(source), title, *sides, _points(score["gain"]), interval]
+                    )
+        return rows
+
+    def _best(self, value: Callable[..., float]) -> list[dict[str, Any]]:
+        """The leading groups, without any that has under a third of the first one's importance."""
+        ranked = sorted(self.bands, key=value, reverse=True)[:MOST_NAMED]
+        least = max(value(ranked[0]) / 3, LEAST_IMPORTANCE)
+        return [group for group in ranked if value(group) >= least]
+
+    def __repr__(self) -> str:
+        return f"Explanation({self.headline()})"
+
+    def _repr_html_(self) -> str | None:
+        size = "width:100%;height:900px;border:0"
+        return self.page and f'<iframe style="{size}" srcdoc="{escape(self.page())}"></iframe>'
+
+
+def _source_name(source: dict[str, Any]) -> str:
+    return SOURCE_NAMES.get(source["name"], source["name"])
+
+
+def _source_sentence(source: dict[str, Any]) -> str:
+    said = f"{_source_name(source)}: {source['verdict']}."
+    if not source["blocks"]:
+        return said
+    overall, average = (_points(source[key]["gain"]) for key in SCORES)
+    return f"{said} Fits with it score {overall} points overall, and {average} on class average."
+
+
+def _span(low: float, high: float) -> str:
+    return "-".join(dict.fromkeys((f"{low:.0f}", f"{high:.0f}")))
+
+
+def _place(group: dict[str, Any]) -> str:
+    if group["range_nm"]:
+        return f"{_span(*group['range_nm'])} nm"
+    plural = "s" * (group["last"] > group["first"])
+    return f"band{plural} {_span(group['first'], group['last'])}"
+
+
+def _points(share: float, sign: str = "+") -> str:
+    return f"{100 * share:{sign}z.1f}"

@@ -1,0 +1,70 @@
+"""Whether a source helps: fits with and without it, on the same splits and with the same seed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qiemamba.assessment.intervals import block_intervals
+from qiemamba.assessment.metrics import Metrics
+from qiemamba.errors import InputError
+from qiemamba.progress import note, track
+from qiemamba.scene.readers import Reader
+from qiemamba.scene.view import HSI, LIDAR, View
+from qiemamba.training.fitter import Fitter
+from qiemamba.training.protocol import HeldOut
+from qiemamba.training.scoring import bootstrap_blocks, held_out
+
+SCORES = ("overall_accuracy", "average_accuracy")
+
+
+def not_measured(name: str, why: str) -> dict[str, Any]:
+    return {"name": name, "verdict": why, "blocks": 0} | dict.fromkeys(SCORES)
+
+
+def benefit(name: str, fitter: Fitter, with_all: Sequence[HeldOut]) -> dict[str, Any]:
+    """What the source adds to all the others. `with_all` are `fitter`'s own fits."""
+    lacking = replace(fitter, view=_without(fitter.view, name))
+    try:
+        _ = lacking.untrained
+    except InputError as error:
+        note(f"Without {name}: {error}")
+        return not_measured(name, "the model needs it")
+    splits = [fit.split for fit in with_all]
+    without = [HeldOut.of(lacking, split) for split in track(splits, f"Fitting without {name}")]
+    test, blocks = held_out(splits), bootstrap_blocks(splits)
+    ours, theirs = _mapped(with_all), _mapped(without)
+    scores = [Metrics.of(test.target, mapped, test.classes) for mapped in (ours, theirs)]
+    intervals = block_intervals(test.target, ours, blocks, other=theirs) or {}
+    found = {
+        key: {
+            "with": scores[0][key],
+            "without": scores[1][key],
+            "gain": scores[0][key] - scores[1][key],
+            "interval": intervals.get(key),
+        }
+        for key in SCORES
+    }
+    return {"name": name, "verdict": _verdict(intervals), "blocks": int(blocks.max()) + 1} | found
+
+
+def _without(view: View, name: str) -> View:
+    """The same tiles, so that the labels stay where they are."""
+    readers = {other: reader for other, reader in view.readers.items() if other != name}
+    sources = {other: source for other, source in view.sources.items() if other != name}
+    return replace(view, readers={HSI: Reader(), LIDAR: Reader()} | readers, sources=sources)
+
+
+def _mapped(fits: Sequence[HeldOut]) -> np.ndarray:
+    return np.concatenate([fit.logits.argmax(axis=1) for fit in fits])
+
+
+def _verdict(intervals: dict[str, list[float]]) -> str:
+    if not intervals:
+        return "too few blocks to tell"
+    helped = any(intervals[key][0] > 0 for key in SCORES)
+    hurt = any(intervals[key][1] < 0 for key in SCORES)
+    if helped == hurt:
+        return "mixed" if helped else "no clear effect"
+    return "helped" if helped else "hurt"
