@@ -16,7 +16,7 @@ from qiemamba.crowns.tally import Trees
 from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.columns import GEOPACKAGE, write_layer
 from qiemamba.formats.source import Source
-from qiemamba.geo.spilled import freeing_disk
+from qiemamba.geo.spilled import decoding_once
 from qiemamba.guard import claim, finished, writing
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.destinations import GEOTIFFS, name_outputs
@@ -42,7 +42,7 @@ NULLABLE_CODES = np.dtype(object, metadata={"declared": "int64"})
 CROWNS_AT_ONCE = 50_000  # in one write
 
 
-@freeing_disk()
+@decoding_once()
 def trees(
     scene: Scene,
     out: AnyPath,

@@ -20,7 +20,7 @@ from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
 from qiemamba.limits import LIMITS
-from qiemamba.progress import note, stop_if_cancelled
+from qiemamba.progress import note, stop_if_cancelled, track
 
 RASTERS = {suffix for reader in READERS for suffix in reader.suffixes.split()}
 PICTURES = {".png", ".bmp", ".gif"}
@@ -35,7 +35,8 @@ def open_rasters(source: Source, expected: Expected) -> list[Raster]:
     else:
         with rasterio.Env(**GDAL_OPTIONS):
             files, source = _images(source, expected)
-            rasters = [_hinted(_open_file(file, source, expected), source) for file in files]
+            opening = track(files, "Opening files") if len(files) > 1 else files
+            rasters = [_hinted(_open_file(file, source, expected), source) for file in opening]
     if expected.is_image:
         rasters = whole_cubes(rasters)
     return [_with_chosen_bands(raster, source.bands) for raster in rasters]

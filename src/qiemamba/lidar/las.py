@@ -1,5 +1,6 @@
 """LAS, LAZ and COPC files: where they lie, and their points in pieces."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -68,7 +69,13 @@ class Cloud(Tile):
 
     def points(self) -> Iterator[Points]:
         with self._reader() as reader:
-            yield from self._pieces(reader.chunk_iterator(CHUNK_POINTS))
+            chunks, count = (
+                reader.chunk_iterator(CHUNK_POINTS),
+                math.ceil(self.count / CHUNK_POINTS),
+            )
+            yield from self._pieces(
+                track(chunks, "Decoding points", count) if count > 1 else chunks
+            )
 
     def points_on(self, areas: Iterable[Grid]) -> Iterator[Points]:
         """Those of a COPC file that lie on these grids. No other part of it is read."""

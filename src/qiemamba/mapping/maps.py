@@ -22,6 +22,7 @@ from qiemamba.geo.raster import Pixels, Raster
 from qiemamba.labels.classes import Classes
 from qiemamba.limits import check_limit
 from qiemamba.mapping.gaps import Gaps
+from qiemamba.progress import track
 from qiemamba.wording import counted, html_table
 
 READ_SIDE = 1024
@@ -35,7 +36,8 @@ def read_codes(raster: Raster, window: Window) -> Pixels:
 
 def count_codes(raster: Raster) -> Counter[int]:
     counts = Counter[int]()
-    for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
+    windows = list(raster.grid.window.pieces(READ_SIDE, READ_SIDE))
+    for window in track(windows, "Counting classes") if len(windows) > 1 else windows:
         values, has_class = read_codes(raster, window)
         found, pixels = np.unique_counts(values[has_class])
         if found.dtype.kind == "f" and (found % 1).any():

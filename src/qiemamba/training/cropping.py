@@ -1,7 +1,7 @@
 """Reading the ground around labels, and no other, as crops to learn from."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -19,6 +19,8 @@ from qiemamba.scene.view import Block, View
 from qiemamba.training.crops import Batches, Crops
 
 CROP_SIDES = (1, 4, 8, 12, 16, 20, 24)
+REREAD_SIDES = (1, 8, 24, 64)
+READ_COST = 1500  # a read takes as long as preparing so many more pixels
 MOST_CROP_BYTES = 2**30
 MOST_BYTES_IDLE = 2**27  # of crops that are only gone through twice; more are read again
 PIXELS_AT_ONCE = 12_000  # prepared together, within the processor's cache
@@ -80,7 +82,11 @@ class Cropping:
         """Like `crops`, but many are not held in memory."""
         if 4 * sum(preparation.channels) * self.pixels() <= MOST_BYTES_IDLE:
             return self.crops(preparation)
-        return _Reread(self, preparation), self._in_order()
+        quickest = min((replace(self, side=side) for side in REREAD_SIDES), key=Cropping._effort)
+        return _Reread(quickest, preparation), quickest._in_order()
+
+    def _effort(self) -> int:
+        return self.count() * (self.padded_side**2 + READ_COST)
 
     def _in_order(self) -> Labels:
         labels = self.labels
