@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 from helpers import ROOT, box, write_tif, write_vector
 
-from qiemamba import Scene, explain, load, train
+from qiemamba import Scene, Settings, explain, load, train
 from qiemamba.cli import app
 from qiemamba.errors import InputError, OutputError
-from qiemamba.explaining import importance
+from qiemamba.explaining import importance, sources
+from qiemamba.explaining.explanation import Explanation
+from qiemamba.models.catalogue import MODELS
 from qiemamba.training.fitter import Fitter
+from qiemamba.training.study import Study
 
 BANDS, DEAD = 36, [0, 1, 18, 19]  # from 0. The rest make 8 groups of 4
 PLANTED = {1: (7, 10), 2: (21, 24), 3: (29, 32)}  # band numbers, from 1. Class 4 is 3, but tall
@@ -66,7 +69,7 @@ def assert_finds_the_planted_bands(bands):
 def test_other_labels_explain_the_saved_model(site, monkeypatch):
     monkeypatch.delattr(Fitter, "fit")
     found = explain(site.run, site.scene, site.east, groups=8, no_sources=True)
-    assert found.data["model"] == "saved"
+    assert found.data["model"] == "saved" and found.headline().startswith("What mattered most")
     assert_finds_the_planted_bands(found.bands)
     assert found.bands[1]["wavelength_nm"] == 475 and found.bands[1]["range_nm"] == [460, 490]
     # With no band, height still tells class 4, and the other three are a guess.
@@ -103,6 +106,16 @@ def test_without_a_cube_only_sources_are_judged(site):
     found = explain(train(scene, site.west, **BRIEFLY), scene, site.west)
     assert found.bands == [] and found.sources[0]["verdict"] == "helped"
     assert "no bands to explain" in found.page()
+
+
+@pytest.mark.parametrize("model", ["mft", "calc", "hybridsn"])
+def test_a_model_that_needs_a_source_is_fitted_with_it_blank(site, model):
+    study = Study.of(site.scene, site.west, None, settings := Settings.of(model, max_steps=1))
+    fitter = Fitter(view=study.view, sensor=study.sensor, settings=settings, declared=MODELS[model])
+    lacking = sources._without("hsi", fitter)
+    block = lacking.view.read(0, study.view.tiles[0].grid.window)
+    assert block.hsi.shape == (32, 96, 192) and not block.hsi.any() and block.lidar.any()
+    assert np.isfinite(lacking.fit(study.labels[:40]).history.loss).all()
 
 
 def test_band_numbers_are_the_files_where_bands_were_chosen(site):
@@ -146,6 +159,11 @@ def test_the_command_prints_json_or_writes_a_page_and_replaces_none(site, capsys
     assert (site.run / "explain-2.html").read_text("utf-8").count("data:image/png") == 5
     with pytest.raises(OutputError, match="--overwrite"):
         explain(site.run, site.scene, site.east, report=page)
+
+
+def test_an_even_spread_is_not_called_a_finding():
+    bands = [{"first": n, "last": n, "range_nm": None, "importance": n / 100} for n in (3, 4, 5)]
+    assert Explanation({"bands": bands}).headline().startswith("No part of the spectrum stands out")
 
 
 def test_labels_of_other_classes_are_refused(site):

@@ -134,7 +134,7 @@ class _Case:
         models = counted(len(self.splits), "new model")
         return (
             f"{why} So in place of the saved model, this explains {models} with its settings, "
-            "fitted without the spatial blocks that test them."
+            "on spatial blocks that were held out."
         )
 
     def bands(self, count: int) -> dict[str, Any]:

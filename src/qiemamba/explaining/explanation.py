@@ -19,6 +19,7 @@ SOURCE_NAMES = {HSI: "The cube", LIDAR: "LiDAR"}
 SCORE_NAMES = dict(zip(SCORES, ("Overall", "Class average"), strict=True))
 LEAST_IMPORTANCE = 0.01  # that is worth naming
 MOST_NAMED = 3
+STANDS_OUT = 2  # times the other groups' median
 
 
 def band_data(
@@ -66,7 +67,11 @@ class Explanation:
         best = self._best(lambda group: group["importance"])
         if not best:
             return "No group of bands adds as much as a point of accuracy."
-        return f"What mattered most: {', '.join(map(_place, best))}."
+        places = ", ".join(map(_place, best))
+        first, *rest = sorted((group["importance"] for group in self.bands), reverse=True)
+        if rest and first < STANDS_OUT * np.median(rest):
+            return f"No part of the spectrum stands out. Highest: {places}."
+        return f"What mattered most: {places}."
 
     def remarks(self) -> list[str]:
         said = [self.data["basis"]]

@@ -1,17 +1,20 @@
 """Whether a source helps: fits with and without it, on the same splits and with the same seed."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from qiemamba.assessment.intervals import block_intervals
 from qiemamba.assessment.metrics import Metrics
-from qiemamba.errors import InputError
-from qiemamba.progress import note, track
+from qiemamba.geo.grid import Grid
+from qiemamba.geo.layer import Pixels
+from qiemamba.models.declaration import Shape
+from qiemamba.models.user_network import UserNetwork
+from qiemamba.progress import track
 from qiemamba.scene.readers import Reader
-from qiemamba.scene.view import HSI, LIDAR, View
+from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.training.fitter import Fitter
 from qiemamba.training.protocol import HeldOut
 from qiemamba.training.scoring import bootstrap_blocks, held_out
@@ -25,12 +28,7 @@ def not_measured(name: str, why: str) -> dict[str, Any]:
 
 def benefit(name: str, fitter: Fitter, with_all: Sequence[HeldOut]) -> dict[str, Any]:
     """What the source adds to all the others. `with_all` are `fitter`'s own fits."""
-    lacking = replace(fitter, view=_without(fitter.view, name))
-    try:
-        _ = lacking.untrained
-    except InputError as error:
-        note(f"Without {name}: {error}")
-        return not_measured(name, "the model needs it")
+    lacking = _without(name, fitter)
     splits = [fit.split for fit in with_all]
     without = [HeldOut.of(lacking, split) for split in track(splits, f"Fitting without {name}")]
     test, blocks = held_out(splits), bootstrap_blocks(splits)
@@ -49,11 +47,29 @@ def benefit(name: str, fitter: Fitter, with_all: Sequence[HeldOut]) -> dict[str,
     return {"name": name, "verdict": _verdict(intervals), "blocks": int(blocks.max()) + 1} | found
 
 
-def _without(view: View, name: str) -> View:
-    """The same tiles, so that the labels stay where they are."""
-    readers = {other: reader for other, reader in view.readers.items() if other != name}
-    sources = {other: source for other, source in view.sources.items() if other != name}
-    return replace(view, readers={HSI: Reader(), LIDAR: Reader()} | readers, sources=sources)
+@dataclass(frozen=True, kw_only=True)
+class _Blank(Reader):
+    """A source that has its bands, and says nothing."""
+
+    bands: int
+
+    @property
+    def count(self) -> int:
+        return self.bands
+
+    def delivered(self, grid: Grid, tile: int) -> Pixels:
+        return np.zeros((self.bands, *grid.shape), "float32"), np.ones(grid.shape, bool)
+
+
+def _without(name: str, fitter: Fitter) -> Fitter:
+    """On the same tiles. A model that may not be buildable without the source gets it blank."""
+    view = fitter.view
+    others = {other: reader for other, reader in view.readers.items() if other != name}
+    readers = {HSI: Reader(), LIDAR: Reader()} | others
+    shape = Shape([reader.count for reader in readers.values()], classes=2)
+    if fitter.declared.objection(shape) or isinstance(fitter.untrained, UserNetwork):
+        readers = {**view.readers, name: _Blank(bands=view.counts[name])}
+    return replace(fitter, view=replace(view, readers=readers))
 
 
 def _mapped(fits: Sequence[HeldOut]) -> np.ndarray:

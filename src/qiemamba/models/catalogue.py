@@ -29,6 +29,8 @@ DEFAULT_MODEL = qie.MODEL.name
 
 
 def declaration_of(name: str) -> Declaration:
+    if is_own(name):
+        raise InputError(f"{name} is your own network, which `train` and `compare` can fit.")
     if name not in MODELS:
         raise InputError(f"There is no model {name!r}. Choose from {', '.join(MODELS)}.")
     return MODELS[name]
