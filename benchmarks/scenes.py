@@ -1,4 +1,4 @@
-"""Large scenes in every layout, tiled from the real IDTReeS plots."""
+"""Large scenes in every layout, tiled from the real IDTReeS plots, and simulated labels."""
 
 import math
 from functools import cache
@@ -9,8 +9,10 @@ import laspy
 import numpy as np
 import pyproj
 import rasterio
+import shapely
 from affine import Affine
 
+from qiemamba.formats.columns import write_layer
 from qiemamba.labels.reading import read_labels
 from qiemamba.scene.scene import Scene
 
@@ -32,6 +34,15 @@ NEON_LAYOUTS = {
     "neon": {},
     "neon-compressed": {"chunks": (100, 23, 27), "compression": "gzip", "compression_opts": 1},
 }
+CLASSES, PATCH, POINTS, CROWNS, ZONES = 8, 10, 50_000, 300, 100  # of the simulated labels
+
+
+def is_compressed(layout: str) -> bool:
+    return bool({"compress", "compression"} & (LAYOUTS | NEON_LAYOUTS).get(layout, {}).keys())
+
+
+def plots_a_side(megapixels: float) -> int:
+    return round(math.sqrt(megapixels * 1e6) / PLOT)
 
 
 @cache
@@ -100,21 +111,20 @@ def write_cloud(path: Path, data: Path, choice: np.ndarray) -> Path:
     return path
 
 
-def write_training(folder: Path, data: Path, bands: int) -> tuple[Path, Path, Path]:
-    """All 63 plots once, side by side: cube, heights and labels."""
-    choice, names = np.arange(63).reshape(7, 9), ("hsi", "chm", "labels")
-    stacks = zip(names, plots(data, bands), strict=True)
-    return tuple(write(folder / f"{name}.tif", stack, choice) for name, stack in stacks)
+def write_training(folder: Path, data: Path, bands: int) -> None:
+    """All 63 plots once, side by side: cube, heights, labels and points."""
+    choice = np.arange(63).reshape(7, 9)
+    for name, stack in zip(("hsi", "chm", "labels"), plots(data, bands), strict=True):
+        write(folder / f"{name}.tif", stack, choice)
+    write_cloud(folder / "c.laz", data, choice)
 
 
 def write_scene(folder: Path, data: Path, megapixels: float, bands: int, layout: str):
-    """A square scene of plots in random order: the cube, and the LiDAR."""
+    """A scene of plots in random order: the cube, and the LiDAR."""
     cubes, heights, _ = plots(data, bands)
-    side = round(math.sqrt(megapixels * 1e6) / PLOT)
-    shape = (
-        (math.ceil(side**2 / WIDE_PLOTS), WIDE_PLOTS) if layout == "wide-strips" else (side, side)
-    )
-    choice = np.random.default_rng(0).integers(63, size=shape)
+    side = plots_a_side(megapixels)
+    across = WIDE_PLOTS if layout == "wide-strips" else side
+    choice = np.random.default_rng(0).integers(63, size=(math.ceil(side**2 / across), across))
     if layout == "small-tiles":  # of 60 x 60 pixels, which touch
         for name, stack in (("hsi", cubes), ("chm", heights)):
             (folder / name).mkdir()
@@ -129,3 +139,27 @@ def write_scene(folder: Path, data: Path, megapixels: float, bands: int, layout:
         return write(folder / "hsi.tif", cubes, choice), write_cloud(folder / "c.laz", data, choice)
     name = "hsi.img" if "driver" in LAYOUTS[layout] else "hsi.tif"
     return write(folder / name, cubes, choice, **LAYOUTS[layout]), lidar
+
+
+def write_labels(folder: Path, megapixels: float) -> None:
+    """Classes in square patches and a speckled map of them; and zones, points and crowns."""
+    side, random = plots_a_side(megapixels) * PLOT, np.random.default_rng(0)
+    patches = random.integers(1, CLASSES + 1, (side // PATCH,) * 2, "uint8")
+    truth = patches.repeat(PATCH, axis=0).repeat(PATCH, axis=1)
+    wrong = random.random(truth.shape, "float32") < 0.1
+    mapped = np.where(wrong, random.integers(1, CLASSES + 1, truth.shape, "uint8"), truth)
+    layout, options = (side, side, 1, CRS, TRANSFORM, "uint8", 0), {"compress": "deflate"}
+    for name, codes in (("truth", truth), ("map", mapped)):
+        with rasterio.open(
+            folder / f"{name}.tif", "w", "GTiff", *layout, tiled=True, **options
+        ) as file:
+            file.write(codes, 1)
+
+    points = shapely.points(random.uniform(0, side, (POINTS, 2)) * (1, -1) + (X, Y))
+    frame = shapely.box(X, Y - side, X + side, Y)
+    cells = shapely.voronoi_polygons(shapely.multipoints(points[:ZONES]), extend_to=frame)
+    zones = shapely.intersection(shapely.get_parts(cells), frame)
+    write_layer(folder / "zones.gpkg", "zones", zones, {"id": np.arange(ZONES)}, CRS)
+    for name, shapes in (("points", points), ("crowns", shapely.buffer(points[:CROWNS], 3))):
+        classes = {"class": random.integers(1, CLASSES + 1, len(shapes))}
+        write_layer(folder / f"{name}.gpkg", name, shapes, classes, CRS)

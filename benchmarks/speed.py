@@ -1,172 +1,270 @@
-"""Mapping speed from file to file, as whole processes, beside two random forests.
+"""Time whole commands beside their peers, and write the tables of docs/speed.md. Linux only.
 
-    python benchmarks/speed.py DATA [--rows 4:144:striped ...]
+    python benchmarks/speed.py DATA [--rows NAME ...]
 
-A row is MEGAPIXELS:BANDS:LAYOUT. Orfeo ToolBox joins in if its commands are installed. Linux only.
+A row of the mapping table is named MEGAPIXELS:BANDS:LAYOUT, and any such name may be given.
 """
 
 import argparse
+import compileall
 import os
-import pickle
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
-import numpy as np
-import pyogrio
+import laspy
+import platformdirs
 import scenes
-import shapely
-from sklearn.ensemble import RandomForestClassifier
+from bench import Bench
+from timing import Line, Page, Timing, machine, run, timed
 
 import qiemamba
-from qiemamba.classifier.predictor import unlike_share
 
-ROWS = [
-    *(f"{size}:144:striped" for size in (0.1, 0.4, 0.7, 4, 40)),
-    *(f"4:{bands}:striped" for bands in (64, 369)),
-    *(f"4:144:{layout}" for layout in (*list(scenes.LAYOUTS)[1:], *scenes.NEON_LAYOUTS)),
+HERE = Path(__file__).absolute().parent
+PYTHON = sys.executable
+COMMAND = PYTHON, "-m", "qiemamba"
+PREDICT = (
+    "import sys, qiemamba as q; q.load(sys.argv[1]).predict(q.Scene.open(*sys.argv[2:]), 'a.tif')"
+)
+OPEN = "import sys, qiemamba as q; q.Scene.open(*sys.argv[1:])"
+USUAL, LARGE, WITH_POINTS, HUGE = 4, 40, 3.3, 100  # megapixels
+
+MAPPING = (
+    "0.1:144:striped",
+    "4:144:striped",
+    "40:144:striped",
+    "4:144:compressed",
+    "4:144:neon-compressed",
     "3.7:144:small-tiles",
     "3.3:144:points",
-]
-HEADLINE = "4:144:striped"
-WITH_OTB = (HEADLINE, "0.7:144:striped", "0.1:144:striped")
-WITH_TRAINING = ("0.4:144:striped", "40:144:striped")
-COMMAND = sys.executable, "-m", "qiemamba"
-API = """import sys, qiemamba
-qiemamba.load(sys.argv[1]).predict(qiemamba.Scene.open(*sys.argv[2:4]), sys.argv[4])"""
-OPEN = "import sys, qiemamba as q; q.Scene.open(*sys.argv[1:])"
-DECODE = "import sys, laspy\nfor chunk in laspy.open(sys.argv[1]).chunk_iterator(1_000_000): pass"
+    "1:426:compressed-512",
+    "1:426:wide-strips",
+)
+LAYOUT_NAMES = {
+    "striped": "plain GeoTIFF",
+    "compressed": "deflated tiles",
+    "compressed-512": "deflated tiles of 512",
+    "wide-strips": "deflated strips 8,200 wide",
+    "neon-compressed": "gzipped NEON HDF5",
+    "small-tiles": "files of 60 x 60",
+    "points": "plain GeoTIFF and LAZ",
+}
 
 
-def timed(*line: object, out: Path | None = None, repeats: int = 1) -> tuple[float, float]:
-    """The best time in seconds, and the peak memory in MB."""
-    results = []
-    for _ in range(repeats):
-        if out and out.exists():
-            shutil.rmtree(out) if out.is_dir() else out.unlink()
-        started = time.perf_counter()
-        done = subprocess.run(["time", "-f", "%M", *map(str, line)], capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(done.stdout + done.stderr)
-        results.append((time.perf_counter() - started, int(done.stderr.split()[-1]) / 1024))
-    return min(results)
+def sources(scene: Path, lidar: str = "chm*") -> tuple[str, Path, str, Path]:
+    cube = next(path for path in scene.glob("hsi*") if path.suffix in ("", ".tif", ".h5", ".img"))
+    return "--hsi", cube, "--lidar", next(scene.glob(lidar))
+
+
+def seconds(timing: Timing | None) -> str:
+    return f"{timing.seconds:.1f}" if timing else ""
+
+
+def megabytes(timing: Timing | None) -> str:
+    return f"{timing.megabytes:,.0f}" if timing else ""
+
+
+def ratio(over: Timing | None, under: Timing | None) -> str:
+    return f"{over.seconds / under.seconds:.2f}" if over and under else ""
+
+
+def runs(*timings: Timing | None) -> str:
+    return ", ".join(str(timing.runs) for timing in timings if timing)
+
+
+def timed_or_none(*lines: Line | None) -> list[Timing | None]:
+    timings = iter(timed(*filter(None, lines)))
+    return [next(timings) if line else None for line in lines]
+
+
+def lidr(script: str, *arguments: object) -> Line | None:
+    """None unless there is an Rscript on the PATH, which must then have lidR."""
+    return ("Rscript", HERE / script, *arguments) if shutil.which("Rscript") else None
+
+
+def mapping_row(name: str, bench: Bench) -> list[str]:
+    size, count, layout = name.split(":")
+    bands, has_points = int(count), layout == "points"
+    scene, lidar = bench.scene(float(size), bands, layout), "c.laz" if has_points else "chm.tif"
+    _, cube, _, chm = sources(scene)
+    inputs = sources(scene, lidar) if has_points else sources(scene)
+    out = "maps" if cube.is_dir() else "map.tif"
+    encoded = scene / lidar if has_points else cube
+    ours, forest, decoding = timed_or_none(
+        (*COMMAND, "predict", bench.model(bands, lidar), *inputs, "--out", out),
+        (PYTHON, HERE / "forest.py", bench.forest(bands), cube, chm, out),
+        (PYTHON, HERE / "decoding.py", encoded)
+        if has_points or scenes.is_compressed(layout)
+        else None,
+    )
+    described = f"{float(size) * bench.scale:g} M x {bands}, {LAYOUT_NAMES.get(layout, layout)}"
+    beside = seconds(forest), ratio(forest, ours), seconds(decoding), ratio(ours, decoding)
+    return [described, seconds(ours), megabytes(ours), *beside, runs(ours, forest, decoding)]
+
+
+def points_row(bench: Bench) -> list[str]:
+    _, cube, _, cloud = sources(bench.scene(WITH_POINTS, layout="points"), "c.laz")
+    ours, decoding, peer = timed_or_none(
+        (PYTHON, "-c", OPEN, cube, cloud),
+        (PYTHON, HERE / "decoding.py", cloud),
+        lidr("lidr_canopy.R", cloud, "chm.tif"),
+    )
+    with laspy.open(cloud) as reader:
+        described = f"{reader.header.point_count / 1e6:.2g} M"
+    beside = seconds(decoding), ratio(ours, decoding), seconds(peer), megabytes(peer)
+    return [
+        described,
+        seconds(ours),
+        megabytes(ours),
+        *beside,
+        ratio(peer, ours),
+        runs(ours, decoding, peer),
+    ]
 
 
 @cache
-def trained(work: Path, data: Path, bands: int, points: bool = False) -> Path:
-    """A folder with each model, all trained on the same 63 plots."""
-    (folder := work / f"models-{bands}-{points}").mkdir()
-    hsi, lidar, labels = scenes.write_training(folder, data, bands)
-    if points:
-        lidar = scenes.write_cloud(folder / "c.laz", data, np.arange(63).reshape(7, 9))
-    # How long a network trained has no bearing on how fast it maps.
-    qiemamba.train(qiemamba.Scene.open(hsi, lidar), labels, max_steps=30).save(
-        folder / "q.safetensors"
-    )
-    cubes, heights, codes = scenes.plots(data, bands)
-    pixels = np.concatenate([cubes, heights], axis=1).transpose(0, 2, 3, 1)[codes[:, 0] > 0]
-    forest = RandomForestClassifier(100, n_jobs=-1, random_state=0).fit(pixels, codes[codes > 0])
-    (folder / "forest.pickle").write_bytes(pickle.dumps(forest))
-    return folder
+def predicted(bench: Bench, size: float) -> Path:
+    """A map of all the ground."""
+    path, inputs = bench.work / f"map-{size}.tif", sources(bench.scene(size))
+    run((*COMMAND, "predict", bench.model(), *inputs, "--min-height", 0, "--out", path))
+    return path
 
 
-@cache
-def otb_model(folder: Path, data: Path) -> Path:
-    cubes, heights, codes = scenes.plots(data, 144)
-    pixels = np.concatenate([cubes, heights], axis=1).transpose(0, 2, 3, 1)[codes[:, 0] > 0]
-    names, samples = [f"b{band}" for band in range(145)], folder / "samples.gpkg"
-    points = shapely.to_wkb(shapely.points(np.zeros((len(pixels), 2))))
-    columns = [*pixels.T.astype(float), codes[codes > 0].astype("int32")]
-    options = {"geometry_type": "Point", "crs": scenes.CRS}
-    pyogrio.raw.write(samples, points, columns, [*names, "code"], **options)
-    timed(
-        *("otbcli_TrainVectorClassifier", "-io.vd", samples, "-cfield", "code", "-feat", *names),
-        *("-classifier", "rf", "-classifier.rf.nbtrees", 100, "-classifier.rf.max", 25),
-        *("-classifier.rf.acc", 0, "-io.out", folder / "otb.txt"),
-    )
-    return folder / "otb.txt"
+def command_line(name: str, bench: Bench, size: float) -> Line | None:
+    inputs, labels = sources(bench.scene(size)), bench.labels(size)
+    _, cube, _, chm = inputs
+    match name:
+        case "python":
+            return PYTHON, "-c", PREDICT, bench.model(), cube, chm
+        case "layers":
+            layers = "--confidence", "c.tif", "--applicability", "a.tif"
+            return *COMMAND, "predict", bench.model(), *inputs, "--out", "map.tif", *layers
+        case "inspect":
+            return *COMMAND, "inspect", *inputs
+        case "suggest":
+            return *COMMAND, "suggest", *inputs, "--count", 50, "--out", "a.gpkg"
+        case "trees":
+            return *COMMAND, "trees", "--lidar", chm, "--out", "a.gpkg"
+        case "lidr":
+            return lidr("lidr_crowns.R", chm, "a.gpkg")
+        case "species":
+            return *COMMAND, "trees", bench.model(), *inputs, "--out", "a.gpkg"
+        case "finish" | "polygons":
+            out = "a.tif" if name == "finish" else "a.gpkg"
+            return *COMMAND, "finish", predicted(bench, size), "--min-area", 25, "--out", out
+        case "sample":
+            return *COMMAND, "sample", labels / "map.tif", "--count", 1000, "--out", "a.gpkg"
+        case "zones":
+            zones = "--zones", labels / "zones.gpkg", "--report", "a.html"
+            return *COMMAND, "evaluate", labels / "map.tif", *zones
+    raise KeyError(name)
 
 
-def otb_seconds(folder: Path, data: Path, hsi: Path, chm: Path, out: Path) -> float:
-    """It needs one stacked image, which is made beforehand and not counted."""
-    stack, model = out.with_name("stack.tif"), otb_model(folder, data)
-    timed("otbcli_ConcatenateImages", "-il", hsi, chm, "-out", stack, "int16")
-    return timed("otbcli_ImageClassifier", "-in", stack, "-model", model, "-out", out, out=out)[0]
+COMMANDS = {  # what each is called, and whether it is timed on the large scene too
+    "python": ("`predict` from Python", False),
+    "layers": ("`predict` with confidence and applicability", False),
+    "inspect": ("`inspect`", True),
+    "suggest": ("`suggest`, 50 places", True),
+    "trees": ("`trees`, from LiDAR alone", True),
+    "lidr": ("lidR's crowns, from LiDAR alone", False),
+    "species": ("`trees`, with the cube and a run", True),
+    "finish": ("`finish --min-area 25`, to a raster", True),
+    "polygons": ("`finish --min-area 25`, to polygons", True),
+    "sample": ("`sample`, 1,000 points", True),
+    "zones": ("`evaluate`, with 100 zones and a report", True),
+}
 
 
-def measure(row: str, work: Path, data: Path, scratch: Path) -> None:
-    size, bands, layout = row.split(":")
-    folder = trained(work, data, int(bands), layout == "points")
-    hsi, lidar = scenes.write_scene(scratch, data, float(size), int(bands), layout)
-    os.sync()
-    model, out = folder / "q.safetensors", scratch / ("maps" if hsi.is_dir() else "map.tif")
-    files, repeats = ("--hsi", hsi, "--lidar", lidar), 2 if row in WITH_OTB else 1
-    predict = *COMMAND, "predict", model, *files, "--out", out
-    ours, memory = timed(*predict, out=out, repeats=repeats)
-    chm = scratch / "chm.tif" if layout == "points" else lidar
-    peer = sys.executable, Path(__file__).with_name("forest.py"), folder / "forest.pickle"
-    forest = timed(*peer, hsi, chm, out, out=out, repeats=repeats)[0]
-    otb = None
-    if row in WITH_OTB and shutil.which("otbcli_ImageClassifier"):
-        otb = otb_seconds(folder, data, hsi, lidar, out)
-    cells = (
-        f"{size} | {bands} | {layout} | {ours:.1f} | {forest:.1f} | {f'{otb:.1f}' if otb else ''}"
-    )
-    print(f"| {cells} | {min(forest, otb or forest) / ours:.1f} | {memory:.0f} |", flush=True)
-    if layout == "points":
-        shutil.rmtree(os.environ["QIEMAMBA_CACHE"])
-        rasterise, memory = timed(sys.executable, "-c", OPEN, hsi, lidar)
-        decode = timed(sys.executable, "-c", DECODE, lidar)[0]
-        count = scenes.laspy.open(lidar).header.point_count / 1e6
-        print(
-            f"{count:.0f} M points: {rasterise:.1f} s, {memory:.0f} MB; "
-            f"decoding alone {decode:.1f} s"
-        )
-    if row == HEADLINE:
-        others = {
-            "Python API": (sys.executable, "-c", API, model, hsi, lidar, out),
-            "with confidence": (*predict, "--confidence", scratch / "c.tif", "--overwrite"),
-            "with applicability": (*predict, "--applicability", scratch / "a.tif", "--overwrite"),
-            "two Dask workers": (*predict, "--workers", 2),
-            "inspect": (*COMMAND, "inspect", *files),
-            "--help": (*COMMAND, "--help"),
-        }
-        for name, line in others.items():
-            print(f"{name}: {timed(*line, out=out)[0]:.2f} s")
-        timed(*predict, out=out)
-        seconds = timed(*COMMAND, "evaluate", out, "--labels", folder / "labels.tif")[0]
-        print(f"evaluate: {seconds:.2f} s")
-        print(f"The checks: {checks_seconds(model, hsi, lidar):.2f} s")
-    if row in WITH_TRAINING:  # the same labels, in one corner
-        labels, run = ("--labels", folder / "labels.tif"), scratch / "run"
-        seconds, memory = timed(*COMMAND, "train", *files, *labels, "--split", "none", "--out", run)
-        print(f"train --split none: {seconds:.1f} s, {memory:.0f} MB")
+def command_row(name: str, bench: Bench) -> list[str] | None:
+    (described, on_large), line = COMMANDS[name], command_line(name, bench, USUAL)
+    if line is None:
+        return None
+    (usual,) = timed(line)
+    (large,) = timed(command_line(name, bench, LARGE), most_runs=1) if on_large else [None]
+    beside = seconds(large), megabytes(large), ratio(large, usual)
+    return [described, seconds(usual), megabytes(usual), *beside, runs(usual, large)]
 
 
-def checks_seconds(path: Path, hsi: Path, lidar: Path) -> float:
-    """What a plain `predict` spends on ranges, offset, flight and applicability."""
-    classifier, scene = qiemamba.load(path), qiemamba.Scene.open(hsi, lidar)
-    started = time.perf_counter()
-    unlike_share(classifier.job(scene))
-    return time.perf_counter() - started
+def labelled_line(name: str, bench: Bench) -> Line:
+    match name:
+        case "train":
+            plots = bench.data / "idtrees"
+            inputs = "--hsi", plots / "hsi", "--lidar", plots / "chm"
+            labels = "--labels", plots / "crowns.gpkg", "--label-field", "taxon"
+            return *COMMAND, "train", *inputs, *labels, "--out", "run"
+        case "train-neon" | "inspect-neon":
+            inputs = sources(bench.scene(1, 426, "neon-compressed"))
+            words = ("train", "--out", "run") if name == "train-neon" else ("inspect",)
+            return *COMMAND, *words, *inputs, "--labels", bench.labels(1) / "crowns.gpkg"
+        case "train-raster":
+            inputs, labels = sources(bench.scene(USUAL)), bench.labels(USUAL) / "truth.tif"
+            return *COMMAND, "train", *inputs, "--labels", labels, "--out", "run"
+        case "train-points":
+            inputs, labels = sources(bench.scene(USUAL)), bench.labels(USUAL) / "points.gpkg"
+            options = "--split", "none", "--min-height", 0
+            return *COMMAND, "train", *inputs, "--labels", labels, *options, "--out", "run"
+        case "evaluate" | "evaluate-huge":
+            labels = bench.labels(USUAL if name == "evaluate" else HUGE)
+            return *COMMAND, "evaluate", labels / "map.tif", "--labels", labels / "truth.tif"
+    raise KeyError(name)
+
+
+LABELLED = {
+    "train": "`train` on the 63 IDTReeS plots",
+    "train-neon": "`train` on 300 scattered crowns of a gzipped NEON tile, 1 M x 426",
+    "inspect-neon": "`inspect` with those crowns",
+    "train-raster": f"`train` on {USUAL} M labelled pixels",
+    "train-points": f"`train --split none` on {scenes.POINTS:,} points, among {USUAL} M pixels",
+    "evaluate": f"`evaluate` against {USUAL} M labelled pixels",
+    "evaluate-huge": f"`evaluate` against {HUGE} M labelled pixels",
+}
+
+
+def labelled_row(name: str, bench: Bench) -> list[str]:
+    (timing,) = timed(labelled_line(name, bench))
+    return [LABELLED[name], seconds(timing), megabytes(timing), runs(timing)]
+
+
+Row = tuple[str, Callable[[Bench], list[str] | None]]  # its table, and what measures it
+ROWS: dict[str, Row] = {
+    **{name: ("mapping", partial(mapping_row, name)) for name in MAPPING},
+    "points": ("points", points_row),
+    **{name: ("commands", partial(command_row, name)) for name in COMMANDS},
+    **{name: ("labels", partial(labelled_row, name)) for name in LABELLED},
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--rows", nargs="+", default=ROWS)
+    parser.add_argument("--rows", nargs="+", default=list(ROWS), help=" ".join(ROWS))
+    parser.add_argument("--page", type=Path, default=HERE.parent / "docs/speed.md")
+    parser.add_argument("--scale", type=float, default=1, help="Of all sizes, for a trial.")
+    kept = platformdirs.user_cache_path("qiemamba-benchmarks")
+    parser.add_argument("--scenes", type=Path, default=kept, help="Where scenes are kept.")
     args = parser.parse_args()
-    print("| M pixels | Bands | Layout | qie, s | scikit-learn, s | OTB, s | Ratio | qie, MB |")
-    print("| --- " * 8 + "|")
+    if unknown := [name for name in args.rows if name not in ROWS and name.count(":") != 2]:
+        parser.error(f"no row is named {unknown[0]}")
+
+    page = Page(args.page)
+    conditions = [
+        f"Measured on {machine()}." + f" Sizes are scaled by {args.scale:g}." * (args.scale != 1)
+    ]
+    if page.lines("machine") != conditions:  # a page never mixes machines
+        for table in {table for table, _ in ROWS.values()}:
+            page.clear_rows(table)
+        page.write("machine", conditions)
+    compileall.compile_dir(Path(qiemamba.__file__).parent, quiet=1)  # as installing does
     with tempfile.TemporaryDirectory() as work:
-        os.environ["QIEMAMBA_CACHE"] = str(Path(work) / "cache")
-        for row in args.rows:
-            with tempfile.TemporaryDirectory(dir=work) as scratch:
-                measure(row, Path(work), args.data, Path(scratch))
+        os.environ["QIEMAMBA_CACHE"] = f"{work}/cache"
+        bench = Bench(args.data.absolute(), args.scenes.absolute(), Path(work), args.scale)
+        for name in args.rows:
+            table, measure = ROWS.get(name, ("mapping", partial(mapping_row, name)))
+            if cells := measure(bench):
+                page.put_row(table, cells)
 
 
 if __name__ == "__main__":

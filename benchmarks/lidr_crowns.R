@@ -1,4 +1,4 @@
-# lidR from a canopy raster to a GeoPackage of crowns with heights and areas, for trees_speed.py.
+# lidR from a canopy raster to a GeoPackage of crowns with heights and areas, for speed.py.
 suppressMessages(library(lidR))
 arguments <- commandArgs(trailingOnly = TRUE)
 set_lidr_threads(0)
