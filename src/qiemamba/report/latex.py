@@ -44,6 +44,7 @@ def table(name: str, caption: str, rows: Sequence[Sequence[Cell]], comments: Seq
         r"\centering",
         rf"\caption{{{escaped(caption)}}}",
         rf"\label{{tab:{name}}}",
+        r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
         *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),

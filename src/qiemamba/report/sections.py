@@ -30,6 +30,8 @@ class Section:
     legend: Classes | None = None
     scores: Mapping[str, str] = field(default_factory=dict)  # each mean's heading, and its SD's
     best: Collection[Place] = ()
+    asides: Collection[str] = ()  # headings left out of LaTeX, so that it fits a page
+    pictures_text: str = ""
     maps: Mapping[str, np.ndarray] = field(default_factory=dict)  # class positions, by model
 
     def beside(self, values: Mapping[str, Any] | None, heading: str) -> "Section":
@@ -61,12 +63,12 @@ class Section:
     def _at(self, row: int, heading: str) -> Any:
         return self.rows[row][self.rows[0].index(heading)]
 
-    def table(self) -> list[list[Cell]]:
+    def table(self, without: Collection[str] = ()) -> list[list[Cell]]:
         """For reading: each SD stands with its mean, and empty columns are left out."""
         columns = [
             [Cell(heading), *(self._cell(row, heading) for row in range(1, len(self.rows)))]
             for heading in self.rows[0]
-            if heading not in self.scores.values()
+            if heading not in (*self.scores.values(), *without)
         ]
         kept = [column for column in columns if any(cell.text for cell in column[1:])] or columns
         return [list(row) for row in zip(*kept, strict=True)]
@@ -134,7 +136,7 @@ class Results:
         caption = " ".join(filter(None, [f"{section.title}.", section.text, self.budget]))
         facts = {**self.facts, "Versions": versions()}
         comments = [f"{name}: {fact}" for name, fact in facts.items()]
-        return latex.table(section.name, caption, section.table(), comments)
+        return latex.table(section.name, caption, section.table(section.asides), comments)
 
     def __repr__(self) -> str:
         return f"Results({self.title}: {', '.join(section.name for section in self.sections)})"

@@ -61,7 +61,7 @@ def sweep(f: Findings) -> list[Section]:
     names, means, deviations, *_ = zip(*rows[1:], strict=True)
     chart = charts.bars("Overall accuracy", names, means, deviations, "OA %")
     text = runs_text(f.runner.study, next(iter(f.arms.values())))
-    section = Section(f.name, f.title, rows, text, [chart], scores=SCORES)
+    section = Section(f.name, f.title, rows, text, [chart], scores=SCORES, asides=costs[2:])
     return [section.best_of_columns().beside(f.reported, "OA in the paper")]
 
 

@@ -16,6 +16,7 @@ from qiemamba.research.trials import SCORE_HEADINGS, SCORES, Outcome, score_cell
 from qiemamba.training.scoring import bootstrap_blocks, held_out, score
 
 TABLES = ("comparison", "differences", "per_class")
+ASIDES = ("OA 95% from", "OA 95% to", "Training s", "Pixels a second")
 
 Outcomes = Mapping[str, list[Outcome]]  # each model's, on the same splits
 
@@ -52,7 +53,9 @@ def _overall(outcomes: Outcomes, data: Mapping[str, Metrics], text: str) -> Sect
         charts.bars("Overall accuracy", names, overall, overall_sd, "OA %"),
         charts.bars("Average accuracy", names, average, average_sd, "AA %"),
     ]
-    section = Section("comparison", "Accuracy and cost", rows, text, figures, scores=SCORES)
+    section = Section(
+        "comparison", "Accuracy and cost", rows, text, figures, scores=SCORES, asides=ASIDES
+    )
     return section.best_of_columns()
 
 
@@ -71,8 +74,9 @@ def _by_class(
         "per_class",
         "Accuracy of each class",
         _class_rows(outcomes, reported),
-        f"{text} The maps are from the first run{extent}.",
+        text,
         pictures=pictures,
+        pictures_text=f"The maps are from the first run{extent}.",
         legend=study.labels.classes,
         scores={f"{name} %": f"{name} SD" for name in outcomes},
         maps=maps,

@@ -60,7 +60,7 @@ def tune(
         remarks = [
             f"Chosen: {', '.join(f'{name} {label(value)}' for name, value in chosen.items())}.",
             "The best validation score is optimistic, because it was picked from many. "
-            "With these settings, `train` scores only labels that this search did not see.",
+            "With these settings, training scores only labels that this search did not see.",
         ]
         stated = facts(study, search.split_text, each_seed, {base.model: base})
         title = f"Search for {base.model}"
