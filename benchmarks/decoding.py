@@ -22,7 +22,7 @@ def decode(path: str) -> None:
         import numpy as np
         import rasterio
 
-        with rasterio.open(path, num_threads="ALL_CPUS") as cube:
+        with rasterio.Env(GDAL_CACHEMAX=2**25), rasterio.open(path, num_threads="ALL_CPUS") as cube:
             step = max(cube.block_shapes[0][0], 16)
             for top in range(0, cube.height, step):
                 rows = min(step, cube.height - top)

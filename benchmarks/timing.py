@@ -26,12 +26,11 @@ class Timing(NamedTuple):
 def timed(*lines: Line, most_runs: int = MOST_RUNS) -> list[Timing]:
     """The commands take turns, so that a slow spell of the machine falls on all alike."""
     os.sync()
-    for line in lines:
-        _bring_into_memory(line)
     seconds, megabytes = [[] for _ in lines], [[] for _ in lines]
     for _ in range(most_runs):
         for line, times, peaks in zip(lines, seconds, megabytes, strict=True):
             if sum(times) < ENOUGH_S:
+                _bring_into_memory(line)
                 elapsed, peak = run(line)
                 times.append(elapsed)
                 peaks.append(peak)

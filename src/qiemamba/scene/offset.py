@@ -5,6 +5,7 @@ At the right shift, fine detail in the spectra explains the most of the fine det
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -74,12 +75,12 @@ def measure_offset(view: View) -> Offset:
         return Offset()
     spectra = np.concatenate([_spectral_detail(part) for part in view.sample])
     heights = np.concatenate([_height_detail(view, part) for part in view.sample])
-    explained = _explained(spectra, heights)
+    halves = list(map(_Sums.of, np.array_split(spectra, 2), np.array_split(heights, 2)))
+    explained = _Sums(*map(np.add, *halves)).explained()
     row, col = np.unravel_index(explained.argmax(), explained.shape)
     if explained.max() < LEAST_EXPLAINED or {row, col} & {0, 2 * REACH}:
         return Offset()
-    halves = map(_explained, np.array_split(spectra, 2), np.array_split(heights, 2))
-    peaks = np.array([np.unravel_index(half.argmax(), half.shape) for half in halves])
+    peaks = np.array([np.unravel_index(h.explained().argmax(), explained.shape) for h in halves])
     rows = row - REACH + _vertex(explained[row - 1 : row + 2, col])
     cols = col - REACH + _vertex(explained[row, col - 1 : col + 2])
     clear = np.abs(peaks - (row, col)).max() <= 1 and max(abs(rows), abs(cols)) >= 0.75
@@ -141,15 +142,31 @@ def _sums_around(values: np.ndarray) -> np.ndarray:
     return np.sum([down[:, :, col : col + cols] for col in range(5)], axis=0)
 
 
-def _explained(spectra: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """The share of height detail that a regression on the spectra explains, by shift."""
-    known = np.isfinite(heights)
-    heights, counts = np.where(known, heights, 0), known.sum(axis=0).clip(1)
-    covariance = spectra.T @ heights / counts
-    precision = np.linalg.pinv(spectra.T @ spectra / len(spectra), 1e-5, hermitian=True)
-    variance = np.einsum("ns,ns->s", heights, heights) / counts
-    shares = (covariance * (precision @ covariance)).sum(axis=0) / (variance + 1e-6)
-    return shares.reshape(2 * REACH + 1, -1)
+class _Sums(NamedTuple):
+    """Over pixels, so that those of two halves add up to those of the whole."""
+
+    pixels: int
+    spectra_squared: np.ndarray  # (bands, bands)
+    known: np.ndarray  # (shifts,): pixels with a height
+    products: np.ndarray  # (bands, shifts)
+    heights_squared: np.ndarray  # (shifts,)
+
+    @classmethod
+    def of(cls, spectra: np.ndarray, heights: np.ndarray) -> "_Sums":
+        known = np.isfinite(heights)
+        heights = np.where(known, heights, 0)
+        squared = np.einsum("ns,ns->s", heights, heights)
+        return cls(
+            len(spectra), spectra.T @ spectra, known.sum(axis=0), spectra.T @ heights, squared
+        )
+
+    def explained(self) -> np.ndarray:
+        """The share of height detail that a regression on the spectra explains, by shift."""
+        counts = self.known.clip(1)
+        covariance, variance = self.products / counts, self.heights_squared / counts
+        precision = np.linalg.pinv(self.spectra_squared / self.pixels, 1e-5, hermitian=True)
+        shares = (covariance * (precision @ covariance)).sum(axis=0) / (variance + 1e-6)
+        return shares.reshape(2 * REACH + 1, -1)
 
 
 def _vertex(three: np.ndarray) -> float:

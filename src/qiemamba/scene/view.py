@@ -1,9 +1,10 @@
 """A scene as one model reads it: chosen bands, levelled heights, and halos for its windows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import starmap
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from qiemamba.geo.mirror import MARGIN_PER_REACH, mirror_sources
 from qiemamba.geo.sampling import SAMPLE_PIXELS
 from qiemamba.parallel import side_by_side
 from qiemamba.scene.readers import HeightReader, Reader
-from qiemamba.scene.shuffling import cells
+from qiemamba.scene.shuffling import SIDE, cells
 
 HSI, LIDAR = "hsi", "lidar"
 
@@ -142,10 +143,12 @@ class View:
         covered = {index: self._covered(tile) for index, tile in enumerate(self.tiles)}
         areas = {index: (self.tiles[index].grid, area) for index, area in covered.items() if area}
         sample: list[Sampled] = []
-        for parts in side_by_side(lambda cell: list(starmap(self.sampled, cell)), cells(areas)):
-            sample += filter(None, parts)
-            if sum(part.valid.sum() for part in sample) >= SAMPLE_PIXELS:
-                break
+        squares, wanted = cells(areas), SAMPLE_PIXELS
+        while wanted > 0 and (some := list(islice(squares, math.ceil(wanted / SIDE**2)))):
+            pieces = [piece for square in some for piece in square]
+            found = list(filter(None, side_by_side(lambda at: self.sampled(*at), pieces)))
+            sample += found
+            wanted -= sum(part.valid.sum() for part in found)
         if not sample:
             raise InputError(
                 f"No pixel of {self.name} has data in every band that is needed. "
