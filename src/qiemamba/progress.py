@@ -35,6 +35,10 @@ class Watch:
     def cancel(self) -> None:
         self.cancelled.set()
 
+    def notes_after(self, earlier: Iterable[str]) -> tuple[str, ...]:
+        """Those `earlier` notes and then its own, each once."""
+        return tuple(dict.fromkeys([*earlier, *self.notes]))
+
     def __enter__(self) -> "Watch":
         _watches.set((*_watches.get(), self))
         return self

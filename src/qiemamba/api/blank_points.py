@@ -1,26 +1,17 @@
 """Writing points with an empty class column, for someone to fill in."""
 
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from qiemamba.errors import InputError
 from qiemamba.formats.columns import write_layer
 from qiemamba.geo.crs import crs_name
 from qiemamba.guard import finished, write_text, writing
 from qiemamba.labeller.geopackage import opened
 from qiemamba.labels.classes import Classes
 from qiemamba.report.page import csv_text
-
-
-def points_path(out: str | PathLike[str] | None) -> Path | None:
-    path = None if out is None else Path(out)
-    if path and path.suffix.lower() not in (".gpkg", ".csv"):
-        raise InputError(f"{path} must end in .gpkg or .csv.")
-    return path
 
 
 def write_points(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from qiemamba.api.arguments import PAGES, output_path
 from qiemamba.assessment.evaluation import Evaluation
 from qiemamba.errors import InputError
 from qiemamba.guard import claim, write_text
@@ -46,9 +47,7 @@ def evaluate(
     simple random sample of the map, or one stratified by its classes. For either, the scores are
     estimates for the whole map, weighted by area.
     """
-    page = None if report is None else Path(report)
-    if page and page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{page} must end in .html.")
+    page = output_path(report, *PAGES)
     if labels is None and (probability_sample or label_field):
         raise InputError("--label-field and --probability-sample describe labels. Add --labels.")
     mapped = Map.open(map)

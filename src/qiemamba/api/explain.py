@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from pathlib import Path
 from typing import Any
 
+from qiemamba.api.arguments import PAGES, output_path
 from qiemamba.classifier.classifier import AnyPath, Classifier, loaded
-from qiemamba.errors import InputError, OutputError
+from qiemamba.errors import InputError
 from qiemamba.explaining.explanation import Explanation, band_data
 from qiemamba.explaining.groups import Spectrum
 from qiemamba.explaining.importance import importance
@@ -48,8 +48,9 @@ def explain(
     """Bands are judged by the saved model on labels that it has not learned from. Given those that
     it has, they are judged by models with its settings, each fitted without a part of them.
     """
-    page = Path(report) if report else None
-    _check(groups, page)
+    page = output_path(report, *PAGES)
+    if groups not in range(2, MOST_GROUPS + 1):
+        raise InputError(f"--groups is {groups}. Give a whole number from 2 to {MOST_GROUPS}.")
     choose_device(device)
     classifier, scene = loaded(run, network), Scene.of(scene)
     inputs = [*scene.files, *label_files(labels), *filter(None, [classifier.path])]
@@ -62,18 +63,11 @@ def explain(
         data["classes"] = list(classifier.classes.names)
         data |= case.bands(groups) | {"sources": [] if no_sources else case.sources()}
         case.study.view.check_unchanged()
-        notes = [text for text in dict.fromkeys([*scene.notes, *watch.notes]) if text != basis]
+        notes = [text for text in watch.notes_after(scene.notes) if text != basis]
         found = Explanation(data, cache(partial(_page, Explanation(data), case, notes)))
         if page and found.page:
             write_text(page, found.page())
     return found
-
-
-def _check(groups: int, page: Path | None) -> None:
-    if groups not in range(2, MOST_GROUPS + 1):
-        raise InputError(f"--groups is {groups}. Give a whole number from 2 to {MOST_GROUPS}.")
-    if page and page.suffix.lower() not in (".html", ".htm"):
-        raise OutputError(f"{page} is not a page. Give --report a name that ends in .html.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,6 +26,7 @@ from qiemamba.scene.preview import Preview
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import HSI, LIDAR, View
+from qiemamba.settings import NetworkSettings
 from qiemamba.wording import html_table
 
 COVERAGE_PIXELS = 400_000  # beyond this, coverage is from a sample
@@ -88,7 +89,7 @@ def inspect(
     scene, known = Scene.of(scene), None
     with Watch() as watch:
         scene = (scene if labels is None else settled_by(scene, labels)).announced()
-        sensor = Sensor.of(scene, heights)
+        sensor = Sensor.of(scene, NetworkSettings(heights=heights).heights)
         if labels is not None:
             known = on_data(read_labels(labels, scene.tiles, label_field), scene.view)
         offset, coverage = measure_offset(scene.view), _coverage(scene.view)
@@ -105,7 +106,7 @@ def inspect(
         "offset_px": [offset.rows, offset.cols],
         "offset_is_clear": offset.clear,
         "classes": _classes(known.once()) if known else [],
-        "notes": list(dict.fromkeys([*scene.notes, *watch.notes])),
+        "notes": list(watch.notes_after(scene.notes)),
     }
     view = sensor.view(scene)
     if offset.clear:

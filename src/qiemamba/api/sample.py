@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.api.blank_points import points_path, write_points
+from qiemamba.api.arguments import POINTS, check_seed, output_path
+from qiemamba.api.blank_points import write_points
 from qiemamba.assessment.area import ENOUGH_A_CLASS, FEWEST_A_CLASS, Z, allocate
 from qiemamba.errors import InputError
 from qiemamba.geo.crs import convert
@@ -74,9 +75,8 @@ def sample(
 
     Fill in their `class` column and give the file to `evaluate`, which finds the design in it.
     """
-    path = points_path(out)
-    if seed < 0:
-        raise InputError(f"The seed is {seed}. Give 0 or more.")
+    path = output_path(out, *POINTS)
+    check_seed(seed)
     ground = Ground(Map.open(map))
     if not ground.placed:
         raise InputError(

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.api.blank_points import points_path, write_points
+from qiemamba.api.arguments import POINTS, check_seed, output_path
+from qiemamba.api.blank_points import write_points
 from qiemamba.api.collecting import Search
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED
@@ -71,14 +72,13 @@ def suggest(
 
     Fill in their `class` column, and give the file as labels, alone or with earlier ones.
     """
-    path, scene = points_path(out), Scene.of(scene)
+    path, scene = output_path(out, *POINTS), Scene.of(scene)
     if not 1 <= count <= MOST_SUGGESTIONS:
         raise InputError(
             f"--count must be from 1 to {MOST_SUGGESTIONS:,}, not {count:,}. "
             "Rounds of 20 to 50 make the most of each label."
         )
-    if seed < 0:
-        raise InputError(f"The seed is {seed}. Give 0 or more.")
+    check_seed(seed)
     if labels is not None:
         scene = settled_by(scene, labels)
     search = Search.of(scene, mask, min_height, heights, offset)

@@ -92,7 +92,7 @@ def train(
             labels=study.labels,
             splits=splits,
             history=history,
-            notes=tuple(dict.fromkeys([*scene.notes, *watch.notes])),
+            notes=watch.notes_after(scene.notes),
             inputs=_inputs(study, labels, test_labels),
             device=device,
         )

@@ -2,26 +2,22 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from qiemamba.api.arguments import output_path
 from qiemamba.crowns.canopy import Canopy
-from qiemamba.crowns.inventory import Inventory, Stand
+from qiemamba.crowns.inventory import Inventory
 from qiemamba.crowns.tally import Trees
-from qiemamba.errors import InputError, OutputError
-from qiemamba.formats.columns import GEOPACKAGE, write_layer
+from qiemamba.crowns.writing import write_crowns
+from qiemamba.errors import InputError
+from qiemamba.formats.columns import GEOPACKAGE
 from qiemamba.formats.source import Source
 from qiemamba.geo.spilled import decoding_once
-from qiemamba.guard import claim, finished, writing
-from qiemamba.labels.classes import Classes
+from qiemamba.guard import claim, finished
 from qiemamba.mapping.writing.destinations import GEOTIFFS, name_outputs
 from qiemamba.mapping.writing.heights import LAYOUT, write_heights
-from qiemamba.mapping.writing.styles import add_polygon_style
 from qiemamba.mapping.writing.writer import geotiff
 from qiemamba.progress import Watch, note, track
 from qiemamba.scene.gaps import CANOPY_FROM_M
@@ -38,8 +34,6 @@ if TYPE_CHECKING:
 AnyPath = str | os.PathLike[str]
 CELL_SIZES_M = (0.2, 10)
 HEIGHTS = ("auto", "above-ground", "surface")
-NULLABLE_CODES = np.dtype(object, metadata={"declared": "int64"})
-CROWNS_AT_ONCE = 50_000  # in one write
 
 
 @decoding_once()
@@ -76,20 +70,18 @@ def trees(
     if heights_out:
         rasters = name_outputs(os.fspath(heights_out), scene.tiles, scene.view.grid_source)
     with claim([path, *rasters], inputs, overwrite), Watch() as watch:
-        namer = (
-            _namer(classifier, scene, offset=offset, match=match, device=device)
-            if classifier
-            else None
-        )
+        namer = None
+        if classifier:
+            namer = _namer(classifier, scene, offset=offset, match=match, device=device)
         view = _view(scene, classifier, heights, offset)
         inventory = Inventory(Canopy.of(view, scene.recipe, cell_size), min_height, namer)
         with finished(path) as partial:
-            found = _write(inventory, partial, path)
+            found = write_crowns(inventory, partial, path)
             scene.view.check_unchanged()
             for tile, raster in enumerate(track(rasters, "Writing heights")):
                 with geotiff(raster, view.tiles[tile], LAYOUT) as sink:
                     write_heights(view, tile, sink)
-    return replace(found, notes=tuple(dict.fromkeys([*scene.notes, *watch.notes])))
+    return replace(found, notes=watch.notes_after(scene.notes))
 
 
 def _check(
@@ -102,8 +94,7 @@ def _check(
             f"{scene.tiles[0].name} has no georeferencing, which crowns need for their size and "
             "place. Georeference it."
         )
-    if out.suffix.lower() != GEOPACKAGE:
-        raise OutputError(f"{out} is not a GeoPackage. Give a name that ends in .gpkg.")
+    output_path(out, GEOPACKAGE)
     if min_height is not None and not 0 <= min_height < math.inf:
         raise InputError(f"The minimum height is {min_height:g}. Give metres, from 0 up.")
     if not CELL_SIZES_M[0] <= cell_size <= CELL_SIZES_M[1]:
@@ -165,42 +156,3 @@ def _namer(classifier: "Classifier", scene: Scene, **options: Any) -> "Namer":
         )
         return Namer(job, None)
     return Namer(job, CrownEvidence(**classifier.metrics["crowns"]))
-
-
-def _write(inventory: Inventory, partial: Path, path: Path) -> Trees:
-    namer, crs = inventory.namer, inventory.canopy.tiles[0].grid.crs
-    classes = namer.job.classes if namer else None
-    count, area_m2, mapped = 0, 0.0, np.zeros(len(classes or ()), int)
-    with closing(inventory.stands()) as stands:
-        for index, batch in enumerate(_batches(stands)):
-            fields = _fields(batch, classes)
-            with writing(path, RuntimeError):
-                write_layer(partial, path.stem, batch.polygons, fields, crs, "Polygon", index > 0)
-            count += len(batch.polygons)
-            area_m2 += float(batch.area_m2.sum())
-            mapped += np.bincount(batch.kind[batch.kind >= 0], minlength=len(mapped))
-    if classes:
-        with writing(path, RuntimeError):
-            add_polygon_style(partial, path.stem, classes)
-    evidence = namer.evidence if namer else None
-    return Trees(path, count, area_m2, inventory.min_height, classes, mapped, evidence)
-
-
-def _fields(stand: Stand, classes: Classes | None) -> dict[str, np.ndarray]:
-    fields = {"height_m": stand.height_m.round(2), "area_m2": stand.area_m2.round(3)}
-    if classes:
-        fields["class"] = np.array([*classes.names, None], object)[stand.kind]
-        fields["class_code"] = np.array([*classes.codes, None], NULLABLE_CODES)[stand.kind]
-        fields["confidence"] = stand.confidence.round(4)
-    return fields
-
-
-def _batches(stands: Iterable[Stand]) -> Iterator[Stand]:
-    """There is always a last one, though it may be empty."""
-    held: list[Stand] = []
-    for stand in stands:
-        held.append(stand)
-        if sum(len(part.polygons) for part in held) >= CROWNS_AT_ONCE:
-            yield Stand.joined(held)
-            held = []
-    yield Stand.joined(held)

@@ -57,12 +57,9 @@ def _interval(metrics: Metrics) -> list[str]:
 
 def _classes(metrics: Metrics) -> list[str]:
     rows = metrics["per_class"]
-    groups = {
-        "Weak, with F1 under 50%": [
-            row["name"] for row in rows if row["support"] and row["f1"] < 0.5
-        ],
-        "Not tested": [row["name"] for row in rows if not row["support"]],
-    }
+    weak = [row["name"] for row in rows if row["support"] and row["f1"] < 0.5]
+    untested = [row["name"] for row in rows if not row["support"]]
+    groups = {"Weak, with F1 under 50%": weak, "Not tested": untested}
     lines = [f"{heading}: {listed(names)}" for heading, names in groups.items() if names]
     return [f"{line.removesuffix('.')}." for line in lines]
 

@@ -125,10 +125,8 @@ class Predictor:
             yield name, (shares[name] * FIXED_POINT + 0.5).astype("uint16")
         if "applicability" in products and applicability:
             features = descriptors(sources, self.radius)[0].flatten(0, 1).cpu().numpy()
-            yield (
-                "applicability",
-                applicability.unlike(features).reshape(1, *valid.shape).view("uint8"),
-            )
+            unlike = applicability.unlike(features).reshape(1, *valid.shape)
+            yield "applicability", unlike.view("uint8")
 
 
 _MAKING_READY = threading.Lock()
@@ -158,13 +156,10 @@ def unlike_share(job: Job) -> float | None:
     """The share of mapped pixels that are unlike anything in training, in the scene's sample."""
     predictor, view = job.mapper, job.scene
     assert isinstance(predictor, Predictor)
-    applicability, reach = (
-        predictor.classifier.applicability,
-        min(predictor.radius, DESCRIPTOR_RADIUS),
-    )
+    applicability = predictor.classifier.applicability
     if applicability is None:
         return None
-    found = []
+    reach, found = min(predictor.radius, DESCRIPTOR_RADIUS), []
     for part in view.sample:
         if min(part.valid.shape) <= 2 * reach:
             continue

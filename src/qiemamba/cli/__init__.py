@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from qiemamba import __version__
-from qiemamba.cli import checking, delivering, everyday, explaining, labelling, research, trees
+from qiemamba.cli import checking, delivering, everyday, labelling, research
 from qiemamba.cli.demo import run_demo
 from qiemamba.cli.help import Command, Program
 from qiemamba.cli.options import Overwrite
@@ -54,8 +54,8 @@ THE_JOB: dict[str, Sequence[Callable[..., None]]] = {
     "1. Open what was delivered": (everyday.inspect,),
     "2. Label as little as possible": (labelling.suggest, labelling.label),
     "3. Learn, and map this flight or the next": (everyday.train, everyday.predict),
-    "4. Turn the map into what was ordered": (trees.trees, delivering.finish),
-    "5. Show that it can be trusted": (checking.sample, checking.evaluate, explaining.explain),
+    "4. Turn the map into what was ordered": (delivering.trees, delivering.finish),
+    "5. Show that it can be trusted": (checking.sample, checking.evaluate, checking.explain),
     "6. Publish": (*research.COMMANDS, everyday.export),
 }
 for step, commands in THE_JOB.items():

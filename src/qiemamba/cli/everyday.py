@@ -13,13 +13,15 @@ from qiemamba.cli import options as o
 def inspect(
     labels: o.Labels = None,
     label_field: o.LabelField = None,
+    heights: o.Heights = None,
     picture: Annotated[Path | None, Option(help="Write a quick look to this PNG file.")] = None,
     overwrite: o.Overwrite = False,
     as_json: o.AsJson = False,
     **options: Any,
 ) -> None:
     """Show what is understood of the inputs, and every guess made."""
-    found = qiemamba.inspect(o.open_scene(options), o.one_or_more(labels), label_field=label_field)
+    scene, known = o.open_scene(options), o.one_or_more(labels)
+    found = qiemamba.inspect(scene, known, label_field=label_field, heights=heights or "auto")
     if picture:
         found.save_picture(picture, overwrite=overwrite)
     if as_json:

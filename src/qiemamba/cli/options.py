@@ -59,6 +59,7 @@ Benchmark = Annotated[str | None, Option(help="houston2013, muufl, augsburg or t
 Data = Annotated[Path | None, Option(help="The folder that holds the benchmark's files.")]
 Official = Annotated[bool, Option("--official", help="Use the benchmark's own split.")]
 Folder = Annotated[Path, Option(help="A folder for the results.")]
+ClassMap = Annotated[str, typer.Argument(help=f"The class map: {FILES}.")]
 Run = Annotated[Path, typer.Argument(help="A run folder, or its model.safetensors.")]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qiemamba.labels.classes import Classes
-from qiemamba.wording import counted, html_table
+from qiemamba.wording import M2_A_HECTARE, counted, html_table
 
 if TYPE_CHECKING:
     from qiemamba.assessment.stems import CrownEvidence
@@ -65,7 +65,7 @@ class Trees:
     def summary(self) -> str:
         lines = [
             f"Outlined {counted(self.count, 'crown')} of {self.min_height:g} m or more, over "
-            f"{self.area_m2 / 1e4:,.2f} ha. Only canopy trees are seen."
+            f"{self.area_m2 / M2_A_HECTARE:,.2f} ha. Only canopy trees are seen."
         ]
         if not self.classes:
             lines.append("Anything as tall, such as a roof, is outlined too.")

@@ -81,9 +81,8 @@ class Explanation:
                 f"{percent(accuracy['no_bands'])} to {percent(accuracy['all_bands'])}. "
                 "Importance is a group's share of that, in points."
             )
-        if self.bands and (
-            untested := [n for n in self.data["classes"] if n not in self.class_names]
-        ):
+        untested = [name for name in self.data["classes"] if name not in self.class_names]
+        if self.bands and untested:
             said.append(f"Not tested: {listed(untested).removesuffix('.')}.")
         said += map(_source_sentence, self.sources)
         blocks = max((source["blocks"] for source in self.sources), default=0)

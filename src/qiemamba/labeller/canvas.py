@@ -11,6 +11,7 @@ from qiemamba.errors import InputError
 from qiemamba.formats.vectors import Features
 from qiemamba.geo.crs import convert
 from qiemamba.geo.grid import Grid, Window
+from qiemamba.geo.shapes import in_crs
 from qiemamba.scene.preview import Panel, Preview
 from qiemamba.scene.view import View
 
@@ -144,10 +145,6 @@ def paste(
     if shared:
         source, target = shared.within(at)[1:], shared.within(window)[1:]
         image[target][valid[source]] = values[source][valid[source]]
-
-
-def in_crs(shape: shapely.Geometry, source: str | None, target: str | None) -> shapely.Geometry:
-    return shapely.transform(shape, lambda x, y: convert(x, y, source, target), interleaved=False)
 
 
 def _moved(outlines: np.ndarray, corner: Window) -> np.ndarray:

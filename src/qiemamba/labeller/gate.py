@@ -13,9 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 OUR_HOSTS = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, as SSH may forward another
 RATE = RateLimitItemPerSecond(600, 3)
-STRANGERS_RATE = RateLimitItemPerSecond(
-    30, 3
-)  # counted apart, so that they cannot shut the user out
+STRANGERS_RATE = RateLimitItemPerSecond(30, 3)  # counted apart, so they cannot shut the user out
 HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "

@@ -32,6 +32,12 @@ def png(rgba: np.ndarray) -> bytes:
     return file.getvalue()
 
 
+def blank_tile(step: int, row: int, col: int) -> tuple[Window, np.ndarray]:
+    """A window, and a clear picture for its every `step`-th pixel. `row` and `col` count those."""
+    side = SIDE * step
+    return Window(row * side, col * side, side, side), np.zeros((SIDE, SIDE, 4), "uint8")
+
+
 def ramp(shares: np.ndarray, colours: Sequence[str]) -> np.ndarray:
     """RGB or RGBA for values from 0 to 1."""
     stops = np.array([list(bytes.fromhex(colour[1:])) for colour in colours])
@@ -69,12 +75,8 @@ class Imagery:
         self.tile = cached(kept, lock=threading.Lock())(self._tile)
 
     def _tile(self, index: int, step: int, row: int, col: int) -> bytes:
-        """A PNG of every `step`-th pixel. `row` and `col` count such pictures."""
-        look, side = self.looks[index], SIDE * step
-        window, image = (
-            Window(row * side, col * side, side, side),
-            np.zeros((SIDE, SIDE, 4), "uint8"),
-        )
+        look = self.looks[index]
+        window, image = blank_tile(step, row, col)
         for piece in self.canvas.pieces(window, step):
             values, valid = look.view.read_source(look.name, piece.tile, piece.window)
             values, valid = values[:, ::step, ::step][look.bands], valid[::step, ::step]

@@ -8,7 +8,8 @@ import shapely
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.geo.grid import Window
-from qiemamba.labeller.canvas import Stroke, in_crs
+from qiemamba.geo.shapes import in_crs
+from qiemamba.labeller.canvas import Stroke
 from qiemamba.labeller.contents import Contents
 from qiemamba.labeller.geopackage import Row, Table, decoded
 from qiemamba.labeller.history import Edit

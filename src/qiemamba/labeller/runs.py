@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qiemamba.errors import Cancelled, InputError, QiemambaError
-from qiemamba.geo.grid import Window
 from qiemamba.labeller.canvas import Canvas, paste, stepped
-from qiemamba.labeller.imagery import SIDE, png
+from qiemamba.labeller.imagery import blank_tile, png
 from qiemamba.labels.pixels import Labels
 from qiemamba.progress import Watch, log
 
@@ -101,10 +100,9 @@ def map_tile(mapped: "Map", canvas: Canvas, step: int, row: int, col: int) -> by
     """A PNG of a finished map, laid out as the imagery's are."""
     from qiemamba.mapping.maps import read_codes
 
-    side, rasters = SIDE * step, mapped.rasters["map"]
-    window, image = Window(row * side, col * side, side, side), np.zeros((SIDE, SIDE, 4), "uint8")
-    for piece in canvas.pieces(window, step, side):
-        codes, valid = read_codes(rasters[piece.tile], piece.window)
+    window, image = blank_tile(step, row, col)
+    for piece in canvas.pieces(window, step, window.rows):
+        codes, valid = read_codes(mapped.rasters["map"][piece.tile], piece.window)
         colours = mapped.classes.paint(mapped.classes.positions(codes[::step, ::step]))
         paste(image, stepped(window, step), colours, valid[::step, ::step], piece.place)
     return png(image)

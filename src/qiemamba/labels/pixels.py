@@ -139,7 +139,16 @@ class Labels:
         for members in runs(self.tile):  # from the labels' own corner, whatever borders them
             rows[members] -= rows[members].min()
             cols[members] -= cols[members].min()
-        return (self.tile.astype("int64") << 42) + (rows // side << 21) + cols // side
+        return _square_numbers(self.tile, rows, cols, side)
+
+    def fixed_squares(self, side: int) -> np.ndarray:
+        """As `squares`, but from the tile's corner, so that other labels get the same numbers."""
+        return _square_numbers(self.tile, self.row, self.col, side)
+
+    def fixed_square(self, index: int, side: int) -> tuple[int, Window]:
+        """The tile and window of one pixel's fixed square, which may reach past the tile."""
+        row, col = int(self.row[index]), int(self.col[index])
+        return int(self.tile[index]), Window(row - row % side, col - col % side, side, side)
 
     def windows(self, side: int) -> Iterator[tuple[int, Window, np.ndarray]]:
         """Yield (tile, window, members): tight windows, at most `side` wide, around all pixels."""
@@ -150,6 +159,11 @@ class Labels:
     def places(self, members: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The rows and columns of some pixels, counted from the corner of `window`."""
         return self.row[members] - window.row, self.col[members] - window.col
+
+
+def _square_numbers(tile: np.ndarray, row: np.ndarray, col: np.ndarray, side: int) -> np.ndarray:
+    tile, row, col = (column.astype("int64") for column in (tile, row, col))
+    return (tile << 42) + (row // side << 21) + col // side
 
 
 def numbered_places(places: np.ndarray) -> np.ndarray:

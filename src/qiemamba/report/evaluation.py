@@ -1,6 +1,5 @@
 """The page that `evaluate --report` writes, for those who did not make the map."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,7 +26,6 @@ def evaluation_page(
     return render(
         "evaluation.html",
         title=_title(ground, first),
-        date=time.strftime("%Y-%m-%d"),
         result=result,
         classes=classes.only(kept),
         on_map=classes.only(on_map),

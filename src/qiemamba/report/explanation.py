@@ -1,6 +1,5 @@
 """The page that `explain` writes: importance as bars, under the classes' mean spectra."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,7 +28,6 @@ def explanation_page(
         "explanation.html",
         found=found,
         about=without_home(about),
-        date=time.strftime("%Y-%m-%d"),
         classes=classes,
         overall=spectra and _overall(found, spectra, classes),
         by_class=_by_class(found, spectra, classes) if spectra else [],
@@ -52,9 +50,8 @@ def _by_class(found: Explanation, spectra: MeanSpectra, classes: Classes) -> lis
     values = np.array([[group["by_class"][name] for group in found.bands] for name in names])
     for name, own in zip(names, values, strict=True):
         at = classes.names.index(name)
-        with drawing(
-            chart := Chart(name if classes.is_named(at) else f"Class {name}"), (4.4, 2.6)
-        ) as axes:
+        chart = Chart(name if classes.is_named(at) else f"Class {name}")
+        with drawing(chart, (4.4, 2.6)) as axes:
             lines = _bars(axes, found, spectra, own, values)
             lines.plot(spectra.axis, spectra.means.T, color=FAINT, lw=0.5)
             lines.plot(spectra.axis, spectra.means[at], color=classes.colours[at], lw=1.8)

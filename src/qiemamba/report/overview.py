@@ -58,9 +58,8 @@ class Overview:
         for tile, grid in enumerate(grids):
             row, col = divmod(tile, across)
             shown = grid.part(Window(0, 0, min(grid.rows, cell), min(grid.cols, cell)))
-            kinds[shown.window.moved(row * cell, col * cell).slices] = ground.on(shown, tile).clip(
-                -1
-            )
+            place = shown.window.moved(row * cell, col * cell)
+            kinds[place.slices] = ground.on(shown, tile).clip(-1)
         return cls(kinds, None, grids[0].pixel_m)
 
     def scale_bar(self) -> tuple[str, float] | None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import time
 from collections.abc import Sequence
 from importlib.metadata import version
 from platform import machine, python_version, system
@@ -39,7 +40,8 @@ def versions() -> str:
 
 
 def render(template: str, **values: Any) -> str:
-    return _ENVIRONMENT.get_template(template).render(versions=versions(), **values)
+    today = time.strftime("%Y-%m-%d")
+    return _ENVIRONMENT.get_template(template).render(versions=versions(), date=today, **values)
 
 
 def csv_text(rows: Sequence[Sequence[Any]]) -> str:

@@ -1,7 +1,6 @@
 """report.html: what one run's map is worth, and how to repeat it."""
 
 import shlex
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,7 +78,6 @@ def run_page(run: Run) -> str:
         notes=[without_home(note) for note in run.notes],
         command=f"qiemamba train {' '.join(flags)} --config config.toml --out again",
         config=classifier.settings.toml(),
-        date=time.strftime("%Y-%m-%d"),
     )
 
 

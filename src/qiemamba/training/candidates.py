@@ -41,9 +41,8 @@ class Candidates:
         cls, blocks: Blocks, mask: Mask | None = None, min_height: float = 0, seed: int = 0
     ) -> "Candidates":
         view, random = blocks.view, np.random.default_rng(seed)
-        spots = list(
-            islice(_on_data(blocks, _spread(view, mask, random), min_height), MOST_SQUARES)
-        )
+        with_data = _on_data(blocks, _spread(view, mask, random), min_height)
+        spots = list(islice(with_data, MOST_SQUARES))
         if not spots:
             inside = " inside the mask" if mask else ""
             above = f" at or above {min_height:g} m" if min_height else ""
@@ -54,11 +53,9 @@ class Candidates:
         share = MOST_PIXELS / sum(spot.allowed.sum() for spot in spots)
         squares, places = [], []
         for tile, window, allowed in spots:
-            block, kept = (
-                blocks.read(tile, window),
-                allowed & (random.random(allowed.shape) < share),
-            )
+            block = blocks.read(tile, window)
             assert block is not None
+            kept = allowed & (random.random(allowed.shape) < share)
             rows, cols = np.nonzero(kept)
             squares.append(Square(block, np.where(kept, 0, -1)))
             places.append([np.full_like(rows, tile), rows + window.row, cols + window.col])
@@ -71,9 +68,8 @@ def standing(block: Block, min_height: float) -> np.ndarray:
     if not min_height:
         return block.valid
     halo = (block.lidar.shape[1] - len(block.valid)) // 2
-    return block.valid & (
-        block.lidar[0][Window(halo, halo, *block.valid.shape).slices] >= min_height
-    )
+    heights = block.lidar[0][Window(halo, halo, *block.valid.shape).slices]
+    return block.valid & (heights >= min_height)
 
 
 def _on_data(blocks: Blocks, spots: Iterator[Spot], min_height: float) -> Iterator[Spot]:

@@ -66,16 +66,10 @@ class Ground:
 
 def positions_in(listed: Labels, wanted: Labels) -> np.ndarray:
     """For each wanted pixel, the index of the same pixel of the same tile in `listed`, or -1."""
-    keys, sought = _keys(listed), _keys(wanted)
+    keys, sought = listed.fixed_squares(1), wanted.fixed_squares(1)
     order = np.argsort(keys, kind="stable")
     found = order[np.searchsorted(keys, sought, sorter=order).clip(max=len(keys) - 1)]
     return np.where(keys[found] == sought, found, -1)
-
-
-def _keys(pixels: Labels, side: int = 1) -> np.ndarray:
-    """A number for the square of its tile that each pixel lies in."""
-    tile, row, col = (column.astype("int64") for column in (pixels.tile, pixels.row, pixels.col))
-    return (tile << 42) + (row // side << 21) + col // side
 
 
 def _squares(view: View, labels: Labels, labelled_pixels: int) -> Iterator[tuple[int, Window]]:
@@ -89,10 +83,9 @@ def _squares(view: View, labels: Labels, labelled_pixels: int) -> Iterator[tuple
 
 
 def _labelled_squares(view: View, labels: Labels, pixels: int) -> Iterator[tuple[int, Window]]:
-    firsts = [members[0] for members in runs(_keys(labels, SIDE))]
+    firsts = [members[0] for members in runs(labels.fixed_squares(SIDE))]
     for first in np.random.default_rng(0).permutation(firsts):
-        tile, row, col = (int(column[first]) for column in (labels.tile, labels.row, labels.col))
-        square = Window(row - row % SIDE, col - col % SIDE, SIDE, SIDE)
+        tile, square = labels.fixed_square(first, SIDE)
         window = square.overlap(view.tiles[tile].grid.window)
         assert window is not None
         yield tile, window

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from cachetools import LRUCache, cached
 
+from qiemamba.assessment.drawing import taking_turns, turns
 from qiemamba.geo.grid import Window
 from qiemamba.labels.pixels import Labels, runs
 from qiemamba.models.base import Batch
@@ -147,9 +148,8 @@ def _labelled_squares(blocks: Blocks, labels: Labels) -> tuple[list[Square], Lab
     values_each = sum(blocks.view.counts.values()) * (SIDE + 2 * MEAN_REACH) ** 2
     labels = _fair_share(labels, min(MOST_SQUARES, MOST_VALUES // values_each))
     squares, order = [], []
-    for members in track(runs(_square_keys(labels)), "Reading labelled ground"):
-        tile, row, col = (int(part[members[0]]) for part in (labels.tile, labels.row, labels.col))
-        window = Window(row - row % SIDE, col - col % SIDE, SIDE, SIDE)
+    for members in track(runs(labels.fixed_squares(SIDE)), "Reading labelled ground"):
+        tile, window = labels.fixed_square(members[0], SIDE)
         block = blocks.read(tile, window)
         if block is None:
             continue
@@ -162,31 +162,18 @@ def _labelled_squares(blocks: Blocks, labels: Labels) -> tuple[list[Square], Lab
     return squares, labels[np.array(order, int)]
 
 
-def _square_keys(labels: Labels) -> np.ndarray:
-    tile, row, col = (part.astype("int64") for part in (labels.tile, labels.row, labels.col))
-    return (tile << 42) + (row // SIDE << 21) + col // SIDE
-
-
 def _fair_share(labels: Labels, most_squares: int) -> Labels:
     """As many labels as can be learned in a moment.
 
     Classes take turns, and so do features, so that a click counts beside a large polygon.
     """
-    keys = _square_keys(labels)
+    keys = labels.fixed_squares(SIDE)
     # A fixed scrambling, so that one more label changes little of what was read before.
     order = np.argsort(keys.astype("uint64") * np.uint64(0x9E3779B97F4A7C15), kind="stable")
     for owners in (labels.feature, labels.target):
         if owners is not None:
-            order = order[np.argsort(_turns(owners[order]), kind="stable")]
-    order = order[_turns(labels.target[order]) < MOST_A_CLASS]
+            order = taking_turns(order, owners)
+    order = order[turns(labels.target[order]) < MOST_A_CLASS]
     _, firsts = np.unique(keys[order], return_index=True)
     affordable = keys[order][np.sort(firsts)[:most_squares]]
     return labels[order[np.isin(keys[order], affordable)][:MOST_PIXELS]]
-
-
-def _turns(owners: np.ndarray) -> np.ndarray:
-    """How many entries of the same owner come before each."""
-    turns = np.empty(len(owners), int)
-    for members in runs(owners):
-        turns[members] = np.arange(len(members))
-    return turns

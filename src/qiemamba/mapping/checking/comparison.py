@@ -109,9 +109,8 @@ def by_pixel(ground: Ground, reference: LabelFiles | Labels) -> Comparison:
     kinds = ground.at_labels(labels)
     labels, guess = labels[kinds >= 0], matched.mapped[kinds[kinds >= 0]]
     blocks = spatial_blocks(labels, BOOTSTRAP_SIDE)
-    return replace(
-        comparison, intervals=block_intervals(matched.truth[labels.target], guess, blocks)
-    )
+    intervals = block_intervals(matched.truth[labels.target], guess, blocks)
+    return replace(comparison, intervals=intervals)
 
 
 def _streamed(ground: Ground, reference: LabelFiles, counter: _Counter) -> Labels | None:
@@ -164,13 +163,14 @@ def by_design(ground: Ground, drawn: Drawn, tickets: Mapping[int, Ticket]) -> Co
     counter.add(truth, kinds, tiles)
     comparison, matched = counter.result()
     areas = np.array([ticket.area_m2 for ticket in strata])
-    columns = (
-        stratum,
-        matched.mapped[kinds.clip(-1)],
-        matched.truth[truth].clip(0),
-        np.ones(len(rows)),
+    sample = Sample(
+        stratum=stratum,
+        mapped=matched.mapped[kinds.clip(-1)],
+        truth=matched.truth[truth].clip(0),
+        count=np.ones(len(rows)),
+        areas=areas,
+        classes=len(matched.classes),
     )
-    sample = Sample(*columns, areas, len(matched.classes))
     blank = np.array([ticket.drawn for ticket in strata]) - np.bincount(stratum)
     return replace(comparison, survey=Survey(sample, blank, areas.sum()))
 

@@ -12,8 +12,9 @@ from qiemamba.formats.opening import PICTURES, RASTERS
 from qiemamba.formats.source import Source
 from qiemamba.formats.vectors import Features, is_vector, read_features
 from qiemamba.formats.vectors.values import cleaned, named_as_id, words
-from qiemamba.geo.crs import area_factor, convert
+from qiemamba.geo.crs import area_factor
 from qiemamba.geo.grid import Grid, Tile
+from qiemamba.geo.shapes import placed
 from qiemamba.labels.pixels import runs
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.mapping.checking.ground import Patch, Tally
@@ -69,9 +70,7 @@ class Zones:
 
 def _outline(grid: Grid, crs: str | None) -> shapely.Geometry:
     edge = shapely.box(0, 0, grid.cols, grid.rows).segmentize(max(grid.shape) / 8)
-    return shapely.transform(
-        edge, lambda cols, rows: convert(*grid.xy(rows, cols), grid.crs, crs), interleaved=False
-    )
+    return placed(edge, grid, crs)
 
 
 def _names(features: Features, field: str | None) -> list[str]:

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import shapely
 
 from qiemamba.formats.columns import write_layer
+from qiemamba.geo.shapes import placed
 from qiemamba.guard import claim, finished, writing
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.finishing.finished import Finisher
-from qiemamba.mapping.finishing.outlines import Outlines, outlines, placed
+from qiemamba.mapping.finishing.outlines import Outlines, outlines
+from qiemamba.mapping.writing.batches import in_batches
 from qiemamba.mapping.writing.styles import add_polygon_style
 from qiemamba.wording import counted
-
-POINTS_AT_ONCE = 1_000_000  # in the polygons of one write
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ def write_polygons(
     classes, crs = finisher.classes, finisher.layer.rasters[0].grid.crs
     count = 0
     with claim([path], inputs, overwrite), finished(path) as file, writing(path, RuntimeError):
-        for index, batch in enumerate(_batches(finisher, crs)):
+        for index, parts in enumerate(in_batches(_traced(finisher, crs))):
+            batch = Outlines.joined(parts)
             fields = {
                 "class": np.array(classes.names, object)[batch.kinds],
                 "class_code": np.array(classes.codes)[batch.kinds],
@@ -51,16 +51,7 @@ def write_polygons(
     return Polygons(path, classes, count, finisher.remarks())
 
 
-def _batches(finisher: Finisher, crs: str | None) -> Iterator[Outlines]:
-    """Polygons in `crs`. There is always a last batch, though it may be empty."""
-    held: list[Outlines] = []
-    points = 0
+def _traced(finisher: Finisher, crs: str | None) -> Iterator[Outlines]:
     for sheet in finisher.group_sheets():
         for traced in outlines(sheet.grid, finisher.blocks(sheet)):
-            polygons = placed(traced.polygons, sheet.grid, crs)
-            held.append(traced._replace(polygons=polygons))
-            points += shapely.get_num_coordinates(polygons).sum()
-            if points >= POINTS_AT_ONCE:
-                yield Outlines.joined(held)
-                held, points = [], 0
-    yield Outlines.joined(held)
+            yield traced._replace(polygons=placed(traced.polygons, sheet.grid, crs))

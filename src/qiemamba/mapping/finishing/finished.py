@@ -1,6 +1,5 @@
 """Reading a map as finished: reclassed, then sieved, with its files as one piece of ground."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
-from qiemamba.labels.pixels import linked
+from qiemamba.labels.pixels import linked, runs
 from qiemamba.mapping.finishing.reclassing import Reclassing
 from qiemamba.mapping.finishing.sieve import NODATA, Sieve
 from qiemamba.mapping.maps import Map
@@ -59,18 +58,14 @@ class Finisher:
         self.changed = self.stranded = 0
 
     @cached_property
-    def _groups(self) -> list[list[int]]:
+    def _groups(self) -> list[np.ndarray]:
         """The tiles in groups that touch no other."""
         pairs = [
             (tile, other)
             for tile, raster in enumerate(self.layer.rasters)
             for other in self.layer.touching(raster.grid.part(raster.grid.window.grown(1)))
         ]
-        first, second = np.transpose(pairs)
-        groups = defaultdict(list)
-        for tile, group in enumerate(linked(len(self.layer.rasters), first, second)):
-            groups[group].append(tile)
-        return list(groups.values())
+        return runs(linked(len(self.layer.rasters), *np.transpose(pairs)))
 
     def group_sheets(self) -> list[Sheet]:
         """One for each group of files that touch, so that a plot on its own keeps its own grid."""

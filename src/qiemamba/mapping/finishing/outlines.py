@@ -10,7 +10,6 @@ from affine import Affine
 from rasterio.features import shapes
 
 from qiemamba.formats.datasets import quietly
-from qiemamba.geo.crs import convert
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.labels.pixels import linked
 from qiemamba.mapping.finishing.sieve import NODATA, label_patches
@@ -68,13 +67,6 @@ def traced(labels: np.ndarray, window: Window) -> np.ndarray:
     points = np.array(coordinates).reshape(-1, 2)
     polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, offsets)
     return polygons[np.argsort(found)]
-
-
-def placed(polygons: np.ndarray, grid: Grid, crs: str | None) -> np.ndarray:
-    """Polygons in the pixels of `grid`, as polygons in `crs`."""
-    return shapely.transform(
-        polygons, lambda cols, rows: convert(*grid.xy(rows, cols), grid.crs, crs), interleaved=False
-    )
 
 
 def _patches(grid: Grid, window: Window, kinds: np.ndarray, labels: np.ndarray) -> Outlines:

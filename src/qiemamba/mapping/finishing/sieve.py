@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from skimage.measure import label
 
 from qiemamba.geo.grid import Grid, Window
+from qiemamba.labels.pixels import linked
 from qiemamba.limits import check_limit
 from qiemamba.progress import stop_if_cancelled
 
@@ -172,10 +172,8 @@ class _Patches:
         """The patches that these form when given `kinds`, and which one each becomes part of."""
         borders = self.borders.tocoo()
         alike = kinds[borders.row] == kinds[borders.col]
-        joins = sparse.coo_array(
-            (borders.data[alike], (borders.row[alike], borders.col[alike])), borders.shape
-        )
-        count, successor = connected_components(joins, directed=False)
+        successor = linked(len(kinds), borders.row[alike], borders.col[alike])
+        count = int(successor.max()) + 1
         new_kinds = np.empty(count, kinds.dtype)
         new_kinds[successor] = kinds
         ends = successor[borders.row], successor[borders.col]
