@@ -16,6 +16,7 @@ from qiemamba.cli import app
 from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.columns import read_layer
 from qiemamba.mapping.finishing import finished
+from qiemamba.mapping.writing import batches
 
 NAMES = {1: "Oak", 2: "Pine", 3: "Road", 7: "Érable"}
 COLOURS = {1: (10, 90, 10), 2: (0, 60, 40), 3: (80, 80, 80), 7: (200, 30, 0)}
@@ -122,6 +123,7 @@ def test_neither_files_nor_blocks_leave_a_trace(tmp_path, monkeypatch):
     finish(one, tmp_path / "one.gpkg", min_area=45)
 
     monkeypatch.setattr(finished, "BLOCK_SIDE", 16)
+    monkeypatch.setattr(batches, "POINTS_AT_ONCE", 200)
     parts = {"a": np.s_[0:17, 0:50], "b": np.s_[17:40, 0:30], "c": np.s_[17:40, 25:50]}
     for name, (rows, cols) in parts.items():
         place = TRANSFORM @ Affine.translation(cols.start, rows.start)

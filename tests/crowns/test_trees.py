@@ -22,6 +22,7 @@ from qiemamba import Scene
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.crowns import canopy
 from qiemamba.errors import InputError, OutputError
+from qiemamba.mapping.writing import batches
 
 STAND = stand(96, 120)
 STEMS = shapely.points(X + STAND.trees[:, 1], Y - STAND.trees[:, 0])
@@ -120,6 +121,7 @@ def test_neither_windows_nor_files_leave_a_seam(tmp_path, monkeypatch, pixel):
     monkeypatch.setattr(canopy, "SIDE", 50)
     monkeypatch.setattr(canopy, "FEWEST_ROWS", 50)
     monkeypatch.setattr(canopy, "WIDEST", 50)
+    monkeypatch.setattr(batches, "POINTS_AT_ONCE", 2000)
     cut, cut_fields, _ = outlined(tmp_path, tmp_path / "hsi", tmp_path / "chm")
     assert len(whole) == len(cut) > 200 and shapely.equals(whole, cut).all()
     np.testing.assert_array_equal(fields["height_m"], cut_fields["height_m"])
