@@ -121,7 +121,7 @@ def test_a_class_without_answers_or_a_changed_design_stops(tmp_path, drawn):
     water = [row for row in rows if at(MAPPED, row["x"], row["y"]) == 3]
     others = [row for row in rows if row not in water]
     for kept, message in (
-        (others + [r | {"class": ""} for r in water], f"points {water[0]['point']}, "),
+        (others + [r | {"class": ""} for r in water], f"`point` is {water[0]['point']}, "),
         (others, "deleted"),
         ([row | {"design": ""} for row in rows], "lost its column design"),
         ([rows[0] | {"design": rows[0]["design"][:-8]}, *rows[1:]], "cut short in row 1"),

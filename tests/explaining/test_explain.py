@@ -75,6 +75,9 @@ def test_other_labels_explain_the_saved_model(site, monkeypatch):
     # With no band, height still tells class 4, and the other three are a guess.
     accuracy = found.data["average_accuracy"]
     assert accuracy["no_bands"] == pytest.approx(0.5, abs=0.05) and accuracy["all_bands"] > 0.95
+    assert found.data["pixels"] == 480  # of 576: the rest lie near ground that it learned from
+    thin = Explanation(found.data | {"pixels": 13})
+    assert "too few" in str(thin.remarks()) and "too few" not in str(found.remarks())
 
 
 def test_its_own_labels_are_held_out_and_each_source_is_judged(site):

@@ -17,7 +17,7 @@ from qiemamba.guard import claim, write_text
 from qiemamba.labels.splits import Split
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory
-from qiemamba.progress import Watch, note, track
+from qiemamba.progress import Watch, track
 from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI
@@ -56,14 +56,12 @@ def explain(
     inputs = [*scene.files, *label_files(labels), *filter(None, [classifier.path])]
     with claim([page] if page else [], inputs, overwrite), Watch() as watch:
         case = _Case.of(classifier, scene, labels, label_field, seed, offset, device)
-        basis = case.basis()
-        note(basis)
         model = "saved" if case.unseen.labels else "refitted"
-        data: dict[str, Any] = {"model": model, "basis": basis}
+        data: dict[str, Any] = {"model": model, "basis": case.basis()}
         data["classes"] = list(classifier.classes.names)
         data |= case.bands(groups) | {"sources": [] if no_sources else case.sources()}
         case.study.view.check_unchanged()
-        notes = [text for text in watch.notes_after(scene.notes) if text != basis]
+        notes = watch.notes_after(scene.notes)
         found = Explanation(data, cache(partial(_page, Explanation(data), case, notes)))
         if page and found.page:
             write_text(page, found.page())
@@ -134,7 +132,7 @@ class _Case:
     def bands(self, count: int) -> dict[str, Any]:
         view = self.study.view
         if not view.counts[HSI]:
-            return {"bands": [], "average_accuracy": None}
+            return {"bands": [], "average_accuracy": None, "pixels": 0}
         if self.unseen.labels:
             tests = [(self.classifier, self.unseen.labels)]
         else:
@@ -142,7 +140,8 @@ class _Case:
         spectrum = Spectrum.of(view.layers[HSI].rasters[0])
         groups = spectrum.groups(count)
         found = importance(tests, view, groups, self.fitter.settings.seed, self.fitter.device)
-        return band_data(found, groups, spectrum, tests[0][0].classes)
+        pixels = sum(len(labels) for _, labels in tests)
+        return band_data(found, groups, spectrum, tests[0][0].classes) | {"pixels": pixels}
 
     def sources(self) -> list[dict[str, Any]]:
         names = self.classifier.sensor.sources
@@ -153,12 +152,12 @@ class _Case:
         return [benefit(name, self.fitter, self.fits) for name in track(names, "Sources")]
 
 
-def _page(found: Explanation, case: _Case, notes: list[str]) -> str:
+def _page(found: Explanation, case: _Case, notes: tuple[str, ...]) -> str:
     from qiemamba.report.explanation import explanation_page
     from qiemamba.report.spectra import MeanSpectra
 
     study, settings = case.study, case.fitter.settings
     labels = (case.unseen.labels or study.labels).present()
     spectra = MeanSpectra.of(study.view, labels) if found.bands else None
-    about = f"model {settings.model} · {study.scene.name} · labels {labels} · seed {settings.seed}"
+    about = f"model {settings.model} · {study.scene.name} · {labels} · seed {settings.seed}"
     return explanation_page(found, spectra, labels.classes, about, notes)

@@ -148,11 +148,14 @@ def _namer(classifier: "Classifier", scene: Scene, **options: Any) -> "Namer":
     if not classifier.calibration:
         note("This run held no labels out, so it gives no confidence and no corrected counts.")
         return Namer(job, None)
-    if not classifier.metrics.get("crowns"):
-        note(
-            "This run was not scored on whole crowns: it is from an earlier version, or had too "
-            "few labels. So confidence is the mean over a crown's pixels, which is not "
-            "calibrated for crowns, and counts are not corrected."
-        )
-        return Namer(job, None)
-    return Namer(job, CrownEvidence(**classifier.metrics["crowns"]))
+    if classifier.metrics.get("suggested_labels"):
+        why = "was scored on suggested labels, which are the hard cases"
+    elif not classifier.metrics.get("crowns"):
+        why = "was not scored on whole crowns: it is from an earlier version, or had too few labels"
+    else:
+        return Namer(job, CrownEvidence(**classifier.metrics["crowns"]))
+    note(
+        f"This run {why}. So confidence is the mean over a crown's pixels, which is not "
+        "calibrated for crowns, and counts are not corrected."
+    )
+    return Namer(job, None)

@@ -38,7 +38,7 @@ def suggest(
     print(qiemamba.suggest(scene, known, out=out, **arguments).summary())
     print(f"Fill in the class column of {out} from the top, in a GIS or with `qiemamba label`.")
     print("Then give it as --labels, alone or with earlier ones, to `suggest` or `train`.")
-    print("These are hard cases, so they cannot tell a map's accuracy: `qiemamba sample` can.")
+    print("They are not random, so they cannot tell a map's accuracy: `qiemamba sample` can.")
 
 
 @o.with_options(o.scene_options, search_options)

@@ -72,7 +72,7 @@ def _show(results: Any, out: Path) -> None:
     for section in results.sections:
         print(section.title)
         o.print_table(section.cells())
-    print(*(f"{name}: {results.facts[name]}" for name in ("Split", "Seeds")), sep="\n")
+    print(*(f"{name}: {results.facts[name]}" for name in ("Labels", "Split", "Seeds")), sep="\n")
     print(*filter(None, [*results.remarks, results.budget]), sep="\n")
     print(f"Report: {out / 'report.html'}")
 

@@ -13,12 +13,13 @@ from qiemamba.explaining.importance import Importance
 from qiemamba.explaining.sources import SCORES
 from qiemamba.labels.classes import Classes
 from qiemamba.scene.view import HSI, LIDAR
-from qiemamba.wording import listed, percent
+from qiemamba.wording import counted, listed, percent
 
 SOURCE_NAMES = {HSI: "The cube", LIDAR: "LiDAR"}
 SCORE_NAMES = dict(zip(SCORES, ("Overall", "Class average"), strict=True))
 LEAST_IMPORTANCE = 0.01  # that is worth naming
 MOST_NAMED = 3
+FEW_PIXELS = 1 / LEAST_IMPORTANCE  # with fewer, a single one is worth naming
 STANDS_OUT = 2  # times the other groups' median
 
 
@@ -81,6 +82,9 @@ class Explanation:
                 f"{percent(accuracy['no_bands'])} to {percent(accuracy['all_bands'])}. "
                 "Importance is a group's share of that, in points."
             )
+        if 0 < self.data["pixels"] < FEW_PIXELS:
+            pixels = counted(self.data["pixels"], "labelled pixel")
+            said.append(f"The bands were judged on {pixels}, too few to be firm.")
         untested = [name for name in self.data["classes"] if name not in self.class_names]
         if self.bands and untested:
             said.append(f"Not tested: {listed(untested).removesuffix('.')}.")

@@ -27,7 +27,7 @@ MEASURES = {"shape length", "shape leng", "shape area"}  # ArcGIS adds these to 
 DEFAULT_NAMES = re.compile("(untitled|unnamed)?(polygon|placemark|point|path|roi)?")
 # A column whose values hardly repeat is taken for classes only if it has at most this many.
 MOST_UNREPEATED = {"numbers": 4, "words": 16, "said to be classes": 32}
-JOIN = "If the classes are in a table, add #join=TABLE.csv to the name of the labels."
+JOIN = "If the classes are in another table, add #join=TABLE.csv to the name of the labels."
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ def facts(study: Study, split: str, seeds: range, models: dict[str, Settings]) -
         "Seeds": ", ".join(map(str, seeds)),
         "Settings": "; ".join(f"{name}: {_changes(own)}" for name, own in models.items()),
     }
+    if (study.test or labels).suggested:
+        stated["Labels"] += "; `suggest` chose some of them, so no score is a map's accuracy"
     return {name: without_home(fact) for name, fact in stated.items()}
 
 

@@ -97,7 +97,7 @@ def aligned(view: View, offset: str | tuple[float, float], kept: KeptOffset | No
         shift = (0, 0) if offset == "none" else _parse(offset)
     if shift == view.offset or LIDAR not in view.layers:
         return view
-    note(f"Corrected a LiDAR offset of {shift[0]} rows and {shift[1]} columns.")
+    note(f"Corrected a LiDAR offset of {shift[0]},{shift[1]} pixels (rows, columns).")
     return view.changed(LIDAR, offset=shift)
 
 

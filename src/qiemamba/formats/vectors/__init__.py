@@ -127,7 +127,7 @@ def _from_map(layer: Features, geometries: np.ndarray, tiles: Sequence[Tile]) ->
     crs = usable_crs(layer.crs)
     if is_geographic(crs) and np.abs(shapely.get_coordinates(geometries)).max(initial=0) > 360:
         crs = None  # GeoJSON says degrees by default, whatever it holds
-    if crs is None:
+    if crs is None and tiles[0].grid.crs:
         note(f"{Path(layer.name).name} states no usable CRS; took it to be the scene's.")
     return partial(convert, source=crs, target=tiles[0].grid.crs)
 

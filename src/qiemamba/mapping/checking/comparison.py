@@ -208,6 +208,6 @@ def _strata(name: str, tickets: Mapping[int, Ticket], answered: list[int]) -> li
     if wanted:
         raise InputError(
             f"{name} has under two answers in some of the map's classes, so their ground cannot "
-            f"be estimated. Fill in at least the points {listed(wanted, 40)}."
+            f"be estimated. Fill in at least the rows whose `point` is {listed(wanted, 40)}."
         )
     return [strata[stratum] for stratum in range(expected)]
