@@ -1,14 +1,21 @@
-"""Tuning a process that is ours alone: the command's, or a worker's. The library never does."""
+"""The process's memory allocator. Only the command and its workers change how it behaves."""
 
 import ctypes
 import platform
 import sys
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # as in malloc.h
+IS_GLIBC = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
 
 
 def reuse_freed_memory() -> None:
     """Stop glibc from handing large temporaries back to the system, to be paged in anew."""
-    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+    if IS_GLIBC:
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**26)
+
+
+def return_freed_memory() -> None:
+    """Hand back the holes that one stage has left in the heap, before the next takes more."""
+    if IS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)

@@ -12,7 +12,7 @@ from qiemamba.explaining.groups import Spectrum
 from qiemamba.explaining.importance import importance
 from qiemamba.explaining.sources import benefit, not_measured
 from qiemamba.explaining.unseen import Unseen, refitting_settings, unseen_by
-from qiemamba.geo.spilled import freeing_disk
+from qiemamba.geo.spilled import decoding_once
 from qiemamba.guard import claim, write_text
 from qiemamba.labels.splits import Split
 from qiemamba.models.device import choose_device
@@ -29,7 +29,7 @@ from qiemamba.wording import counted
 MOST_GROUPS = 64
 
 
-@freeing_disk()
+@decoding_once()
 def explain(
     run: AnyPath | Classifier,
     scene: Scene,

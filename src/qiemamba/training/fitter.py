@@ -21,6 +21,7 @@ from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.device import Seeded, choose_device
 from qiemamba.models.estimator import Estimator
 from qiemamba.models.prepare import Preparation
+from qiemamba.process import return_freed_memory
 from qiemamba.progress import track
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
@@ -69,6 +70,7 @@ class Fitter:
         test: Labels | None = None,
     ) -> Fitted:
         """`test` is ground that will be scored. `observe` gets the network and its crops."""
+        return_freed_memory()
         settings, classes, device = self.settings, labels.classes, choose_device(self.device)
         seeded = Seeded(settings.seed, device)
         preparation = self.declared.preparation(self._shape(len(classes)), settings)
@@ -82,6 +84,7 @@ class Fitter:
             copy_weights(self.start, self.declared, model, classes)
         else:
             preparation.fit(cropping.examples())
+        return_freed_memory()
         is_taught = isinstance(model, Network) and model.taught
         read = cropping.batches if is_taught and not observe else cropping.crops
         crops, in_order = read(preparation)
@@ -128,11 +131,11 @@ def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
 
 
 def _applicability(crops: Batches, labels: Labels, seed: int) -> Applicability:
-    features = []
-    for sources, targets in crops.in_batches():
-        features.append(descriptors(sources, crops.radius)[targets >= 0])
+    features = (descriptors(x, crops.radius)[targets >= 0] for x, targets in crops.in_batches())
+    joined = torch.cat(list(features)).numpy()
+    return_freed_memory()
     blocks = spatial_blocks(labels, APPLICABILITY_BLOCK)
-    return Applicability.fit(torch.cat(features).numpy(), labels.target, blocks, seed)
+    return Applicability.fit(joined, labels.target, blocks, seed)
 
 
 def labelled_logits(
