@@ -1,7 +1,5 @@
 """`qie`'s inputs: each spectrum's shape and brightness, and other values on two scales."""
 
-import itertools
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -23,6 +21,9 @@ LEAST_STEADYING = 0.3
 TERRACED_BANDS = 2  # such as the first and the last return
 STEP_STEEPNESS = 4  # so that each step rises over the space between two levels
 NEARBY = 2  # pixels
+ALIKE_REACH = 5  # pixels
+ALIKE_SHARPNESS = 0.25  # over the median squared difference between neighbours
+GUIDE_CHANNELS = 7
 GAIN_ERROR = 0.05  # between flights, over how much nearby pixels differ in that band
 WAVELENGTH_ERROR = 0.001  # between flights, over the range of wavelengths
 
@@ -44,14 +45,20 @@ class Spectra(Step):
         spectra = examples.pixels()
         shapes, first = F.normalize(spectra), 1 + self.components  # of the discriminants
         self.axes[1:first] = leading_axes(covariance(shapes), self.components)
+        self._standardise(spectra)
+        guide = self(examples.images, 1.0)[:, : min(GUIDE_CHANNELS, first)]
         nearby = _between_neighbours(examples)
         self.axes[first:] = discriminants(
-            _local_shapes(examples),
+            _local_shapes(examples, guide),
             examples.targets[examples.targets >= 0],
             self.channels - first,
             steadying=nearby,
             ignored=_between_flights(shapes.mean(dim=0), nearby),
         )
+        self._standardise(spectra)
+
+    def _standardise(self, spectra: Tensor) -> None:
+        self.rescale = Rescale(self.channels)
         self.rescale.fit_spread(self(spectra.float().T[None, :, None], 1.0)[0, :, 0].T.double())
 
     def forward(self, x: Tensor, scale: float) -> Tensor:
@@ -127,13 +134,22 @@ def by_band_count(bands: int, classes: int, settings: NetworkSettings) -> Step:
     return Spectra(bands, classes, settings) if bands > FEW_BANDS else TwoScales(bands)
 
 
-def _local_shapes(examples: Examples) -> Tensor:
-    """The mean shape in each labelled pixel's 3x3 window, which has less noise to be fitted to."""
-    crop, row, col = examples.labelled().nonzero().T
-    total = torch.zeros(())
-    for down, right in itertools.product((-1, 0, 1), repeat=2):
-        total = total + F.normalize(examples.images[crop, :, row + down, col + right])
-    return total.double() / 9
+def _local_shapes(examples: Examples, guide: Tensor) -> Tensor:
+    """Each labelled pixel's shape, averaged with those around it that look alike in `guide`.
+
+    That leaves less noise to be fitted to, and still keeps a kerb apart from its road.
+    """
+    reach = min(ALIKE_REACH, examples.radius)
+    spectra, guide = (x.permute(0, 2, 3, 1) for x in (examples.images, guide))
+    usual_gap = (guide[:, 1:] - guide[:, :-1]).square().mean(dim=-1).median().clamp(min=1e-12)
+    spectra, guide = spectra.flatten(0, 2), guide.flatten(0, 2)
+    steps = torch.arange(-reach, reach + 1)
+    own = examples.labelled().flatten().nonzero()
+    around = own + (steps[:, None] * examples.images.shape[3] + steps).flatten()
+    gaps = (guide[around] - guide[own]).square().mean(dim=-1)
+    weights = (-ALIKE_SHARPNESS * gaps / usual_gap).clamp(min=-30).softmax(dim=1)
+    weights /= torch.linalg.vector_norm(spectra, dim=1).clamp(min=1e-12)[around]
+    return F.embedding_bag(around, spectra, mode="sum", per_sample_weights=weights).double()
 
 
 def _between_neighbours(examples: Examples) -> Tensor:
