@@ -140,13 +140,12 @@ def _local_shapes(examples: Examples, guide: Tensor) -> Tensor:
     That leaves less noise to be fitted to, and still keeps a kerb apart from its road.
     """
     reach = min(ALIKE_REACH, examples.radius)
-    spectra, guide = (x.permute(0, 2, 3, 1) for x in (examples.images, guide))
-    usual_gap = (guide[:, 1:] - guide[:, :-1]).square().mean(dim=-1).median().clamp(min=1e-12)
-    spectra, guide = spectra.flatten(0, 2), guide.flatten(0, 2)
+    spectra, guide = (x.permute(0, 2, 3, 1).flatten(0, 2) for x in (examples.images, guide))
     steps = torch.arange(-reach, reach + 1)
     own = examples.labelled().flatten().nonzero()
     around = own + (steps[:, None] * examples.images.shape[3] + steps).flatten()
     gaps = (guide[around] - guide[own]).square().mean(dim=-1)
+    usual_gap = gaps[:, len(steps) ** 2 // 2 + 1].median().clamp(min=1e-12)  # to the next pixel
     weights = (-ALIKE_SHARPNESS * gaps / usual_gap).clamp(min=-30).softmax(dim=1)
     weights /= torch.linalg.vector_norm(spectra, dim=1).clamp(min=1e-12)[around]
     return F.embedding_bag(around, spectra, mode="sum", per_sample_weights=weights).double()

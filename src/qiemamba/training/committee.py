@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from qiemamba.progress import track
-from qiemamba.training.teachers import Known, Teacher, forest, kernel, linear
+from qiemamba.training.teachers import Known, Teacher, density, forest, kernel, linear
 
-USUAL_WEIGHTS = {forest: 4 / 6, kernel: 1 / 6, linear: 1 / 6}
+USUAL_WEIGHTS = {forest: 0.42, kernel: 0.32, linear: 0.1, density: 0.16}
+LEAST_VOTE = 5e-5  # so that no member has a veto
 WEIGHT_FACTORS = (1 / 3, 1, 3)  # what each weight is tried at
-BALANCE_FACTORS = (0.2, 0.4, 0.6)  # of `class_weight_power`
+BALANCE_FACTORS = (0.4, 0.6, 0.8)  # of `class_weight_power`
 TRIAL_FOLDS = 3
 TRIAL_PIXELS = 4000
 TRIAL_EFFORT = 0.35
@@ -20,6 +22,7 @@ PIXELS_A_PLACE = 20
 FEWEST_PLACES = 12
 EVIDENCE_A_PLACE = 1.0
 PIXELS_AT_ONCE = 8192
+ABSENT_HANDICAP = 20  # on the logarithm of a class with no label
 
 
 class Member(NamedTuple):
@@ -33,11 +36,17 @@ class Pool:
     balance: float  # a class's probability is scaled by its count to minus this
 
     def pooled(self, votes: np.ndarray, knows: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Probabilities (pixels, classes) from the members' (members, pixels, classes)."""
+        """Probabilities (pixels, classes), from the members' logarithms of theirs.
+
+        The mean is geometric, so a class must be plausible to all of them.
+        """
+        return softmax(self.scores(votes, knows, counts), axis=1)
+
+    def scores(self, votes: np.ndarray, knows: np.ndarray, counts: np.ndarray) -> np.ndarray:
         says = self.weights[:, None] * knows
-        says = says / says.sum(axis=0) * (counts > 0) * counts.clip(1) ** -self.balance
-        shares = np.einsum("mpc,mc->pc", votes, says.astype("float32")) + 1e-9
-        return shares / shares.sum(axis=1, keepdims=True)
+        says = (says / says.sum(axis=0)).astype("float32")
+        handicaps = np.where(counts > 0, self.balance * np.log(counts.clip(1)), ABSENT_HANDICAP)
+        return np.einsum("mpc,mc->pc", votes, says) - handicaps.astype("float32")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +74,7 @@ class Committee:
     def __call__(self, means: np.ndarray) -> np.ndarray:
         shares, knows = [], _knows(self.members)
         for start in track(range(0, len(means), PIXELS_AT_ONCE), "Asking the teachers"):
-            votes = _votes(self.members, means[start : start + PIXELS_AT_ONCE])
+            votes = votes_of(self.members, means[start : start + PIXELS_AT_ONCE])
             shares.append(self.pool.pooled(votes, knows, self.counts))
         return np.concatenate(shares)
 
@@ -91,7 +100,7 @@ def suited_pool(
     counts = known.counts
     in_average = len(known) / np.count_nonzero(counts) / counts[known.targets]
     worth = (1 + in_average) / 2  # of each pixel, in the mean of OA and AA
-    mapped = (pool.pooled(votes, knows, counts).argmax(axis=1) for pool in pools)
+    mapped = (pool.scores(votes, knows, counts).argmax(axis=1) for pool in pools)
     scores = np.array([np.mean(worth * (classes == known.targets)) for classes in mapped])
     belief = np.exp(EVIDENCE_A_PLACE * _places(known) * (scores - scores.max()))
     weights = np.exp(np.average(np.log([pool.weights for pool in pools]), axis=0, weights=belief))
@@ -118,7 +127,7 @@ def _held_out_votes(known: Known, earlier: Member | None, seed: int) -> np.ndarr
     parts, order = [], np.argsort(fold, kind="stable")
     for held in np.unique(fold):
         members = _members(known[fold != held], earlier, TRIAL_EFFORT, seed)
-        parts.append(_votes(members, known.means[fold == held]))
+        parts.append(votes_of(members, known.means[fold == held]))
     return np.concatenate(parts, axis=1)[:, np.argsort(order)]
 
 
@@ -126,8 +135,9 @@ def _evenly(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
-def _votes(members: Sequence[Member], means: np.ndarray) -> np.ndarray:
-    return np.stack([member.teacher(means) for member in members])
+def votes_of(members: Sequence[Member], means: np.ndarray) -> np.ndarray:
+    """(members, pixels, classes)."""
+    return np.log(np.stack([member.teacher(means) for member in members]) + LEAST_VOTE)
 
 
 def _knows(members: Sequence[Member]) -> np.ndarray:

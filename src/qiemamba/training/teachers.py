@@ -1,4 +1,4 @@
-"""Three unlike learners. Each is fitted to window means, and gives class probabilities for more."""
+"""Four unlike learners. Each is fitted to window means, and gives class probabilities for more."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,12 +18,17 @@ FEWEST_TREES = 8
 FOREST_SHARPENING = 1.5  # its trees' votes are less sure than the others' probabilities
 CENTRES = 800
 FEWEST_CENTRES = 100
+KERNEL_WINDOWS = 2  # it reads the narrowest, and so cannot learn places by their surroundings
 KERNEL_SHARPNESS = 0.3  # over the features' total variance
 KERNEL_RIDGE = 0.05
 KERNEL_TEMPERATURE = 0.1  # turns scores between about 0 and 1 into probabilities
 LINEAR_PIXELS = 4000
 LINEAR_PENALTY = 10.0
 LINEAR_STEPS = 30
+OWN_SPREAD = 0.8  # the most that a class's covariance is its own, and not the one that all share
+DEGREES_OF_FREEDOM = 5
+DENSITY_RIDGE = 0.002  # of a channel's variance, which is about 1
+DENSITY_TEMPERATURE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +70,9 @@ def forest(known: Known, effort: float, seed: int) -> Teacher:
 
 def kernel(known: Known, effort: float, seed: int) -> Teacher:
     """Ridge regression on radial functions, centred on some of the pixels (Nystrom's method)."""
-    features = _flat(known.means)
-    centres = _flat(known.drawn(max(round(effort * CENTRES), FEWEST_CENTRES), seed).means)
+    features = _flat(known.means[:, :KERNEL_WINDOWS])
+    drawn = known.drawn(max(round(effort * CENTRES), FEWEST_CENTRES), seed)
+    centres = _flat(drawn.means[:, :KERNEL_WINDOWS])
     sharpness = KERNEL_SHARPNESS / features.var(dim=0, correction=0).sum().clamp(min=1e-6)
 
     def likeness(values: Tensor) -> Tensor:
@@ -76,7 +82,7 @@ def kernel(known: Known, effort: float, seed: int) -> Teacher:
     wanted = F.one_hot(torch.from_numpy(known.targets), known.classes).double()
     penalty = KERNEL_RIDGE * likeness(centres) + 1e-5 * torch.eye(len(centres))
     weights = torch.linalg.solve(design.T @ design + penalty, design.T @ wanted).float()
-    return _softly(lambda values: likeness(values) @ weights / KERNEL_TEMPERATURE)
+    return _softly(lambda values: likeness(values) @ weights / KERNEL_TEMPERATURE, KERNEL_WINDOWS)
 
 
 def linear(known: Known, effort: float, seed: int) -> Teacher:
@@ -106,6 +112,29 @@ def linear(known: Known, effort: float, seed: int) -> Teacher:
     return _softly(lambda values: (values - centre) @ slopes + biases.detach())
 
 
+def density(known: Known, effort: float, seed: int) -> Teacher:
+    """A Student's t distribution for each class, of the pixel alone. Good at thin things."""
+    pixels, channels = _flat(known.means[:, :1]).double(), known.means.shape[2]
+    targets, counts = torch.from_numpy(known.targets), torch.from_numpy(known.counts)
+    centres = pixels.new_zeros(known.classes, channels).index_add_(0, targets, pixels)
+    centres /= counts.clamp(min=1)[:, None]
+    residuals = pixels - centres[targets]
+    scatters = torch.stack([part.T @ part for part in residuals[targets.argsort()].split([*counts])])
+    own = scatters / counts.clamp(min=1)[:, None, None]
+    trust = OWN_SPREAD * counts.double() / (counts + channels / 2)
+    spreads = torch.lerp(scatters.sum(dim=0) / len(known), own, trust[:, None, None])
+    roots = torch.linalg.cholesky(spreads + DENSITY_RIDGE * torch.eye(channels))
+    peaks = (counts.log() - roots.diagonal(dim1=1, dim2=2).log().sum(dim=1)).float()
+    shapes = list(zip(centres.float(), torch.linalg.inv(roots).mT.float(), strict=True))
+
+    def logits(values: Tensor) -> Tensor:
+        distances = [((values - centre) @ whiten).square().sum(dim=1) for centre, whiten in shapes]
+        tails = (torch.stack(distances, dim=1) / DEGREES_OF_FREEDOM).log1p()
+        return (peaks - (DEGREES_OF_FREEDOM + channels) / 2 * tails) / DENSITY_TEMPERATURE
+
+    return _softly(logits, windows=1)
+
+
 def sharpened(shares: np.ndarray, power: float) -> np.ndarray:
     powers = shares.clip(1e-6) ** power
     return powers / powers.sum(axis=1, keepdims=True)
@@ -115,5 +144,6 @@ def _flat(means: np.ndarray) -> Tensor:
     return torch.from_numpy(means).flatten(1)
 
 
-def _softly(logits: Callable[[Tensor], Tensor]) -> Teacher:
-    return lambda means: logits(_flat(means)).softmax(dim=1).numpy()
+def _softly(logits: Callable[[Tensor], Tensor], windows: int | None = None) -> Teacher:
+    """`logits` reads that many of the windows, from the narrowest."""
+    return lambda means: logits(_flat(means[:, :windows])).softmax(dim=1).numpy()
