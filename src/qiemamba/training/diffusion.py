@@ -7,8 +7,8 @@ from qiemamba.training.ground import UNLABELLED, Ground
 
 OFFSETS = ((1, 0), (0, 1), (2, 0), (0, 2))  # of the neighbours that each round mixes, in turn
 SPREADING_ROUNDS, SMOOTHING_ROUNDS = 40, 16
-NEARNESS_POWER = 0.5
-LEAST_NEARNESS = 0.0003  # of that at a labelled pixel
+NEARNESS_POWER = 0.4
+LEAST_NEARNESS = 3e-5  # of that at a labelled pixel
 EDGE_SHARPNESS = 0.2  # over the median squared difference between neighbours
 AGREEMENT_POWER = 8
 SURENESS_POWER = 4
