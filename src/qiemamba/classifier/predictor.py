@@ -62,8 +62,7 @@ class Predictor:
         return self._ready
 
     def prepared(self, sources: Mapping[str, np.ndarray], scales: Mapping[str, float]) -> Sources:
-        images = [as_batch(values, self.ready.device) for values in sources.values()]
-        return self.ready.preparation(images, list(scales.values()))
+        return self.ready.preparation.of_stored(sources.values(), scales.values())
 
     @torch.inference_mode()
     def logits_at(
@@ -93,13 +92,13 @@ class Predictor:
         self, block: Block, scales: Mapping[str, float], products: tuple[str, ...], side: int
     ) -> dict[str, np.ndarray]:
         layers: dict[str, np.ndarray] = {}
+        sources = self.prepared(block.sources, scales)
         for piece in even_pieces(Window(0, 0, *block.valid.shape), side):
             valid = block.valid[piece.slices]
             if not valid.any():
                 continue
             padded = piece.grown(self.radius).moved(self.radius, self.radius).slices
-            part = {name: values[padded] for name, values in block.sources.items()}
-            for name, values in self._layers(self.prepared(part, scales), valid, products):
+            for name, values in self._layers([x[padded] for x in sources], valid, products):
                 if name not in layers:
                     layers[name] = np.zeros((len(values), *block.valid.shape), values.dtype)
                 layers[name][piece.slices] = values
@@ -135,14 +134,6 @@ _MAKING_READY = threading.Lock()
 def _own_stream(device: torch.device) -> AbstractContextManager[object]:
     """On its own stream, one thread's transfers overlap another's computing."""
     return torch.cuda.stream(torch.cuda.Stream(device)) if device.type == "cuda" else nullcontext()
-
-
-def as_batch(values: np.ndarray, device: torch.device) -> Tensor:
-    """(bands, rows, cols) of any type, as float32 (1, bands, rows, cols), in its memory order."""
-    if min(values.strides) < 0 or not values.flags.aligned:
-        values = values.copy(order="K")
-    # A block may be a read-only view of a file. DLPack shares it without torch's warning of that.
-    return torch.from_dlpack(values).to(device, non_blocking=True)[None].float()
 
 
 def descriptors(sources: Sources, padding: int) -> Tensor:

@@ -1,8 +1,9 @@
 """Preparing each source for a model. A step is a fixed map of one pixel's own values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -12,6 +13,7 @@ from qiemamba.models.parts.layers import pointwise
 from qiemamba.settings import NetworkSettings
 
 MOST_VALUES = 4_000_000  # of spectra, in any one statistic
+VALUES_AT_ONCE = {"cpu": 400_000, "cuda": 2**26}  # so that a processor keeps them in its cache
 
 
 class Examples(NamedTuple):
@@ -105,6 +107,24 @@ class Preparation(nn.Module):
     def forward(self, sources: Sources, scales: Sequence[float]) -> Sources:
         parts = zip(self.steps, sources, scales, strict=True)
         return [step(source, scale) for step, source, scale in parts]
+
+    def of_stored(self, sources: Iterable[np.ndarray], scales: Iterable[float]) -> Sources:
+        """The same, for one block whose sources are (bands, rows, cols) of any type."""
+        device, prepared = self.classes.device, []
+        for step, values, scale in zip(self.steps, sources, scales, strict=True):
+            count = min(values.size // VALUES_AT_ONCE[device.type] + 1, values.shape[1])
+            strips = np.array_split(values, count, axis=1)
+            parts = [step(as_batch(strip, device), scale).permute(0, 2, 3, 1) for strip in strips]
+            prepared.append(torch.cat(parts, dim=1).permute(0, 3, 1, 2))
+        return prepared
+
+
+def as_batch(values: np.ndarray, device: torch.device) -> Tensor:
+    """(bands, rows, cols) of any type, as float32 (1, bands, rows, cols), in its memory order."""
+    if min(values.strides) < 0 or not values.flags.aligned:
+        values = values.copy(order="K")
+    # A block may be a read-only view of a file. DLPack shares it without torch's warning of that.
+    return torch.from_dlpack(values).to(device, non_blocking=True)[None].float()
 
 
 class Unchanged(Step):

@@ -20,7 +20,7 @@ from qiemamba.models.channels import PREPARATION
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.parts.convnext import ConvNeXtBlock
 from qiemamba.models.parts.fusion import ConfidenceFusion, Head, joiner
-from qiemamba.models.parts.layers import BatchNorm, Linear, depthwise, inner
+from qiemamba.models.parts.layers import BatchNorm, Linear, Summed, depthwise, inner
 from qiemamba.models.parts.means import MEAN_RADII, window_means
 from qiemamba.models.parts.smoothing import guide_from, smoothed
 from qiemamba.models.parts.statespace import Scan
@@ -43,7 +43,8 @@ class Encoder(Freezable):
     def __init__(self, channels: int, width: int, s: NetworkSettings) -> None:
         super().__init__()
         block = partial(ConvNeXtBlock, width, padded=False, norm=BatchNorm, layer_scale=0.5)
-        if s.context == "means":
+        self.reads_means = s.context == "means"
+        if self.reads_means:
             self.stem = Linear(len(MEAN_RADII) * channels, width)
             self.blocks = nn.Sequential(block(1, 1))
         else:
@@ -51,14 +52,24 @@ class Encoder(Freezable):
             self.blocks = nn.Sequential(*(block(3, 2, dilation=n) for n in DILATIONS[s.context]))
         self.project = Linear(width, s.dim)
         self.norm: nn.Module = BatchNorm(s.dim)
+        self.folded: nn.Module | None = None
 
     def forward(self, pixels: Tensor) -> Tensor:
+        if self.folded is not None:
+            return self.folded(pixels)
         return self.norm(self.project(self.blocks(self.stem(pixels.contiguous()))))
 
     def freeze(self) -> None:
         assert isinstance(self.norm, BatchNorm)
         self.project.rescale(*self.norm.affine_map())
         self.norm = nn.Identity()
+        if self.reads_means:  # with no filter between them, linear layers fold into one
+            (block,) = self.blocks
+            assert isinstance(block, ConvNeXtBlock)
+            shortcut, update = self.stem.then(self.project), block.project.then(self.project)
+            update.bias.sub_(self.project.bias)  # which the shortcut adds
+            path = nn.Sequential(self.stem.then(block.expand), nn.GELU(), update)
+            self.folded = Summed([path, shortcut])
 
 
 class CollapsedScan(Freezable):
@@ -78,11 +89,14 @@ class CollapsedScan(Freezable):
         )
         self.fixed: Tensor | None
         self.register_buffer("fixed", None)
+        self.folded: nn.Module | None = None
 
     def kernel(self) -> Tensor:
         return self.scan.weights().mean(dim=1).reshape(-1, 1, 4, 4)
 
     def forward(self, real: Tensor) -> Tensor:
+        if self.folded is not None:
+            return self.folded(real)
         z = self.enter(self.norm(real))  # Eq. (17)
         # In half precision, the gradient of a dilated depthwise filter can be silently wrong.
         with torch.autocast("cuda" if z.is_cuda else "cpu", enabled=False):
@@ -95,6 +109,9 @@ class CollapsedScan(Freezable):
 
     def freeze(self) -> None:
         self.norm, self.fixed = self.enter.absorb(self.norm), self.kernel()
+        if self.equal_tokens:
+            self.enter.rescale(self.fixed.sum(dim=(1, 2, 3)))
+            self.folded = self.enter.then(self.out)
 
 
 class Qie(Network):

@@ -7,13 +7,12 @@ from itertools import islice
 import numpy as np
 import torch
 
-from qiemamba.classifier.predictor import as_batch
 from qiemamba.geo.grid import Window
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import thinned
 from qiemamba.models.base import Batch
 from qiemamba.models.device import CPU
-from qiemamba.models.prepare import Preparation
+from qiemamba.models.prepare import Preparation, as_batch
 from qiemamba.progress import note, track
 from qiemamba.scene.view import Block, View
 from qiemamba.training.crops import Batches, Crops

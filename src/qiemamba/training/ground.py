@@ -7,12 +7,10 @@ from itertools import chain
 import numpy as np
 import torch
 
-from qiemamba.classifier.predictor import as_batch
 from qiemamba.geo.grid import Window
 from qiemamba.geo.sampling import SIDE, sample_windows
 from qiemamba.labels.pixels import Labels, runs
 from qiemamba.labels.splits import nearest
-from qiemamba.models.device import CPU
 from qiemamba.models.parts.means import MEAN_REACH, window_means
 from qiemamba.models.prepare import Preparation
 from qiemamba.progress import track
@@ -38,8 +36,8 @@ class Ground:
             if block is None:
                 continue
             rows, cols = np.nonzero(block.valid)
-            images = [as_batch(values, CPU) for values in block.sources.values()]
-            means.append(window_means(preparation(images, scales))[0, rows, cols])
+            prepared = preparation.of_stored(block.sources.values(), scales)
+            means.append(window_means(prepared)[0, rows, cols])
             places.append([np.full(len(rows), tile), rows + window.row, cols + window.col])
             if sum(map(len, means)) >= most:
                 break

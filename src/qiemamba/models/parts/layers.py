@@ -51,6 +51,20 @@ class Linear(nn.Linear):
         self.weight.mul_(gain[:, None])
         self.bias.mul_(gain).add_(shift)
 
+    def then(self, second: "Linear") -> "Linear":
+        """One frozen layer that does the work of both."""
+        both = Linear(self.in_features, second.out_features, device="meta")
+        both.weight = nn.Parameter(second.weight @ self.weight, requires_grad=False)
+        both.bias = nn.Parameter(second(self.bias), requires_grad=False)
+        return both
+
+
+class Summed(nn.ModuleList):
+    """The sum of what two modules make of one input."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self[0](x).add_(self[1](x))
+
 
 class BatchNorm(nn.BatchNorm1d):
     """For (..., channels). Once trained it is a fixed affine map of each pixel."""
@@ -70,8 +84,18 @@ def mlp(inputs: int, hidden: int, outputs: int, activation: nn.Module) -> nn.Seq
 
 def box_mean(x: Tensor, radius: int) -> Tensor:
     """The mean of each square window that lies wholly inside the image."""
-    column = x.new_full((x.shape[-1], 1, 2 * radius + 1, 1), 1 / (2 * radius + 1))
-    return depthwise(depthwise(x, column), column.mT.contiguous()) if radius else x
+    side = 2 * radius + 1
+    return _running_sums(_running_sums(x, side, 1), side, 2).div_(side**2) if radius else x
+
+
+def _running_sums(x: Tensor, length: int, axis: int) -> Tensor:
+    """Each sum is made of two of half the length, which takes fewer passes than a filter."""
+    if length == 1:
+        return x
+    half, count = length // 2, x.shape[axis] - length + 1
+    halves = _running_sums(x, half, axis)
+    sums = halves.narrow(axis, 0, count) + halves.narrow(axis, length - half, count)
+    return sums.add_(x.narrow(axis, half, count)) if length % 2 else sums
 
 
 def initialise(

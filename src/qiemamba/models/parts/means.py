@@ -15,7 +15,8 @@ def window_means(sources: Sources, step: int = 1) -> Tensor:
 
     Where the sources hold only every `step`-th pixel, the radii and the padding shrink to match.
     """
-    channels = torch.cat([source.permute(0, 2, 3, 1) for source in sources], dim=-1)
+    images = [source.permute(0, 2, 3, 1) for source in sources]
+    channels = torch.cat(images, dim=-1) if len(images) > 1 else images[0]
     radii = [radius // step for radius in MEAN_RADII]
     means = [box_mean(inner(channels, radii[-1] - radius), radius) for radius in radii]
     return torch.cat(means, dim=-1).unflatten(-1, (len(MEAN_RADII), -1))
