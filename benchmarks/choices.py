@@ -16,12 +16,12 @@ from keeping import Results, pair, print_table, scored
 from peers import whole_scene
 
 from qiemamba import Settings
-from qiemamba.training.committee import Committee, usual_pool
+from qiemamba.training.committee import Committee, usual_pool, votes_of
 from qiemamba.training.teachers import Known
 from qiemamba.training.teaching import places_of
 
 RESULTS = Results(__file__)
-MEMBERS = ("forest", "kernel model", "linear model")
+MEMBERS = ("forest", "kernel model", "linear model", "density")
 WHOLE = "whole"
 
 
@@ -32,7 +32,7 @@ def run(data: Path, name: str, fold: int) -> dict[str, list[float]]:
     means = scene.ground.means
     known = Known(means[scene.labelled], labels.target, places_of(labels), len(labels.classes))
     committee = Committee.fit(known, earlier=None, power=power, effort=1, seed=fold)
-    votes = np.stack([member.teacher(means) for member in committee.members])
+    votes = votes_of(committee.members, means)
     pool, knows = committee.pool, np.ones((len(MEMBERS), known.classes))
     pools = {WHOLE: pool, "suited pool": usual_pool(len(MEMBERS), power)}
     pools["balancing"] = replace(pool, balance=0)

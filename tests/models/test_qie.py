@@ -1,3 +1,4 @@
+import numpy as np
 import oracle
 import pytest
 import torch
@@ -8,8 +9,8 @@ from qiemamba.models.base import Batch
 from qiemamba.models.baselines.calc import Calc
 from qiemamba.models.baselines.coupled import CoupledCnn
 from qiemamba.models.catalogue import list_models
-from qiemamba.models.channels import Terraced, discriminants
-from qiemamba.models.parts.layers import depthwise
+from qiemamba.models.channels import PREPARATION, Terraced, _local_shapes, discriminants
+from qiemamba.models.parts.layers import box_mean, depthwise
 from qiemamba.models.parts.means import window_means
 from qiemamba.models.parts.smoothing import smoothed
 from qiemamba.models.prepare import Examples
@@ -184,3 +185,28 @@ def test_without_a_cube_means_hold_the_histogram_of_heights():
     rescale = step.rescale
     shares = (step(heights, 1.0).mean(dim=(0, 2, 3)) - rescale.shift) / rescale.gain
     assert shares[[3, 4, 7, 8]].tolist() == pytest.approx([0.7, 0.7, 0.2, 0.2], abs=0.01)
+
+
+@pytest.mark.parametrize("radius", [1, 2, 3, 4, 7])
+def test_box_means_match_plain_pooling(radius):
+    image = torch.randn(2, 17, 21, 3, generator=torch.Generator().manual_seed(0))
+    pooled = torch.nn.functional.avg_pool2d(image.permute(0, 3, 1, 2), 2 * radius + 1, 1)
+    torch.testing.assert_close(box_mean(image, radius), pooled.permute(0, 2, 3, 1))
+
+
+def test_a_block_prepared_in_strips_is_the_block_prepared_whole():
+    cube = np.random.default_rng(0).integers(1, 3000, (150, 70, 90), "int16")
+    whole = [torch.from_numpy(cube)[None].float(), torch.rand(1, 1, 70, 90)]
+    preparation = PREPARATION.build([150, 1], 2, Settings())
+    preparation.fit(Batch(whole, torch.arange(56 * 76).view(1, 56, 76) % 2))
+    stored = preparation.of_stored([cube, whole[1][0].numpy()], [1.0, 1.0])
+    torch.testing.assert_close(stored, preparation(whole, [1.0, 1.0]), atol=1e-4, rtol=0)
+
+
+def test_a_line_one_pixel_wide_keeps_its_own_shape_for_the_discriminants():
+    torch.manual_seed(0)
+    images = torch.tensor([1.0, 0])[:, None, None] + 0.05 * torch.randn(1, 2, 44, 44)
+    images[..., 20] = images[..., 20].flip(1)
+    targets = torch.zeros(1, 30, 30, dtype=torch.long)
+    shapes = _local_shapes(Examples(images, targets), images).view(30, 30, 2)
+    assert shapes[:, 13, 0].abs().max() < 0.08 and shapes[:, 14, 1].std() < 0.015

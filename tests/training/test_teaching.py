@@ -18,17 +18,19 @@ from qiemamba.training.diffusion import diffused
 from qiemamba.training.fitter import Fitter
 from qiemamba.training.ground import UNLABELLED, Ground
 from qiemamba.training.study import Study
-from qiemamba.training.teachers import Known, forest, kernel, linear
+from qiemamba.training.teachers import Known, density, forest, kernel, linear
 
 
-def clusters(count, places=1, seed=0):
+def clusters(count, places=1, seed=0, apart=3.5):
     """Three classes, each far out on an axis of its own. A fourth has no pixel."""
     targets = np.arange(count) % 3
-    means = np.random.default_rng(seed).normal(size=(count, 4, 3)) + 2 * np.eye(3)[targets, None]
+    means = (
+        np.random.default_rng(seed).normal(size=(count, 4, 3)) + apart * np.eye(3)[targets, None]
+    )
     return Known(means.astype("float32"), targets, np.arange(count) * places // count, 4)
 
 
-@pytest.mark.parametrize("learn", [forest, kernel, linear])
+@pytest.mark.parametrize("learn", [forest, kernel, linear, density])
 def test_each_teacher_learns(learn):
     new = clusters(200, seed=1)
     shares = learn(clusters(90), 0.3, 0)(new.means)
@@ -37,26 +39,39 @@ def test_each_teacher_learns(learn):
 
 
 def test_a_committee_that_tries_its_pool_is_repeatable():
-    known = clusters(300, places=15)
+    known = clusters(300, places=15, apart=1)
     first, second = (
         Committee.fit(known, earlier=None, power=0.5, effort=0.5, seed=3) for _ in range(2)
     )
-    assert abs(first.pool.weights - usual_pool(3, 0.5).weights).max() > 1e-3
+    assert abs(first.pool.weights - usual_pool(4, 0.5).weights).max() > 1e-3
     np.testing.assert_array_equal(first(known.means), second(known.means))
     assert first(known.means)[:, 3].max() < 1e-6
 
 
+def test_the_density_follows_each_class_s_own_spread():
+    targets = np.arange(2000) % 2
+    spreads = np.where(targets, 3, 0.3)[:, None, None]
+    means = (spreads * np.random.default_rng(0).normal(size=(2000, 4, 3))).astype("float32")
+    teacher = density(Known(means, targets, targets, 2), 1, 0)
+    assert np.mean(teacher(means).argmax(axis=1) == targets) > 0.9
+
+
+def test_one_label_a_class_is_enough_for_a_committee():
+    committee = Committee.fit(clusters(3), earlier=None, power=0.5, effort=1, seed=0)
+    assert committee(clusters(3).means).argmax(axis=1).tolist() == [0, 1, 2]
+
+
 def test_a_member_has_no_say_on_a_class_that_it_does_not_know():
-    votes, knows = np.array([[[0.2, 0.8]], [[1.0, 0.0]]]), np.array([[1, 1], [1, 0]])
-    pooled = Pool(np.array([0.5, 0.5]), 0.5).pooled(votes, knows, np.array([9, 4]))
-    np.testing.assert_allclose(pooled, [[1 / 3, 2 / 3]], rtol=1e-5)  # 0.6 / 3 against 0.8 / 2
+    votes, knows = np.log([[[0.36, 0.64]], [[1.0, 1e-9]]]), np.array([[1, 1], [1, 0]])
+    pooled = Pool(np.array([0.5, 0.5]), 0.5).pooled(votes, knows, np.array([9, 64]))
+    np.testing.assert_allclose(pooled, [[5 / 7, 2 / 7]], rtol=1e-5)  # 0.6 / 3 against 0.64 / 8
 
 
-@pytest.mark.parametrize(("places", "least", "most"), [(100, 0.55, 1), (1, 1 / 6, 0.25)])
+@pytest.mark.parametrize(("places", "least", "most"), [(100, 0.55, 1), (1, 0.2, 0.3)])
 def test_the_member_that_is_right_gains_weight_as_far_as_labels_show_it(places, least, most):
     known = clusters(2000, places)
     right, wrong = np.eye(4)[known.targets], np.eye(4)[(known.targets + 1) % 3]
-    votes, usual = np.stack([wrong, wrong, right]), usual_pool(3, 0.5).weights
+    votes, usual = np.stack([wrong, wrong, right]) - 1, np.array([0.4, 0.4, 0.2])
     assert least < suited_pool(usual, 0.5, votes, np.ones((3, 4)), known).weights[2] < most
 
 

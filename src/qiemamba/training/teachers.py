@@ -119,7 +119,9 @@ def density(known: Known, effort: float, seed: int) -> Teacher:
     centres = pixels.new_zeros(known.classes, channels).index_add_(0, targets, pixels)
     centres /= counts.clamp(min=1)[:, None]
     residuals = pixels - centres[targets]
-    scatters = torch.stack([part.T @ part for part in residuals[targets.argsort()].split([*counts])])
+    scatters = torch.stack(
+        [part.T @ part for part in residuals[targets.argsort()].split([*counts])]
+    )
     own = scatters / counts.clamp(min=1)[:, None, None]
     trust = OWN_SPREAD * counts.double() / (counts + channels / 2)
     spreads = torch.lerp(scatters.sum(dim=0) / len(known), own, trust[:, None, None])
