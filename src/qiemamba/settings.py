@@ -119,7 +119,9 @@ class NetworkSettings(Group):
     variant: str = setting(
         "full", "A row of Table 14", "full", "no-confidence", "no-superposition", "classical"
     )
-    dim: int = setting(16, "Width of a token", least=8, most=2048)
+    dim: int = setting(
+        0, "Width of a token, from 8; 0 lets `qie` suit it to the classes", most=2048
+    )
     context: str = setting(
         "means",
         "`qie`: how it reads its window. Only `means` is taught",
@@ -153,6 +155,8 @@ class NetworkSettings(Group):
         super().__post_init__()
         if len(self.depths) != 4 or self.patch_size % 2 == 0:
             raise InputError("depths needs four numbers, and patch_size must be odd.")
+        if 0 < self.dim < 8:
+            raise InputError(f"The setting dim is {self.dim}. It must be 8 or more.")
 
 
 @dataclass(frozen=True)

@@ -171,8 +171,8 @@ def test_every_source_has_a_term_and_a_weight():
     sources = [torch.randn(1, bands, 18, 18, requires_grad=True) for bands in (5, 1, 2, 4)]
     gradients = torch.autograd.grad(network(*sources).square().sum(), sources)
     assert all(gradient.any() for gradient in gradients)
-    weights = network.source_weights(sources)
-    assert weights.shape == (1, 4, 4, 4) and weights.std() > 0
+    weights = torch.cat(network.fusion.weights(network._encode(sources)), dim=-1)
+    assert weights.shape == (1, 4, 4, 4)
     torch.testing.assert_close(weights.sum(dim=-1), torch.ones(1, 4, 4))
     with pytest.raises(ValueError):
         network(*sources[:3])

@@ -153,3 +153,10 @@ def test_a_cube_of_one_band_has_channels_that_never_vary_and_still_trains():
     scene = Scene.open(cube[:1], heights)
     mapped = train(scene, truth, split="none", max_steps=20).predict(scene).read()
     assert np.mean(mapped[truth == 2] == 2) > 0.95
+
+
+@pytest.mark.parametrize(("classes", "dim"), [(3, 8), (30, 16)])
+def test_more_classes_get_wider_tokens_and_the_model_records_that(classes, dim):
+    cube, _, _ = simulated(30, 40)
+    labels = np.arange(30 * 40).reshape(30, 40) // 40 % classes + 1
+    assert train(Scene.open(cube), labels, split="none", max_steps=2).settings.dim == dim

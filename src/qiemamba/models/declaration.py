@@ -57,6 +57,8 @@ class Declaration:
     presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # names for --config
     adapting: Mapping[str, Any] = field(default_factory=dict)  # further changes under --from
     search: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # initial values come first
+    # The values that it takes for settings left open, given the number of classes
+    settled: Callable[[NetworkSettings, int], Mapping[str, Any]] = lambda settings, classes: {}
     check: Callable[[NetworkSettings], None] = lambda settings: None
 
     # What it can do

@@ -9,6 +9,7 @@ their encoders reach 1 pixel, distinct tokens 3 more, and smoothing or further b
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -31,6 +32,7 @@ LEAST_PROBABILITY = 1e-12  # keeps roots and logarithms finite, and products fro
 TOKEN_REACH = 3  # a pixel's 16 tokens lie at row and column offsets -3, -1, 1 and 3
 DILATIONS = {"smoothing": (1,), "blocks": (1, 1, 2)}  # of the encoders' blocks, by `context`
 WIDTH_FOR_MEANS = 4  # of the first source's encoder, over `dim`
+MANY_CLASSES = 24  # more than this need wider tokens
 PAPER_ONLY = (
     "depths", "patch_size", "sequence_length", "blocks", "selective", "decomposition",
     "measurement",
@@ -129,6 +131,7 @@ class Qie(Network):
     ) -> None:
         super().__init__()
         s = settings or NetworkSettings()
+        s = replace(s, dim=_token_width(s, classes))
         counts = [count for count in (bands, lidar_bands, *extra_bands) if count]
         self.counts, self.taught = counts, s.context == "means"
         if self.taught:
@@ -159,13 +162,11 @@ class Qie(Network):
     def _tokens(self, sources: Sources) -> list[Tensor]:
         return [encoder(pixels) for encoder, pixels in zip(self.encoders, sources, strict=True)]
 
-    def _own(self, tokens: list[Tensor]) -> list[Tensor]:
-        """Each pixel's own token from each source, which stands for the mean in Eq. (37)."""
-        return [inner(source, self.token_reach).contiguous() for source in tokens]
-
     def _classify(self, tokens: list[Tensor]) -> Tensor:
         measured = self.blocks(self.join(tokens, real_only=True).real)
-        return self.head(self.fusion(measured, self._own(tokens)))
+        # Each pixel's own token from each source stands for the mean in Eq. (37).
+        own = [inner(source, self.token_reach).contiguous() for source in tokens]
+        return self.head(self.fusion(measured, own))
 
     def from_means(self, means: Tensor) -> Tensor:
         sources = [source.flatten(-2) for source in means.split(self.counts, dim=-1)]
@@ -181,10 +182,11 @@ class Qie(Network):
         guide = guide_from(*sources)[..., reach:-reach, reach:-reach].contiguous()
         return smoothed(logits.contiguous().softmax(dim=1) + LEAST_PROBABILITY, guide).log()
 
-    def source_weights(self, sources: Sources) -> Tensor:
-        """Each present source's weight in Eq. (40): (batch, rows, cols, sources)."""
-        weights = self.fusion.weights(self._own(self._encode(sources)))
-        return inner(torch.cat(weights, dim=-1), self.unlearned)
+
+def _token_width(settings: NetworkSettings, classes: int) -> int:
+    """A network that is taught can be far narrower than one that learns from labels alone."""
+    taught = 16 if classes > MANY_CLASSES else 8
+    return settings.dim or (taught if settings.context == "means" else 32)
 
 
 def _build(shape: Shape, settings: NetworkSettings) -> Qie:
@@ -207,11 +209,12 @@ MODEL = Declaration(
     "The paper's pipeline, fully convolutional",
     _build,
     PREPARATION,
+    settled=lambda settings, classes: {"dim": _token_width(settings, classes)},
     adapting={"learning_rate": 0.002},  # a full rate would erase what it had learned
     search={
         "components": (16, 32, 64),
         "noise": (0.3, 0.6, 0.1),
-        "dim": (16, 32),
+        "dim": (8, 16, 32),
         "class_weight_power": (0.5, 0.25, 1.0),
         "entanglement": (1.0, 0.3),
     },

@@ -1,6 +1,7 @@
 """`qie-paper`: the network of the paper, run once for each pixel."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor, nn
@@ -13,8 +14,9 @@ from qiemamba.models.parts.quantum import Measurement
 from qiemamba.models.parts.statespace import MambaBlock, QuantumMambaBlock, Scan, SelectiveScan
 from qiemamba.settings import NetworkSettings
 
+DIM = 384
 RECIPE = PLAIN_RECIPE | {
-    "dim": 384, "state_size": 64, "expansion": 3.0, "batch_size": 256, "optimiser": "adamw",
+    "dim": DIM, "state_size": 64, "expansion": 3.0, "batch_size": 256, "optimiser": "adamw",
     "learning_rate": 5e-4, "weight_decay": 0.01, "schedule": "cosine", "class_weight_power": 1.0,
     "turns": True, "noise": 0.01, "dropout": 0.1,
 }  # fmt: skip
@@ -53,6 +55,7 @@ class QiePaper(PatchNetwork):
     ) -> None:
         super().__init__()
         s = settings or NetworkSettings.among(RECIPE)
+        s = replace(s, dim=s.dim or DIM)
         counts = [count for count in (bands, lidar_bands, *extra_bands) if count]
         classical = s.variant == "classical"
         self.radius = s.patch_size // 2

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -71,7 +71,8 @@ class Fitter:
     ) -> Fitted:
         """`test` is ground that will be scored. `observe` gets the network and its crops."""
         return_freed_memory()
-        settings, classes, device = self.settings, labels.classes, choose_device(self.device)
+        classes, device = labels.classes, choose_device(self.device)
+        settings = replace(self.settings, **self.declared.settled(self.settings, len(classes)))
         seeded = Seeded(settings.seed, device)
         preparation = self.declared.preparation(self._shape(len(classes)), settings)
         if self.start:

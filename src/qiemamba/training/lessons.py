@@ -7,7 +7,7 @@ from qiemamba.training.committee import Committee
 from qiemamba.training.courses import Lessons
 from qiemamba.training.diffusion import diffused
 from qiemamba.training.ground import UNLABELLED, Ground
-from qiemamba.training.teachers import Known, sharpened
+from qiemamba.training.teachers import Known
 
 MADE_UP_PIXELS = 70_000  # if all lessons were made up
 MADE_UP_SHARES = (0.35, 0.85)  # of what is drawn, where the ground is sparsely and densely labelled
@@ -16,7 +16,6 @@ LABELLED_SHARE = 0.25  # of the real pixels that are drawn
 MOST_MIXED = 0.5  # of another pixel, into a made-up one
 WINDOW_NOISE = 0.05  # added to each of a made-up pixel's means apart
 LIKENESS_POWER = 8
-SHARPENING = 2  # a pool is less sure than it should be, and a small network blurs it further
 FEWEST_IN_A_CLASS = 20
 
 
@@ -41,18 +40,17 @@ def lessons_from(
     random = np.random.default_rng(seed)
     means = np.concatenate([ground.means, known.means])
     voted = committee(ground.means)
-    smoothed = sharpened(diffused(voted, ground, guide), SHARPENING)
+    smoothed = diffused(voted, ground, guide)
     certain = np.eye(known.classes, dtype="float32")[known.targets]
     taught = np.concatenate([smoothed, certain])
     chances = _chances(taught, len(voted))
 
     origins, others = random.choice(len(means), (2, made_up), p=chances)
     strayed = _strayed(means[origins], means[others], noise, random)
-    after = committee(strayed)
-    guessed = sharpened(after, SHARPENING)
+    guessed = committee(strayed)
     # One that the committee sees as it saw its origin keeps what its origin's neighbours said.
     before = np.concatenate([voted, certain])[origins]
-    likeness = np.sqrt(before * after).sum(axis=1, keepdims=True) ** LIKENESS_POWER
+    likeness = np.sqrt(before * guessed).sum(axis=1, keepdims=True) ** LIKENESS_POWER
     guessed += (1 - dense) * likeness * (taught[origins] - guessed)
 
     means, taught = np.concatenate([means, strayed]), np.concatenate([taught, guessed])

@@ -63,7 +63,8 @@ def forest(known: Known, effort: float, seed: int) -> Teacher:
     def teacher(means: np.ndarray) -> np.ndarray:
         probabilities = np.zeros((len(means), known.classes), "float32")
         probabilities[:, grown.classes_] = grown.predict_proba(_flat(means).numpy())
-        return sharpened(probabilities, FOREST_SHARPENING)
+        sharpened = probabilities**FOREST_SHARPENING
+        return sharpened / sharpened.sum(axis=1, keepdims=True)
 
     return teacher
 
@@ -135,11 +136,6 @@ def density(known: Known, effort: float, seed: int) -> Teacher:
         return (peaks - (DEGREES_OF_FREEDOM + channels) / 2 * tails) / DENSITY_TEMPERATURE
 
     return _softly(logits, windows=1)
-
-
-def sharpened(shares: np.ndarray, power: float) -> np.ndarray:
-    powers = shares.clip(1e-6) ** power
-    return powers / powers.sum(axis=1, keepdims=True)
 
 
 def _flat(means: np.ndarray) -> Tensor:
