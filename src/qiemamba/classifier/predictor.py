@@ -92,13 +92,13 @@ class Predictor:
         self, block: Block, scales: Mapping[str, float], products: tuple[str, ...], side: int
     ) -> dict[str, np.ndarray]:
         layers: dict[str, np.ndarray] = {}
-        sources = self.prepared(block.sources, scales)
         for piece in even_pieces(Window(0, 0, *block.valid.shape), side):
             valid = block.valid[piece.slices]
             if not valid.any():
                 continue
             padded = piece.grown(self.radius).moved(self.radius, self.radius).slices
-            for name, values in self._layers([x[padded] for x in sources], valid, products):
+            part = {name: values[padded] for name, values in block.sources.items()}
+            for name, values in self._layers(self.prepared(part, scales), valid, products):
                 if name not in layers:
                     layers[name] = np.zeros((len(values), *block.valid.shape), values.dtype)
                 layers[name][piece.slices] = values
