@@ -42,6 +42,8 @@ def test_test_labels_change_nothing_but_the_score(world):
     assert first.metrics.train_pixels == (world.truth * left > 0).sum()
     assert first.metrics.overall_accuracy > 0.95 > 0.05 > second.metrics.overall_accuracy
     assert second.metrics.per_class[-1]["name"] == "9"
+    assert "does worse" in str(verdict(second.metrics))
+    assert "does worse" not in str(verdict(first.metrics))
 
 
 def test_the_random_split_shows_its_leak_and_gives_no_confidence(world):

@@ -99,7 +99,7 @@ def test_latitude_and_longitude_place_an_array():
     }
     scene = Scene.open(xarray.DataArray(CUBE.transpose(1, 2, 0), coords, list(coords)))
     assert scene.tiles[0].grid.xy(0.5, 0.5) == pytest.approx((-10, 50))
-    assert scene.tiles[0].grid.pixel_sides_m == pytest.approx((1112, 1435), abs=2)
+    assert scene.tiles[0].grid.pixel_m ** 2 == pytest.approx(1112 * 1435, rel=2e-3)
     assert scene.bands.kept_nm == CENTRES
 
 

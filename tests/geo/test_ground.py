@@ -6,7 +6,7 @@ import pytest
 import shapely
 from affine import Affine
 
-from qiemamba.geo.crs import usable_crs
+from qiemamba.geo.crs import ground_length, usable_crs
 from qiemamba.geo.grid import Grid, Window
 
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -45,14 +45,16 @@ def test_sizes_are_those_on_the_ellipsoid(grid):
     assert grid.pixel_areas(window).sum() == pytest.approx(area, rel=1e-3)
     down = GEOD.line_length(*in_degrees(grid, [44.5, 45.5], [65, 65]))
     across = GEOD.line_length(*in_degrees(grid, [45, 45], [64.5, 65.5]))
-    assert grid.pixel_sides_m == pytest.approx((down, across), rel=1e-3)
+    steps = grid.transform.column_vectors[:2]
+    sides = [float(ground_length(grid.crs, *grid.centre, *step)) for step in steps]
+    assert sides == pytest.approx([across, down], rel=1e-3)
     assert grid.pixel_m**2 == pytest.approx(down * across, rel=1e-3)
 
 
 @pytest.mark.parametrize("longitude", [12.1, 15, 18.5])
 def test_utm_keeps_its_round_figures(longitude):
     grid = grid_at("EPSG:32633", longitude, 5, 1)
-    assert grid.pixel_m == 1 and grid.pixel_sides_m == (1, 1)
+    assert grid.pixel_m == 1
     assert (grid.pixel_areas(grid.window) == 1).all()
 
 

@@ -52,7 +52,7 @@ def evaluate(
         raise InputError("--label-field and --probability-sample describe labels. Add --labels.")
     mapped = Map.open(map)
     ground = Ground(mapped)
-    inputs = [*ground.files, *label_paths(labels), *label_paths(zones)] if page else []
+    inputs = [*ground.files, *label_paths(labels, zones)] if page else []
     with claim([page] if page else [], inputs, overwrite), Watch() as watch:
         areas = None if zones is None else Zones.open(zones, ground.rasters, zone_field)
         reference = _open(labels, ground, label_field)

@@ -14,11 +14,11 @@ from qiemamba.explaining.sources import benefit, not_measured
 from qiemamba.explaining.unseen import Unseen, refitting_settings, unseen_by
 from qiemamba.geo.spilled import decoding_once
 from qiemamba.guard import claim, write_text
+from qiemamba.labels.files import label_paths
 from qiemamba.labels.splits import Split
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory
 from qiemamba.progress import Watch, track
-from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI
 from qiemamba.training.fitter import Fitter
@@ -53,7 +53,7 @@ def explain(
         raise InputError(f"--groups is {groups}. Give a whole number from 2 to {MOST_GROUPS}.")
     choose_device(device)
     classifier, scene = loaded(run, network), Scene.of(scene)
-    inputs = [*scene.files, *label_files(labels), *filter(None, [classifier.path])]
+    inputs = [*scene.files, *label_paths(labels), *filter(None, [classifier.path])]
     with claim([page] if page else [], inputs, overwrite), Watch() as watch:
         case = _Case.of(classifier, scene, labels, label_field, seed, offset, device)
         model = "saved" if case.unseen.labels else "refitted"

@@ -15,12 +15,13 @@ from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.sampling import sample_windows
 from qiemamba.geo.spilled import decoding_once
 from qiemamba.guard import claim, finished
+from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.lidar.structure import FEATURES
 from qiemamba.parallel import side_by_side
 from qiemamba.progress import Watch, track
-from qiemamba.scene.labelled import label_files, on_data, settled_by
+from qiemamba.scene.labelled import on_data, settled_by
 from qiemamba.scene.offset import measure_offset
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.scene import Scene
@@ -111,7 +112,7 @@ def inspect(
     view = sensor.view(scene)
     if offset.clear:
         view = view.changed(LIDAR, offset=offset.correction)
-    return Inspection(data, view, known, [*scene.files, *label_files(labels)])
+    return Inspection(data, view, known, [*scene.files, *label_paths(labels)])
 
 
 def _grid(tiles: Sequence[Tile]) -> dict[str, Any]:

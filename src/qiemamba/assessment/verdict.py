@@ -16,9 +16,7 @@ def verdict(metrics: Metrics) -> list[str]:
     said = [*_headline(metrics), *_interval(metrics)]
     if metrics["by_polygon"]:
         said.append(polygon_sentence(metrics["by_polygon"]))
-    guess = percent(metrics["coordinates_only_accuracy"])
-    said.append(f"Copying the nearest training label, with no imagery, scores {guess}.")
-    said += [*_classes(metrics), *_gaps(metrics)]
+    said += [_against_copying(metrics), *_classes(metrics), *_gaps(metrics)]
     if metrics["split"] == "blocks":
         said.append(
             "After scoring, the saved model learned from all labels, the held-out ones too."
@@ -53,6 +51,14 @@ def _interval(metrics: Metrics) -> list[str]:
     blocks = metrics["test_blocks"]
     caveat = ", too few for it to be firm" if blocks < FEW_BLOCKS else ""
     return [f"The 95% interval is {low} to {high}, from {blocks} blocks{caveat}."]
+
+
+def _against_copying(metrics: Metrics) -> str:
+    copying = metrics["coordinates_only_accuracy"]
+    said = f"Copying the nearest training label, with no imagery, scores {percent(copying)}."
+    if copying > metrics["overall_accuracy"]:
+        said += " The model does worse, so label more ground, in more places."
+    return said
 
 
 def _classes(metrics: Metrics) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from affine import Affine
 
-from qiemamba.geo.crs import area_factor, convert, crs_name, ground_length, same_crs
+from qiemamba.geo.crs import area_factor, convert, crs_name, same_crs
 
 NORTH_UP = Affine.scale(1, -1)
 AREA_STEP = 32  # pixels between the places where area is measured; it changes slowly
@@ -112,17 +112,6 @@ class Grid:
         if not self.placed:
             return None
         return math.sqrt(abs(self.transform.determinant) * area_factor(self.crs, *self.centre))
-
-    @cached_property
-    def pixel_sides_m(self) -> tuple[float, float] | None:
-        """The ground from the central pixel to that of the next row, and of the next column."""
-        if not self.placed:
-            return None
-        across, down, _ = self.transform.column_vectors
-        return (
-            float(ground_length(self.crs, *self.centre, *down)),
-            float(ground_length(self.crs, *self.centre, *across)),
-        )
 
     def pixel_areas(self, window: Window) -> np.ndarray:
         """Square metres of ground in each pixel of the window: (rows, cols)."""

@@ -17,11 +17,10 @@ from qiemamba.progress import note
 SUFFIXES = {*VECTORS, *RASTERS, *PICTURES}
 
 
-def label_paths(given: Any) -> list[Path]:
+def label_paths(*given: Any) -> list[Path]:
     """The user's own files among some labels, which no output may replace."""
-    if given is None or isinstance(given, Labels):
-        return []
-    items = _items(Source.of(given))
+    unread = [labels for labels in given if not (labels is None or isinstance(labels, Labels))]
+    items = [item for labels in unread for item in _items(Source.of(labels))]
     tables = [Path(item.join) for item in items if item.join]
     return [*tables, *(path for item in items for path in item.files(SUFFIXES))]
 

@@ -8,6 +8,7 @@ from typing import Any
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.geo.spilled import decoding_once
+from qiemamba.labels.files import label_paths
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.user import Factory, is_own, name_of, resolve
@@ -19,7 +20,6 @@ from qiemamba.research.ledger import LEDGER_FILE, Ledger, design_of
 from qiemamba.research.runner import Runner
 from qiemamba.research.standings import TABLES, Outcomes, standings
 from qiemamba.research.trials import Draw, Entrant, Outcome, Trial, seeds_from
-from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
 from qiemamba.training.study import Study
 from qiemamba.wording import counted, file_stem, listed, percent
@@ -56,7 +56,7 @@ def compare(
     ledger = Ledger() if overwrite else Ledger.read(out)
     new_maps = map_patterns(name for name in factories if name not in ledger.models)
     patterns = [*file_patterns(TABLES), *new_maps, METRICS_FILE, LEDGER_FILE]
-    inputs = label_files(labels, test_labels)
+    inputs = label_paths(labels, test_labels)
     with results_folder(out, patterns, inputs, overwrite, ledger.wrote) as folder:
         study = Study.of(scene, labels, test_labels, base)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))

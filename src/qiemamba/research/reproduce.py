@@ -11,6 +11,7 @@ from typing import Any
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.geo.spilled import decoding_once
+from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
@@ -27,7 +28,6 @@ from qiemamba.research.runner import Runner
 from qiemamba.research.standings import standings
 from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from
 from qiemamba.research.tune import Search, require_search
-from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.training.scoring import score
@@ -69,7 +69,7 @@ def reproduce(
     patterns = file_patterns(table for experiment in chosen for table in experiment.tables)
     if any(experiment.name == "comparison" for experiment in chosen):
         patterns += map_patterns([base.model, *PAPER_MODELS])
-    with results_folder(out, patterns, label_files(labels, test_labels), overwrite) as folder:
+    with results_folder(out, patterns, label_paths(labels, test_labels), overwrite) as folder:
         study = Study.of(scene, labels, test_labels, base)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         reported = _reported(known, base, study)

@@ -8,6 +8,7 @@ from typing import Any
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.geo.spilled import decoding_once
+from qiemamba.labels.files import label_paths
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import MODELS, declaration_of
 from qiemamba.report import charts
@@ -16,7 +17,6 @@ from qiemamba.research.facts import facts, label, split_text
 from qiemamba.research.folder import results_folder
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from, spread
-from qiemamba.scene.labelled import label_files
 from qiemamba.scene.scene import Scene
 from qiemamba.training.footprint import Footprint
 from qiemamba.training.study import Study
@@ -49,7 +49,7 @@ def tune(
     require_search(base.model)
     each_seed = seeds_from(base.seed, seeds)
     files = [*file_patterns(["search"]), "config.toml"]
-    with results_folder(out, files, label_files(labels, test_labels), overwrite) as folder:
+    with results_folder(out, files, label_paths(labels, test_labels), overwrite) as folder:
         study = Study.of(scene, labels, test_labels, base)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         search = Search.on(runner, base, each_seed)

@@ -1,6 +1,5 @@
 """Where labels meet a scene."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
 from qiemamba.formats.source import Source
 from qiemamba.formats.vectors import is_vector
 from qiemamba.geo.grid import Window
-from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels, class_counts
 from qiemamba.parallel import side_by_side
 from qiemamba.progress import note, track
@@ -29,11 +27,6 @@ def settled_by(scene: Scene, labels: Any) -> Scene:
     if is_vector(source := Source.of(labels), RASTERS | PICTURES):
         return scene
     return scene.settled({r.stored.shape for r in open_rasters(source, Expected("labels"))})
-
-
-def label_files(*given: Any) -> list[Path]:
-    """The files that labels come from, which no output may replace."""
-    return [path for labels in given if labels is not None for path in label_paths(labels)]
 
 
 def on_data(labels: Labels, view: View) -> Labels:
