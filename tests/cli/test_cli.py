@@ -126,3 +126,12 @@ def test_help_follows_the_job_and_shows_no_python_types(capsys):
     for words in ([], *([name] for name in listed)):
         app([*words, "--help"], standalone_mode=False)
         assert not re.search(r"<(bool|str|int|float|list|path)", capsys.readouterr().out)
+
+
+def test_a_plain_predict_imports_none_of_the_slow_libraries(world, tmp_path):
+    inputs = "--hsi", world.hsi, "--lidar", world.lidar, "--out", tmp_path / "map.tif"
+    line = sys.executable, "-X", "importtime", "-m", "qiemamba", "predict", world.run, *inputs
+    listing = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+    imported = set(re.findall(r"\| +(\w+)", listing))
+    assert "torch" in imported
+    assert not imported & {"scipy", "sklearn", "matplotlib", "pandas", "pyogrio", "h5py"}

@@ -6,8 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.labels.classes import Classes
@@ -180,6 +178,9 @@ def runs(keys: np.ndarray) -> list[np.ndarray]:
 
 def linked(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """A number for each of `count` things, equal for those joined through the given pairs."""
+    from scipy.sparse import coo_array  # slow to import, and mapping does without it
+    from scipy.sparse.csgraph import connected_components
+
     graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
     return connected_components(graph, directed=False)[1]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from qiemamba.geo.grid import Window
+from qiemamba.labels.pixels import linked
 from qiemamba.scene.reference import FEWEST_PIXELS, Reference
 from qiemamba.scene.shuffling import cells, corner_of, ranks
 from qiemamba.scene.view import HSI, Sampled, View
@@ -68,8 +69,6 @@ def _together(squares: np.ndarray) -> np.ndarray:
     distinct, square = np.unique(squares, axis=0, return_inverse=True)
     if len(distinct) == 1:
         return square
-    from qiemamba.labels.pixels import linked  # slow to import
-
     touching = np.abs(distinct[:, None] - distinct).max(axis=2) <= 1
     return linked(len(distinct), *np.nonzero(touching))[square]
 
