@@ -15,6 +15,7 @@ Teacher = Callable[[np.ndarray], np.ndarray]  # from (pixels, radii, channels) t
 
 TREES = 60
 FEWEST_TREES = 8
+MOST_TWIGS = 5000  # of a tree, about. Grown out on many noisy labels, it would fill the memory
 FOREST_SHARPENING = 1.5  # its trees' votes are less sure than the others' probabilities
 CENTRES = 800
 FEWEST_CENTRES = 100
@@ -58,7 +59,8 @@ class Known:
 def forest(known: Known, effort: float, seed: int) -> Teacher:
     """Good at telling apart the very fields and roofs that were labelled."""
     trees = max(round(effort * TREES), FEWEST_TREES)
-    grown = grown_forest(_flat(known.means).numpy(), known.targets, seed, trees)
+    fewest = max(len(known) // MOST_TWIGS, 2)
+    grown = grown_forest(_flat(known.means).numpy(), known.targets, seed, trees, fewest)
 
     def teacher(means: np.ndarray) -> np.ndarray:
         probabilities = np.zeros((len(means), known.classes), "float32")

@@ -13,11 +13,15 @@ from qiemamba.models.estimator import Estimator
 TREES = 100
 
 
-def grown_forest(features: np.ndarray, targets: np.ndarray, seed: int, trees: int = TREES) -> Any:
-    """A scikit-learn classifier, fitted to `features` (pixels, features)."""
+def grown_forest(
+    features: np.ndarray, targets: np.ndarray, seed: int, trees: int = TREES, fewest: int = 2
+) -> Any:
+    """A scikit-learn classifier of `features` (pixels, features). It splits `fewest` or more."""
     from sklearn.ensemble import ExtraTreesClassifier
 
-    forest = ExtraTreesClassifier(trees, n_jobs=torch.get_num_threads(), random_state=seed)
+    forest = ExtraTreesClassifier(
+        trees, min_samples_split=fewest, n_jobs=torch.get_num_threads(), random_state=seed
+    )
     with warnings.catch_warnings():  # scikit-learn's threads race to restore the filters
         forest.fit(features, targets)
     # Threads would add up the trees' votes in an order that varies.
