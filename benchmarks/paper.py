@@ -25,12 +25,8 @@ from qiemamba.training.study import Study
 RESULTS = Results(__file__)
 NEAREST = "nearest-label"  # copies the nearest training label, and sees no imagery
 MODELS = ("qie-paper", "cnn1d", "hybridsn", "mft", "calc", "qie", "forest", "svm", NEAREST)
-VARIANTS = ("no-superposition", "no-confidence", "full")
-ROWS = (
-    *MODELS,
-    "qie-paper/classical",
-    *(f"{m}/{v}" for m in ("qie-paper", "qie") for v in VARIANTS),
-)
+VARIANTS = ("classical", "no-superposition", "no-confidence", "full")
+ROWS = (*MODELS, *(f"qie-paper/{variant}" for variant in VARIANTS))
 CHANGES = {"hybridsn": {"components": 15}}  # its authors' choice for their urban scene
 WEST_ENDS, EAST_BEGINS = 46, 60  # columns: no two of qie-paper's windows overlap across the gap
 
