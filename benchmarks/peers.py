@@ -11,13 +11,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from qiemamba import Settings
+from qiemamba.labels.splits import nearest
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.channels import PREPARATION, telling_channels
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.estimator import Estimator, tuned
+from qiemamba.models.parts.means import MEAN_REACH
 from qiemamba.training.diffusion import diffused
 from qiemamba.training.fitter import Fitter
-from qiemamba.training.ground import Ground, positions_in
+from qiemamba.training.ground import WINDOWS_APART, Ground, positions_in
 from qiemamba.training.study import Study
 
 warnings.filterwarnings("ignore", "Only one sample available")  # of a rare class, in a tuning fold
@@ -38,7 +40,9 @@ class Lda(Linear):
 
 class Logistic(Linear):
     def learn(self, features, targets, crops, seed):
-        estimator = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, tol=1e-3))
+        estimator = make_pipeline(
+            StandardScaler(), LogisticRegression(C=0.1, tol=1e-3, max_iter=500)
+        )
         grid = {"logisticregression__C": [0.01, 0.1, 1]}
         return tuned(estimator, grid, features, targets, crops)
 
@@ -58,12 +62,24 @@ def fitter(study: Study, model: str, seed: int) -> Fitter:
     return Fitter(view=study.view, sensor=study.sensor, settings=settings, declared=DECLARED[model])
 
 
+def _parted(ground: Ground, study: Study) -> Ground:
+    """Without a ring around unseen test ground, so that no model's labels spread into it."""
+    unseen = study.test[nearest(study.test, study.labels)[0] > WINDOWS_APART]
+    if not len(unseen):
+        return ground
+    apart = nearest(ground.pixels, unseen)[0]
+    kept = (apart <= MEAN_REACH) | (apart > WINDOWS_APART)
+    kept[positions_in(ground.pixels, study.test)] = True
+    return Ground(ground.pixels[kept], ground.means[kept])
+
+
 class WholeScene:
     """A fold's every pixel, prepared as every model prepares it."""
 
     def __init__(self, study: Study) -> None:
         preparation = fitter(study, "lda", 0).fit(study.labels).classifier.preparation
-        self.ground = Ground.read(study.view, preparation, study.labels, study.view.pixels)
+        ground = Ground.read(study.view, preparation, study.labels, study.view.pixels)
+        self.ground = _parted(ground, study)
         self.guide = self.ground.means[:, 0, telling_channels(preparation)]
         self.labelled = positions_in(self.ground.pixels, study.labels)
         self.tested = positions_in(self.ground.pixels, study.test)
