@@ -207,6 +207,10 @@ def test_a_run_says_only_what_it_has_evidence_for(tmp_path, run):
     hard_cases = replace(run, metrics=Metrics({**run.metrics, "suggested_labels": True}))
     found = outlined(tmp_path, *as_files(tmp_path), run=hard_cases)[2]
     assert found.stems[0]["estimate"] is None and any("hard cases" in n for n in found.notes)
+    guesses = run.metrics["crowns"] | {"confusion_matrix": [[12, 10], [11, 9]]}
+    guessing = replace(run, metrics=Metrics({**run.metrics, "crowns": guesses}))
+    found = outlined(tmp_path, *as_files(tmp_path), run=guessing)[2]
+    assert found.stems[0]["estimate"] is None and any("than chance" in n for n in found.notes)
     unscored = replace(older, calibration=None)
     polygons, fields, found = outlined(tmp_path, *as_files(tmp_path), run=unscored)
     assert list(fields["class"][by_stem(polygons)]) == list(NAMES)

@@ -148,12 +148,16 @@ def _namer(classifier: "Classifier", scene: Scene, **options: Any) -> "Namer":
     if not classifier.calibration:
         note("This run held no labels out, so it gives no confidence and no corrected counts.")
         return Namer(job, None)
+    crowns = classifier.metrics.get("crowns")
+    evidence = CrownEvidence(**crowns) if crowns else None
     if classifier.metrics.get("suggested_labels"):
         why = "was scored on suggested labels, which are the hard cases"
-    elif not classifier.metrics.get("crowns"):
+    elif not evidence:
         why = "was not scored on whole crowns: it is from an earlier version, or had too few labels"
+    elif not evidence.beats_chance:
+        why = "named its held-out crowns little better than chance, and needs more labels"
     else:
-        return Namer(job, CrownEvidence(**classifier.metrics["crowns"]))
+        return Namer(job, evidence)
     note(
         f"This run {why}. So confidence is the mean over a crown's pixels, which is not "
         "calibrated for crowns, and counts are not corrected."

@@ -8,10 +8,11 @@ from scipy.optimize import minimize, nnls
 from scipy.special import expit, log_expit, logit
 
 from qiemamba.assessment.by_polygon import Verdicts, are_polygons
-from qiemamba.assessment.metrics import confusion_matrix
+from qiemamba.assessment.metrics import confusion_matrix, summary
 from qiemamba.labels.pixels import Labels
 
 FEWEST_CROWNS = 20
+LEAST_KAPPA = 0.2  # below it, agreement is "slight" (Landis and Koch 1977)
 LARGEST_CROWN_M2 = 400
 PIECE_SIDE_M = 8  # a larger polygon or patch is scored in squares of this side
 SUREST = 0.9999
@@ -38,6 +39,13 @@ class CrownEvidence:
     design_effect: float  # how many neighbouring crowns tell as much as one drawn at random
     slope: float  # of Platt scaling, on the logit of a crown's mean probability
     intercept: float
+
+    @property
+    def beats_chance(self) -> bool:
+        """Confusions that are no better than a guess say nothing of the true counts."""
+        matrix = np.array(self.confusion_matrix)
+        scores = summary(matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0))
+        return bool(scores["kappa"] >= LEAST_KAPPA)
 
     def confidence(self, probability: np.ndarray) -> np.ndarray:
         """The chance that a crown's class is right, from its mean probability of that class."""

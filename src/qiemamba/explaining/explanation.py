@@ -78,7 +78,7 @@ class Explanation:
         said = [self.data["basis"]]
         if accuracy := self.data["average_accuracy"]:
             said.append(
-                f"Together the bands raise the average accuracy over classes from "
+                f"Together the bands take the average accuracy over classes from "
                 f"{percent(accuracy['no_bands'])} to {percent(accuracy['all_bands'])}. "
                 "Importance is a group's share of that, in points."
             )
