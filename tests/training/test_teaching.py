@@ -63,8 +63,8 @@ def test_one_label_a_class_is_enough_for_a_committee():
 
 def test_a_member_has_no_say_on_a_class_that_it_does_not_know():
     votes, knows = np.log([[[0.36, 0.64]], [[1.0, 1e-9]]]), np.array([[1, 1], [1, 0]])
-    pooled = Pool(np.array([0.5, 0.5]), 0.5).pooled(votes, knows, np.array([9, 64]))
-    np.testing.assert_allclose(pooled, [[5 / 7, 2 / 7]], rtol=1e-5)  # 0.6 / 3 against 0.64 / 8
+    scores = Pool(np.array([0.5, 0.5]), 0.5).scores(votes, knows, np.array([9, 64]))
+    np.testing.assert_allclose(np.exp(scores), [[0.6 / 3, 0.64 / 8]], rtol=1e-5)
 
 
 @pytest.mark.parametrize(("places", "least", "most"), [(100, 0.55, 1), (1, 0.2, 0.3)])

@@ -13,6 +13,7 @@ from qiemamba.training.teachers import Known, Teacher, density, forest, kernel, 
 
 USUAL_WEIGHTS = {forest: 0.42, kernel: 0.32, linear: 0.1, density: 0.16}
 LEAST_VOTE = 5e-5  # so that no member has a veto
+SOFTENING = 0.8  # or lone pixels are too sure for their neighbours to settle them
 WEIGHT_FACTORS = (1 / 3, 1, 3)  # what each weight is tried at
 BALANCE_FACTORS = (0.4, 0.6, 0.8)  # of `class_weight_power`
 TRIAL_FOLDS = 3
@@ -22,7 +23,7 @@ PIXELS_A_PLACE = 20
 FEWEST_PLACES = 12
 EVIDENCE_A_PLACE = 1.0
 PIXELS_AT_ONCE = 8192
-ABSENT_HANDICAP = 20  # on the logarithm of a class with no label
+ABSENT_HANDICAP = 25  # on the logarithm of a class with no label
 
 
 class Member(NamedTuple):
@@ -40,7 +41,7 @@ class Pool:
 
         The mean is geometric, so a class must be plausible to all of them.
         """
-        return softmax(self.scores(votes, knows, counts), axis=1)
+        return softmax(SOFTENING * self.scores(votes, knows, counts), axis=1)
 
     def scores(self, votes: np.ndarray, knows: np.ndarray, counts: np.ndarray) -> np.ndarray:
         says = self.weights[:, None] * knows

@@ -7,12 +7,12 @@ from qiemamba.training.ground import UNLABELLED, Ground
 
 OFFSETS = ((1, 0), (0, 1), (2, 0), (0, 2))  # of the neighbours that each round mixes, in turn
 SPREADING_ROUNDS, SMOOTHING_ROUNDS = 40, 16
-NEARNESS_POWER = 0.4
+NEARNESS_POWER = 0.32
 LEAST_NEARNESS = 3e-5  # of that at a labelled pixel
 EDGE_SHARPNESS = 0.2  # over the median squared difference between neighbours
 AGREEMENT_POWER = 8
 SURENESS_POWER = 4
-THIN, BROAD = 0.5, 0.65  # the share of a labelled pixel's neighbours that are mapped as its class
+THIN, BROAD = 0.35, 0.5  # the share of a labelled pixel's neighbours that are mapped as its class
 
 
 def diffused(shares: np.ndarray, ground: Ground, guide: np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ LINEAR_STEPS = 30
 OWN_SPREAD = 0.8  # the most that a class's covariance is its own, and not the one that all share
 DEGREES_OF_FREEDOM = 5
 DENSITY_RIDGE = 0.002  # of a channel's variance, which is about 1
+SCARCITY_RIDGE = 0.05  # more, for each channel a label
 DENSITY_TEMPERATURE = 2
 
 
@@ -128,7 +129,8 @@ def density(known: Known, effort: float, seed: int) -> Teacher:
     own = scatters / counts.clamp(min=1)[:, None, None]
     trust = OWN_SPREAD * counts.double() / (counts + channels / 2)
     spreads = torch.lerp(scatters.sum(dim=0) / len(known), own, trust[:, None, None])
-    roots = torch.linalg.cholesky(spreads + DENSITY_RIDGE * torch.eye(channels))
+    ridge = DENSITY_RIDGE + SCARCITY_RIDGE * channels / len(known)
+    roots = torch.linalg.cholesky(spreads + ridge * torch.eye(channels))
     peaks = (counts.log() - roots.diagonal(dim1=1, dim2=2).log().sum(dim=1)).float()
     shapes = list(zip(centres.float(), torch.linalg.inv(roots).mT.float(), strict=True))
 
