@@ -45,7 +45,7 @@ def dense() -> float:
     network = MODELS["qie"].untrained(HOUSTON, Settings())
     preparation, network = preparation.to(DEVICE), network.frozen().to(DEVICE)
     side, pieces, threads = (
-        (2048, 2, 1) if DEVICE.type == "cuda" else (160, 32, torch.get_num_threads())
+        (2048, 2, 1) if DEVICE.type == "cuda" else (224, 16, torch.get_num_threads())
     )
     hsi, lidar = (
         torch.rand(1, side + 14, side + 14, n, device=DEVICE).permute(0, 3, 1, 2) for n in (144, 1)

@@ -195,9 +195,9 @@ def test_box_means_match_plain_pooling(radius):
 
 
 def test_a_block_prepared_in_strips_is_the_block_prepared_whole():
-    cube = np.random.default_rng(0).integers(1, 3000, (150, 70, 90), "int16")
+    cube = np.random.default_rng(0).integers(1, 3000, (300, 70, 90), "int16")
     whole = [torch.from_numpy(cube)[None].float(), torch.rand(1, 1, 70, 90)]
-    preparation = PREPARATION.build([150, 1], 2, Settings())
+    preparation = PREPARATION.build([300, 1], 2, Settings())
     preparation.fit(Batch(whole, torch.arange(56 * 76).view(1, 56, 76) % 2))
     stored = preparation.of_stored([cube, whole[1][0].numpy()], [1.0, 1.0])
     torch.testing.assert_close(stored, preparation(whole, [1.0, 1.0]), atol=1e-4, rtol=0)

@@ -24,7 +24,7 @@ from qiemamba.scene.view import LIDAR, Block
 if TYPE_CHECKING:
     from qiemamba.classifier.classifier import Classifier
 
-PIECE_SIDE = {"cpu": 160, "cuda": 2048}
+PIECE_SIDE = {"cpu": 224, "cuda": 2048}
 SMALLEST_PIECE = 16
 DESCRIPTOR_RADIUS = 2
 

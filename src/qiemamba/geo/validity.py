@@ -80,7 +80,7 @@ class Fill:
         for code in self.codes:
             if not np.all((code < least) | (code > most)):
                 fill |= (values == code).any(axis=0)
-        middle = values[len(values) // 2]
+        middle = values[len(values) // 2].copy()  # gathered once, if bands lie pixel by pixel
         if blank_is_fill:
             fill |= _blank(values, _telltale(middle, len(values)) & ~fill)
             if not most <= SUSPECT_ABOVE:

@@ -13,7 +13,7 @@ from qiemamba.models.parts.layers import pointwise
 from qiemamba.settings import NetworkSettings
 
 MOST_VALUES = 4_000_000  # of spectra, in any one statistic
-VALUES_AT_ONCE = {"cpu": 400_000, "cuda": 2**26}  # so that a processor keeps them in its cache
+VALUES_AT_ONCE = {"cpu": 1_200_000, "cuda": 2**26}  # so that a processor keeps them in its cache
 
 
 class Examples(NamedTuple):
