@@ -9,7 +9,13 @@ from qiemamba.models.base import Batch
 from qiemamba.models.baselines.calc import Calc
 from qiemamba.models.baselines.coupled import CoupledCnn
 from qiemamba.models.catalogue import list_models
-from qiemamba.models.channels import PREPARATION, Terraced, _local_shapes, discriminants
+from qiemamba.models.channels import (
+    PREPARATION,
+    Terraced,
+    _local_shapes,
+    _of_each_class,
+    discriminants,
+)
 from qiemamba.models.parts.layers import box_mean, depthwise
 from qiemamba.models.parts.means import window_means
 from qiemamba.models.parts.smoothing import smoothed
@@ -208,5 +214,10 @@ def test_a_line_one_pixel_wide_keeps_its_own_shape_for_the_discriminants():
     images = torch.tensor([1.0, 0])[:, None, None] + 0.05 * torch.randn(1, 2, 44, 44)
     images[..., 20] = images[..., 20].flip(1)
     targets = torch.zeros(1, 30, 30, dtype=torch.long)
-    shapes = _local_shapes(Examples(images, targets), images).view(30, 30, 2)
+    shapes = _local_shapes(Examples(images, targets), images, torch.arange(900)).view(30, 30, 2)
     assert shapes[:, 13, 0].abs().max() < 0.08 and shapes[:, 14, 1].std() < 0.015
+
+
+def test_many_labels_are_thinned_for_the_discriminants_and_few_are_kept():
+    targets = torch.tensor([5] * 990 + [2] * 3)
+    assert targets[_of_each_class(targets, 200)].unique(return_counts=True)[1].tolist() == [3, 99]

@@ -24,6 +24,7 @@ NEARBY = 2  # pixels
 ALIKE_REACH = 5  # pixels
 ALIKE_SHARPNESS = 0.25  # over the median squared difference between neighbours
 GUIDE_CHANNELS = 7
+MOST_DISCRIMINATED = 32_000  # labelled pixels
 GAIN_ERROR = 0.05  # between flights, over how much nearby pixels differ in that band
 WAVELENGTH_ERROR = 0.001  # between flights, over the range of wavelengths
 
@@ -48,9 +49,11 @@ class Spectra(Step):
         self._standardise(spectra)
         guide = self(examples.images, 1.0)[:, : min(GUIDE_CHANNELS, first)]
         nearby = _between_neighbours(examples)
+        targets = examples.targets[examples.targets >= 0]
+        chosen = _of_each_class(targets, MOST_DISCRIMINATED)
         self.axes[first:] = discriminants(
-            _local_shapes(examples, guide),
-            examples.targets[examples.targets >= 0],
+            _local_shapes(examples, guide, chosen),
+            targets[chosen],
             self.channels - first,
             steadying=nearby,
             ignored=_between_flights(shapes.mean(dim=0), nearby),
@@ -134,15 +137,21 @@ def by_band_count(bands: int, classes: int, settings: NetworkSettings) -> Step:
     return Spectra(bands, classes, settings) if bands > FEW_BANDS else TwoScales(bands)
 
 
-def _local_shapes(examples: Examples, guide: Tensor) -> Tensor:
-    """Each labelled pixel's shape, averaged with those around it that look alike in `guide`.
+def _of_each_class(targets: Tensor, most: int) -> Tensor:
+    """Indices of an even sample, in which no class has more than its share of `most`."""
+    classes = targets.argsort(stable=True).split(targets.unique(return_counts=True)[1].tolist())
+    return torch.cat([members[:: len(members) * len(classes) // most + 1] for members in classes])
+
+
+def _local_shapes(examples: Examples, guide: Tensor, chosen: Tensor) -> Tensor:
+    """The `chosen` labelled pixels' shapes, each averaged with those around it of like `guide`.
 
     That leaves less noise to be fitted to, and still keeps a kerb apart from its road.
     """
     reach = min(ALIKE_REACH, examples.radius)
     spectra, guide = (x.permute(0, 2, 3, 1).flatten(0, 2) for x in (examples.images, guide))
     steps = torch.arange(-reach, reach + 1)
-    own = examples.labelled().flatten().nonzero()
+    own = examples.labelled().flatten().nonzero()[chosen]
     around = own + (steps[:, None] * examples.images.shape[3] + steps).flatten()
     gaps = (guide[around] - guide[own]).square().mean(dim=-1)
     usual_gap = gaps[:, len(steps) ** 2 // 2 + 1].median().clamp(min=1e-12)  # to the next pixel
