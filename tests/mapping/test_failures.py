@@ -118,6 +118,8 @@ def test_workers_give_the_same_map_even_if_one_is_killed(world, monkeypatch, cap
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, **options) as local:
         victim = psutil.Process(local.workers[0].pid)
+        with distributed.Client(local) as client:  # or one may finish while the other imports
+            client.run(exec, "import qiemamba.classifier.classifier, qiemamba.mapping.cluster")
 
         def track(results, *_):
             for count, result in enumerate(results):

@@ -85,11 +85,16 @@ def mlp(inputs: int, hidden: int, outputs: int, activation: nn.Module) -> nn.Seq
 def box_mean(x: Tensor, radius: int) -> Tensor:
     """The mean of each square window that lies wholly inside the image."""
     side = 2 * radius + 1
-    return _running_sums(_running_sums(x, side, 1), side, 2).div_(side**2) if radius else x
+    if not radius:
+        return x
+    if x.is_cpu and not torch.compiler.is_exporting():
+        return _running_sums(_running_sums(x, side, 1), side, 2).div_(side**2)
+    down = F.avg_pool2d(x.permute(0, 3, 1, 2), (side, 1), stride=1)
+    return F.avg_pool2d(down, (1, side), stride=1).permute(0, 2, 3, 1)
 
 
 def _running_sums(x: Tensor, length: int, axis: int) -> Tensor:
-    """Each sum is made of two of half the length, which takes fewer passes than a filter."""
+    """Each sum is made of two of half the length, which on a processor is faster than pooling."""
     if length == 1:
         return x
     half, count = length // 2, x.shape[axis] - length + 1
