@@ -4,7 +4,7 @@ import ctypes
 import platform
 import sys
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # as in malloc.h
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # as in malloc.h
 IS_GLIBC = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
 
 
@@ -12,7 +12,8 @@ def reuse_freed_memory() -> None:
     """Stop glibc from handing large temporaries back to the system, to be paged in anew."""
     if IS_GLIBC:
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**26)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**28)
+        ctypes.CDLL(None).mallopt(M_TOP_PAD, 2**26)  # or a thread's second heap is dropped
 
 
 def return_freed_memory() -> None:
