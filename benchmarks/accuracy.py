@@ -14,8 +14,8 @@ from keeping import Results, pair, print_table, scored, with_spread
 from peers import PEERS, fitter, whole_scene
 
 from qiemamba.labels.splits import Split
-from qiemamba.training.fitter import labelled_logits
-from qiemamba.training.scoring import among_test_classes
+from qiemamba.training.fitting.fitter import labelled_logits
+from qiemamba.training.protocol.scoring import among_test_classes
 
 RESULTS = Results(__file__)
 FURTHER_SEEDS = (10, 20)

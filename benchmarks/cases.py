@@ -18,7 +18,7 @@ from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import Split, block_splits, buffered, random_split
 from qiemamba.scene.labelled import on_data
 from qiemamba.scene.scene import Scene
-from qiemamba.training.study import Study
+from qiemamba.training.protocol.study import Study
 
 BUFFER = 14
 TEST_FOLDS, VALIDATION_FOLDS = (0, 1, 2), (3, 4, 5)

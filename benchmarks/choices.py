@@ -16,9 +16,9 @@ from keeping import Results, pair, print_table, scored
 from peers import whole_scene
 
 from qiemamba import Settings
-from qiemamba.training.committee import Committee, usual_pool, votes_of
-from qiemamba.training.teachers import Known
-from qiemamba.training.teaching import places_of
+from qiemamba.training.distillation.distil import places_of
+from qiemamba.training.distillation.ensemble import Committee, usual_pool, votes_of
+from qiemamba.training.distillation.teachers import Known
 
 RESULTS = Results(__file__)
 MEMBERS = ("forest", "kernel model", "linear model", "density")

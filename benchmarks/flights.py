@@ -22,8 +22,8 @@ from qiemamba import Scene, Settings
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.scene.matching import matched, reference_of
-from qiemamba.training.fitter import labelled_logits
-from qiemamba.training.study import Study
+from qiemamba.training.fitting.fitter import labelled_logits
+from qiemamba.training.protocol.study import Study
 
 RESULTS = Results(__file__)
 MODELS = ("qie", "forest", "logistic", "lda")

@@ -19,9 +19,9 @@ from qiemamba.models.catalogue import MODELS
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import Seeded, choose_device, mixed_precision
 from qiemamba.models.parts.layers import pointwise
-from qiemamba.training.courses import CropCourse
-from qiemamba.training.crops import Crops
-from qiemamba.training.loop import Trainer
+from qiemamba.training.fitting.batch_sources import CropCourse
+from qiemamba.training.fitting.crops import Crops
+from qiemamba.training.fitting.loop import Trainer
 
 DEVICE = choose_device(sys.argv[1] if sys.argv[1:] else "auto")
 HOUSTON = Shape((144, 1), 15)

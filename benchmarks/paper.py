@@ -20,7 +20,7 @@ from qiemamba.mapping.cluster import Cluster
 from qiemamba.process import reuse_freed_memory
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Entrant, Trial
-from qiemamba.training.study import Study
+from qiemamba.training.protocol.study import Study
 
 RESULTS = Results(__file__)
 NEAREST = "nearest-label"  # copies the nearest training label, and sees no imagery

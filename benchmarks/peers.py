@@ -17,10 +17,10 @@ from qiemamba.models.channels import PREPARATION, telling_channels
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.estimator import Estimator, tuned
 from qiemamba.models.parts.means import MEAN_REACH
-from qiemamba.training.diffusion import diffused
-from qiemamba.training.fitter import Fitter
-from qiemamba.training.ground import WINDOWS_APART, Ground, positions_in
-from qiemamba.training.study import Study
+from qiemamba.training.distillation.label_propagation import diffused
+from qiemamba.training.distillation.pixel_sample import WINDOWS_APART, Ground, positions_in
+from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.protocol.study import Study
 
 warnings.filterwarnings("ignore", "Only one sample available")  # of a rare class, in a tuning fold
 

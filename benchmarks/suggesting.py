@@ -21,9 +21,9 @@ from qiemamba.api.collecting import Search
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import buffered, nearest
-from qiemamba.training.candidates import Candidates
-from qiemamba.training.quick import Blocks, QuickLearner
-from qiemamba.training.suggesting import suggestions
+from qiemamba.training.active_learning.acquisition import suggestions
+from qiemamba.training.active_learning.candidates import Candidates
+from qiemamba.training.active_learning.draft_forest import Blocks, QuickLearner
 
 RESULTS = Path(__file__).with_name("results") / "suggesting.json"
 ROUND, BUFFER = 25, 14

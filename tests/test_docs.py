@@ -21,7 +21,7 @@ from qiemamba.cli import app
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.qie_paper import PRESETS
 from qiemamba.settings import NetworkSettings, ProtocolSettings, TrainingSettings
-from qiemamba.training import teaching
+from qiemamba.training.distillation import distil
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -138,7 +138,7 @@ def fill_in(points):
 def test_the_examples_run(tmp_path, monkeypatch, capsys):
     """The tutorial's commands are run. Those on files that only the reader has are parsed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(teaching, "MOST_STEPS", 80)  # five trainings of five fits each
+    monkeypatch.setattr(distil, "MOST_STEPS", 80)  # five trainings of five fits each
     for line in commands_in("docs/tutorial.md"):
         if line[0] == "label":
             fill_in(tmp_path / line[-1])

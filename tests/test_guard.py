@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from qiemamba.call import one_call
 from qiemamba.errors import OutputError
-from qiemamba.guard import claim, finished, write_text
+from qiemamba.guard import claim, finished, protect, write_text
 
 HOLDER = """
 import pathlib, sys
@@ -22,8 +23,10 @@ with claim([path := pathlib.Path(sys.argv[1])]), finished(path) as partial:
 
 
 def write(path, text="new", inputs=(), overwrite=False):
-    with claim([path], inputs, overwrite):
-        write_text(path, text)
+    with one_call():
+        protect(inputs)
+        with claim([path], overwrite):
+            write_text(path, text)
 
 
 def holder(path):

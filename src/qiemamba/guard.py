@@ -1,6 +1,6 @@
 """The one guard that every output goes through.
 
-    with claim([out], inputs, overwrite):  # before the work, so that a refusal is quick
+    with claim([out], overwrite):  # before the work, so that a refusal is quick
         ...
         with finished(out) as partial:
             write(partial)
@@ -26,6 +26,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from qiemamba.call import current_call
 from qiemamba.errors import OutputError
 
 SCRATCH_PREFIX = ".qiemamba-"
@@ -36,6 +37,7 @@ PAUSE_S = 0.025  # two calls that ask at the same instant both step back for abo
 
 @dataclass
 class _Claimed:
+    path: Path  # as it was given
     scratch: Path
     replaceable: Callable[[Path], bool]
     written: bool = False
@@ -44,23 +46,38 @@ class _Claimed:
 _claims: ContextVar[tuple[dict[Path, _Claimed], ...]] = ContextVar("claims", default=())
 
 
+def protect(inputs: Iterable[Path]) -> None:
+    """Keep this call from replacing files that it reads, whether it claims them before or after."""
+    call = current_call()
+    new = [path for path in inputs if call and path not in call.inputs]
+    if call and new:
+        call.inputs.update(dict.fromkeys(new))
+        claimed = (one.path for held in _claims.get() for one in held.values())
+        refuse_clashes(list(dict.fromkeys(claimed)))
+
+
+def protected() -> list[Path]:
+    """The user's files that this call has read so far."""
+    call = current_call()
+    return list(call.inputs) if call else []
+
+
 @contextmanager
 def claim(
     paths: Iterable[Path],
-    inputs: Iterable[Path] = (),
     overwrite: bool = False,
     ours: Callable[[Path], bool] = lambda path: False,
     patience_s: float = 0.15,
 ) -> Iterator[None]:
     """Keep `paths` for this call, or raise OutputError.
 
-    An output is refused if it is an input or another output, if another call is writing it, or if
-    it exists without `overwrite`. Existing files for which `ours` is true need no `overwrite`.
-    Another call is waited for up to `patience_s`. Claims nest. Folders are made as needed, and
-    removed again if they stay empty.
+    An output is refused if it is a protected input or another output, if another call is writing
+    it, or if it exists without `overwrite`. Existing files for which `ours` is true need no
+    `overwrite`. Another call is waited for up to `patience_s`. Claims nest. Folders are made as
+    needed, and removed again if they stay empty.
     """
     paths = list(paths)
-    refuse_clashes(paths, inputs)
+    refuse_clashes(paths)
 
     def replaceable(path: Path) -> bool:
         return overwrite or ours(path)
@@ -77,7 +94,8 @@ def claim(
                 stack.enter_context(_folder(folder))
                 scratch = stack.enter_context(_reserved(folder, names, patience_s))
             for path in own:
-                held[path.absolute()] = held[folder / path.name] = _Claimed(scratch, replaceable)
+                claimed = _Claimed(path, scratch, replaceable)
+                held[path.absolute()] = held[folder / path.name] = claimed
         for path in paths:
             _refuse_occupied(path, replaceable)
         stack.callback(_claims.reset, _claims.set((*_claims.get(), held)))
@@ -144,9 +162,11 @@ def writing(path: Path, *library_errors: type[Exception]) -> Iterator[None]:
         ) from error
 
 
-def refuse_clashes(outputs: Collection[Path], inputs: Iterable[Path]) -> None:
+def refuse_clashes(outputs: Collection[Path]) -> None:
     """Refuse an output that is an input or another output, by any spelling or link."""
-    inputs_are = {identity for path in inputs for identity in _identities(path)}
+    if not outputs:
+        return
+    inputs_are = {identity for path in protected() for identity in _identities(path)}
     folders = {folder for parent in {path.parent for path in outputs} for folder in _up(parent)}
     taken = inputs_are | {_folded(os.path.realpath(folder)) for folder in folders}
     for path in outputs:

@@ -169,7 +169,7 @@ def peak_mb(work):
 
 
 def test_a_wall_to_wall_reference_streams(tmp_path, monkeypatch):
-    monkeypatch.setattr("qiemamba.mapping.checking.comparison.MOST_FOR_INTERVALS", 1000)
+    monkeypatch.setattr("qiemamba.checking.comparison.MOST_FOR_INTERVALS", 1000)
     peaks = []
     for cols in (2048, 8192):
         path = write_tif(tmp_path / f"{cols}.tif", np.ones((256, cols), "uint8"))

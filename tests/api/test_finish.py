@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 from qiemamba import Map, finish
 from qiemamba.cli import app
 from qiemamba.errors import InputError, OutputError
+from qiemamba.finishing import finished
 from qiemamba.formats.columns import read_layer
-from qiemamba.mapping.finishing import finished
 from qiemamba.mapping.writing import batches
 
 NAMES = {1: "Oak", 2: "Pine", 3: "Road", 7: "Érable"}

@@ -88,7 +88,7 @@ def test_a_served_file_gives_its_values(server, form, ranges):
     scene = pickle.loads(pickle.dumps(Scene.open(f"{server.url}/{name}?sig={TOKEN}#bands=2-20")))
     np.testing.assert_array_equal(whole(scene)[0], CUBE[1:])
     np.testing.assert_array_equal(scene.read(0, Window(7, 9, 5, 6)).hsi, CUBE[1:, 7:12, 9:15])
-    assert scene.files == []
+    assert not scene.files
 
 
 @pytest.mark.parametrize("sensor", ["emit", "enmap", "desis"])

@@ -13,7 +13,7 @@ from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import block_splits, buffered, quarters, random_split
-from qiemamba.training.study import Study
+from qiemamba.training.protocol.study import Study
 
 
 def tile(rows, cols, change=Affine.identity()):  # noqa: B008

@@ -8,6 +8,7 @@ import pytest
 from helpers import write_tif
 
 from qiemamba import Scene, inspect, train
+from qiemamba.call import one_call
 from qiemamba.errors import InputError
 from qiemamba.formats import gdal, stores
 from qiemamba.formats.stores import GdalStore
@@ -71,7 +72,7 @@ def test_parts_that_do_not_fit_leave_the_kept_ones_alone(world, tmp_path, monkey
     monkeypatch.setattr(spilled, "MOST_KEPT", spilled.SHELF_BYTES + 2 * part_bytes + 1)
     path = write_tif(tmp_path / "a.tif", world.cube, compress="deflate", **TILES)
     (cube,) = Scene.open(path).tiles
-    with spilled.decoding_once():
+    with one_call(rereads=True):
         for window in Window(0, 0, 64, 96).pieces(32, 32):
             np.testing.assert_array_equal(cube.read(window), world.cube[window.slices])
         assert {part[:2] for _, part in spilled._kept} == {(0, 0), (0, 32)}

@@ -12,7 +12,7 @@ from qiemamba import Scene, train
 from qiemamba.errors import InputError
 from qiemamba.mapping import cluster, engine
 from qiemamba.mapping import predict as predicting
-from qiemamba.training import loop
+from qiemamba.training.fitting import loop
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_a_full_disk_leaves_the_earlier_map(world, tmp_path):
 def test_training_resumes_to_the_same_model(world, tmp_path, monkeypatch, caplog):
     options = {"split": "none", "max_steps": 12, "out": tmp_path / "run"}
     expected = train(world.scene, world.labels, **options | {"out": None}).key
-    monkeypatch.setattr("qiemamba.training.checkpoint.EVERY_SECONDS", 0)
+    monkeypatch.setattr("qiemamba.training.fitting.checkpoint.EVERY_SECONDS", 0)
     step = loop.Trainer._step
 
     def failing(self, number, *rest):

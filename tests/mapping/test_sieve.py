@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rasterio.features import rasterize
 
+from qiemamba.finishing.outlines import Outlines, outlines
+from qiemamba.finishing.sieve import NODATA, Sieve, label_patches, sieve
 from qiemamba.geo.grid import Grid
-from qiemamba.mapping.finishing.outlines import Outlines, outlines
-from qiemamba.mapping.finishing.sieve import NODATA, Sieve, label_patches, sieve
 
 
 def drawn(text):

@@ -13,7 +13,7 @@ from qiemamba.labels.reading import read_labels
 from qiemamba.research import estimators, runner
 from qiemamba.research import reproduce as reproduction
 from qiemamba.research.experiments import EXPERIMENTS
-from qiemamba.training.study import Study
+from qiemamba.training.protocol.study import Study
 
 TINY = {"dim": 16, "depths": (1, 1, 1, 1), "max_steps": 2, "batch_size": 4, "quick": True}
 ROWS = {

@@ -16,8 +16,8 @@ from qiemamba.models.base import Network
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import mixed_precision
-from qiemamba.training.augment import Augmenter
-from qiemamba.training.crops import Crops
+from qiemamba.training.fitting.augment import Augmenter
+from qiemamba.training.fitting.crops import Crops
 
 CUDA = torch.device("cuda:0")
 SMALL = {"dim": 16, "depths": (1, 1, 1, 1), "sequence_length": 4}

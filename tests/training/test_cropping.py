@@ -6,9 +6,9 @@ import torch
 
 from qiemamba.labels.reading import read_labels
 from qiemamba.models.parts.means import window_means
-from qiemamba.training import cropping
-from qiemamba.training.cropping import Cropping
-from qiemamba.training.crops import Crops
+from qiemamba.training.fitting import cropping
+from qiemamba.training.fitting.cropping import Cropping
+from qiemamba.training.fitting.crops import Crops
 
 
 @pytest.mark.parametrize("side", [1, 20])

@@ -11,9 +11,9 @@ from qiemamba import Settings
 from qiemamba.models import Qie, QiePaper
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.device import Seeded, mixed_precision
-from qiemamba.training.courses import CropCourse, LessonCourse, Lessons
-from qiemamba.training.crops import Crops
-from qiemamba.training.loop import Trainer
+from qiemamba.training.fitting.batch_sources import CropCourse, LessonCourse, Lessons
+from qiemamba.training.fitting.crops import Crops
+from qiemamba.training.fitting.loop import Trainer
 
 CUDA = pytest.param(
     "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -52,7 +52,8 @@ def test_training_learns_and_mixed_precision_agrees(kind, device):
 
 
 def test_models_and_training_import_nothing_else_heavy():
-    code = "import sys, qiemamba.training.courses, qiemamba.models.catalogue; print(*sys.modules)"
+    modules = "qiemamba.training.fitting.batch_sources, qiemamba.models.catalogue"
+    code = f"import sys, {modules}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     others = {"rasterio", "scipy", "sklearn", "rich", "tomli_w", "platformdirs", "safetensors"}
     assert not loaded & others

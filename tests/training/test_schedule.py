@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from qiemamba.training.checkpoint import Checkpoint
-from qiemamba.training.schedule import Schedule
+from qiemamba.training.fitting.checkpoint import Checkpoint
+from qiemamba.training.fitting.schedule import Schedule
 
 
 def rate(name, step, steps=1000, accuracies=()):

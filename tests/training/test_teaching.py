@@ -13,12 +13,12 @@ from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.channels import discriminants
-from qiemamba.training.committee import Committee, Pool, suited_pool, usual_pool
-from qiemamba.training.diffusion import diffused
-from qiemamba.training.fitter import Fitter
-from qiemamba.training.ground import UNLABELLED, Ground
-from qiemamba.training.study import Study
-from qiemamba.training.teachers import Known, density, forest, kernel, linear
+from qiemamba.training.distillation.ensemble import Committee, Pool, suited_pool, usual_pool
+from qiemamba.training.distillation.label_propagation import diffused
+from qiemamba.training.distillation.pixel_sample import UNLABELLED, Ground
+from qiemamba.training.distillation.teachers import Known, density, forest, kernel, linear
+from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.protocol.study import Study
 
 
 def clusters(count, places=1, seed=0, apart=3.5):

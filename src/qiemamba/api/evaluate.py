@@ -10,26 +10,28 @@ import numpy as np
 
 from qiemamba.api.arguments import PAGES, output_path
 from qiemamba.assessment.evaluation import Evaluation
-from qiemamba.errors import InputError
-from qiemamba.guard import claim, write_text
-from qiemamba.labels.classes import Classes
-from qiemamba.labels.design import read_tickets, refuse_lost_design
-from qiemamba.labels.files import label_paths
-from qiemamba.labels.pixels import Labels
-from qiemamba.labels.reading import LabelFiles
-from qiemamba.mapping.checking.comparison import (
+from qiemamba.call import one_call
+from qiemamba.checking.comparison import (
     Comparison,
     as_sample_of_classes,
     by_design,
     by_pixel,
 )
-from qiemamba.mapping.checking.ground import GAP, NODATA, Ground, Tally
-from qiemamba.mapping.checking.zones import Zones
+from qiemamba.checking.map_reader import GAP, NODATA, Ground, Tally
+from qiemamba.checking.zones import Zones
+from qiemamba.errors import InputError
+from qiemamba.guard import claim, protected, write_text
+from qiemamba.labels.classes import Classes
+from qiemamba.labels.design import read_tickets, refuse_lost_design
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.reading import LabelFiles
 from qiemamba.mapping.maps import Map
 from qiemamba.progress import Watch
+from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.wording import M2_A_HECTARE
 
 
+@one_call()
 def evaluate(
     map: Any,
     labels: Any = None,
@@ -48,12 +50,14 @@ def evaluate(
     estimates for the whole map, weighted by area.
     """
     page = output_path(report, *PAGES)
-    if labels is None and (probability_sample or label_field):
-        raise InputError("--label-field and --probability-sample describe labels. Add --labels.")
+    if labels is None:
+        given = options_given(label_field=label_field, probability_sample=probability_sample)
+        refuse_unused(given, "there are no --labels")
+    if zones is None:
+        refuse_unused(options_given(zone_field=zone_field), "there are no --zones")
     mapped = Map.open(map)
     ground = Ground(mapped)
-    inputs = [*ground.files, *label_paths(labels, zones)] if page else []
-    with claim([page] if page else [], inputs, overwrite), Watch() as watch:
+    with claim([page] if page else [], overwrite), Watch() as watch:
         areas = None if zones is None else Zones.open(zones, ground.rasters, zone_field)
         reference = _open(labels, ground, label_field)
         census = _Census.of(ground, areas)
@@ -65,10 +69,10 @@ def evaluate(
         if mapped.min_height_m:
             result["gaps"] = _gaps(mapped, ground, census, comparison)
         if page:
-            from qiemamba.report.evaluation import evaluation_page
+            from qiemamba.report.evaluation_page import evaluation_page
 
             classes = comparison.classes if comparison else ground.classes
-            notes = [_without_folders(text, inputs) for text in watch.notes]
+            notes = [_without_folders(text, protected()) for text in watch.notes]
             write_text(page, evaluation_page(result, ground, classes, areas, notes))
     return result
 

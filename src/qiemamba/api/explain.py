@@ -5,6 +5,7 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from qiemamba.api.arguments import PAGES, output_path
+from qiemamba.call import one_call
 from qiemamba.classifier.classifier import AnyPath, Classifier, loaded
 from qiemamba.errors import InputError
 from qiemamba.explaining.explanation import Explanation, band_data
@@ -12,24 +13,22 @@ from qiemamba.explaining.groups import Spectrum
 from qiemamba.explaining.importance import importance
 from qiemamba.explaining.sources import benefit, not_measured
 from qiemamba.explaining.unseen import Unseen, refitting_settings, unseen_by
-from qiemamba.geo.spilled import decoding_once
 from qiemamba.guard import claim, write_text
-from qiemamba.labels.files import label_paths
 from qiemamba.labels.splits import Split
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory
 from qiemamba.progress import Watch, track
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI
-from qiemamba.training.fitter import Fitter
-from qiemamba.training.protocol import HeldOut, quarters_to_hold
-from qiemamba.training.study import Study
+from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.protocol.cross_validation import HeldOut, quarters_to_hold
+from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted
 
 MOST_GROUPS = 64
 
 
-@decoding_once()
+@one_call(rereads=True)
 def explain(
     run: AnyPath | Classifier,
     scene: Scene,
@@ -53,8 +52,7 @@ def explain(
         raise InputError(f"--groups is {groups}. Give a whole number from 2 to {MOST_GROUPS}.")
     choose_device(device)
     classifier, scene = loaded(run, network), Scene.of(scene)
-    inputs = [*scene.files, *label_paths(labels), *filter(None, [classifier.path])]
-    with claim([page] if page else [], inputs, overwrite), Watch() as watch:
+    with claim([page] if page else [], overwrite), Watch() as watch:
         case = _Case.of(classifier, scene, labels, label_field, seed, offset, device)
         model = "saved" if case.unseen.labels else "refitted"
         data: dict[str, Any] = {"model": model, "basis": case.basis()}
@@ -153,7 +151,7 @@ class _Case:
 
 
 def _page(found: Explanation, case: _Case, notes: tuple[str, ...]) -> str:
-    from qiemamba.report.explanation import explanation_page
+    from qiemamba.report.explanation_page import explanation_page
     from qiemamba.report.spectra import MeanSpectra
 
     study, settings = case.study, case.fitter.settings

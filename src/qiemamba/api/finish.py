@@ -6,20 +6,21 @@ import re
 from pathlib import Path
 from typing import Any
 
+from qiemamba.call import one_call
 from qiemamba.errors import InputError, OutputError
+from qiemamba.finishing.as_polygons import Polygons, write_polygons
+from qiemamba.finishing.as_rasters import in_memory, write_rasters
+from qiemamba.finishing.finished import Finisher
+from qiemamba.finishing.reclassing import Reclassing
 from qiemamba.formats.columns import GEOPACKAGE
 from qiemamba.formats.source import Source
-from qiemamba.formats.table import TABLES
-from qiemamba.mapping.finishing.as_polygons import Polygons, write_polygons
-from qiemamba.mapping.finishing.as_rasters import in_memory, write_rasters
-from qiemamba.mapping.finishing.finished import Finisher
-from qiemamba.mapping.finishing.reclassing import Reclassing
 from qiemamba.mapping.maps import Map
 from qiemamba.mapping.writing.destinations import GEOTIFFS
 
 FORMAT_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,6}")  # so that "maps_v1.2" is still a folder
 
 
+@one_call()
 def finish(
     map: Any,
     out: str | os.PathLike[str] | None = None,
@@ -49,11 +50,10 @@ def finish(
     finisher = Finisher(mapped, reclassing, min_area)
     if out is None:
         return in_memory(finisher)
-    inputs = [*finisher.layer.files, *([] if legend is None else Source.of(legend).files(TABLES))]
     if as_polygons:
-        return write_polygons(finisher, Path(out), inputs, overwrite)
+        return write_polygons(finisher, Path(out), overwrite)
     source = None if isinstance(map, Map) else Source.of(map)
-    return write_rasters(finisher, source, os.fspath(out), inputs, overwrite)
+    return write_rasters(finisher, source, os.fspath(out), overwrite)
 
 
 def _format_of(out: str) -> str | None:

@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from qiemamba.call import one_call
 from qiemamba.geo.crs import crs_name
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.sampling import sample_windows
-from qiemamba.geo.spilled import decoding_once
-from qiemamba.guard import claim, finished
-from qiemamba.labels.files import label_paths
+from qiemamba.guard import claim, finished, protect, protected
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.lidar.structure import FEATURES
@@ -70,8 +69,10 @@ class Inspection:
         labelled = [label_picture(preview, self.labels)] if self.labels else []
         return contact_sheet([*scene_pictures(self.view, preview), *labelled])
 
+    @one_call()
     def save_picture(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        with claim([Path(path)], self.inputs, overwrite), finished(Path(path)) as partial:
+        protect(self.inputs)
+        with claim([Path(path)], overwrite), finished(Path(path)) as partial:
             partial.write_bytes(self._chart.png)
 
     def __repr__(self) -> str:
@@ -83,7 +84,7 @@ class Inspection:
         return "".join(map(html_table, self.tables())) + notes + f'<img src="{self._chart.uri}">'
 
 
-@decoding_once()
+@one_call(rereads=True)
 def inspect(
     scene: Scene, labels: Any = None, *, label_field: str | None = None, heights: str = "auto"
 ) -> Inspection:
@@ -112,7 +113,7 @@ def inspect(
     view = sensor.view(scene)
     if offset.clear:
         view = view.changed(LIDAR, offset=offset.correction)
-    return Inspection(data, view, known, [*scene.files, *label_paths(labels)])
+    return Inspection(data, view, known, protected())
 
 
 def _grid(tiles: Sequence[Tile]) -> dict[str, Any]:

@@ -87,7 +87,7 @@ def _train_and_map(
 ) -> Result:
     from qiemamba.api.train import train
     from qiemamba.assessment.verdict import verdict
-    from qiemamba.classifier.run import REPORT_FILE
+    from qiemamba.classifier.run_folder import REPORT_FILE
 
     classifier = train(scene, labels, out=folder, config=config, **settings)
     target = folder / ("map.tif" if len(scene.tiles) == 1 else "maps")

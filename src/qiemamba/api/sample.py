@@ -11,13 +11,14 @@ import numpy as np
 from qiemamba.api.arguments import POINTS, check_seed, output_path
 from qiemamba.api.blank_points import write_points
 from qiemamba.assessment.area import ENOUGH_A_CLASS, FEWEST_A_CLASS, Z, allocate
+from qiemamba.call import one_call
+from qiemamba.checking.map_reader import NO_CLASS, Ground, Tally
 from qiemamba.errors import InputError
 from qiemamba.geo.crs import convert
 from qiemamba.guard import claim
 from qiemamba.labels import design
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import runs
-from qiemamba.mapping.checking.ground import NO_CLASS, Ground, Tally
 from qiemamba.mapping.maps import Map
 from qiemamba.wording import html_table, percent
 
@@ -63,6 +64,7 @@ class Points:
         return f"<p>{escape(self.summary())}</p>{html_table(self.table())}"
 
 
+@one_call()
 def sample(
     map: Any,
     count: int,
@@ -83,7 +85,7 @@ def sample(
             f"{ground.rasters[0].name} has no georeferencing, so points cannot be placed on it. "
             "Give a georeferenced map."
         )
-    with claim([path] if path else [], ground.files, overwrite):
+    with claim([path] if path else [], overwrite):
         points = _draw(ground, count, seed)
         if path:
             numbers = np.arange(1, count + 1, dtype="int32")

@@ -9,20 +9,19 @@ import numpy as np
 from qiemamba.api.arguments import POINTS, check_seed, output_path
 from qiemamba.api.blank_points import write_points
 from qiemamba.api.collecting import Search
+from qiemamba.call import one_call
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.geo.crs import convert
-from qiemamba.geo.spilled import decoding_once
 from qiemamba.guard import claim
-from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels, runs
 from qiemamba.labels.reading import read_labels
 from qiemamba.progress import note
 from qiemamba.scene.labelled import settled_by
 from qiemamba.scene.scene import Scene
-from qiemamba.training.candidates import Candidates
-from qiemamba.training.quick import Blocks, QuickLearner
-from qiemamba.training.suggesting import MOST_SUGGESTIONS, suggestions
+from qiemamba.training.active_learning.acquisition import MOST_SUGGESTIONS, suggestions
+from qiemamba.training.active_learning.candidates import Candidates
+from qiemamba.training.active_learning.draft_forest import Blocks, QuickLearner
 from qiemamba.wording import counted
 
 
@@ -53,7 +52,7 @@ class Suggestions:
         return f"Suggestions({self.summary()})"
 
 
-@decoding_once()
+@one_call(rereads=True)
 def suggest(
     scene: Scene,
     labels: Any = None,
@@ -82,8 +81,7 @@ def suggest(
     if labels is not None:
         scene = settled_by(scene, labels)
     search = Search.of(scene, mask, min_height, heights, offset)
-    inputs = [*scene.files, *label_paths(labels), *(search.mask.files if search.mask else [])]
-    with claim([path] if path else [], inputs, overwrite):
+    with claim([path] if path else [], overwrite):
         known = None if labels is None else read_labels(labels, scene.tiles, label_field)
         chosen = _located(_choose(search, known, count, seed), known)
         if path:

@@ -8,13 +8,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from qiemamba.call import one_call
 from qiemamba.classifier.classifier import AnyPath, Classifier, loaded
 from qiemamba.classifier.configuration import Settings, layered
 from qiemamba.classifier.contents import not_savable
-from qiemamba.classifier.run import claim_run, model_file
+from qiemamba.classifier.run_folder import claim_run, model_file
 from qiemamba.errors import InputError
 from qiemamba.formats.source import Source
-from qiemamba.geo.spilled import decoding_once
 from qiemamba.labels.pixels import Labels
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.device import choose_device
@@ -24,12 +24,12 @@ from qiemamba.scene.matching import reference_of
 from qiemamba.scene.reference import Reference
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import flag
-from qiemamba.training.fitter import Fitter
-from qiemamba.training.protocol import learn
-from qiemamba.training.study import Study
+from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.protocol.cross_validation import learn
+from qiemamba.training.protocol.study import Study
 
 
-@decoding_once()
+@one_call(rereads=True)
 def train(
     scene: Scene,
     labels: Any,
@@ -49,7 +49,7 @@ def train(
     `model` is a name of ours or a user's own network, which may also be given as `network`.
     With `out`, the run is saved there, and the same call resumes after an interruption.
     """
-    from qiemamba.report.run import Run, run_page
+    from qiemamba.report.run_page import Run, run_page
 
     started, scene = time.perf_counter(), Scene.of(scene)
     name, own = _model_asked_for(model, network)

@@ -7,20 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qiemamba.api.arguments import output_path
+from qiemamba.call import one_call
 from qiemamba.crowns.canopy import Canopy
 from qiemamba.crowns.inventory import Inventory
 from qiemamba.crowns.tally import Trees
 from qiemamba.crowns.writing import write_crowns
 from qiemamba.errors import InputError
 from qiemamba.formats.columns import GEOPACKAGE
-from qiemamba.formats.source import Source
-from qiemamba.geo.spilled import decoding_once
 from qiemamba.guard import claim, finished
-from qiemamba.mapping.writing.destinations import GEOTIFFS, name_outputs
-from qiemamba.mapping.writing.heights import LAYOUT, write_heights
+from qiemamba.mapping.writing.destinations import name_outputs
+from qiemamba.mapping.writing.height_raster import LAYOUT, write_heights
 from qiemamba.mapping.writing.writer import geotiff
 from qiemamba.progress import Watch, note, track
-from qiemamba.scene.gaps import CANOPY_FROM_M
+from qiemamba.scene.min_height import CANOPY_FROM_M
 from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
@@ -36,7 +35,7 @@ CELL_SIZES_M = (0.2, 10)
 HEIGHTS = ("auto", "above-ground", "surface")
 
 
-@decoding_once()
+@one_call(rereads=True)
 def trees(
     scene: Scene,
     out: AnyPath,
@@ -59,17 +58,12 @@ def trees(
     scene, path = Scene.of(scene), Path(out)
     _check(scene, path, min_height, cell_size, heights)
     classifier = _loaded(run, network)
-    inputs, usual_height = scene.files, CANOPY_FROM_M
-    if classifier:
-        inputs = [*inputs, classifier.path] if classifier.path else inputs
-        usual_height = classifier.min_height or usual_height
-    if match not in ("auto", "none"):
-        inputs = [*inputs, *Source.of(match).files(GEOTIFFS)]
+    usual_height = (classifier and classifier.min_height) or CANOPY_FROM_M
     min_height = usual_height if min_height is None else min_height
     rasters = []
     if heights_out:
         rasters = name_outputs(os.fspath(heights_out), scene.tiles, scene.view.grid_source)
-    with claim([path, *rasters], inputs, overwrite), Watch() as watch:
+    with claim([path, *rasters], overwrite), Watch() as watch:
         namer = None
         if classifier:
             namer = _namer(classifier, scene, offset=offset, match=match, device=device)

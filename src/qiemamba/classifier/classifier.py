@@ -14,15 +14,22 @@ from qiemamba.assessment.applicability import Applicability
 from qiemamba.assessment.calibration import FEWEST_PIXELS, Calibration
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.cache import digest
+from qiemamba.call import one_call
 from qiemamba.classifier import contents, file
 from qiemamba.classifier.configuration import Settings
 from qiemamba.classifier.predictor import Predictor, unlike_share
-from qiemamba.classifier.run import CONFIG_FILE, METRICS_FILE, REPORT_FILE, claim_run, model_file
+from qiemamba.classifier.run_folder import (
+    CONFIG_FILE,
+    METRICS_FILE,
+    REPORT_FILE,
+    claim_run,
+    model_file,
+)
 from qiemamba.errors import Cancelled, InputError, OutputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import open_rasters
-from qiemamba.formats.source import Source
-from qiemamba.guard import claim, finished, write_text
+from qiemamba.formats.source import open_input
+from qiemamba.guard import claim, finished, protect, write_text
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.engine import Job
@@ -96,6 +103,7 @@ class Classifier:
         device: str = "auto",
     ) -> Job:
         """What the tile engine needs to map a scene with this classifier."""
+        protect(self._files)
         uncalibrated = set() if self.calibration else CALIBRATED.intersection(products)
         if uncalibrated:
             raise InputError(
@@ -121,9 +129,12 @@ class Classifier:
         if match == "none":
             return with_gains(view, self.reference, {})
         if isinstance(match, Map):
-            return matched_as(view, self.reference, match.rasters["map"])
-        return matched_as(view, self.reference, open_rasters(Source.of(match), Expected("map")))
+            return matched_as(view, self.reference, Map.open(match).rasters["map"])
+        with open_input(match, "a map to match") as source:
+            earlier = open_rasters(source, Expected("map"))
+        return matched_as(view, self.reference, earlier)
 
+    @one_call()
     def predict(
         self,
         scene: Scene,
@@ -169,7 +180,6 @@ class Classifier:
         mapped = predict(
             job,
             _paths_among({"map": out, **layers}),
-            self._files,
             overwrite,
             tile_size,
             cluster,
@@ -209,11 +219,13 @@ class Classifier:
                 f"The model is safe in {path.parent}, but its report could not be made: {error}"
             ) from error
 
+    @one_call()
     def export(self, path: AnyPath, *, overwrite: bool = False) -> Path:
         """Write an ONNX file with the preprocessing inside."""
         from qiemamba.classifier.export import export_onnx
 
-        with claim([Path(path)], self._files, overwrite):
+        protect(self._files)
+        with claim([Path(path)], overwrite):
             export_onnx(self, Path(path))
         return Path(path)
 
@@ -247,9 +259,10 @@ def load(path: AnyPath, network: str | Factory | None = None) -> Classifier:
 def loaded(run: AnyPath | Classifier, network: str | Factory | None = None) -> Classifier:
     """A run, or a classifier that is open already and so has its network."""
     if not isinstance(run, Classifier):
-        return load(run, network)
-    if network and resolve(network) != run.own_network:
+        run = load(run, network)
+    elif network and resolve(network) != run.own_network:
         raise InputError("A classifier that is open has its network. Do not give another.")
+    protect(run._files)
     return run
 
 

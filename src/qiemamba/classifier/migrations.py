@@ -10,7 +10,7 @@ from torch import Tensor
 
 from qiemamba.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FEWEST_IN_AN_OLD_RUN = 40  # its config.toml lists every setting, and no version
 
 
@@ -45,13 +45,17 @@ def _from_2(saved: Saved) -> None:
             del saved.tensors[name]
 
 
+def _from_3(saved: Saved) -> None:
+    """What format 4 added has a default, which is what earlier models did."""
+
+
 _STEPS_OF_FORMAT_2 = {
     "preparation.hsi": "preparation.steps.0.rescale",
     "preparation.axes": "preparation.steps.0.axes",
     "preparation.centre": "preparation.steps.0.centre",
     "preparation.lidar": "preparation.steps.1.rescale",
 }
-MIGRATIONS: dict[int, Callable[[Saved], None]] = {1: _from_1, 2: _from_2}
+MIGRATIONS: dict[int, Callable[[Saved], None]] = {1: _from_1, 2: _from_2, 3: _from_3}
 
 
 def version_of(stated: object, file: object) -> int:

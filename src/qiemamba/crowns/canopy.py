@@ -21,7 +21,7 @@ from qiemamba.lidar.cells import joined
 from qiemamba.lidar.delivery import canopy_layer
 from qiemamba.progress import note
 from qiemamba.scene.heights import ground_side
-from qiemamba.scene.readers import HeightReader
+from qiemamba.scene.regridding import HeightReader
 from qiemamba.scene.view import HSI, LIDAR, View
 
 SIDE = 720  # the most of a window, in cells

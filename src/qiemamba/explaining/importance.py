@@ -21,7 +21,7 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.models.base import Batch
 from qiemamba.progress import track
 from qiemamba.scene.view import HSI, Block, View
-from qiemamba.training.cropping import Cropping
+from qiemamba.training.fitting.cropping import Cropping
 
 ORDERS = 128
 PART_OF_A_PREVIEW = 200  # each order reads this part of what a model maps in a few seconds

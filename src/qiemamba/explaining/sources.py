@@ -13,11 +13,11 @@ from qiemamba.geo.layer import Pixels
 from qiemamba.models.declaration import Shape
 from qiemamba.models.user_network import UserNetwork
 from qiemamba.progress import track
-from qiemamba.scene.readers import Reader
+from qiemamba.scene.regridding import Reader
 from qiemamba.scene.view import HSI, LIDAR
-from qiemamba.training.fitter import Fitter
-from qiemamba.training.protocol import HeldOut
-from qiemamba.training.scoring import bootstrap_blocks, held_out
+from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.protocol.cross_validation import HeldOut
+from qiemamba.training.protocol.scoring import bootstrap_blocks, held_out
 
 SCORES = ("overall_accuracy", "average_accuracy")
 

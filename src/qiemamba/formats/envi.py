@@ -11,10 +11,10 @@ import rasterio
 from rasterio.io import MemoryFile
 
 from qiemamba.errors import InputError
-from qiemamba.formats.datasets import open_dataset
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.gdal import described, open_gdal
+from qiemamba.formats.gdal_opening import open_dataset
 from qiemamba.formats.header import Header
 from qiemamba.formats.legends import with_legend
 from qiemamba.formats.listing import ENVI_DATA
@@ -68,7 +68,7 @@ def open_envi(file: File, source: Source, expected: Expected) -> Raster:
     with _stand_in(header, sidecar) as dataset:
         raster = described(dataset, file, store, dataset.indexes)
         if expected.is_classes and raster.count == 1:
-            raster = with_legend(raster, dataset, file, source.name)
+            raster = with_legend(raster, dataset, file, source)
         deleted = {key.lower() for key in dataset.tags(ns="ENVI")} - set(header.fields)
     # GDAL's sidecar keeps a copy of the header as it once was.
     if "data_ignore_value" in deleted:

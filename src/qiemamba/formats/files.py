@@ -9,6 +9,7 @@ from typing import BinaryIO
 from qiemamba.cache import folder_stamp, stamp
 from qiemamba.errors import InputError, reading
 from qiemamba.limits import check_limit
+from qiemamba.rules import opened
 
 
 class File(ABC):
@@ -97,7 +98,9 @@ class LocalFile(File):
         location = Path(path).absolute()
         with reading(name or location, "a file"):
             size = location.stat().st_size
-            return cls(name or str(location), size, location, _version(location), archive)
+            file = cls(name or str(location), size, location, _version(location), archive)
+        opened.report(filter(None, [file.path]))
+        return file
 
     @property
     def path(self) -> Path | None:

@@ -9,9 +9,9 @@ import numpy as np
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 
 from qiemamba.errors import InputError
-from qiemamba.formats.datasets import dataset_of, files_of
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
+from qiemamba.formats.gdal_opening import dataset_of, files_of
 from qiemamba.formats.legends import with_legend
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GdalMask, GdalStore, decoded_together
@@ -46,7 +46,7 @@ def open_gdal(file: File, source: Source, expected: Expected) -> Raster:
             files=tuple(files_of(dataset, file)),
         )
         if expected.is_classes and raster.count == 1:
-            raster = with_legend(raster, dataset, file, source.name)
+            raster = with_legend(raster, dataset, file, source)
         return raster
 
 

@@ -9,7 +9,9 @@ from xml.etree import ElementTree
 import rasterio.shutil
 from rasterio.io import MemoryFile
 
+from qiemamba.errors import InputError
 from qiemamba.formats.files import File
+from qiemamba.formats.source import Source
 from qiemamba.geo.raster import Raster
 from qiemamba.progress import note
 
@@ -21,8 +23,8 @@ TEXT_TYPE, NAME_USAGE, VALUE_USAGE = "2", "2", "5"  # GDAL's codes for the colum
 Table = dict[str, list[Any]]
 
 
-def with_legend(raster: Raster, dataset: Any, file: File, column: str | None) -> Raster:
-    """`column` chooses among the columns of an attribute table."""
+def with_legend(raster: Raster, dataset: Any, file: File, source: Source) -> Raster:
+    """The hint `#NAME` chooses among the columns of an attribute table."""
     tagged = {
         int(key.removeprefix(CLASS_TAG)): name
         for key, name in dataset.tags(1).items()
@@ -32,13 +34,13 @@ def with_legend(raster: Raster, dataset: Any, file: File, column: str | None) ->
         return replace(raster, names=tagged)
     band = _described(dataset)
     categories = [category.text for category in band.iterfind("CategoryNames/Category")]
-    if any(categories) and not column:
+    if any(categories) and not source.name:
         return with_names(raster, dict(enumerate(categories)))
     table = _attribute_table(band)
     dbase = None if table else file.first_beside(file.basename, ".vat.dbf")
     if dbase:
         table, raster = _dbase_table(dbase), replace(raster, files=(*raster.files, dbase))
-    return with_names(raster, _names_in(table, raster.name, column) or dict(enumerate(categories)))
+    return with_names(raster, _names_in(table, raster.name, source) or dict(enumerate(categories)))
 
 
 def with_names(raster: Raster, names: Mapping[int, str | None]) -> Raster:
@@ -89,11 +91,14 @@ def _dbase_table(file: File) -> Table:
     return {title: list(c) for title, c in columns if title == "value" or c.dtype == object}
 
 
-def _names_in(table: Table, name: str, column: str | None) -> dict[int, str]:
+def _names_in(table: Table, name: str, source: Source) -> dict[int, str]:
     titles = [title for title in table if title != "value"]
     if "value" not in table or not titles:
         return {}
+    column = source.use("name")
     asked = [title for title in titles if column and title == column.lower()]
+    if column and not asked:
+        raise InputError(f"{name} has no column {column}. Choose from {', '.join(titles)}.")
     marked = [title for title in titles if not title]
     fitting = asked or marked or list(filter(NAME_COLUMN.fullmatch, titles)) or titles
     if len(fitting) > 1:

@@ -15,7 +15,7 @@ from qiemamba.formats.readers import READERS
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GDAL_OPTIONS
 from qiemamba.formats.units import vertical_unit
-from qiemamba.formats.unread import refuse_other_kinds
+from qiemamba.formats.unsupported import refuse_other_kinds
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
@@ -31,15 +31,15 @@ def open_rasters(source: Source, expected: Expected) -> list[Raster]:
     """One raster for each tile. A cube that comes in several files is one raster."""
     if source.in_memory:
         with reading(source, f"the {expected.role}"):
-            rasters = [_hinted(open_memory(source, expected), source)]
+            rasters = [_hinted(open_memory(source, expected), source, expected)]
     else:
         with rasterio.Env(**GDAL_OPTIONS):
             files, source = _images(source, expected)
             opening = track(files, "Opening files") if len(files) > 1 else files
-            rasters = [_hinted(_open_file(file, source, expected), source) for file in opening]
+            rasters = [_hinted(_open_file(f, source, expected), source, expected) for f in opening]
     if expected.is_image:
         rasters = whole_cubes(rasters)
-    return [_with_chosen_bands(raster, source.bands) for raster in rasters]
+    return [_with_chosen_bands(raster, source.use("bands")) for raster in rasters]
 
 
 def _images(source: Source, expected: Expected) -> tuple[list[File], Source]:
@@ -47,7 +47,7 @@ def _images(source: Source, expected: Expected) -> tuple[list[File], Source]:
     files = source.entries(RASTERS | PICTURES if expected.role in ("labels", "mask") else RASTERS)
     members = [file for file in files if isinstance(file, LocalFile) and file.archive]
     named = [file for file in members if source.name in (file.basename, file.stem)]
-    if named and source.name and (len(files) > 1 or source.name == named[0].basename):
+    if named and (len(files) > 1 or source.name == named[0].basename) and source.use("name"):
         files, source = list(named), replace(source, name=None)
     if expected.is_image:
         main = [f for f in files if not any(side.search(f.basename) for side in SIDE_LAYERS)]
@@ -73,13 +73,15 @@ def _open_file(file: File, source: Source, expected: Expected) -> Raster:
             raise
 
 
-def _hinted(raster: Raster, source: Source) -> Raster:
-    if source.crs:
+def _hinted(raster: Raster, source: Source, expected: Expected) -> Raster:
+    if source.use("crs"):
         raster = _with_stated_crs(raster, source)
-    if source.nodata is not None:
+    if source.use("nodata") is not None:
         raster = replace(raster, nodata=source.nodata, band_nodata=None, more_nodata=())
-    if source.scale is not None:
-        raster = replace(raster, scale=float(source.scale))
+    if not expected.is_classes and (scale := source.use("scale")) is not None:
+        raster = replace(raster, scale=float(scale))
+    if expected.role in ("map", "mask") and (ignored := source.use("ignore")):
+        raster = replace(raster, unlabelled=raster.unlabelled.union(ignored))
     return raster
 
 

@@ -3,7 +3,8 @@
 import glob
 import os
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, fields
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,10 @@ from qiemamba.formats.files import File
 from qiemamba.formats.listing import list_files
 from qiemamba.formats.remote import is_address
 from qiemamba.geo.crs import usable_crs
+from qiemamba.guard import protect
 from qiemamba.limits import LIMITS
+from qiemamba.rules import opened
+from qiemamba.rules.given import refuse_unused
 
 Z_UNITS = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937, "cm": 0.01, "dm": 0.1, "mm": 0.001}
 PATH_HINTS = ("#dtm=", "#join=")  # their values may hold slashes
@@ -38,6 +42,8 @@ class Source:
     join: str | None = None
     on: str | None = None
     clouds: str = "mask"
+    # Each hint that was applied, with the input that it was applied to. Its items share this.
+    _used: set[tuple[str, str]] = field(default_factory=set, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.z_unit is not None and self.z_unit not in Z_UNITS:
@@ -53,12 +59,35 @@ class Source:
             return given
         if not isinstance(given, str | os.PathLike):
             return cls(list(given) if isinstance(given, Iterator) else given)
-        path, hints = os.fspath(given), {}
+        path, hints = os.fspath(given), dict[str, Any]()
         text = "#".join(map(_shown, path.split("#")))
         while _may_end_in_hint(path):
             path, _, hint = path.rpartition("#")
-            hints.update(_parse_hint(hint, text))
+            key, value = _parse_hint(hint, text)
+            if hints.setdefault(key, value) != value:
+                raise InputError(f"{text} has the hint {_flag(key)} twice. Give it once.")
         return cls(path, text=text, **hints)
+
+    @property
+    def hints(self) -> dict[str, Any]:
+        """Those that were given, by their names in Python."""
+        given = (item for item in fields(self) if item.name in ("name", *_HINTS))
+        values = {item.name: (getattr(self, item.name), item.default) for item in given}
+        return {key: value for key, (value, default) in values.items() if value != default}
+
+    def use(self, hint: str) -> Any:
+        """A hint's value, for the code that applies it. `open_input` refuses all others."""
+        self._used.add((hint, str(self)))
+        return getattr(self, hint)
+
+    @property
+    def items(self) -> list["Source"]:
+        """The items of a list, each with its own hints as well as the list's."""
+        if not isinstance(self.data, list | tuple):
+            return [self]
+        own = map(Source.of, self.data)
+        merged = (replace(self, data=item.data, text=item.text, **item.hints) for item in own)
+        return [item for source in merged for item in source.items]
 
     @property
     def in_memory(self) -> bool:
@@ -72,8 +101,7 @@ class Source:
         return f"the array of shape {tuple(self.data.shape)}"
 
     def __repr__(self) -> str:
-        given = (item for item in fields(self)[1:] if getattr(self, item.name) != item.default)
-        hints = (f"{item.name}={_shown(str(getattr(self, item.name)))}" for item in given)
+        hints = (f"{key}={_shown(str(value))}" for key, value in self.hints.items())
         return f"Source({', '.join([str(self), *hints])})"
 
     @property
@@ -101,9 +129,28 @@ class Source:
             found |= {repr(file): file for file in list_files(os.fspath(pattern), suffixes)}
         return sorted(found.values(), key=lambda file: Path(file.name))
 
-    def files(self, suffixes: Collection[str]) -> list[Path]:
-        """The user's own files among the entries, which no output may replace."""
-        return list(dict.fromkeys(file.path for file in self.entries(suffixes) if file.path))
+
+@contextmanager
+def open_input(given: Any, role: str) -> Iterator[Source]:
+    """The one way to open what a user gave. `role` says what it is for, as in "the mask".
+
+    Every file that is opened in the block is protected from this call's outputs. At its end, any
+    hint that no reader has asked for with `Source.use` is refused.
+    """
+    source = replace(Source.of(given), _used=set())
+    with opened.recording() as files:
+        yield source
+    protect(files)
+    used_by_any = {hint for hint, _ in source._used}.intersection(source.hints)
+    for item in source.items:
+        asking = [key for key, value in item.hints.items() if _HAPPENS_ANYWAY.get(key) != value]
+        unused = [k for k in asking if k not in used_by_any and (k, str(item)) not in source._used]
+        names = [f"#{item.name}" if key == "name" else _flag(key) for key in unused]
+        refuse_unused(names, f"{item} takes no such hint as {role}")
+
+
+def _flag(key: str) -> str:
+    return "#NAME" if key == "name" else f"#{key.replace('_', '-')}="
 
 
 def _shown(text: str) -> str:
@@ -140,9 +187,9 @@ _HINTS: dict[str, Callable[[str], Any]] = {
     "crs": _crs,
     "nodata": float,
     "scale": float,
-    "band-axis": int,
+    "band_axis": int,
     "bands": _band_list,
-    "z-unit": str,
+    "z_unit": str,
     "dtm": str,
     "ignore": lambda text: tuple(int(part) for part in text.split(",") if part),
     "xy": lambda text: tuple(text.split(",")),
@@ -151,16 +198,19 @@ _HINTS: dict[str, Callable[[str], Any]] = {
     "on": str,
     "clouds": str,
 }
+# Where a reader has no use for a hint, these values of it ask for nothing.
+_HAPPENS_ANYWAY = {"scale": 1, "z_unit": "m", "band_axis": 0, "clouds": "keep", "ignore": ()}
 
 
-def _parse_hint(hint: str, given: str) -> dict[str, Any]:
+def _parse_hint(hint: str, given: str) -> tuple[str, Any]:
     key, equals, value = hint.partition("=")
     if not equals:
-        return {"name": hint}
+        return "name", hint
+    key = key.replace("-", "_")
     try:
-        return {key.replace("-", "_"): _HINTS[key](value)}
+        return key, _HINTS[key](value)
     except (KeyError, ValueError):
         raise InputError(
             f"{given}: cannot use the hint {_shown(hint)!r}. Write #NAME for a variable or layer, "
-            f"or #KEY=VALUE with a key from {', '.join(_HINTS)}."
+            f"or #KEY=VALUE with a key from {', '.join(_HINTS).replace('_', '-')}."
         ) from None

@@ -17,8 +17,8 @@ import rasterio
 from rasterio.enums import Interleaving
 
 from qiemamba.cache import digest
-from qiemamba.formats.datasets import dataset_of, open_dataset
 from qiemamba.formats.files import File, LocalFile
+from qiemamba.formats.gdal_opening import dataset_of, open_dataset
 from qiemamba.geo.grid import Window
 
 Axes = tuple[int, ...]  # the stored axes of bands, rows and columns; without bands if 2-D

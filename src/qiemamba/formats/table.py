@@ -16,7 +16,7 @@ import pyogrio
 
 from qiemamba.errors import InputError, reading
 from qiemamba.formats.files import File
-from qiemamba.formats.source import Source
+from qiemamba.formats.source import open_input
 from qiemamba.formats.zipped import checked_path
 from qiemamba.limits import check_limit
 from qiemamba.progress import note
@@ -79,8 +79,8 @@ def only_table(file: File, is_header: IsHeader, sought: str) -> Table:
 
 
 def table_file(given: Any) -> File:
-    source = Source.of(given)
-    files = source.entries(TABLES)
+    with open_input(given, "a table") as source:
+        files = source.entries(TABLES)
     if len(files) != 1:
         raise InputError(f"{source} is {len(files)} files. Name one table.")
     return files[0]

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from qiemamba.formats.datasets import dataset_of, files_of
 from qiemamba.formats.envi import is_envi, open_envi
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
 from qiemamba.formats.gdal import open_gdal
+from qiemamba.formats.gdal_opening import dataset_of, files_of
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GdalStore
 from qiemamba.geo.raster import Raster

@@ -6,13 +6,13 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from cachetools import LRUCache, cached
 
+from qiemamba.call import current_call
 from qiemamba.geo.grid import Window
 from qiemamba.geo.store import Store
 from qiemamba.guard import writing
@@ -85,7 +85,6 @@ _kept: LRUCache[object, Spilled] = LRUCache(MOST_KEPT, lambda part: min(part.nby
 _keeping = threading.Condition()
 _shelves: "weakref.WeakSet[_Shelf]" = weakref.WeakSet()
 _users: set[object] = set()
-_revisiting = ContextVar("revisiting", default=False)
 
 
 def _shelf_with_room() -> _Shelf:
@@ -98,7 +97,10 @@ def _shelf_with_room() -> _Shelf:
 @cached(_kept, key=lambda store, part, *_: (store, part), condition=_keeping)
 def spilled(store: Store, part: Window, part_bytes: int, needed_bytes: int) -> Spilled:
     """A decoded part. Older ones make way beyond `needed_bytes`, or if the disk is filling."""
-    room = MOST_KEPT if _revisiting.get() else max(needed_bytes, LEAST_KEPT)
+    call = current_call()
+    if call:
+        call.keep(freeing_disk)
+    room = MOST_KEPT if call and call.rereads else max(needed_bytes, LEAST_KEPT)
     with _keeping:
         while _kept and (_kept.currsize > room or _free_bytes() < LEFT_FREE):
             _kept.popitem()
@@ -111,11 +113,12 @@ def is_worth_keeping(store: Store, part: Window, part_bytes: int) -> bool:
 
     None makes way for it: a call that comes back to more than fits would then find none of them.
     """
+    call = current_call()
     with _keeping:
         if (store, part) in _kept:
             return True
-        has_room = _revisiting.get() and _kept.currsize + SHELF_BYTES + part_bytes < MOST_KEPT
-    return has_room and _free_bytes() > 2 * LEFT_FREE
+        has_room = _kept.currsize + SHELF_BYTES + part_bytes < MOST_KEPT
+    return bool(call and call.rereads) and has_room and _free_bytes() > 2 * LEFT_FREE
 
 
 def _free_bytes() -> int:
@@ -134,17 +137,6 @@ def freeing_disk() -> Iterator[None]:
             _users.remove(user)
             if not _users:
                 _kept.clear()
-
-
-@contextmanager
-def decoding_once() -> Iterator[None]:
-    """`freeing_disk` for a call that keeps coming back to scattered ground, as training does."""
-    token = _revisiting.set(True)
-    try:
-        with freeing_disk():
-            yield
-    finally:
-        _revisiting.reset(token)
 
 
 def _band_groups(store: Store, part: Window) -> Iterator[np.ndarray]:

@@ -12,14 +12,14 @@ import sklearn.ensemble  # noqa: F401  (loaded with torch, or the first edit wou
 
 from qiemamba.geo.grid import Window
 from qiemamba.labeller.canvas import READ_SIDE, Canvas, paste, stepped
-from qiemamba.labeller.contents import Contents
 from qiemamba.labeller.imagery import COARSEST_STEP, ramp
+from qiemamba.labeller.snapshot import Contents
 from qiemamba.labels.pixels import Labels
 from qiemamba.scene.mask import Mask
 from qiemamba.scene.view import View
-from qiemamba.training.candidates import Candidates, standing
-from qiemamba.training.quick import Blocks, QuickLearner
-from qiemamba.training.suggesting import suggestions
+from qiemamba.training.active_learning.acquisition import suggestions
+from qiemamba.training.active_learning.candidates import Candidates, standing
+from qiemamba.training.active_learning.draft_forest import Blocks, QuickLearner
 
 MOST_PIXELS = 70_000  # that one redraw classifies
 SMALLEST_PIECE = 64

@@ -19,13 +19,13 @@ from qiemamba.formats.vectors.values import cleaned
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import claim, finished, writing
 from qiemamba.labeller.canvas import Stroke
-from qiemamba.labeller.contents import Contents, layer_of
 from qiemamba.labeller.geopackage import Table, opened
 from qiemamba.labeller.history import ChangedOutside, Edit
 from qiemamba.labeller.painting import Painter
+from qiemamba.labeller.snapshot import Contents, layer_of
 from qiemamba.labels.class_column import CLASS, class_cells
+from qiemamba.labels.class_matching import folded
 from qiemamba.labels.colours import colours_for, parse_colour
-from qiemamba.labels.matching import folded
 from qiemamba.limits import check_limit
 
 LONGEST_NAME = 100

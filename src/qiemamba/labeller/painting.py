@@ -10,9 +10,9 @@ from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.geo.grid import Window
 from qiemamba.geo.shapes import in_crs
 from qiemamba.labeller.canvas import Stroke
-from qiemamba.labeller.contents import Contents
 from qiemamba.labeller.geopackage import Row, Table, decoded
 from qiemamba.labeller.history import Edit
+from qiemamba.labeller.snapshot import Contents
 from qiemamba.labels.colours import COLOUR_COLUMNS, parse_colour
 
 MOST_POINTS = 2000  # that one stroke adds to a layer of points

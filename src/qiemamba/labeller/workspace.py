@@ -11,11 +11,11 @@ import shapely
 from qiemamba.errors import InputError
 from qiemamba.geo.grid import Window
 from qiemamba.labeller.canvas import Canvas
-from qiemamba.labeller.contents import Contents
 from qiemamba.labeller.imagery import COARSEST_STEP, HEIGHT_COLOURS, Imagery
 from qiemamba.labeller.label_file import LabelFile
 from qiemamba.labeller.runs import Runs
-from qiemamba.labeller.spectra import Spectra
+from qiemamba.labeller.signatures import Spectra
+from qiemamba.labeller.snapshot import Contents
 from qiemamba.scene.mask import Mask
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import View

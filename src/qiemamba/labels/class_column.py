@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED, Features, require_one_layer
 from qiemamba.formats.vectors.values import Cell, cleaned, named_as_id, words
+from qiemamba.labels.class_matching import folded
 from qiemamba.labels.colours import COLOUR_COLUMNS, RGB_COLUMNS
-from qiemamba.labels.matching import folded
 from qiemamba.progress import note
 from qiemamba.wording import listed
 

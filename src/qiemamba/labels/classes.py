@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from qiemamba.errors import InputError
+from qiemamba.labels.class_matching import matches
 from qiemamba.labels.colours import colours_for, spare_colours
-from qiemamba.labels.matching import matches
 from qiemamba.progress import note
 from qiemamba.wording import listed
 

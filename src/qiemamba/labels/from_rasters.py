@@ -14,8 +14,8 @@ from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
+from qiemamba.labels.class_matching import folded, require_distinct
 from qiemamba.labels.classes import Classes, positions_among
-from qiemamba.labels.matching import folded, require_distinct
 from qiemamba.limits import check_limit
 from qiemamba.progress import note, track
 from qiemamba.wording import listed
@@ -135,7 +135,9 @@ def _codes(raster: Raster, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def _code_classes(
     source: Source, raster: Raster, counts: Counter[int]
 ) -> tuple[Classes, list[int]]:
-    ignored = source.ignore if source.ignore is not None else _background(raster, counts)
+    ignored = source.use("ignore")
+    if ignored is None:
+        ignored = _background(raster, counts)
     codes = sorted(set(counts) - {NODATA, *ignored})
     require_distinct((raster.names[code] for code in codes if code in raster.names), raster.name)
     colours = {code: c for code, c in raster.colours.items() if c != "#000000"}
@@ -181,9 +183,9 @@ def _unclear_zero(raster: Raster, counts: dict[int, int]) -> InputError:
 def _picture_classes(
     source: Source, raster: Raster, counts: Counter[int]
 ) -> tuple[Classes, list[int]]:
-    if source.colours:
+    if colours := source.use("colours"):
         try:
-            codes = sorted({int(colour, 16) for colour in source.colours})
+            codes = sorted({int(colour, 16) for colour in colours})
         except ValueError:
             raise InputError(f"{source}: write colours as in #colours=ff0000,00ff00.") from None
     else:

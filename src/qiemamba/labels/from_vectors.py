@@ -12,9 +12,9 @@ from qiemamba.formats.vectors import SUGGESTED, Features, placed
 from qiemamba.formats.vectors.values import Cell, cleaned
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.class_column import class_cells
+from qiemamba.labels.class_matching import folded, require_distinct
 from qiemamba.labels.classes import HIGHEST_CODE, Classes
 from qiemamba.labels.colours import COLOUR_COLUMNS, RGB_COLUMNS, colours_for, parse_colour
-from qiemamba.labels.matching import folded, require_distinct
 from qiemamba.limits import check_limit
 from qiemamba.progress import note
 

@@ -8,13 +8,13 @@ import numpy as np
 import shapely
 
 from qiemamba.errors import InputError
-from qiemamba.formats.source import Source
+from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.vectors import off_scene
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.labels.classes import Classes
-from qiemamba.labels.files import open_files
 from qiemamba.labels.from_rasters import READ_SIDE, Painted, painted_labels
 from qiemamba.labels.from_vectors import Drawn, group_names
+from qiemamba.labels.inputs import open_files
 from qiemamba.labels.pixels import Labels, class_counts, linked
 from qiemamba.progress import note, stop_if_cancelled
 
@@ -73,11 +73,11 @@ class LabelFiles:
         field: str | None = None,
         usual_field: str | None = None,
     ) -> "LabelFiles":
-        source = Source.of(given)
-        name = str(source)
-        layers, rasters = open_files(source, tiles)
-        drawn = Drawn.of(name, layers, tiles, field, usual_field) if layers else None
-        painted = painted_labels(rasters, tiles)
+        with open_input(given, "labels") as source:
+            name = str(source)
+            layers, rasters = open_files(source, tiles)
+            drawn = Drawn.of(name, layers, tiles, field, usual_field) if layers else None
+            painted = painted_labels(rasters, tiles)
         parts = [part for part in (*painted, drawn) if part and len(part.classes)]
         if not parts and drawn:
             raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import RASTERS, apart, open_rasters, paired, with_crs
-from qiemamba.formats.source import Source
+from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.units import in_metres
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.layer import Layer
@@ -37,7 +37,7 @@ def open_lidar(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile],
     if _is_cloud(source):
         return _open_clouds(source, cubes)
     rasters = open_rasters(source, Expected("LiDAR", {cube.stored.shape for cube in cubes}))
-    rasters = [in_metres(raster, source.z_unit) for raster in rasters]
+    rasters = [in_metres(raster, source.use("z_unit")) for raster in rasters]
     layer = Layer(paired(rasters, cubes) if cubes else apart(rasters))
     cubes = with_crs(cubes, layer.rasters[0].grid.crs)
     layer.require_overlap(cubes or layer.rasters)
@@ -73,9 +73,9 @@ def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile
 
 def _terrain(source: Source, tiles: Sequence[Tile]) -> Layer:
     """The ground model of #dtm=. The cloud's #z-unit counts only where it states no unit itself."""
-    dtm = Source.of(source.dtm)
-    rasters = open_rasters(dtm, Expected("LiDAR"))
-    rasters = [in_metres(raster, dtm.z_unit, otherwise=source.z_unit) for raster in rasters]
+    with open_input(source.use("dtm"), "a ground model") as dtm:
+        rasters, unit = open_rasters(dtm, Expected("LiDAR")), dtm.use("z_unit")
+    rasters = [in_metres(raster, unit, otherwise=source.z_unit) for raster in rasters]
     terrain = Layer(paired(rasters, tiles))
     terrain.require_overlap(tiles)
     return terrain

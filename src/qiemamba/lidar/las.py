@@ -162,11 +162,11 @@ def open_clouds(files: Sequence[File], source: Source, scene_crs: str | None) ->
     if empty:
         note(f"Skipped files that hold no points: {listed(empty)}.")
     described = [one for one in described if one.header.point_count]
-    stated = [usable_crs(source.crs) or one.reference.crs for one in described]
+    stated = [usable_crs(source.use("crs")) or one.reference.crs for one in described]
     shared = next(filter(None, stated), scene_crs)
     if shared and not all(stated):
         note("A point cloud has no usable CRS; took it to share that of the other inputs.")
-    hinted_unit = source.z_unit or vertical_unit(source.crs)
+    hinted_unit = source.use("z_unit") or vertical_unit(source.crs)
     return [
         one.cloud(crs or shared, hinted_unit) for one, crs in zip(described, stated, strict=True)
     ]

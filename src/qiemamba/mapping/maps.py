@@ -16,9 +16,11 @@ import numpy as np
 from qiemamba.errors import InputError, import_extra
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import apart, open_rasters
-from qiemamba.formats.source import Source
+from qiemamba.formats.source import Source, open_input
 from qiemamba.geo.grid import Tile, Window
+from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Pixels, Raster
+from qiemamba.guard import protect
 from qiemamba.labels.classes import Classes
 from qiemamba.limits import check_limit
 from qiemamba.mapping.gaps import Gaps
@@ -78,8 +80,19 @@ class Map:
     def open(cls, given: Any) -> "Map":
         """Any rasters of class codes, from this program or another."""
         if isinstance(given, Map):
+            protect(Layer(given.rasters["map"]).files)
             return given
-        rasters = apart(open_rasters(Source.of(given), Expected("map")))
+        with open_input(given, "a map") as source:
+            rasters = open_rasters(source, Expected("map"))
+        return cls._counted(apart(rasters))
+
+    @classmethod
+    def reopen(cls, path: Path) -> "Map":
+        """A map that this call is writing, and that is therefore none of its inputs."""
+        return cls._counted([_opened(path)])
+
+    @classmethod
+    def _counted(cls, rasters: Sequence[Raster]) -> "Map":
         _require_one_legend(rasters)
         first, tallies = rasters[0], [count_codes(raster) for raster in rasters]
         named = set(first.names) - {first.nodata}

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qiemamba.formats.columns import write_layer
-from qiemamba.formats.source import Source
+from qiemamba.formats.source import open_input
 from qiemamba.formats.vectors import Features, read_features
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.guard import finished, writing
-from qiemamba.labels.files import label_paths
 from qiemamba.mapping.maps import Map
 
 GEOPACKAGE_COLUMNS = ("fid", "geom")
@@ -29,8 +28,8 @@ class Votes(NamedTuple):
 
 class Parcels:
     def __init__(self, given: Any, tiles: Sequence[Tile]) -> None:
-        self.features = read_features(Source.of(given), tiles)
-        self.files = label_paths(given)
+        with open_input(given, "polygons") as source:
+            self.features = read_features(source, tiles)
 
     def write(self, mapped: Map, path: Path) -> None:
         votes = polygon_votes(mapped, self.features)

@@ -17,7 +17,7 @@ from qiemamba.mapping.engine import Job, Result, map_locally, map_window
 from qiemamba.mapping.gaps import Gaps, GapTally
 from qiemamba.mapping.maps import Map
 from qiemamba.mapping.plans import Plan, plans_for
-from qiemamba.mapping.writing import heights
+from qiemamba.mapping.writing import height_raster
 from qiemamba.mapping.writing.destinations import Destinations
 from qiemamba.mapping.writing.writer import ArraySink, FileSink, Layout
 from qiemamba.progress import track
@@ -35,7 +35,6 @@ class _MappedTile:
 def predict(
     job: Job,
     files: Mapping[str, str],
-    protected: Sequence[Path] = (),
     overwrite: bool = False,
     tile_size: int | None = None,
     cluster: Cluster | None = None,
@@ -50,14 +49,12 @@ def predict(
         raise InputError("To label polygons, give both --polygons and --polygons-out.")
     scene = job.scene
     if heights_out:
-        heights.require_lidar(scene)
+        height_raster.require_lidar(scene)
         files = {**files, HEIGHTS: heights_out}
-    inputs = [*protected, *scene.files, *(job.mask.files if job.mask else ())]
     if polygons_out:
         from qiemamba.mapping.polygons import Parcels
 
         parcels = Parcels(polygons, scene.tiles)
-        inputs += parcels.files
     destinations = Destinations(
         files,
         scene.tiles,
@@ -68,7 +65,7 @@ def predict(
         overwrite=overwrite,
         others=[polygons_out] if polygons_out else [],
     )
-    with destinations.claimed(inputs):
+    with destinations.claimed():
         mapped = _map_scene(job, destinations, tile_size, cluster)
         if heights_out:
             _write_heights(job, destinations)
@@ -87,8 +84,8 @@ def _check_inputs(job: Job) -> None:
 def _write_heights(job: Job, destinations: Destinations) -> None:
     for tile in track(range(len(job.scene.tiles)), "Writing heights"):
         if not destinations.existing(HEIGHTS, tile):
-            with destinations.sink(HEIGHTS, tile, heights.LAYOUT) as sink:
-                heights.write_heights(job.scene, tile, sink)
+            with destinations.sink(HEIGHTS, tile, height_raster.LAYOUT) as sink:
+                height_raster.write_heights(job.scene, tile, sink)
 
 
 def _layers(job: Job) -> tuple[str, ...]:
@@ -101,7 +98,7 @@ def _map_scene(
     tiles: dict[int, _MappedTile] = {}
     for tile in range(len(job.scene.tiles)):
         if all(destinations.existing(layer, tile) for layer in _layers(job)):
-            tiles[tile] = _read_tile(job, destinations.existing("map", tile))
+            tiles[tile] = _read_tile(destinations.existing("map", tile))
 
     undone = [tile for tile in range(len(job.scene.tiles)) if tile not in tiles]
     plans = list(plans_for(job, undone, tile_size))
@@ -123,8 +120,9 @@ def _results(job: Job, plans: list[Plan], cluster: Cluster | None) -> Generator[
             yield from plan.results(result, job.classes)
 
 
-def _read_tile(job: Job, path: Path | None) -> _MappedTile:
-    earlier = Map.open(path)
+def _read_tile(path: Path | None) -> _MappedTile:
+    assert path
+    earlier = Map.reopen(path)
     return _MappedTile(earlier.counts[0], earlier.gaps[0], {})
 
 

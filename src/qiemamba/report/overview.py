@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from qiemamba.checking.map_reader import Ground
+from qiemamba.checking.zones import Zones
 from qiemamba.formats.vectors import Features
 from qiemamba.geo.grid import Grid, Window
-from qiemamba.mapping.checking.ground import Ground
-from qiemamba.mapping.checking.zones import Zones
 
 LONGEST_SIDE = 1600
 EMPTIEST = 25  # tiles that fill less than one part in this many are set side by side

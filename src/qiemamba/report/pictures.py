@@ -16,7 +16,7 @@ from qiemamba.labels.splits import Split
 from qiemamba.scene.bands import wavelengths_of
 from qiemamba.scene.looks import bands_to_show
 from qiemamba.scene.preview import Preview
-from qiemamba.scene.readers import HeightReader
+from qiemamba.scene.regridding import HeightReader
 from qiemamba.scene.view import HSI, LIDAR, View
 
 LOSSLESS_PIXELS = 150_000

@@ -5,29 +5,28 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from qiemamba.call import one_call
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
-from qiemamba.geo.spilled import decoding_once
-from qiemamba.labels.files import label_paths
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.user import Factory, is_own, name_of, resolve
 from qiemamba.progress import note
 from qiemamba.report.sections import Results, file_patterns
+from qiemamba.research.comparison_tables import TABLES, Outcomes, standings
 from qiemamba.research.facts import facts, split_text
 from qiemamba.research.folder import map_patterns, results_folder
 from qiemamba.research.ledger import LEDGER_FILE, Ledger, design_of
 from qiemamba.research.runner import Runner
-from qiemamba.research.standings import TABLES, Outcomes, standings
 from qiemamba.research.trials import Draw, Entrant, Outcome, Trial, seeds_from
 from qiemamba.scene.scene import Scene
-from qiemamba.training.study import Study
+from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted, file_stem, listed, percent
 
 METRICS_FILE = "metrics.json"
 
 
-@decoding_once()
+@one_call(rereads=True)
 def compare(
     scene: Scene,
     labels: Any,
@@ -56,8 +55,7 @@ def compare(
     ledger = Ledger() if overwrite else Ledger.read(out)
     new_maps = map_patterns(name for name in factories if name not in ledger.models)
     patterns = [*file_patterns(TABLES), *new_maps, METRICS_FILE, LEDGER_FILE]
-    inputs = label_paths(labels, test_labels)
-    with results_folder(out, patterns, inputs, overwrite, ledger.wrote) as folder:
+    with results_folder(out, patterns, overwrite, ledger.wrote) as folder:
         study = Study.of(scene, labels, test_labels, base)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         design = design_of(runner, base, seeds)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from qiemamba.research import exhibits
-from qiemamba.research.exhibits import Exhibit
+from qiemamba.research import paper_figures
+from qiemamba.research.paper_figures import Exhibit
 
 RATES = (0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1)
 PAPER_MODELS = ("qie-paper", "cnn1d", "hybridsn", "mft", "calc")
@@ -37,12 +37,12 @@ def _items(tables: tuple[int, ...] = (), figures: tuple[int, ...] = ()) -> tuple
 
 
 EXPERIMENTS = (
-    Experiment("samples", "The scene and its samples", _items((1,), (6,)), exhibits.samples),
+    Experiment("samples", "The scene and its samples", _items((1,), (6,)), paper_figures.samples),
     Experiment(
         "decoherence",
         "Decoherence",
         _items((2,), (7, 8)),
-        exhibits.decoherence_sweep,
+        paper_figures.decoherence_sweep,
         [
             {"decoherence": model, "decoherence_rate": rate}
             for rate in RATES
@@ -53,14 +53,14 @@ EXPERIMENTS = (
         "complexity",
         "Complexity factor",
         _items((3,), (9,)),
-        exhibits.sweep,
+        paper_figures.sweep,
         vary("complexity", 0.5, 1.0, 1.5, 2.0),
     ),
     Experiment(
         "amplitudes",
         "Amplitude stability",
         _items((4,), (10,)),
-        exhibits.amplitudes,
+        paper_figures.amplitudes,
         vary("epsilon", 1e-10, 1e-8, 1e-6, 1e-4),
         probe="amplitudes",
         more_tables=("epsilon",),
@@ -69,7 +69,7 @@ EXPERIMENTS = (
         "unitary",
         "Cayley against exponential",
         _items(figures=(11,)),
-        exhibits.unitary_gates,
+        paper_figures.unitary_gates,
         vary("unitary", "cayley", "exponential"),
         more_tables=("gates",),
     ),
@@ -77,23 +77,25 @@ EXPERIMENTS = (
         "decomposition",
         "Decomposition",
         _items((5,)),
-        exhibits.sweep,
+        paper_figures.sweep,
         vary("decomposition", "real-imaginary", "amplitude-phase"),
     ),
-    Experiment("domain", "Pseudomodalities", _items((6,), (12,)), exhibits.domain, [{}], "domain"),
+    Experiment(
+        "domain", "Pseudomodalities", _items((6,), (12,)), paper_figures.domain, [{}], "domain"
+    ),
     Experiment("search", "Sequential search", _items((7, 8, 9, 10)), None),
     Experiment(
         "learning-rate",
         "Learning rate",
         _items(figures=(13,)),
-        exhibits.sweep,
+        paper_figures.sweep,
         vary("learning_rate", 0.01, 0.005, 0.001, 0.0005, 0.0001),
     ),
     Experiment(
         "batch-size",
         "Batch size",
         _items(figures=(13,)),
-        exhibits.sweep,
+        paper_figures.sweep,
         vary("batch_size", 16, 32, 64, 128, 256),
     ),
     Experiment(
@@ -104,15 +106,15 @@ EXPERIMENTS = (
         more_tables=("differences", "per_class"),
     ),
     Experiment(
-        "embeddings", "t-SNE", _items(figures=(17,)), exhibits.embeddings, [{}], "embeddings"
+        "embeddings", "t-SNE", _items(figures=(17,)), paper_figures.embeddings, [{}], "embeddings"
     ),
     Experiment(
         "ablation",
         "Ablation",
         _items((14,)),
-        exhibits.sweep,
+        paper_figures.sweep,
         vary("variant", "classical", "no-superposition", "no-confidence", "full"),
         shared={"train_fraction": 0.05},
     ),
-    Experiment("theory", "The theorems", _items((15,)), exhibits.theory, [{}], "theory"),
+    Experiment("theory", "The theorems", _items((15,)), paper_figures.theory, [{}], "theory"),
 )

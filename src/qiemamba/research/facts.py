@@ -7,7 +7,7 @@ from typing import Any
 from qiemamba.classifier.configuration import SHARED, Settings
 from qiemamba.labels.splits import Split, nearest
 from qiemamba.research.trials import Outcome
-from qiemamba.training.study import Study
+from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted, without_home
 
 

@@ -18,7 +18,7 @@ from qiemamba.mapping.writing.destinations import Destinations
 from qiemamba.mapping.writing.writer import Layout
 from qiemamba.report.sections import PAGE_FILE, Results
 from qiemamba.scene.preview import Panel, Preview
-from qiemamba.training.study import Study
+from qiemamba.training.protocol.study import Study
 from qiemamba.wording import file_stem
 
 MAPS = "maps"
@@ -31,7 +31,6 @@ def map_patterns(models: Iterable[str]) -> list[str]:
 @dataclass(frozen=True)
 class Folder:
     path: Path
-    inputs: list[Path]
     overwrite: bool
     ours: Callable[[Path], bool]  # which files may be replaced without `overwrite`
 
@@ -42,7 +41,7 @@ class Folder:
 
     def write(self, files: Mapping[str, bytes]) -> None:
         """In their order, and none if one is refused."""
-        with claim([self.path / name for name in files], self.inputs, self.overwrite, self.ours):
+        with claim([self.path / name for name in files], self.overwrite, self.ours):
             for name, content in files.items():
                 with finished(self.path / name) as partial:
                     partial.write_bytes(content)
@@ -69,7 +68,7 @@ class Folder:
         destinations = Destinations(
             {"map": str(path)}, tiles, None, classes, key, view.check_unchanged, self.overwrite
         )
-        with destinations.claimed([*self.inputs, *view.files]):
+        with destinations.claimed():
             for index, (tile, panel) in enumerate(zip(tiles, preview.panels, strict=True)):
                 if not destinations.existing("map", index):
                     with destinations.sink("map", index, Layout.of("map", classes)) as sink:
@@ -90,7 +89,6 @@ def _ground(tile: Tile, panel: Panel) -> Tile:
 def results_folder(
     out: str | PathLike[str] | None,
     patterns: Iterable[str],
-    inputs: Iterable[Path],
     overwrite: bool,
     ours: Callable[[Path], bool] = lambda path: False,
 ) -> Iterator[Folder | None]:
@@ -101,7 +99,7 @@ def results_folder(
     if not out:
         yield None
         return
-    folder = Folder(Path(out), list(inputs), overwrite, ours)
+    folder = Folder(Path(out), overwrite, ours)
     page, paths = folder.path / PAGE_FILE, set[Path]()
     if (folder.path / MODEL_FILE).exists():
         raise OutputError(f"{out} is a trained run. Choose another --out.")
@@ -109,5 +107,5 @@ def results_folder(
         raise OutputError(f"{out} holds results. Choose another --out, or --overwrite.")
     for pattern in patterns:
         paths.update(folder.path.glob(pattern) if "/" in pattern else [folder.path / pattern])
-    with claim(sorted(paths), folder.inputs, overwrite, ours):
+    with claim(sorted(paths), overwrite, ours):
         yield folder

@@ -13,7 +13,7 @@ from qiemamba.models.parts.quantum import Entangled, State
 from qiemamba.models.parts.statespace import QuantumMambaBlock, Scan
 from qiemamba.models.qie_paper import QiePaper
 from qiemamba.research import estimators
-from qiemamba.training.crops import Crops
+from qiemamba.training.fitting.crops import Crops
 
 SOURCES = ("HSI", "LiDAR")
 SEQUENCE_LENGTHS = (8, 16, 24, 32)

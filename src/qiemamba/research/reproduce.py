@@ -8,10 +8,9 @@ from importlib.resources import files
 from os import PathLike
 from typing import Any
 
+from qiemamba.call import one_call
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
-from qiemamba.geo.spilled import decoding_once
-from qiemamba.labels.files import label_paths
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
@@ -20,18 +19,18 @@ from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.declaration import Shape
 from qiemamba.report.sections import Results, Section, file_patterns
 from qiemamba.research.compare import plan_comparison
-from qiemamba.research.exhibits import Findings
+from qiemamba.research.comparison_tables import standings
 from qiemamba.research.experiments import EXPERIMENTS, PAPER_MODELS, Experiment
 from qiemamba.research.facts import facts, label, split_text
 from qiemamba.research.folder import map_patterns, results_folder
+from qiemamba.research.paper_figures import Findings
 from qiemamba.research.runner import Runner
-from qiemamba.research.standings import standings
 from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from
 from qiemamba.research.tune import Search, require_search
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR
-from qiemamba.training.scoring import score
-from qiemamba.training.study import Study
+from qiemamba.training.protocol.scoring import score
+from qiemamba.training.protocol.study import Study
 from qiemamba.wording import percent
 
 PAPER_SHAPES = {
@@ -41,7 +40,7 @@ PAPER_SHAPES = {
 }
 
 
-@decoding_once()
+@one_call(rereads=True)
 def reproduce(
     scene: Scene,
     labels: Any,
@@ -69,7 +68,7 @@ def reproduce(
     patterns = file_patterns(table for experiment in chosen for table in experiment.tables)
     if any(experiment.name == "comparison" for experiment in chosen):
         patterns += map_patterns([base.model, *PAPER_MODELS])
-    with results_folder(out, patterns, label_paths(labels, test_labels), overwrite) as folder:
+    with results_folder(out, patterns, overwrite) as folder:
         study = Study.of(scene, labels, test_labels, base)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         reported = _reported(known, base, study)

@@ -25,9 +25,9 @@ from qiemamba.research.trials import Bench, Draw, Entrant, Outcome, Trial, label
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import LIDAR
-from qiemamba.training.fitter import Fitter
-from qiemamba.training.loop import default_steps
-from qiemamba.training.study import Study
+from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitting.loop import default_steps
+from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted
 
 QUICK_STEPS, QUICK_BATCH, QUICK_TEST_PIXELS = 20, 32, 500

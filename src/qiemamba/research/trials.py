@@ -16,8 +16,8 @@ from qiemamba.classifier.predictor import Predictor
 from qiemamba.errors import InputError
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
-from qiemamba.mapping.canvas import map_preview
 from qiemamba.mapping.engine import Job
+from qiemamba.mapping.preview_map import map_preview
 from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.device import Seeded
@@ -26,9 +26,9 @@ from qiemamba.research.probes import PROBES, DomainWatcher
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
-from qiemamba.training.cropping import Cropping
-from qiemamba.training.fitter import Fitter, labelled_logits
-from qiemamba.training.scoring import among_test_classes
+from qiemamba.training.fitting.cropping import Cropping
+from qiemamba.training.fitting.fitter import Fitter, labelled_logits
+from qiemamba.training.protocol.scoring import among_test_classes
 
 MOST_PROBED = 1000  # windows
 SCORES = {"OA %": "OA SD", "AA %": "AA SD", "Kappa x100": "Kappa SD"}  # headings, as in SUMMARY

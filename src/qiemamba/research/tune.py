@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
+from qiemamba.call import one_call
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
-from qiemamba.geo.spilled import decoding_once
-from qiemamba.labels.files import label_paths
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import MODELS, declaration_of
 from qiemamba.report import charts
@@ -18,8 +17,8 @@ from qiemamba.research.folder import results_folder
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from, spread
 from qiemamba.scene.scene import Scene
-from qiemamba.training.footprint import Footprint
-from qiemamba.training.study import Study
+from qiemamba.training.protocol.footprint import Footprint
+from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted
 
 VALIDATION_SHARE = 0.2  # of the training pixels, under the random split
@@ -27,7 +26,7 @@ QUICK_MODEL_FOLDS = 3
 MEAN, SD = "Validation OA %", "Validation OA SD"
 
 
-@decoding_once()
+@one_call(rereads=True)
 def tune(
     scene: Scene,
     labels: Any,
@@ -49,7 +48,7 @@ def tune(
     require_search(base.model)
     each_seed = seeds_from(base.seed, seeds)
     files = [*file_patterns(["search"]), "config.toml"]
-    with results_folder(out, files, label_paths(labels, test_labels), overwrite) as folder:
+    with results_folder(out, files, overwrite) as folder:
         study = Study.of(scene, labels, test_labels, base)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         search = Search.on(runner, base, each_seed)

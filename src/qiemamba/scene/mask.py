@@ -10,26 +10,24 @@ from rasterio.features import rasterize
 from qiemamba.cache import digest
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters, paired
-from qiemamba.formats.source import Source
-from qiemamba.formats.vectors import VECTORS, Features, is_vector, read_features
+from qiemamba.formats.source import open_input
+from qiemamba.formats.vectors import Features, is_vector, read_features
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
 
 
 class Mask:
     def __init__(self, given: Any, tiles: Sequence[Tile]) -> None:
-        source = Source.of(given)
-        self.files = source.files(RASTERS | PICTURES | VECTORS)
         self.area: Features | Layer
-        if is_vector(source, RASTERS | PICTURES):
-            self.area = features = read_features(source, tiles)
-            self.key = digest([shape and shape.wkb for shape in features.geometries])
-        else:
-            expected = Expected("mask", {tile.stored.shape for tile in tiles})
-            self.area = Layer(paired(open_rasters(source, expected), tiles))
-            self.area.require_overlap(tiles)
-            self.key = digest(self.area)
-            self.files += self.area.files
+        with open_input(given, "a mask") as source:
+            if is_vector(source, RASTERS | PICTURES):
+                self.area = features = read_features(source, tiles)
+                self.key = digest([shape and shape.wkb for shape in features.geometries])
+            else:
+                expected = Expected("mask", {tile.stored.shape for tile in tiles})
+                self.area = Layer(paired(open_rasters(source, expected), tiles))
+                self.area.require_overlap(tiles)
+                self.key = digest(self.area)
 
     def check_unchanged(self) -> None:
         if isinstance(self.area, Layer):  # features were read whole at the start

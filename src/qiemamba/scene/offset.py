@@ -15,6 +15,7 @@ from qiemamba.errors import InputError
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.sampling import sample_windows
 from qiemamba.progress import note
+from qiemamba.rules.given import refuse_unused
 from qiemamba.scene.view import HSI, LIDAR, Sampled, View
 
 REACH = 7  # the largest shift tried, in pixels
@@ -95,7 +96,9 @@ def aligned(view: View, offset: str | tuple[float, float], kept: KeptOffset | No
         shift = measure_offset(view).correction
     else:
         shift = (0, 0) if offset == "none" else _parse(offset)
-    if shift == view.offset or LIDAR not in view.layers:
+    if LIDAR not in view.layers and any(shift):
+        refuse_unused(["--offset"], "there is no LiDAR to move")
+    if shift == view.offset:
         return view
     note(f"Corrected a LiDAR offset of {shift[0]},{shift[1]} pixels (rows, columns).")
     return view.changed(LIDAR, offset=shift)

@@ -10,14 +10,16 @@ from typing import Any
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import apart, open_rasters, paired
-from qiemamba.formats.source import Source
+from qiemamba.formats.source import Source, open_input
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
+from qiemamba.guard import protect
 from qiemamba.lidar.delivery import open_lidar, peek_shapes
 from qiemamba.progress import Watch, note
+from qiemamba.rules import opened
 from qiemamba.scene.bands import Bands, usable_bands
-from qiemamba.scene.readers import AlignedReader, CubeReader, HeightReader, Reader
+from qiemamba.scene.regridding import AlignedReader, CubeReader, HeightReader, Reader
 from qiemamba.scene.view import HSI, LIDAR, Block, View
 from qiemamba.settings import FEW_BANDS
 
@@ -34,6 +36,7 @@ class Scene:
     lidar: Layer | None
     recipe: str | None = None  # how point clouds became `lidar`; None for rasters
     notes: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()  # the user's own, that were opened for it
 
     @classmethod
     def open(
@@ -52,20 +55,23 @@ class Scene:
     @classmethod
     def of(cls, given: Any) -> "Scene":
         """A scene as it is. Anything else is opened as a cube without LiDAR."""
-        return given if isinstance(given, Scene) else cls.open(given)
+        scene = given if isinstance(given, Scene) else cls.open(given)
+        protect(scene.files)
+        return scene
 
     @classmethod
     def _open(cls, sources: Mapping[str, Source], expected: Expected) -> "Scene":
-        with Watch() as watch:
+        with Watch() as watch, opened.recording() as files:
             cubes = _open_cubes(sources, expected)
             tiles: Sequence[Tile] = cubes
             lidar, recipe = None, None
             if LIDAR in sources:
-                tiles, lidar, recipe = open_lidar(sources[LIDAR], cubes)
+                with open_input(sources[LIDAR], "LiDAR") as source:
+                    tiles, lidar, recipe = open_lidar(source, cubes)
             rasters = {HSI: [tile for tile in tiles if isinstance(tile, Raster)]} if cubes else {}
             for name in sorted(sources.keys() - {HSI, LIDAR}):
                 rasters[name] = _open_extra(sources[name], tiles)
-        return cls(tiles, sources, rasters, lidar, recipe, tuple(watch.notes))
+        return cls(tiles, sources, rasters, lidar, recipe, tuple(watch.notes), tuple(files))
 
     def only(self, names: Collection[str]) -> "Scene":
         """The same tiles, with only these sources."""
@@ -133,10 +139,6 @@ class Scene:
         return self.view.scales[HSI]
 
     @property
-    def files(self) -> list[Path]:
-        return self.view.files
-
-    @property
     def pixels(self) -> int:
         return sum(tile.grid.rows * tile.grid.cols for tile in self.tiles)
 
@@ -163,16 +165,18 @@ def _checked(extra: Mapping[str, Any]) -> Mapping[str, Any]:
 def _open_cubes(sources: Mapping[str, Source], expected: Expected) -> list[Raster]:
     if HSI not in sources:
         return []
-    cubes = open_rasters(sources[HSI], expected)
+    with open_input(sources[HSI], "a cube") as cube:
+        cubes = open_rasters(cube, expected)
     others = [source for name, source in sources.items() if name != HSI]
-    if others and any(cube.band_axis_guessed for cube in cubes):
-        cubes = open_rasters(sources[HSI], replace(expected, shapes=peek_shapes(others[0])))
+    if others and any(one.band_axis_guessed for one in cubes):
+        cubes = open_rasters(cube, replace(expected, shapes=peek_shapes(others[0])))
     return apart(cubes)
 
 
-def _open_extra(source: Source, tiles: Sequence[Tile]) -> list[Raster]:
+def _open_extra(given: Source, tiles: Sequence[Tile]) -> list[Raster]:
     expected = Expected("extra", {tile.stored.shape for tile in tiles})
-    rasters = paired(open_rasters(source, expected), tiles)
+    with open_input(given, "an extra source") as source:
+        rasters = paired(open_rasters(source, expected), tiles)
     Layer(rasters).require_overlap(tiles)
     return rasters
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from qiemamba.geo.layer import Layer, Pixels
 from qiemamba.geo.mirror import MARGIN_PER_REACH, mirror_sources
 from qiemamba.geo.sampling import SAMPLE_PIXELS
 from qiemamba.parallel import side_by_side
-from qiemamba.scene.readers import HeightReader, Reader
+from qiemamba.scene.regridding import HeightReader, Reader
 from qiemamba.scene.shuffling import SIDE, cells
 
 HSI, LIDAR = "hsi", "lidar"
@@ -84,10 +83,6 @@ class View:
     @property
     def layers(self) -> dict[str, Layer]:
         return {name: reader.layer for name, reader in self.readers.items() if reader.layer}
-
-    @property
-    def files(self) -> list[Path]:
-        return [path for layer in self.layers.values() for path in layer.files]
 
     def check_unchanged(self) -> None:
         """Raise InputError if a file has changed since the scene was opened."""

@@ -1,1 +1,1 @@
-"""From labels to a classifier: crops, the loop, and scoring on held-out ground."""
+"""From labels to a classifier and its score."""

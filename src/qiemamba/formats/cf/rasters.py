@@ -34,7 +34,7 @@ def open_variables(variables: Variables, source: Source, expected: Expected) -> 
     if len(numbers) > 1 and not source.name:
         bands = [variables[numbers[number]] for number in sorted(numbers)]
         return stack([raster_of(variables, b, source, expected) for b in bands], variables.name)
-    return raster_of(variables, variables.choose(source.name, expected), source, expected)
+    return raster_of(variables, variables.choose(source.use("name"), expected), source, expected)
 
 
 def raster_of(
@@ -50,7 +50,7 @@ def raster_of(
     wavelengths = _band_lists(variables, variable, WAVELENGTHS)
     named = axes or named_axes(variables, variable)
     lengths = {len(listed.values) for listed in wavelengths}
-    order = named or axes_by_shape(name, variable.shape, source.band_axis, expected, lengths)
+    order = named or axes_by_shape(name, variable.shape, source.use("band_axis"), expected, lengths)
     axes = order or BANDS_LAST
     if variable.reverse and not named:
         axes = tuple(len(shape) - 1 - axis for axis in axes)

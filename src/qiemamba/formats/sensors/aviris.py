@@ -24,5 +24,5 @@ def open_aviris(file: File, source: Source, expected: Expected) -> Raster:
         variables = hdf5.variables_of(root, file)
         usual = next(path for path in CUBES if path in root).replace("/", ".")
         return raster_of(
-            variables, variables.choose(source.name, expected, usual), source, expected
+            variables, variables.choose(source.use("name"), expected, usual), source, expected
         )

@@ -89,7 +89,7 @@ class Lookup:
 
 def _swath(variables: Variables, source: Source, expected: Expected) -> Raster:
     usual = "radiance" if "radiance" in variables else "reflectance"
-    variable = variables.choose(source.name, expected, usual)
+    variable = variables.choose(source.use("name"), expected, usual)
     if variable.leaf in ("glt_x", "glt_y"):
         raise InputError(f"{variables.name}: {variable.name} is the lookup table. Name a layer.")
     axes = BANDS_LAST if len(variable.shape) == 3 else None

@@ -31,7 +31,7 @@ def open_neon(file: File, source: Source, expected: Expected) -> Raster:
     with hdf5.opened(file) as root:
         data, variables = _cube(root), hdf5.variables_of(root, file)
         usual = data.name.strip("/").replace("/", ".")
-        variable = variables.choose(source.name, expected, usual)
+        variable = variables.choose(source.use("name"), expected, usual)
         axes = BANDS_LAST if len(variable.shape) == 3 else None
         raster = raster_of(variables, variable, source, expected, axes)
         if raster.stored.shape == data.shape[:2]:

@@ -34,7 +34,7 @@ def open_prisma(file: File, source: Source, expected: Expected) -> Raster:
         variables = hdf5.variables_of(root, file)
         fields = next(path for path in SWATHS if path in root).replace("/", ".") + ".Data Fields"
         if source.name or not expected.is_image:
-            variable = variables.choose(source.name, expected, f"{fields}.{source.name}")
+            variable = variables.choose(source.use("name"), expected, f"{fields}.{source.name}")
             return _layer(variables, variable, source, expected)
         cubes = [variables[f"{fields}.{name}"] for name in DETECTORS]
         return stack([_layer(variables, cube, source, expected) for cube in cubes], file.name)

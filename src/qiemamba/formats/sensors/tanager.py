@@ -37,7 +37,7 @@ def open_tanager(file: File, source: Source, expected: Expected) -> Raster:
         fields = (ORTHO if ORTHO in root else BASIC).replace("/", ".") + ".Data Fields"
         cubes = [f"{fields}.{name}" for name in ("surface_reflectance", "toa_radiance")]
         usual = next(filter(variables.__contains__, cubes), "")
-        variable = variables.choose(source.name, expected, usual)
+        variable = variables.choose(source.use("name"), expected, usual)
         axes = BANDS_FIRST if len(variable.shape) == 3 else None
         raster = raster_of(variables, variable, source, expected, axes)
         if ORTHO in root:

@@ -60,22 +60,23 @@ def read_layers(source: Source, files: Sequence[File], optional: bool = False) -
                 layers += READERS.get(file.suffix, ogr.read)(file, source)
         except NoFeatures as refusal:
             refusals[file] = refusal
-    layers = [replace(layer, crs=source.crs or layer.crs) for layer in layers if len(layer)]
+    layers = [replace(layer, crs=source.use("crs") or layer.crs) for layer in layers if len(layer)]
     if not layers and not optional:
         raise next(iter(refusals.values()), _empty(source))
     for file in (file for file in refusals if file.suffix in TABLES):
         note(f"Passed over {file.basename}, which has no columns of coordinates.")
-    return joined(layers, field_table, source.on) if field_table and layers else layers
+    return joined(layers, field_table, source.use("on")) if field_table and layers else layers
 
 
 def _field_table(source: Source, files: Sequence[File]) -> File | None:
     """The table of `#join=`: where its path says, or else beside the features."""
-    if source.join is None:
+    join = source.use("join") if files else None
+    if join is None:
         return None
-    if not Path(source.join).exists() and Path(source.join).name == source.join:
-        beside = (file.beside(source.join) for file in files)
-        return next(filter(None, beside), None) or table_file(source.join)
-    return table_file(source.join)
+    if not Path(join).exists() and Path(join).name == join:
+        beside = (file.beside(join) for file in files)
+        return next(filter(None, beside), None) or table_file(join)
+    return table_file(join)
 
 
 def require_one_layer(layers: Sequence[Features]) -> None:

@@ -35,10 +35,11 @@ def read_path(file: File, path: Path, source: Source, stand_alone: bool) -> list
 
 def chosen_layers(file: File, names: list[str], source: Source) -> list[str]:
     """All of a file's layers, or the one that `#NAME` asks for."""
-    if source.name is None:
+    name = source.use("name")
+    if name is None:
         return names
-    if source.name not in names:
+    if name not in names:
         raise InputError(
             f"{file.name} has the layers {listed(names, 30)}. Name one, as in {file.basename}#NAME."
         )
-    return [source.name]
+    return [name]

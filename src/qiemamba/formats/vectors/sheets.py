@@ -36,10 +36,11 @@ WKT = re.compile(r"(?:SRID=(\d+);)?\s*((?:MULTI|POINT|LINE|POLYGON|GEOMETRY).*)"
 
 
 def read(file: File, source: Source) -> list[Features]:
-    if source.xy and len(source.xy) != 2:
+    xy = source.use("xy")
+    if xy and len(xy) != 2:
         raise InputError(f"{file.name}: name two coordinate columns, as in #xy=EAST,NORTH.")
-    pairs = [tuple(map(heading, source.xy))] if source.xy else COLUMN_PAIRS
-    wkt_columns = () if source.xy else WKT_COLUMNS
+    pairs = [tuple(map(heading, xy))] if xy else COLUMN_PAIRS
+    wkt_columns = () if xy else WKT_COLUMNS
 
     def is_header(names: set[str]) -> bool:
         return any(map(names.issuperset, pairs)) or not names.isdisjoint(wkt_columns)

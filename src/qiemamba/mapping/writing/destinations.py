@@ -72,13 +72,13 @@ class Destinations:
         }
 
     @contextmanager
-    def claimed(self, inputs: Sequence[Path]) -> Iterator[None]:
+    def claimed(self) -> Iterator[None]:
         """Guard every output. The block ends with `commit`, or else leaves work to resume."""
         rasters = [path for files in self.paths.values() for path in files]
         if self._is_folder_of_maps:
-            refuse_clashes([Path(self.given["map"], MOSAIC)], [*inputs, *self.others])
+            refuse_clashes([Path(self.given["map"], MOSAIC), *self.others])
         outputs = [*rasters, *self.others, *sorted(self._styles)]
-        with claim(outputs, inputs, self.overwrite, self._is_not_in_the_way):
+        with claim(outputs, self.overwrite, self._is_not_in_the_way):
             self._replacing = {path for path in rasters if os.path.lexists(path)} - self._kept
             done = len(self._kept | self._ready)
             if done:

@@ -9,7 +9,7 @@ import numpy as np
 from rasterio.dtypes import dtype_rev, typename_fwd
 from rasterio.vrt import WarpedVRT
 
-from qiemamba.formats.datasets import open_dataset
+from qiemamba.formats.gdal_opening import open_dataset
 from qiemamba.formats.legends import CLASS_TAG
 from qiemamba.geo.crs import same_crs
 from qiemamba.geo.grid import Grid, Tile, Window

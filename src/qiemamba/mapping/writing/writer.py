@@ -13,7 +13,7 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
-from qiemamba.formats.datasets import open_dataset, quietly
+from qiemamba.formats.gdal_opening import open_dataset, quietly
 from qiemamba.formats.legends import CLASS_TAG
 from qiemamba.formats.stores import GDAL_OPTIONS, PIXELS_ONLY, MemoryStore
 from qiemamba.geo.grid import Tile, Window

@@ -1,0 +1,122 @@
+"""Delivering a finished map as rasters: one for each of its files, or one for them all."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from qiemamba.cache import digest
+from qiemamba.errors import OutputError
+from qiemamba.finishing.finished import Finisher, Sheet
+from qiemamba.formats.source import Source
+from qiemamba.geo.grid import Tile
+from qiemamba.geo.raster import Raster
+from qiemamba.mapping.gaps import GAP_TAGS, Gaps, joined_gaps
+from qiemamba.mapping.maps import Map
+from qiemamba.mapping.writing.destinations import GEOTIFFS, Destinations
+from qiemamba.mapping.writing.seals import SEAL_TAG
+from qiemamba.mapping.writing.writer import ArraySink, FileSink, Layout
+from qiemamba.progress import track
+
+MOST_EMPTY_PIXELS = 10**9  # between maps that go into one raster
+FILE_TAGS = {"AREA_OR_POINT", SEAL_TAG, *GAP_TAGS}  # true of one file, and not of what it becomes
+
+
+def in_memory(finisher: Finisher) -> Map:
+    tiles = finisher.layer.rasters
+    sinks = [ArraySink(tile, Layout.of("map", finisher.classes)) for tile in tiles]
+    for sink, tile in zip(sinks, tiles, strict=True):
+        sink.tag(_tags(finisher, [tile]))
+    sheets = finisher.tile_sheets()
+    counts = [_fill(sink, finisher, sheet) for sink, sheet in zip(sinks, sheets, strict=True)]
+    return _as_map(finisher, [sink.raster for sink in sinks], tiles, counts, finisher.mapped.gaps)
+
+
+def write_rasters(finisher: Finisher, source: Source | None, out: str, overwrite: bool) -> Map:
+    """A folder gets one file for each of the map's. One file gets all of them."""
+    rasters = finisher.layer.rasters
+    is_joined = len(rasters) > 1 and Path(out).suffix.lower() in GEOTIFFS
+    sheets = [_joined(finisher, out)] if is_joined else finisher.tile_sheets()
+    tiles: Sequence[Tile] = [Tile(out, sheets[0].grid)] if is_joined else rasters
+    successors = finisher.reclassing.successors.tolist()
+    key = digest(finisher.layer, finisher.classes, successors, finisher.min_area_m2)
+    check = finisher.layer.check_unchanged
+    destinations = Destinations(
+        {"map": out}, tiles, source, finisher.classes, key, check, overwrite
+    )
+    with destinations.claimed():
+        gaps, tags = finisher.mapped.gaps, [_tags(finisher, [raster]) for raster in rasters]
+        if is_joined:
+            gaps = (joined_gaps(finisher.layer, gaps, sheets[0].grid),)
+            tags = [_tags(finisher, rasters)]
+        counts = [
+            _write_tile(finisher, destinations, tile, sheets[tile], gaps[tile], tags[tile])
+            for tile in track(range(len(tiles)), "Files")
+        ]
+        destinations.commit()
+    return _as_map(finisher, destinations.paths["map"], tiles, counts, gaps)
+
+
+def _joined(finisher: Finisher, out: str) -> Sheet:
+    rasters, sheet = finisher.layer.rasters, Sheet.over(finisher.layer)
+    covered = sum(math.prod(raster.grid.shape) for raster in rasters)
+    if not sheet.grid.placed or math.prod(sheet.grid.shape) - covered > MOST_EMPTY_PIXELS:
+        raise OutputError(
+            f"{out} names one file, but the {len(rasters)} maps lie far apart or have no "
+            "georeferencing. Give a folder."
+        )
+    return sheet
+
+
+def _tags(finisher: Finisher, rasters: Sequence[Raster]) -> dict[str, str]:
+    """What all of the rasters record of how they were made, and what is now done to them."""
+    shared = set.intersection(*(set(raster.tags.items()) for raster in rasters))
+    tags = {key: value for key, value in shared if key.isupper() and key not in FILE_TAGS}
+    if finisher.min_area_m2:
+        tags["MIN_AREA_M2"] = f"{finisher.min_area_m2:.9g}"
+    return tags
+
+
+def _write_tile(
+    finisher: Finisher,
+    destinations: Destinations,
+    tile: int,
+    sheet: Sheet,
+    gaps: Gaps,
+    tags: Mapping[str, str],
+) -> np.ndarray:
+    """A file that is already done is only gone through, for the summary's sake."""
+    with ExitStack() as stack:
+        sink = None
+        if not destinations.existing("map", tile):
+            layout = Layout.of("map", finisher.classes)
+            sink = stack.enter_context(destinations.sink("map", tile, layout))
+            sink.tag(tags)
+            gaps.record(sink)
+        return _fill(sink, finisher, sheet)
+
+
+def _fill(sink: ArraySink | FileSink | None, finisher: Finisher, sheet: Sheet) -> np.ndarray:
+    """Gives the pixels of each class."""
+    classes = finisher.classes
+    codes = np.array([*classes.codes, classes.nodata], classes.dtype)
+    counts = np.zeros(len(classes), "int64")
+    for window, kinds in finisher.blocks(sheet):
+        counts += finisher.count(kinds)
+        if sink:
+            sink.write(window, codes[kinds][None])
+    return counts
+
+
+def _as_map(
+    finisher: Finisher,
+    files: Sequence[Raster | Path],
+    tiles: Sequence[Tile],
+    counts: Sequence[np.ndarray],
+    gaps: Sequence[Gaps],
+) -> Map:
+    finished = Map.of(finisher.classes, {"map": files}, tiles, np.array(counts), gaps)
+    return replace(finished, offset_px=finisher.mapped.offset_px, remarks=finisher.remarks())

@@ -1,0 +1,155 @@
+"""Merging, renaming and recolouring a map's classes by a legend table."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qiemamba.errors import InputError
+from qiemamba.formats.table import Table, read_table
+from qiemamba.labels.class_matching import folded, matches, require_distinct
+from qiemamba.labels.classes import Classes
+from qiemamba.labels.colours import parse_colour
+from qiemamba.progress import note
+from qiemamba.wording import listed
+
+CODE = re.compile(r"(\d+)([.,]0*)?")  # as a spreadsheet may write it
+
+
+class _Row(NamedTuple):
+    line: int
+    old: str  # a code or a name
+    name: str  # empty to keep the old one
+    colour: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Reclassing:
+    old: Classes
+    new: Classes
+    successors: np.ndarray  # where each old class stands among the new
+
+    @classmethod
+    def none(cls, classes: Classes) -> "Reclassing":
+        return cls(classes, classes, np.arange(len(classes)))
+
+    @classmethod
+    def read(cls, legend: Any, old: Classes) -> "Reclassing":
+        """Classes that end up with one name merge. Those that the table does not list stay."""
+        table = read_table(legend, required=("class", "name"))
+        rows = _by_class(_rows(table), old, table.name)
+        require_distinct((row.name for row in rows.values() if row.name), table.name)
+        groups = _namesakes(old, rows)
+        entries = [_merged(group, old, rows, table.name) for group in groups]
+        new = Classes.from_legend(entries, old.textual)
+        successors = np.empty(len(old), int)
+        for group, (code, _, _) in zip(groups, entries, strict=True):
+            successors[group] = new.codes.index(code)
+        return cls(old, new, successors)
+
+    def remarks(self) -> tuple[str, ...]:
+        """Which classes have merged or been renamed, so that a slip in the table shows."""
+        changes = []
+        for at, name in enumerate(self.new.names):
+            parts = [self.old.names[old] for old in np.flatnonzero(self.successors == at)]
+            if parts != [name]:
+                changes.append(f"{name} = {' + '.join(parts)}")
+        return (f"New classes: {listed(changes, 20)}.",) if changes else ()
+
+
+def _rows(table: Table) -> list[_Row]:
+    def cells(*headings: str) -> list[str]:
+        column = table.column(*headings)
+        return [""] * len(table.lines) if column is None else column.tolist()
+
+    rows = []
+    columns = table.lines, cells("class"), cells("name"), cells("colour", "color")
+    for line, old, name, colour in zip(*columns, strict=True):
+        if not (old or name or colour):
+            continue
+        if not old:
+            raise InputError(
+                f"{table.name}, line {line}: the class is empty. Give its code or name in the map."
+            )
+        if colour and not parse_colour(colour):
+            raise InputError(
+                f"{table.name}, line {line}: {colour!r} is not a colour. Write it as in #2e8b57."
+            )
+        rows.append(_Row(line, old, name, parse_colour(colour) if colour else None))
+    if not rows:
+        raise InputError(f"{table.name} lists no classes. Add a row for each one to change.")
+    return rows
+
+
+def _by_class(rows: list[_Row], old: Classes, file: str) -> dict[int, _Row]:
+    """The rows by the position of their class. A name is looked for first, and then a code."""
+    cells = dict.fromkeys(row.old for row in rows)
+    texts = [cell for cell in cells if cell in old.names or not CODE.fullmatch(cell)]
+    by_name = {texts[i]: at for i, at in matches(old, Classes.from_names(texts), file).items()}
+    found: dict[int, _Row] = {}
+    unknown = []
+    for row in rows:
+        at = by_name.get(row.old, _position_of_code(row.old, old))
+        if at is None:
+            unknown.append(row)
+            continue
+        first = found.setdefault(at, row)
+        if (first.name, first.colour) != (row.name, row.colour):
+            raise InputError(
+                f"{file}, lines {first.line} and {row.line}: the class {old.names[at]!r} is listed "
+                "twice, with different names or colours. Keep one."
+            )
+    _report_unknown(unknown, bool(found), old, file)
+    return found
+
+
+def _position_of_code(text: str, classes: Classes) -> int | None:
+    code = CODE.fullmatch(text)
+    return classes.codes.index(int(code[1])) if code and int(code[1]) in classes.codes else None
+
+
+def _report_unknown(unknown: list[_Row], others_matched: bool, old: Classes, file: str) -> None:
+    """A map without names shows only the codes that it holds, so a legend may well list more."""
+    if not unknown:
+        return
+    has_names = any(old.is_named(index) for index in range(len(old)))
+    all_codes = all(CODE.fullmatch(row.old) for row in unknown)
+    if others_matched and all_codes and not has_names:
+        note(
+            f"The map has no pixels of {listed([row.old for row in unknown])}, which {file} lists."
+        )
+        return
+    known = listed([f"{code} = {name}" for code, name, _ in old.legend], 40)
+    raise InputError(
+        f"{file}, line {unknown[0].line}: the map has no class "
+        f"{listed([repr(row.old) for row in unknown])}. Correct or remove the row. "
+        f"The map has {known}."
+    )
+
+
+def _namesakes(old: Classes, rows: dict[int, _Row]) -> list[list[int]]:
+    """The old classes in groups that merge: those that have or get a name from the table."""
+    given = {folded(row.name) for row in rows.values() if row.name}
+    groups = defaultdict(list)
+    for at, name in enumerate(old.names):
+        key = folded(rows[at].name or name) if at in rows else folded(name)
+        groups[key if key in given else at].append(at)
+    return list(groups.values())
+
+
+def _merged(
+    group: list[int], old: Classes, rows: dict[int, _Row], file: str
+) -> tuple[int, str, str]:
+    """Code and colour are those of the class that already had the name, or else of the first."""
+    own_rows = [rows[at] for at in group if at in rows]
+    name = next((row.name for row in own_rows if row.name), old.names[group[0]])
+    heir = next((at for at in group if folded(old.names[at]) == folded(name)), group[0])
+    lines = {row.colour: row.line for row in own_rows if row.colour}
+    if len(lines) > 1:
+        raise InputError(
+            f"{file}, lines {listed(sorted(lines.values()))}: {name!r} has the colours "
+            f"{listed(list(lines))}. Classes with one name merge, so give them one colour."
+        )
+    return old.codes[heir], name, next(iter(lines), old.colours[heir])

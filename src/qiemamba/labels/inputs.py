@@ -1,0 +1,41 @@
+"""Sorting what was given as labels into layers of features and rasters."""
+
+from collections.abc import Sequence
+
+from qiemamba.formats.expected import Expected
+from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
+from qiemamba.formats.source import Source
+from qiemamba.formats.vectors import VECTORS, Features, read_layers
+from qiemamba.geo.grid import Tile
+from qiemamba.geo.raster import Raster
+from qiemamba.progress import note
+
+SUFFIXES = {*VECTORS, *RASTERS, *PICTURES}
+
+
+def open_files(
+    source: Source, tiles: Sequence[Tile]
+) -> tuple[list[Features], list[tuple[Source, Raster]]]:
+    """The layers of features, and the rasters, each with the hints that it was given."""
+    expected = Expected("labels", {tile.stored.shape for tile in tiles})
+    layers, rasters = [], []
+    for item in source.items:
+        files = item.entries(SUFFIXES)
+        vectors = [file for file in files if file.suffix in VECTORS]
+        has_rasters = item.in_memory or len(vectors) < len(files)
+        own_layers = read_layers(item, vectors, optional=has_rasters)
+        own_rasters = open_rasters(item, expected) if has_rasters else []
+        if own_layers:
+            own_rasters = [raster for raster in own_rasters if _may_be_labels(raster, tiles)]
+        layers += own_layers
+        rasters += [(item, raster) for raster in own_rasters]
+    return layers, rasters
+
+
+def _may_be_labels(raster: Raster, tiles: Sequence[Tile]) -> bool:
+    """A folder of polygons may also hold the scene, or a picture of it."""
+    own = any(raster.name == tile.name for tile in tiles)
+    if own or len(raster.bands) > 1 or not raster.grid.placed:
+        note(f"Passed over {raster.name}, which is not a placed raster of class codes.")
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Active learning: choosing the pixels that are most worth labelling next."""

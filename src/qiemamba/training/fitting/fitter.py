@@ -1,0 +1,152 @@
+"""From a scene and labels to a classifier, before any scoring."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from qiemamba.assessment.applicability import Applicability
+from qiemamba.classifier.classifier import Classifier
+from qiemamba.classifier.configuration import Settings
+from qiemamba.classifier.predictor import Predictor, descriptors
+from qiemamba.labels.pixels import Labels
+from qiemamba.labels.splits import spatial_blocks
+from qiemamba.models.base import Model, Network
+from qiemamba.models.declaration import Declaration, Shape
+from qiemamba.models.device import Seeded, choose_device
+from qiemamba.models.estimator import Estimator
+from qiemamba.models.prepare import Preparation
+from qiemamba.process import return_freed_memory
+from qiemamba.progress import track
+from qiemamba.scene.sensor import Sensor
+from qiemamba.scene.view import View
+from qiemamba.training.distillation.distil import Teaching
+from qiemamba.training.fitting.adapting import copy_weights
+from qiemamba.training.fitting.batch_sources import CropCourse
+from qiemamba.training.fitting.cropping import Cropping
+from qiemamba.training.fitting.crops import Batches, Crops
+from qiemamba.training.fitting.loop import Course, History, Trainer
+
+SCORING_SIDE = 96
+APPLICABILITY_BLOCK = 32
+
+
+class Fitted(NamedTuple):
+    classifier: Classifier
+    history: History
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitter:
+    """Trains one kind of model on one scene, which `view` reads as `sensor` says."""
+
+    view: View
+    sensor: Sensor
+    settings: Settings
+    declared: Declaration
+    device: str = "cpu"
+    start: Classifier | None = None  # a trained one to adapt
+    checkpoints: Path | None = None
+
+    @cached_property
+    def untrained(self) -> Model:
+        """A model like those that `fit` gives, to ask of its radius and its kind."""
+        with Seeded(0).turn():
+            return self.declared.untrained(self._shape(classes=2), self.settings)
+
+    def _shape(self, classes: int) -> Shape:
+        return Shape(list(self.view.counts.values()), classes)
+
+    def fit(
+        self,
+        labels: Labels,
+        observe: Callable[..., None] | None = None,
+        *,
+        test: Labels | None = None,
+    ) -> Fitted:
+        """`test` is ground that will be scored. `observe` gets the network and its crops."""
+        return_freed_memory()
+        classes, device = labels.classes, choose_device(self.device)
+        settings = replace(self.settings, **self.declared.settled(self.settings, len(classes)))
+        seeded = Seeded(settings.seed, device)
+        preparation = self.declared.preparation(self._shape(len(classes)), settings)
+        if self.start:
+            preparation = self.start.preparation
+        with seeded.turn():
+            model = self.declared.build(Shape(preparation.channels, len(classes)), settings)
+        radius, channels = model.radius - model.unlearned, sum(preparation.channels)
+        cropping = Cropping.affordable(self.view, labels, radius, channels, settings.seed)
+        if self.start:
+            copy_weights(self.start, self.declared, model, classes)
+        else:
+            preparation.fit(cropping.examples())
+        return_freed_memory()
+        is_taught = isinstance(model, Network) and model.taught
+        read = cropping.batches if is_taught and not observe else cropping.crops
+        crops, in_order = read(preparation)
+        if isinstance(model, Network):
+            course = self._course(model, preparation, crops, in_order, test)
+            trainer = Trainer(model, course, settings, device, seeded)
+            history = trainer.run(self.checkpoints, observe and partial(observe, crops=crops))
+        else:
+            assert isinstance(model, Estimator) and isinstance(crops, Crops)
+            history = _fit_at_once(model, crops, settings.seed)
+        classifier = Classifier(
+            settings=settings,
+            classes=classes,
+            sensor=self.sensor,
+            preparation=preparation,
+            model=model,
+            applicability=_applicability(crops, in_order, settings.seed),
+        )
+        return Fitted(classifier, history)
+
+    def _course(
+        self,
+        network: Network,
+        preparation: Preparation,
+        crops: Batches,
+        labels: Labels,
+        test: Labels | None,
+    ) -> Course:
+        if network.taught:
+            teaching = Teaching(
+                view=self.view, preparation=preparation, settings=self.settings, start=self.start
+            )
+            return teaching.course(crops, labels, test)
+        assert isinstance(crops, Crops)
+        return CropCourse(crops, len(labels.classes), self.settings, self.start is not None)
+
+
+def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
+    started = time.perf_counter()
+    features = crops.labelled_means()
+    targets, crop = crops.targets[crops.targets >= 0], crops.pixels()[:, 0]
+    estimator.fit(features.flatten(1).numpy(), targets.numpy(), crop.numpy(), seed)
+    return History(seconds=time.perf_counter() - started)
+
+
+def _applicability(crops: Batches, labels: Labels, seed: int) -> Applicability:
+    features = (descriptors(x, crops.radius)[targets >= 0] for x, targets in crops.in_batches())
+    joined = torch.cat(list(features)).numpy()
+    return_freed_memory()
+    blocks = spatial_blocks(labels, APPLICABILITY_BLOCK)
+    return Applicability.fit(joined, labels.target, blocks, seed)
+
+
+def labelled_logits(
+    classifier: Classifier, view: View, labels: Labels, device: str = "cpu"
+) -> np.ndarray:
+    """Logits (n, the classifier's classes) at the labelled pixels, and nowhere else."""
+    predictor = Predictor(classifier, device)
+    logits = np.empty((len(labels), len(classifier.classes)), "float32")
+    for tile, window, members in track(list(labels.windows(SCORING_SIDE)), "Scoring"):
+        block = view.read(tile, window, predictor.radius)
+        assert block is not None
+        logits[members] = predictor.logits_at(block, view.scales, *labels.places(members, window))
+    return logits
