@@ -10,20 +10,19 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pyogrio
 
 from qiemamba.errors import InputError, reading
 from qiemamba.formats.files import File
 from qiemamba.formats.source import open_input
+from qiemamba.formats.text import decode_text
 from qiemamba.formats.zipped import checked_path
 from qiemamba.limits import check_limit
 from qiemamba.progress import note
 
 WORKBOOKS = {".xlsx", ".xlsm", ".ods"}
 TABLES = {".csv", ".tsv", *WORKBOOKS}
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MOST_TITLE_ROWS = 1000
 AS_TEXT = {"HEADERS": "DISABLE", "FIELD_TYPES": "STRING"}
 DELIMITERS = ",;\t|"
@@ -112,10 +111,7 @@ def _sheets(file: File) -> Iterator[tuple[str, Rows]]:
 
 def _text(file: File) -> str:
     check_limit(file.name, "bytes to load at once", file.size, "Split the table.")
-    guesses = charset_normalizer.from_bytes(
-        file.head(file.size), cp_isolation=ENCODINGS, threshold=1
-    )
-    return str(guesses.best() or "").replace("\0", "")
+    return decode_text(file.head(file.size)).replace("\0", "")
 
 
 def _text_rows(text: str, delimiter: str) -> Rows:
