@@ -7,7 +7,7 @@ import pytest
 from helpers import CRS, TRANSFORM
 
 from qiemamba.assessment import stems
-from qiemamba.assessment.by_polygon import polygon_score, polygon_sentence
+from qiemamba.assessment.by_polygon import polygon_score
 from qiemamba.assessment.stems import CrownEvidence, crown_evidence
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.classes import Classes
@@ -37,7 +37,6 @@ def test_each_polygon_counts_once_by_its_mean_probability():
     probabilities = of_pine([0.6, 0.6, 0.1] + [0.9] * 10 + [0.4])
     score = polygon_score(probabilities, held([0, 1, 1], [3, 10, 1]))
     assert score["confusion_matrix"] == [[1, 0], [1, 1]]
-    assert polygon_sentence(score) == "By polygon: OA 66.7%, AA 75.0%, on 3 polygons."
 
 
 def test_points_and_rasters_have_no_score_by_polygon():

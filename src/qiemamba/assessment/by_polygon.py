@@ -9,7 +9,6 @@ from qiemamba.assessment.intervals import block_intervals
 from qiemamba.assessment.metrics import SUMMARY, Metrics
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import BOOTSTRAP_SIDE, spatial_blocks
-from qiemamba.wording import counted, percent
 
 
 def mean_probabilities(probabilities: np.ndarray, unit: np.ndarray, units: int) -> np.ndarray:
@@ -53,14 +52,3 @@ def polygon_score(probabilities: np.ndarray, held: Labels) -> dict[str, Any] | N
         "intervals": block_intervals(verdicts.truth, verdicts.mapped, verdicts.block),
         "confusion_matrix": metrics["confusion_matrix"],
     }
-
-
-def polygon_sentence(score: dict[str, Any]) -> str:
-    interval = ""
-    if score["intervals"]:
-        low, high = score["intervals"]["overall_accuracy"]
-        interval = f" (95% interval {percent(low)} to {percent(high)})"
-    return (
-        f"By polygon: OA {percent(score['overall_accuracy'])}{interval}, "
-        f"AA {percent(score['average_accuracy'])}, on {counted(score['polygons'], 'polygon')}."
-    )

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from qiemamba.assessment.verdict import judge
 from qiemamba.labels.classes import Classes
 from qiemamba.wording import html_table, percent
 
@@ -74,15 +75,8 @@ class Metrics(dict[str, Any]):
         raise AttributeError(name)
 
     def headline(self) -> str:
-        if self["overall_accuracy"] is None:
-            return "No score."
-        low, high = (self.get("intervals") or {}).get("overall_accuracy", (None, None))
-        interval = f" (95% interval {percent(low)} to {percent(high)})" if high else ""
-        return (
-            f"OA {percent(self['overall_accuracy'])}{interval}, "
-            f"AA {percent(self['average_accuracy'])}, kappa {self['kappa']:.3f}, "
-            f"on {self['pixels']:,} pixels."
-        )
+        """OA, AA and kappa in one line, as far as what was tested supports them."""
+        return judge(self).figures
 
     def table(self) -> list[list[str]]:
         """A header, then one row a class."""
@@ -93,4 +87,6 @@ class Metrics(dict[str, Any]):
         return rows
 
     def _repr_html_(self) -> str:
-        return f"<p>{escape(self.headline())}</p>{html_table(self.table())}"
+        found = judge(self)
+        words = "".join(f"<p>{escape(text)}</p>" for text in (*found.brief, found.figures))
+        return words + html_table(self.table())

@@ -1,79 +1,364 @@
-"""A run's scores in plain words."""
+"""A figure needs evidence: what a score may claim, given what was tested, and the words for it."""
 
-from qiemamba.assessment.by_polygon import polygon_sentence
-from qiemamba.assessment.metrics import Metrics
-from qiemamba.wording import listed, percent
+import math
+from collections.abc import Mapping, MutableMapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
 
+import numpy as np
+
+from qiemamba.wording import counted, listed, percent
+
+Scores = Mapping[str, Any]  # a `Metrics`, or an `Evaluation`
+
+FEWEST_PIXELS = 30
+FEWEST_BLOCKS = 3
 FEW_BLOCKS = 20
 LITTLE_LEAKAGE = 0.05
+MOST_UNREPRESENTED = 0.25  # of the labels or of the map
+WIDE_INTERVAL = 0.3  # then the headline gives its ends, and not its middle
+SAME_ERRORS = 0.8  # a map that keeps this share of a blind guess's errors is no better than it
+OVERALL = ("overall_accuracy", "average_accuracy", "kappa", "macro_f1", "intervals", "by_polygon")
+DRAW_A_SAMPLE = (
+    "For the map's accuracy, fill in the points of `qiemamba sample` and give them to "
+    "`qiemamba evaluate`."
+)
 
 
-def verdict(metrics: Metrics) -> list[str]:
-    """A headline, then what a reader must know to weigh it."""
-    if metrics["overall_accuracy"] is None:
-        advice = "To learn how good the map is, use `qiemamba sample` and `qiemamba evaluate`."
-        return ["This map has no score.", metrics["unscored"], advice, *_gaps(metrics)]
-    said = [*_headline(metrics), *_interval(metrics)]
-    if metrics["by_polygon"]:
-        said.append(polygon_sentence(metrics["by_polygon"]))
-    said += [_against_copying(metrics), *_classes(metrics), *_gaps(metrics)]
-    if metrics["split"] == "blocks":
-        said.append(
-            "After scoring, the saved model learned from all labels, the held-out ones too."
-        )
-    return said
+class Claim(StrEnum):
+    """What an overall accuracy is the accuracy of."""
+
+    MAP = "map"  # estimated from a random sample
+    UNSEEN_GROUND = "unseen-ground"  # labelled ground, away from all that was learned
+    LABELS = "labels"  # as they were given, with nothing known of how they were chosen
+    NEAR_TRAINING = "near-training"
+    TRAINING_LABELS = "training-labels"
+    HARD_CASES = "hard-cases"  # places that `suggest` chose
+    TOO_LITTLE = "too-little-tested"  # the tested labels do not stand for the map
+    NOTHING = "nothing"
 
 
-def _headline(metrics: Metrics) -> list[str]:
-    accuracy, leak = metrics["overall_accuracy"], metrics["leakage"]
-    nearly_all = accuracy > 0.99  # which must not be rounded to all
-    share = "Over 99%" if nearly_all else f"{accuracy:.0%}"
-    if metrics["suggested_labels"]:
+@dataclass(frozen=True)
+class Verdict:
+    """A score in words. Show `brief` or `lines` whole: a part of either may mislead."""
+
+    claim: Claim
+    figures: str  # one line for specialists: OA, AA and kappa, with what limits them
+    headline: str  # one sentence for everyone
+    caveats: tuple[str, ...] = ()  # what the headline must not be quoted without
+    details: tuple[str, ...] = ()
+
+    @property
+    def quotable(self) -> bool:
+        """Whether the overall figures may stand alone, as in large type."""
+        return self.claim not in (Claim.TRAINING_LABELS, Claim.TOO_LITTLE, Claim.NOTHING)
+
+    @property
+    def brief(self) -> list[str]:
+        return [self.headline, *self.caveats]
+
+    @property
+    def lines(self) -> list[str]:
+        return [*self.brief, *self.details]
+
+
+def judge(scores: Scores) -> Verdict:
+    """Decide what a score may claim, and word it. Every headline comes from here.
+
+    `scores` is what `train` or `evaluate` returns, or what any release saved. Beside the keys of
+    `Metrics.of_matrix` and `intervals`, `evaluate` says what its labels were with these:
+
+    - `estimates`: present for a random sample, whose scores are then the whole map's.
+    - `trained_share`: the share of the scored pixels that the map's model learned from. None or
+      absent where that is not known, as for another program's map.
+    - `suggested`: whether `suggest` chose any of the places.
+    - `area`: a row for each of `per_class`, whose `pixels` tell how much of the map is untested.
+
+    With none of the first three, the claim is for the labels as given, and not for the map. So
+    `evaluate` sets those keys and calls `record_verdict`. Its headline is the verdict's `figures`,
+    and its page shows `brief`, with a figure in large type only if that is `quotable`.
+    """
+    claim = _claim(scores)
+    if claim is Claim.NOTHING:
+        said = filter(None, [scores.get("unscored"), DRAW_A_SAMPLE])
+        return Verdict(claim, "No score.", "This map has no score.", tuple(said), _gaps(scores))
+    if claim is Claim.TOO_LITTLE:
+        return _too_little(scores)
+    headline, *caveats = _headline(claim, scores)
+    caveats += [*_interval(claim, scores), *_worse_than_copying(scores), *_classes(scores)]
+    details = [*_by_polygon(scores), *_copying(scores), *_gaps(scores), *_refit(scores)]
+    return Verdict(claim, _figures(claim, scores), headline, tuple(caveats), tuple(details))
+
+
+def verdict(scores: Scores) -> list[str]:
+    """All the lines of `judge`, for a terminal or a page."""
+    return judge(scores).lines
+
+
+def record_verdict(scores: MutableMapping[str, Any]) -> None:
+    """Add `claim` and `verdict` to finished scores, so that their JSON says what the words say.
+
+    Where our own choice of test labels tested too little, the overall figures become None. Each
+    class's figures stay, and so does everything about test labels that the user chose.
+    """
+    found = judge(scores)
+    scores["claim"], scores["verdict"] = found.claim.value, found.brief
+    if found.claim is Claim.TOO_LITTLE and scores.get("split") == "blocks":
+        scores.update(dict.fromkeys(OVERALL), unscored=" ".join(shortcomings(scores)))
+
+
+def _claim(scores: Scores) -> Claim:
+    if not scores.get("pixels"):
+        return Claim.NOTHING
+    if (scores.get("trained_share") or 0) >= LITTLE_LEAKAGE:
+        return Claim.TRAINING_LABELS
+    if "estimates" in scores:
+        return Claim.MAP
+    if shortcomings(scores):
+        return Claim.TOO_LITTLE
+    if scores.get("suggested_labels") or scores.get("suggested"):
+        return Claim.HARD_CASES
+    if not scores.get("leakage"):
+        return Claim.LABELS
+    near = scores["leakage"]["window"] >= LITTLE_LEAKAGE
+    return Claim.NEAR_TRAINING if near else Claim.UNSEEN_GROUND
+
+
+def shortcomings(scores: Scores) -> list[str]:
+    """Why the tested labels do not stand for the map: a sentence for each reason, if any."""
+    tested = _column(scores, "support")
+    if np.count_nonzero(tested) == 1:
+        return [f"Only {_names(scores, tested > 0)} was tested."]
+    reasons = [*_untested_ground(scores), *_uneven_testing(scores)][:1]
+    if scores.get("split") == "blocks":
+        if scores["pixels"] < FEWEST_PIXELS:
+            reasons.append(f"Only {counted(scores['pixels'], 'pixel')} could be held out.")
+        elif scores.get("test_blocks", FEWEST_BLOCKS) < FEWEST_BLOCKS:
+            reasons.append(
+                f"The test pixels lie in only {counted(scores['test_blocks'], 'place')}."
+            )
+    return reasons
+
+
+def _untested_ground(scores: Scores) -> list[str]:
+    """Classes without a test pixel, where they are much of the map or else of the labels."""
+    if "area" in scores:
+        whole, amounts = "map", np.array([row["pixels"] for row in scores["area"]])
+    elif (amounts := _column(scores, "mapped_share")).any():
+        whole = "map"
+    else:
+        whole, amounts = "labels", _column(scores, "train_pixels")
+    untested = (_column(scores, "support") == 0) & (amounts > 0)
+    if amounts[untested].sum() <= MOST_UNREPRESENTED * amounts.sum():
+        return []
+    share = amounts[untested].sum() / amounts.sum()
+    return [f"Not tested, though {share:.0%} of the {whole}: {_names(scores, untested)}."]
+
+
+def _uneven_testing(scores: Scores) -> list[str]:
+    """Blocks should test the classes in the shares that they have among all labels."""
+    labelled, tested = _column(scores, "train_pixels"), _column(scores, "support")
+    if scores.get("split") != "blocks" or not labelled.any():
+        return []
+    labelled, tested = labelled / labelled.sum(), tested / tested.sum()
+    lacking = (labelled - tested).clip(0)
+    if lacking.sum() <= MOST_UNREPRESENTED:
+        return []
+    worst = lacking.argmax()
+    return [
+        f"{scores['per_class'][worst]['name']} is {labelled[worst]:.0%} of the labels, but "
+        f"{tested[worst]:.0%} of those that could be tested."
+    ]
+
+
+def _too_little(scores: Scores) -> Verdict:
+    reasons = shortcomings(scores)
+    remedy = "Label every class in several places, far apart."
+    figures = f"No overall score. {' '.join(reasons)}"
+    if scores.get("split") != "blocks":
+        remedy = "Give test labels of every class."
+        figures = f"{reasons[0]} So this is not the map's accuracy: {_numbers(scores)}"
+    return Verdict(
+        Claim.TOO_LITTLE,
+        figures,
+        "Too little was tested to say how good this map is.",
+        (*reasons, *_classes(scores, but=" ".join(reasons)), remedy),
+        (DRAW_A_SAMPLE, *_gaps(scores)),
+    )
+
+
+def _headline(claim: Claim, scores: Scores) -> list[str]:
+    """The headline, and then what explains it."""
+    accuracy = scores["overall_accuracy"]
+    share, blind = _rounded(accuracy), _as_good_as_blind(scores)
+    if claim is Claim.TRAINING_LABELS:
         return [
-            f"{share} of held-out labels are right, but this is not the map's accuracy.",
-            "Suggested labels are the hard cases. For the map's accuracy, fill in the points of "
-            "`qiemamba sample` and give them to `qiemamba evaluate`.",
+            f"{_which_trained(scores)} trained this map, so they cannot say how good it is.",
+            f"The map agrees with {share} of them. {DRAW_A_SAMPLE}",
         ]
-    if leak["window"] < LITTLE_LEAKAGE:
-        about = share if nearly_all else f"About {share}"
-        return [f"{about} of pixels are right on labelled ground that the model had not seen."]
+    if claim is Claim.HARD_CASES:
+        return [
+            f"On suggested places {share} of labels are right, but this is not the map's accuracy.",
+            f"Suggested labels are the hard cases. {DRAW_A_SAMPLE}",
+        ]
+    if claim is Claim.NEAR_TRAINING:
+        leak = scores["leakage"]
+        return [
+            f"{_capital(share)} of test pixels are right, but expect less on new ground{blind}.",
+            f"{leak['pixel']:.0%} of test pixels have a training pixel in their window, and "
+            f"{leak['window']:.0%} have a window that overlaps a training pixel's.",
+        ]
+    if claim is Claim.LABELS:
+        return [
+            f"The map agrees with {share} of the labelled pixels{blind}.",
+            f"That is for these labels, and not for the whole map. {DRAW_A_SAMPLE}",
+        ]
+    about = _about(scores)
+    if claim is Claim.MAP:
+        return [f"{about} of the map is right{blind}."]
+    return [f"{about} of pixels are right on labelled ground that the model had not seen{blind}."]
+
+
+def _rounded(share: float) -> str:
+    """A counted share, which is never rounded up to all."""
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _about(scores: Scores) -> str:
+    """An estimated share, as exactly as its interval allows."""
+    accuracy, bounds = scores["overall_accuracy"], _bounds(scores)
+    low, high = bounds or (accuracy, accuracy)
+    if accuracy > 0.99:
+        return "Over 99%" if low > 0.99 else f"Probably over {math.floor(100 * low)}%"
+    if high - low > WIDE_INTERVAL:
+        return f"Between {low:.0%} and {math.floor(100 * high)}%"
+    return f"About {accuracy:.0%}"
+
+
+def _as_good_as_blind(scores: Scores) -> str:
+    """A clause for the headline, where always answering the commonest class does as well."""
+    amounts = _column(scores, "support")
+    if "estimates" in scores:
+        amounts = np.array([row["area"]["estimate"] for row in scores["estimates"]["per_class"]])
+    commonest = amounts.max() / amounts.sum()
+    if commonest == 1 or 1 - scores["overall_accuracy"] < SAME_ERRORS * (1 - commonest):
+        return ""
+    name = scores["per_class"][amounts.argmax()]["name"]
+    return f"; always answering {name}, the commonest class, does as well ({commonest:.0%})"
+
+
+def _which_trained(scores: Scores) -> str:
+    share = scores["trained_share"]
+    return "These labels" if share > 0.99 else f"{share:.0%} of these labels"
+
+
+def _figures(claim: Claim, scores: Scores) -> str:
+    if claim is Claim.MAP:
+        return (
+            f"Estimated OA {_with_interval(scores)}, from a random sample of "
+            f"{counted(scores['pixels'], 'point')}, weighted by area{_as_good_as_blind(scores)}."
+        )
+    if claim is Claim.TRAINING_LABELS:
+        trained = f"{_which_trained(scores)} trained this map"
+        return f"{trained}, so this is not its accuracy: {_numbers(scores)}"
+    if claim is Claim.HARD_CASES:
+        return f"On suggested places, which is not the map's accuracy: {_numbers(scores)}"
+    beside = " beside training pixels" if claim is Claim.NEAR_TRAINING else ""
+    return _numbers(scores, beside + _as_good_as_blind(scores))
+
+
+def _numbers(scores: Scores, ending: str = "") -> str:
+    parts = [f"OA {_with_interval(scores)}"]
+    if np.count_nonzero(_column(scores, "support")) > 1:
+        parts += [f"AA {percent(scores['average_accuracy'])}", f"kappa {scores['kappa']:.3f}"]
+    return f"{', '.join(parts)}, on {counted(scores['pixels'], 'pixel')}{ending}."
+
+
+def _bounds(scores: Scores) -> list[float] | None:
+    return (scores.get("intervals") or {}).get("overall_accuracy")
+
+
+def _with_interval(scores: Scores) -> str:
+    accuracy, bounds = percent(scores["overall_accuracy"]), _bounds(scores)
+    if not bounds:
+        return accuracy
+    return f"{accuracy} (95% interval {percent(bounds[0])} to {percent(bounds[1])})"
+
+
+def _interval(claim: Claim, scores: Scores) -> list[str]:
+    bounds = _bounds(scores)
+    if not bounds or claim is Claim.TRAINING_LABELS:
+        return []
+    said = f"The 95% interval is {percent(bounds[0])} to {percent(bounds[1])}"
+    if claim is Claim.MAP:
+        return [f"{said}, from a random sample of {counted(scores['pixels'], 'point')}."]
+    blocks = scores.get("test_blocks")
+    return [f"{said}, from {blocks} blocks." if blocks else f"{said}."]
+
+
+def _by_polygon(scores: Scores) -> list[str]:
+    score = scores.get("by_polygon")
+    if not score:
+        return []
     return [
-        f"{share} of test pixels are right, but expect less on new ground.",
-        f"{leak['pixel']:.0%} of test pixels have a training pixel in their window, and "
-        f"{leak['window']:.0%} have a window that overlaps a training pixel's.",
+        f"By polygon: OA {_with_interval(score)}, AA {percent(score['average_accuracy'])}, "
+        f"on {counted(score['polygons'], 'polygon')}."
     ]
 
 
-def _interval(metrics: Metrics) -> list[str]:
-    if not metrics["intervals"]:
+def _copying(scores: Scores) -> list[str]:
+    copying = scores.get("coordinates_only_accuracy")
+    if copying is None or copying > scores["overall_accuracy"]:
         return []
-    low, high = map(percent, metrics["intervals"]["overall_accuracy"])
-    blocks = metrics["test_blocks"]
-    caveat = ", too few for it to be firm" if blocks < FEW_BLOCKS else ""
-    return [f"The 95% interval is {low} to {high}, from {blocks} blocks{caveat}."]
+    return [f"Copying the nearest training label, with no imagery, scores {percent(copying)}."]
 
 
-def _against_copying(metrics: Metrics) -> str:
-    copying = metrics["coordinates_only_accuracy"]
-    said = f"Copying the nearest training label, with no imagery, scores {percent(copying)}."
-    if copying > metrics["overall_accuracy"]:
-        said += " The model does worse, so label more ground, in more places."
-    return said
-
-
-def _classes(metrics: Metrics) -> list[str]:
-    rows = metrics["per_class"]
-    weak = [row["name"] for row in rows if row["support"] and row["f1"] < 0.5]
-    untested = [row["name"] for row in rows if not row["support"]]
-    groups = {"Weak, with F1 under 50%": weak, "Not tested": untested}
-    lines = [f"{heading}: {listed(names)}" for heading, names in groups.items() if names]
-    return [f"{line.removesuffix('.')}." for line in lines]
-
-
-def _gaps(metrics: Metrics) -> list[str]:
-    if not metrics["min_height_m"]:
+def _worse_than_copying(scores: Scores) -> list[str]:
+    copying = scores.get("coordinates_only_accuracy") or 0
+    if copying <= scores["overall_accuracy"]:
         return []
     return [
-        f"Ground below {metrics['min_height_m']:g} m is not scored, and is left blank in the map. "
-        "To give it a class, label some of it or use --min-height 0."
+        f"Copying the nearest training label, with no imagery, scores {percent(copying)}. "
+        "The model does worse, so label more ground, in more places."
     ]
+
+
+def _classes(scores: Scores, but: str = "") -> list[str]:
+    """The weak classes and the untested ones, `but` for a list that has been given already."""
+    tested = _column(scores, "support") > 0
+    groups = {"Weak, with F1 under 50%": tested & (_column(scores, "f1") < 0.5)}
+    if "Not tested" not in but:
+        mapped = [row["pixels"] > 0 for row in scores["area"]] if "area" in scores else True
+        groups["Not tested"] = ~tested & mapped
+    return [f"{title}: {_names(scores, own)}." for title, own in groups.items() if own.any()]
+
+
+def _gaps(scores: Scores) -> tuple[str, ...]:
+    if not scores.get("min_height_m"):
+        return ()
+    return (
+        f"Ground below {scores['min_height_m']:g} m is not scored, and is left blank in the map. "
+        "To give it a class, label some of it or use --min-height 0.",
+    )
+
+
+def _refit(scores: Scores) -> list[str]:
+    if scores.get("split") != "blocks":
+        return []
+    return ["After scoring, the saved model learned from all labels, the held-out ones too."]
+
+
+def _column(scores: Scores, key: str) -> np.ndarray:
+    """One number a class, which is 0 where it is None or absent."""
+    return np.array([row.get(key) or 0 for row in scores["per_class"]], float)
+
+
+def _names(scores: Scores, chosen: np.ndarray) -> str:
+    """For the end of a sentence, whose full stop a name such as "Quercus sp." shares."""
+    names = [scores["per_class"][at]["name"] for at in np.flatnonzero(chosen)]
+    return listed(names).removesuffix(".")
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
