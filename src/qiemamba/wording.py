@@ -33,7 +33,7 @@ def percent(share: float | None) -> str:
 
 def without_home(text: str) -> str:
     """Paths without the user's home folder, for what is sent on to others."""
-    return re.sub(rf"(?<![^\s=]){re.escape(str(Path.home()))}/", "~/", text)
+    return re.sub(rf"(?<![\w./\\~-]){re.escape(str(Path.home()))}(?=[/\\])", "~", text)
 
 
 @dataclass(frozen=True)

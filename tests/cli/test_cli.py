@@ -94,7 +94,7 @@ def test_a_missing_extra_says_how_to_install_it():
 
 
 def test_the_demo_replaces_only_what_the_last_demo_left(tmp_path):
-    from qiemamba.cli.demo import run_demo
+    from qiemamba.cli.commands.demo import run_demo
 
     commands = []
     for _ in range(2):

@@ -33,7 +33,7 @@ def label(
     config: str | PathLike[str] | None = None,
     label_field: str | None = None,
     mask: Any = None,
-    min_height: float = 0.0,
+    min_height: float | None = None,
     heights: str = "auto",
     offset: str = "auto",
 ) -> "Page":
@@ -47,9 +47,9 @@ def label(
     from qiemamba.labeller.server import Page, listening
 
     scene, (path, layer) = Scene.of(scene), _editable(labels)
-    search = Search.of(scene, mask, min_height, heights, offset)
+    search = Search.of(scene, mask, min_height or 0, heights, offset)
     given = {"heights": heights, "offset": offset, "min_height": min_height}
-    settings = {name: value for name, value in given.items() if value not in ("auto", 0)}
+    settings = {name: value for name, value in given.items() if value not in ("auto", None)}
     if config:
         from qiemamba.classifier.configuration import layered
 

@@ -5,17 +5,13 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from qiemamba import __version__
-from qiemamba.cli import checking, delivering, everyday, labelling, research
-from qiemamba.cli.demo import run_demo
 from qiemamba.cli.help import Command, Program
-from qiemamba.cli.options import Overwrite
 from qiemamba.errors import QiemambaError
 from qiemamba.process import reuse_freed_memory
 from qiemamba.progress import Watch
@@ -41,25 +37,19 @@ def _start(
     """Land-cover and tree-species maps from a hyperspectral image, LiDAR and some labels."""
 
 
-def demo(
-    out: Annotated[Path, typer.Option(help="A folder for its files.")] = Path("demo"),
-    overwrite: Overwrite = False,
-) -> None:
-    """Simulate a small scene, then train on it and map it."""
-    run_demo(out, overwrite, lambda arguments: app(arguments, standalone_mode=False))
-
-
-THE_JOB: dict[str, Sequence[Callable[..., None]]] = {
-    "Try it": (demo,),
-    "1. Open what was delivered": (everyday.inspect,),
-    "2. Label as little as possible": (labelling.suggest, labelling.label),
-    "3. Learn, and map this flight or the next": (everyday.train, everyday.predict),
-    "4. Turn the map into what was ordered": (delivering.trees, delivering.finish),
-    "5. Show that it can be trusted": (checking.sample, checking.evaluate, checking.explain),
-    "6. Publish": (*research.COMMANDS, everyday.export),
+# Each is the function of that name in the file of that name, under `commands`.
+THE_JOB = {
+    "Try it": ["demo"],
+    "1. Open what was delivered": ["inspect"],
+    "2. Label as little as possible": ["suggest", "label"],
+    "3. Learn, and map this flight or the next": ["train", "predict"],
+    "4. Turn the map into what was ordered": ["trees", "finish"],
+    "5. Show that it can be trusted": ["sample", "evaluate", "explain"],
+    "6. Publish": ["compare", "tune", "reproduce", "models", "export"],
 }
-for step, commands in THE_JOB.items():
-    for command in commands:
+for step, names in THE_JOB.items():
+    for name in names:
+        command = getattr(import_module(f"qiemamba.cli.commands.{name}"), name)
         app.command(cls=Command, rich_help_panel=step)(command)
 
 

@@ -1,6 +1,5 @@
-"""Options that several commands share, and how results are printed."""
+"""Options that several commands share, and turning them into the library's arguments."""
 
-import json
 from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -11,54 +10,111 @@ from typer import Option
 
 import qiemamba
 from qiemamba.errors import InputError
+from qiemamba.rules.given import options_given, refuse_unused
 
 if TYPE_CHECKING:
     from qiemamba.scene.scene import Scene
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
+# The panels of `--help`.
+SCENE = "The scene"
+HOLDING_OUT = "Holding labels out"
+BENCHMARK = "A benchmark, in place of files"
+FURTHER_OUTPUTS = "Further outputs"
+WHERE = "Where it runs"
+
+
+def option(value: str, meaning: str, panel: str | None = None, min: int | None = None) -> Any:
+    """An option that takes a value. `value` is the word that stands for it in `--help`."""
+    return Option(metavar=value, help=meaning, rich_help_panel=panel, min=min)
+
+
 FILES = "a file, a folder or a quoted glob"
 Paths = list[str] | None  # an option that may be repeated
-Hsi = Annotated[Paths, Option(help=f"The cube: {FILES}. It may be repeated.")]
-Lidar = Annotated[Paths, Option(help="LiDAR rasters or point clouds. It may be repeated.")]
+Hsi = Annotated[
+    Paths,
+    option("FILES", f"The cube: {FILES}. It may be repeated.", SCENE),
+]
+Lidar = Annotated[
+    Paths,
+    option("FILES", "LiDAR rasters or point clouds. It may be repeated.", SCENE),
+]
 Extra = Annotated[
     list[str] | None,
-    Option(metavar="NAME=PATH", help="A further raster, such as radar. It may be repeated."),
+    option("NAME=PATH", "A further raster, such as radar. It may be repeated.", SCENE),
 ]
 MinHeight = Annotated[
-    float | None, Option(help="Metres below which ground is left blank; 0 maps all of it.")
+    float | None,
+    option("METRES", "Metres below which ground is left blank; 0 maps all of it."),
 ]
-Labels = Annotated[Paths, Option(help="Class rasters, polygons or points. It may be repeated.")]
-LabelField = Annotated[str | None, Option(help="The column that holds the class.")]
-GroupField = Annotated[str | None, Option(help="Keep features that share this column together.")]
-TestLabels = Annotated[Paths, Option(help="Score on these, and never learn from them.")]
-Split = Annotated[str | None, Option(help="blocks (the default), random (the paper's) or none.")]
+Labels = Annotated[Paths, option("FILES", "Class rasters, polygons or points. It may be repeated.")]
+LabelField = Annotated[str | None, option("COLUMN", "The column that holds the class.")]
+GroupField = Annotated[
+    str | None,
+    option("COLUMN", "Keep features that share this column together.", HOLDING_OUT),
+]
+TestLabels = Annotated[
+    Paths,
+    option("FILES", "Score on these, and never learn from them.", HOLDING_OUT),
+]
+Split = Annotated[
+    str | None,
+    option("KIND", "blocks (the default), random (the paper's) or none.", HOLDING_OUT),
+]
 TrainFraction = Annotated[
-    float | None, Option(help="Random split: each class's share to train on.")
+    float | None,
+    option("SHARE", "Random split: each class's share to train on.", HOLDING_OUT),
 ]
-TrainPerClass = Annotated[int | None, Option(help="Random split: pixels a class to train on.")]
-Folds = Annotated[int | None, Option(help="Spatial cross-validation with this many folds.")]
-Model = Annotated[str | None, Option(help="A name that `qiemamba models` lists.")]
+TrainPerClass = Annotated[
+    int | None,
+    option("N", "Random split: pixels a class to train on.", HOLDING_OUT),
+]
+Folds = Annotated[
+    int | None,
+    option("N", "Spatial cross-validation with this many folds.", HOLDING_OUT),
+]
+Model = Annotated[str | None, option("NAME", "A name that `qiemamba models` lists.")]
 Network = Annotated[
     str | None,
-    Option(metavar="FILE:CLASS", help="The code of the run's network, if that is your own."),
+    option("FILE:CLASS", "The code of the run's network, if that is your own."),
 ]
-Config = Annotated[str | None, Option(help="A TOML file of settings, or a preset of the paper.")]
-Epochs = Annotated[int | None, Option(help="Passes over the labels.", min=1)]
-Seed = Annotated[int | None, Option(help="Seeds the split and the training.")]
-Seeds = Annotated[int | None, Option(help="How many seeds each configuration runs with.", min=1)]
-Heights = Annotated[str | None, Option(help="The LiDAR raster is: auto, above-ground or surface.")]
-Offset = Annotated[str | None, Option(help="The LiDAR's shift: auto, none or ROWS,COLS.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-Workers = Annotated[int | None, Option(help="Start this many Dask workers on this machine.")]
-Scheduler = Annotated[str | None, Option(help="Use the Dask cluster at this address.")]
+Config = Annotated[str | None, option("FILE", "A TOML file of settings, or a preset of the paper.")]
+Epochs = Annotated[int | None, option("N", "Passes over the labels.", min=1)]
+Seed = Annotated[int | None, option("N", "Seeds the split and the training.")]
+Seeds = Annotated[int | None, option("N", "How many seeds each configuration runs with.", min=1)]
+Heights = Annotated[
+    str | None,
+    option("KIND", "The LiDAR raster is: auto, above-ground or surface.", SCENE),
+]
+Offset = Annotated[
+    str | None,
+    option("SHIFT", "The LiDAR's shift: auto, none or ROWS,COLS.", SCENE),
+]
+Device = Annotated[str, option("NAME", "auto, cpu, cuda or cuda:N.", WHERE)]
+Workers = Annotated[
+    int | None,
+    option("N", "Start this many Dask workers on this machine.", WHERE),
+]
+Scheduler = Annotated[
+    str | None,
+    option("ADDRESS", "Use the Dask cluster at this address.", WHERE),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs.")]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 Quick = Annotated[bool, Option("--quick", help="Cut every run short, and mark the output so.")]
-Benchmark = Annotated[str | None, Option(help="houston2013, muufl, augsburg or trento.")]
-Data = Annotated[Path | None, Option(help="The folder that holds the benchmark's files.")]
-Official = Annotated[bool, Option("--official", help="Use the benchmark's own split.")]
-Folder = Annotated[Path, Option(help="A folder for the results.")]
+Benchmark = Annotated[
+    str | None,
+    option("NAME", "houston2013, muufl, augsburg or trento.", BENCHMARK),
+]
+Data = Annotated[
+    Path | None,
+    option("FOLDER", "The folder that holds the benchmark's files.", BENCHMARK),
+]
+Official = Annotated[
+    bool, Option("--official", help="Use the benchmark's own split.", rich_help_panel=BENCHMARK)
+]
+Folder = Annotated[Path, option("PATH", "A folder for the results.")]
 ClassMap = Annotated[str, typer.Argument(help=f"The class map: {FILES}.")]
 Run = Annotated[Path, typer.Argument(help="A run folder, or its model.safetensors.")]
 
@@ -87,6 +143,20 @@ def study_options(
     min_height: MinHeight = None,
 ) -> None:
     """What every command that trains takes. With the scene's, `open_study` turns them to use."""
+
+
+def search_options(
+    label_field: LabelField = None,
+    mask: Annotated[
+        str | None, option("FILE", "Suggest only in these polygons or nonzero pixels.")
+    ] = None,
+    min_height: Annotated[
+        float | None, option("METRES", "Suggest only ground this many metres tall.")
+    ] = None,
+    heights: Heights = None,
+    offset: Offset = None,
+) -> None:
+    """What `suggest` and `label` take."""
 
 
 def trial_options(seeds: Seeds = None, quick: Quick = False) -> None:
@@ -119,6 +189,9 @@ def with_options(*groups: Callable[..., None]) -> Callable[[Command], Command]:
     return decorate
 
 
+with_study = with_options(scene_options, study_options, trial_options, cluster_options, run_options)
+
+
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Those that the user set, so that the library's own defaults stand for the rest."""
     return {name: value for name, value in options.items() if value is not None}
@@ -142,6 +215,11 @@ def open_study(options: dict[str, Any]) -> dict[str, Any]:
     has_files = any(options[key] for key in ("labels", "hsi", "lidar"))
     if (name and has_files) or not (name or options["labels"]):
         raise InputError("Give --labels with --hsi, --lidar or both; or else give --benchmark.")
+    if not name:
+        refuse_unused(options_given(data=folder, official=official), "there is no --benchmark")
+    if official:
+        test_labels = options_given(test_labels=options["test_labels"])
+        refuse_unused(test_labels, "--official gives the test labels")
     options |= {key: one_or_more(options[key]) for key in ("labels", "test_labels")}
     if name:
         known = qiemamba.benchmark(name, folder)
@@ -163,23 +241,3 @@ def _named(pairs: Sequence[str]) -> dict[str, str]:
             )
         paths[name] = path
     return paths
-
-
-def print_json(data: Any) -> None:
-    print(json.dumps(data, indent=1, allow_nan=False))
-
-
-def print_table(rows: Sequence[Sequence[str]], numbers: bool = True) -> None:
-    from rich.box import SIMPLE_HEAD
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table, console = Table(box=SIMPLE_HEAD, pad_edge=False), Console()
-    for index, name in enumerate(rows[0]):
-        table.add_column(
-            Text(name), justify="right" if index and numbers else "left", overflow="fold"
-        )
-    for row in rows[1:]:
-        table.add_row(*map(Text, row))
-    (console if console.is_terminal else Console(width=160)).print(table)

@@ -14,6 +14,8 @@ from matplotlib.patches import Patch
 
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.colours import default_colour
+from qiemamba.process import ignoring
+from qiemamba.report.fonts import choose_fonts
 from qiemamba.report.pictures import Picture, data_uri
 
 STYLE: Any = {
@@ -25,6 +27,14 @@ STYLE: Any = {
     "pdf.fonttype": 42,  # TrueType, because journals refuse Type 3 fonts
 }
 _DRAWING = threading.Lock()  # matplotlib's style belongs to the whole process
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    """Matplotlib warns of each character that it cannot draw. `choose_fonts` says so once."""
+    no_glyph = ignoring(UserWarning, "Glyph .* missing|Matplotlib currently does not support")
+    with _DRAWING, matplotlib.rc_context(STYLE), no_glyph:
+        yield
 
 
 @dataclass
@@ -40,7 +50,7 @@ class Chart:
     def pdf(self, warning: str = "") -> bytes:
         """Without the title, which is the caption's to give."""
         assert self.figure
-        with _DRAWING, matplotlib.rc_context(STYLE):
+        with _styled():
             if warning:
                 self.figure.suptitle(warning, fontsize=6, color="#a05a00")
             metadata = {"Title": self.title, "CreationDate": None}
@@ -51,9 +61,10 @@ class Chart:
 @contextmanager
 def drawing(chart: Chart, size: tuple[float, float] = (4.4, 3.1), **grid: Any) -> Iterator[Any]:
     """Yield axes, and keep what is drawn on them in `chart`."""
-    with _DRAWING, matplotlib.rc_context(STYLE):
+    with _styled():
         figure = Figure(size, dpi=130, layout="constrained")
         yield figure.subplots(**grid)
+        choose_fonts(figure)
         figure.savefig(file := io.BytesIO(), format="png")
     chart.png, chart.figure = file.getvalue(), figure
 

@@ -10,7 +10,6 @@ from qiemamba.labels.classes import Classes
 from qiemamba.report.charts import Chart, drawing
 from qiemamba.report.page import render
 from qiemamba.report.spectra import MeanSpectra
-from qiemamba.wording import without_home
 
 MOST_CLASS_CHARTS = 48
 BARS, FAINT = "#b9d3c3", "#c4c4c4"
@@ -27,11 +26,11 @@ def explanation_page(
     return render(
         "explanation.html",
         found=found,
-        about=without_home(about),
+        about=about,
         classes=classes,
         overall=spectra and _overall(found, spectra, classes),
         by_class=_by_class(found, spectra, classes) if spectra else [],
-        notes=[without_home(note) for note in notes],
+        notes=notes,
     )
 
 

@@ -13,19 +13,25 @@ import jinja2
 from markupsafe import Markup, escape
 
 from qiemamba import __version__
-from qiemamba.wording import percent
+from qiemamba.wording import percent, without_home
 
 COMMAND = r"[a-z][a-z -]*"
 
 
 def _with_code(sentence: str) -> Markup:
     """One of our sentences, with each `command` in it set as code. All else stays text."""
-    return Markup(re.sub(f"`({COMMAND})`", r"<code>\1</code>", str(escape(sentence))))
+    return Markup(re.sub(f"`({COMMAND})`", r"<code>\1</code>", str(escape(without_home(sentence)))))
+
+
+def _shareable(value: Any) -> Any:
+    """Pages are sent on to others, so no text in one names the user's home folder."""
+    return without_home(value) if type(value) is str and not value.startswith("data:") else value
 
 
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader("qiemamba.report"),
     autoescape=True,
+    finalize=_shareable,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

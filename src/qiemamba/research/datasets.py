@@ -16,6 +16,7 @@ from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.progress import note
+from qiemamba.rules.plausibility import implausible
 from qiemamba.scene.scene import Scene
 
 CONTEST = "2013_IEEE_GRSS_DF_Contest_"
@@ -32,6 +33,7 @@ USUAL_NAMES = {  # a role's files under the names that most papers use
 
 @dataclass(frozen=True)
 class Dataset:
+    shape: tuple[int, int]  # rows and columns
     legend: dict[str, str]  # colours by name, in code order from 1
     files: dict[str, tuple[str, ...]]  # for each role, names to try first
     source: str  # where to get it, and whom to credit
@@ -41,6 +43,7 @@ class Dataset:
 
 DATASETS = {
     "houston2013": Dataset(
+        (349, 1905),
         {
             "Healthy grass": "#00cd00", "Stressed grass": "#7fff00", "Synthetic grass": "#2e8b57",
             "Trees": "#006400", "Soil": "#a0522d", "Water": "#00bfff", "Residential": "#f5deb3",
@@ -56,6 +59,7 @@ DATASETS = {
         "Request it from the University of Houston: https://machinelearning.ee.uh.edu/?page_id=459",
     ),
     "muufl": Dataset(
+        (325, 220),
         {
             "Trees": "#006400", "Mostly grass": "#7fdd40", "Mixed ground surface": "#b8b86a",
             "Dirt and sand": "#deb887", "Road": "#777777", "Water": "#1e90ff",
@@ -73,6 +77,7 @@ DATASETS = {
         "2219e6259e3ad80521a8a7ff879916624efa61eb6df1bfd80538f6f2d4befa2c",
     ),
     "augsburg": Dataset(
+        (332, 485),
         {
             "Forest": "#1a7a1a", "Residential": "#d8d8d8", "Industrial": "#d85959",
             "Low plants": "#7fdd40", "Allotment": "#cc9934", "Commercial": "#8856a7",
@@ -89,6 +94,7 @@ DATASETS = {
         "Get the folder 'HS-SAR-DSM Augsburg' from the links at https://github.com/danfenghong/ISPRS_S2FL",
     ),
     "trento": Dataset(
+        (166, 600),
         {
             "Apple trees": "#e69f00", "Buildings": "#cc3311", "Ground": "#deb887",
             "Woods": "#006400", "Vineyard": "#8856a7", "Roads": "#777777",
@@ -140,7 +146,15 @@ def benchmark(name: str, folder: str | PathLike[str] | None = None) -> Benchmark
                 f"{root} lacks {name}'s {role} file. Put {' or '.join(names)} there. "
                 f"{dataset.source}"
             )
-    scene = Scene.open(found.pop("hsi"), found.pop("lidar"))
+    cube = found.pop("hsi")
+    scene = Scene.open(cube, found.pop("lidar"))
+    shape = scene.tiles[0].stored.shape
+    if cube.data.name.lower() == USUAL_NAMES["hsi"][0].lower() and shape != dataset.shape:
+        raise implausible(
+            f"{cube} has shape {shape}, but {name} has {dataset.shape}.",
+            "it is another scene, since many go by that file name",
+            f"Give the folder of {name}, or give these files as --hsi, --lidar and --labels.",
+        )
     codes = range(1, len(dataset.legend) + 1)
     classes = Classes(tuple(codes), tuple(dataset.legend), tuple(dataset.legend.values()))
     parts: dict[str, Labels] = {}

@@ -43,11 +43,15 @@ Exhibit = Callable[[Findings], list[Section]]
 def samples(f: Findings) -> list[Section]:
     study = f.runner.study
     preview, classes = Preview.of(study.view, study.labels, 1_000_000), study.labels.classes
-    counts = (side.counts.tolist() for side in (f.split.train, study.labels))
-    rows = [["Class", "Training", "Others"]]
-    rows += [[n, used, every - used] for n, used, every in zip(classes.names, *counts, strict=True)]
+    every = study.labels.counts
+    if study.test is not None:
+        classes = study.test.classes  # those of the labels, and perhaps more
+        every = study.labels.among(classes).counts + study.test.counts
+    used = f.split.train.among(classes).counts
+    columns = classes.names, used.tolist(), (every - used).tolist()
+    rows = [["Class", "Training", "Others"], *map(list, zip(*columns, strict=True))]
     pictures = [*scene_pictures(study.view, preview), label_picture(preview, study.labels)]
-    return [Section(f.name, f.title, rows, pictures=pictures, legend=classes)]
+    return [Section(f.name, f.title, rows, pictures=pictures, legend=study.labels.classes)]
 
 
 def sweep(f: Findings) -> list[Section]:

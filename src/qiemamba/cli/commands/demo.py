@@ -1,15 +1,29 @@
-"""The demo: a simulated scene, and the commands that take it to a map."""
+"""`qiemamba demo`: a simulated scene, and the commands that take it to a map."""
 
 import shlex
 from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from qiemamba.cache import digest
+from qiemamba.cli import options as o
 from qiemamba.guard import claim, write_text
 
 RESULTS = ("run", "map.tif", "confidence.tif")
 RECEIPT = ".demo"  # a key of what the last demo left, which a new one may then replace
 ITS_FILES = ("simulated_*", "wood/*", "run/*", "map.*", "confidence.*")
+
+
+def demo(
+    context: typer.Context,
+    out: Annotated[Path, o.option("PATH", "A folder for its files.")] = Path("demo"),
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Simulate a small scene, then train on it and map it."""
+    program = context.find_root().command
+    run_demo(out, overwrite, lambda arguments: program.main(arguments, standalone_mode=False))
 
 
 def run_demo(folder: Path, overwrite: bool, command: Callable[[list[str]], object]) -> None:

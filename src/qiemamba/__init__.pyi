@@ -1,0 +1,30 @@
+# The public names. `__init__.py` imports each from here on first use.
+
+from .api.evaluate import evaluate as evaluate
+from .api.explain import explain as explain
+from .api.finish import finish as finish
+from .api.inspect import inspect as inspect
+from .api.label import label as label
+from .api.sample import sample as sample
+from .api.suggest import suggest as suggest
+from .api.train import train as train
+from .api.trees import trees as trees
+from .assessment.metrics import Metrics as Metrics
+from .classifier.classifier import Classifier as Classifier
+from .classifier.classifier import load as load
+from .classifier.configuration import Settings as Settings
+from .errors import Cancelled as Cancelled
+from .errors import InputError as InputError
+from .errors import OutputError as OutputError
+from .errors import QiemambaError as QiemambaError
+from .formats.source import Source as Source
+from .mapping.maps import Map as Map
+from .models.catalogue import list_models as list_models
+from .progress import Watch as Watch
+from .research.compare import compare as compare
+from .research.datasets import benchmark as benchmark
+from .research.reproduce import reproduce as reproduce
+from .research.tune import tune as tune
+from .scene.scene import Scene as Scene
+
+__version__: str

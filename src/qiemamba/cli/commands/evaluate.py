@@ -1,0 +1,51 @@
+"""`qiemamba evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import qiemamba
+from qiemamba.cli import options as o
+from qiemamba.cli.printing import print_json, print_table
+
+
+def evaluate(
+    map: o.ClassMap,
+    labels: Annotated[
+        o.Paths,
+        o.option("FILES", "The reference: a filled-in sample, or any other labels."),
+    ] = None,
+    label_field: o.LabelField = None,
+    probability_sample: Annotated[
+        bool,
+        Option("--probability-sample", help="The labels are a random sample, drawn elsewhere."),
+    ] = False,
+    zones: Annotated[str | None, o.option("FILE", "Give areas within these polygons too.")] = None,
+    zone_field: Annotated[
+        str | None, o.option("COLUMN", "The column that names the zones.")
+    ] = None,
+    report: Annotated[
+        Path | None, o.option("FILE.html", "Write one page to send on, as .html.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Give each class's area, and score a map against labels."""
+    result = qiemamba.evaluate(
+        map,
+        o.one_or_more(labels),
+        label_field=label_field,
+        probability_sample=probability_sample,
+        zones=zones,
+        zone_field=zone_field,
+        report=report,
+        overwrite=overwrite,
+    )
+    if as_json:
+        return print_json(result)
+    for table in result.tables():
+        print_table(table)
+    if report:
+        print(f"Wrote {report}.")
+    print(*result.remarks(), result.headline(), sep="\n")

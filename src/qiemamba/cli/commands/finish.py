@@ -1,0 +1,24 @@
+"""`qiemamba finish`."""
+
+from typing import Annotated
+
+import qiemamba
+from qiemamba.cli import options as o
+
+
+def finish(
+    map: o.ClassMap,
+    out: Annotated[str, o.option("PATH", "A GeoTIFF, a folder of them, or a .gpkg for polygons.")],
+    min_area: Annotated[
+        float | None,
+        o.option("M2", "Smaller patches join their neighbours. In square metres."),
+    ] = None,
+    legend: Annotated[
+        str | None,
+        o.option("FILE", "A table of class, name and colour. Classes of one name merge."),
+    ] = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Clean a map, change its legend, and write it as a raster or as polygons."""
+    result = qiemamba.finish(map, out, min_area=min_area, legend=legend, overwrite=overwrite)
+    print(result.summary(), f"Map: {out}", sep="\n")

@@ -1,0 +1,29 @@
+"""`qiemamba label`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import qiemamba
+from qiemamba.cli import options as o
+
+
+@o.with_options(o.scene_options, o.search_options)
+def label(
+    labels: Annotated[
+        str, o.option("FILES", "The GeoPackage to edit. It is made if it is not there.")
+    ],
+    port: Annotated[int | None, o.option("PORT", "By default, any that is free.")] = None,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    out: Annotated[
+        Path | None,
+        o.option("PATH", "A folder for the page's runs. By default, beside the labels."),
+    ] = None,
+    config: o.Config = None,
+    **options: Any,
+) -> None:
+    """Label in a browser, with a draft map that follows each edit."""
+    scene = o.open_scene(options)
+    arguments = o.given(options | {"port": port, "out": out, "config": config})
+    qiemamba.label(scene, labels, browser=not no_browser, **arguments)

@@ -1,0 +1,36 @@
+"""`qiemamba train`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import qiemamba
+from qiemamba.cli import options as o
+from qiemamba.cli.printing import print_table
+
+
+@o.with_options(o.scene_options, o.study_options, o.run_options)
+def train(
+    out: Annotated[Path, o.option("PATH", "A folder for the model, its scores and its report.")],
+    model: Annotated[
+        str | None,
+        o.option("NAME", "A name that `qiemamba models` lists, or FILE.py:Class for your own."),
+    ] = None,
+    start_from: Annotated[
+        Path | None, Option("--from", help="Adapt this trained run.", metavar="RUN")
+    ] = None,
+    network: o.Network = None,
+    **options: Any,
+) -> None:
+    """Train a model, score it on held-out labels, and write its report."""
+    from qiemamba.assessment.verdict import verdict
+
+    arguments = o.open_study(options)
+    arguments |= {"start_from": start_from, "network": network}
+    metrics = qiemamba.train(out=out, model=model, **arguments).metrics
+    if metrics["pixels"]:
+        print_table(metrics.table())
+        print(metrics.headline())
+    print(*verdict(metrics), sep="\n")
+    print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Model: {out}")
