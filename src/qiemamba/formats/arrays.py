@@ -52,7 +52,7 @@ def _open_xarray(source: Source, expected: Expected) -> Raster:
     data = source.data
     is_dataset = hasattr(data, "data_vars")
     arrays = data.variables if is_dataset else data.coords.variables
-    found = {str(name): _variable(str(name), array) for name, array in arrays.items()}
+    found = {str(name): _variable(str(name), array, data.coords) for name, array in arrays.items()}
     usable = {name: v for name, v in found.items() if v.array.dtype.kind in "buif" or not v.shape}
     path = data.encoding.get("source")
     is_lazy = not all(part._in_memory for part in (arrays.values() if is_dataset else [data]))
@@ -60,11 +60,14 @@ def _open_xarray(source: Source, expected: Expected) -> Raster:
     variables = Variables(str(source), usable, data.attrs, files)
     if is_dataset:
         return open_variables(variables, source, expected)
-    return raster_of(variables, _variable("array", data.variable), source, expected)
+    return raster_of(variables, _variable("array", data.variable, data.coords), source, expected)
 
 
-def _variable(name: str, array: Any) -> Variable:
+def _variable(name: str, array: Any, coords: Any) -> Variable:
     attrs = dict(array.attrs)
+    for dim in array.dims:
+        if dim in coords and coords[dim].dtype.kind in "OSUT":
+            attrs["band_names"] = coords[dim].values.tolist()
     if "grid_mapping" in array.encoding:
         attrs["grid_mapping"] = array.encoding["grid_mapping"]
     if {"scale_factor", "add_offset"} & set(array.encoding):

@@ -71,6 +71,7 @@ def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) 
         scale=one_or_each(np.array(dataset.scales)[bands]),
         shift=one_or_each(np.array(dataset.offsets)[bands]),
         wavelength_nm=_wavelengths(dataset, indexes, tags),
+        band_names=_band_names(dataset, bands),
         bad_bands=flagged_bad([flag or 1 for flag in good]),
         units=tuple(units) if has_units else (),
         colours=_palette(dataset),
@@ -176,6 +177,12 @@ def _palette(dataset: Any) -> dict[int, str]:
         return {}
     entries = dataset.colormap(1).items()
     return {code: "#" + bytes(rgba[:3] if rgba[3] else 3).hex() for code, rgba in entries}
+
+
+def _band_names(dataset: Any, bands: list[int]) -> tuple[str, ...]:
+    descriptions = dataset.descriptions
+    names = tuple(descriptions[band] or "" for band in bands)
+    return names if any(names) else ()
 
 
 def _wavelengths(

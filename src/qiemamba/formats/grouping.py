@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qiemamba.formats.stack import stack
+from qiemamba.geo.band_names import are_distinct
 from qiemamba.geo.raster import Raster
 from qiemamba.progress import note
 
@@ -130,16 +131,33 @@ def _stacked(parts: list[Raster]) -> Raster:
     if len({part.stored.crs is None for part in parts}) > 1:
         crs = next(part.stored.crs for part in parts if part.stored.crs)
         parts = [replace(p, stored=replace(p.stored, crs=p.stored.crs or crs)) for p in parts]
-    cube = stack(parts, _shared_name(parts))
+    cube = stack(_named_by_file(parts), _shared_name(parts))
     order = "wavelength" if cube.wavelength_nm else "the numbers in their names"
     note(f"Stacked {len(parts)} files into one cube of {cube.count} bands, in order of {order}.")
     return cube
 
 
+def _named_by_file(parts: list[Raster]) -> list[Raster]:
+    """Files of one band name their bands, unless the bands have distinct names of their own."""
+    own = ["".join(part.band_names) for part in parts]
+    if any(part.count > 1 for part in parts) or are_distinct(own):
+        return parts
+    shared = _shared_words(parts)
+    names = ("_".join(word for word in _words(part) if word not in shared) for part in parts)
+    return [replace(part, band_names=(name,)) for part, name in zip(parts, names, strict=True)]
+
+
+def _words(raster: Raster) -> list[str]:
+    return re.split(r"[-_. ]+", PurePath(raster.name).stem)
+
+
+def _shared_words(parts: list[Raster]) -> list[str]:
+    words = list(map(_words, parts))
+    return [word for word in words[0] if all(word in others for others in words)]
+
+
 def _shared_name(parts: list[Raster]) -> str:
     """The words that all the files' names share, or else the name of their folder."""
     first = PurePath(parts[0].name)
-    words = [re.split(r"[-_. ]+", PurePath(part.name).stem) for part in parts]
-    shared = [word for word in words[0] if all(word in others for others in words)]
-    stem = "_".join(shared) or first.parent.name or "cube"
+    stem = "_".join(_shared_words(parts)) or first.parent.name or "cube"
     return parts[0].name.removesuffix(first.name) + stem + (first.suffix or ".img")

@@ -122,6 +122,8 @@ class Header:
         return raster
 
     def _with_bands(self, raster: Raster) -> Raster:
+        if len(names := self.items("band_names")) == raster.count:
+            raster = replace(raster, band_names=tuple(names))
         for key in ("wavelengths", "wavelength"):
             # A one-band image made from a cube often keeps the cube's lists.
             if raster.count == 1 and len(self.items(key)) > 1:

@@ -23,6 +23,7 @@ def stack(parts: Sequence[Raster], name: str) -> Raster:
         order, wavelengths = np.argsort(centres, kind="stable").tolist(), tuple(sorted(centres))
     is_bad = [band in part.bad_bands for part, band in bands]
     units = [part.units[band] if part.units else None for part, band in bands]
+    names = [part.band_names[band] if part.band_names else "" for part, band in bands]
     return Raster(
         name,
         finest.stored,
@@ -30,6 +31,7 @@ def stack(parts: Sequence[Raster], name: str) -> Raster:
         len(bands),
         FLOAT.name,
         wavelength_nm=wavelengths,
+        band_names=tuple(names[band] for band in order) if any(names) else (),
         bad_bands=frozenset(place for place, band in enumerate(order) if is_bad[band]),
         units=tuple(units[band] for band in order) if any(units) else (),
         is_swath=finest.is_swath,

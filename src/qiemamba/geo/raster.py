@@ -32,6 +32,7 @@ class Raster(Tile):
     scale: float | tuple[float, ...] = 1.0
     shift: float | tuple[float, ...] = 0.0
     wavelength_nm: tuple[float, ...] | None = None
+    band_names: tuple[str, ...] = ()  # of each band, where any is declared
     bad_bands: frozenset[int] = frozenset()
     selection: tuple[int, ...] | None = None  # the bands that `read` gives; None for all
     block: tuple[int, int] = (1, 1)  # the rows and columns that can only be decoded together

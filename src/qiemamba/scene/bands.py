@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qiemamba.errors import InputError
+from qiemamba.geo.band_names import names_of, pair_by_name
 from qiemamba.geo.raster import Raster
 from qiemamba.geo.sampling import SAMPLE_PIXELS, sample_windows
 from qiemamba.progress import note
@@ -18,6 +19,7 @@ class Bands:
     count: int
     kept: tuple[int, ...]
     wavelength_nm: tuple[float, ...] | None = None  # of all `count` bands
+    names: tuple[str, ...] = ()  # likewise, where the cube names them
 
     @property
     def kept_nm(self) -> list[float] | None:
@@ -26,8 +28,13 @@ class Bands:
     def find(self, cube: Raster) -> list[int | None]:
         """For each kept band, the cube's band that matches it, if there is a good one."""
         offered, theirs = cube.bands, wavelengths_of(cube)
-        if self.wavelength_nm and theirs and theirs != self.wavelength_nm:
+        places: Sequence[int | None]
+        if self.wavelength_nm and theirs == self.wavelength_nm:
+            places = self.kept
+        elif self.wavelength_nm and theirs:
             places = self._by_wavelength(self.wavelength_nm, theirs)
+        elif by_name := self._by_name(cube):
+            places = by_name
         elif len(offered) == self.count:
             places = list(self.kept)
         elif len(offered) == len(self.kept):  # the dropped bands are already gone
@@ -40,6 +47,14 @@ class Bands:
             )
         found = (None if place is None else offered[place] for place in places)
         return [None if band in cube.bad_bands else band for band in found]
+
+    def _by_name(self, cube: Raster) -> list[int] | None:
+        """A cube with fewer bands may have lost just those that were dropped."""
+        if not self.names:
+            return None
+        needed = range(self.count) if len(cube.bands) >= self.count else sorted(self.kept)
+        places = pair_by_name([self.names[band] for band in needed], cube)
+        return places and [places[needed.index(band)] for band in self.kept]
 
     def _by_wavelength(self, ours: Sequence[float], theirs: Sequence[float]) -> list[int | None]:
         """The place of the nearest of `theirs`, if it is within half the spacing of our bands."""
@@ -73,7 +88,7 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
             )
     wavelengths = wavelengths_of(first)
     order = np.argsort(wavelengths or range(len(first.bands)), kind="stable")
-    bands = Bands(len(first.bands), tuple(order.tolist()), wavelengths)
+    bands = Bands(len(first.bands), tuple(order.tolist()), wavelengths, names_of(first))
     shared = np.all([[band is not None for band in bands.find(cube)] for cube in cubes], axis=0)
     if shared.mean() < 0.5 and len(cubes) > 1:
         raise InputError(

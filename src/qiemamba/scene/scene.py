@@ -11,6 +11,7 @@ from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import apart, open_rasters, paired
 from qiemamba.formats.source import Source, open_input
+from qiemamba.geo.band_names import names_of
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
@@ -18,7 +19,7 @@ from qiemamba.guard import protect
 from qiemamba.lidar.delivery import open_lidar, peek_shapes
 from qiemamba.progress import Watch, note
 from qiemamba.rules import opened
-from qiemamba.scene.bands import Bands, usable_bands
+from qiemamba.scene.bands import Bands, usable_bands, wavelengths_of
 from qiemamba.scene.regridding import AlignedReader, CubeReader, HeightReader, Reader
 from qiemamba.scene.view import HSI, LIDAR, Block, View
 from qiemamba.settings import FEW_BANDS
@@ -199,4 +200,4 @@ def _worth_reading(name: str, rasters: Sequence[Raster]) -> Bands:
         return usable_bands(rasters)
     first = rasters[0]
     good = [rank for rank, band in enumerate(first.bands) if band not in first.bad_bands]
-    return Bands(len(first.bands), tuple(good))
+    return Bands(len(first.bands), tuple(good), wavelengths_of(first), names_of(first))

@@ -25,6 +25,7 @@ WAVELENGTHS = re.compile(r"wav.*|wv?ls?|lambda|(cent(er|re|ral)|band|radiation)_
 LENGTH_UNIT = re.compile(r"nm|[uµμ]m|(nano|micro)met(er|re)s?|microns?", re.IGNORECASE)
 GOOD_BANDS = re.compile("|".join(BAD_BAND_LISTS), re.IGNORECASE)
 GDAL_BAND = re.compile(r"Band([0-9]+)")  # GDAL writes each band as a variable of its own
+NAME_KEYS = ("band_names", "long_name")  # rioxarray lists the descriptions in the second
 MOST_BLOCK_BYTES = 2**29
 
 
@@ -80,6 +81,7 @@ def raster_of(
     raster = replace(
         raster,
         wavelength_nm=in_nanometres(centres.values, centres.unit) if centres else None,
+        band_names=_band_names(variable, count),
         bad_bands=flagged_bad(good.values) if good else frozenset(),
     )
     raster = with_packing(raster, variables, variable)
@@ -122,6 +124,17 @@ def _band_coordinate(variables: Variables, variable: Variable, axis: int) -> lis
     names = (coordinate.leaf, str(coordinate.attribute("standard_name")))
     is_length = LENGTH_UNIT.fullmatch(str(unit)) or any(map(WAVELENGTHS.fullmatch, names))
     return [_BandList(coordinate.values, unit)] if is_length else []
+
+
+def _band_names(variable: Variable, count: int) -> tuple[str, ...]:
+    for key in filter(variable.attrs.__contains__, NAME_KEYS):
+        names = np.ravel(variable.attrs[key]).tolist()
+        texts = [
+            name.decode(errors="replace") if isinstance(name, bytes) else name for name in names
+        ]
+        if len(texts) == count and all(isinstance(text, str) for text in texts):
+            return tuple(texts)
+    return ()
 
 
 def _of_length(lists: list[_BandList], count: int) -> _BandList | None:
