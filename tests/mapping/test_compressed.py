@@ -8,7 +8,7 @@ import pytest
 from helpers import write_tif
 
 from qiemamba import Scene, inspect, train
-from qiemamba.call import one_call
+from qiemamba.call import kept, one_call
 from qiemamba.errors import InputError
 from qiemamba.formats import gdal, stores
 from qiemamba.formats.stores import GdalStore
@@ -28,8 +28,6 @@ def everything_is_large(monkeypatch):
     monkeypatch.setattr(decoded, "LARGEST_IN_MEMORY", 0)
     monkeypatch.setattr(stores, "FEWEST_THREADED_BYTES", 0)
     monkeypatch.setattr(stores, "GROUP_BANDS", 8)
-    yield
-    spilled._kept.clear()
 
 
 @pytest.mark.parametrize("paired_bytes", [0, 2**20], ids=["in groups", "in pairs"])
@@ -48,13 +46,15 @@ def test_parts_on_disk_give_the_same_map_and_are_decoded_once(
     scene = Scene.open(path, world.heights)
     monkeypatch.setattr(GdalStore, "_read", counting)
     np.testing.assert_array_equal(world.classifier.predict(scene), world.expected)
-    assert sum(values) == world.cube.size and not spilled._kept
+    assert sum(values) == world.cube.size
 
 
 @pytest.mark.parametrize("call", ["train", "inspect"])
 def test_a_call_that_comes_back_to_its_labels_decodes_once(world, tmp_path, monkeypatch, call):
     monkeypatch.setattr(decoded, "LARGEST_IN_MEMORY", world.cube[:, :32, :32].nbytes)
-    monkeypatch.setattr(decoded, "_piece", lambda store, part, piece: store.read(piece))
+    monkeypatch.setattr(
+        decoded.DecodedParts, "piece", lambda _, store, part, piece: store.read(piece)
+    )
     path = write_tif(tmp_path / "a.tif", world.cube, compress="deflate", **TILES)
     parts, real = [], DeflatedBlocks.read
     monkeypatch.setattr(DeflatedBlocks, "read", lambda s, w: parts.append(w) or real(s, w))
@@ -63,27 +63,28 @@ def test_a_call_that_comes_back_to_its_labels_decodes_once(world, tmp_path, monk
         train(scene, world.labels, out=tmp_path / "run", max_steps=2)
     else:
         inspect(scene, world.labels)
-    assert len(parts) == len(set(parts)) == 9 and not spilled._kept
+    assert len(parts) == len(set(parts)) == 9
 
 
 def test_parts_that_do_not_fit_leave_the_kept_ones_alone(world, tmp_path, monkeypatch):
     part_bytes = world.cube[:, :32, :32].nbytes
     monkeypatch.setattr(decoded, "LARGEST_IN_MEMORY", part_bytes)
-    monkeypatch.setattr(spilled, "MOST_KEPT", spilled.SHELF_BYTES + 2 * part_bytes + 1)
+    monkeypatch.setattr(spilled, "MOST_KEPT", spilled.FILE_BYTES + 2 * part_bytes + 1)
     path = write_tif(tmp_path / "a.tif", world.cube, compress="deflate", **TILES)
     (cube,) = Scene.open(path).tiles
     with one_call(rereads=True):
         for window in Window(0, 0, 64, 96).pieces(32, 32):
             np.testing.assert_array_equal(cube.read(window), world.cube[window.slices])
-        assert {part[:2] for _, part in spilled._kept} == {(0, 0), (0, 32)}
+        assert {part[:2] for _, part in kept(spilled.SpilledParts).parts} == {(0, 0), (0, 32)}
 
 
 def test_a_filling_disk_keeps_only_the_last_part(world, tmp_path, monkeypatch):
     monkeypatch.setattr(spilled, "LEFT_FREE", math.inf)
     (cube,) = Scene.open(write_tif(tmp_path / "a.tif", world.cube, compress="lzw", **TILES)).tiles
     window = Window(5, 7, 60, 80)
-    np.testing.assert_array_equal(cube.read(window), world.cube[window.slices])
-    assert len(spilled._kept) == 1
+    with one_call():
+        np.testing.assert_array_equal(cube.read(window), world.cube[window.slices])
+        assert len(kept(spilled.SpilledParts).parts) == 1
 
 
 def test_the_threaded_reader_reports_damage(world, tmp_path):

@@ -1,4 +1,4 @@
-"""HDF5's deflated chunks, decoded outside the library, which lets one thread in at a time."""
+"""HDF5's deflated chunks, decoded outside the library, whose lock admits one thread at a time."""
 
 import io
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ SMALLEST_CHUNK = 2**14  # bytes; the library is quicker with smaller ones
 
 
 def quickest(dataset: Any) -> Any:
-    """The dataset, or something that gives the same slices sooner."""
+    """A faster reader of a deflated dataset's slices. Any other dataset is returned as it is."""
     import h5py
 
     creation = dataset.id.get_create_plist()
@@ -39,7 +39,7 @@ class _Deflated:
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         try:
             return self._decoded(index)
-        except Exception:  # a chunk is unwritten, stored as it is, or damaged: the library knows
+        except Exception:  # h5py handles chunks that are unwritten, unfiltered or damaged
             return self.dataset[index]
 
     def _decoded(self, index: tuple[slice, ...]) -> np.ndarray:

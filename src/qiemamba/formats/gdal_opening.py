@@ -1,9 +1,10 @@
 """Opening GDAL datasets, on this machine or on a server, without disturbing the process."""
 
 import io
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import rasterio
@@ -12,6 +13,8 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from qiemamba.errors import QiemambaError
 from qiemamba.formats.files import File, LocalFile
+
+MOST_IDLE = 64  # datasets that a call keeps open between reads
 
 _IGNORED = ("ignore", None, NotGeoreferencedWarning, None, 0)
 _TIFF_SIDECARS = (".aux.xml", ".msk", ".tfw")
@@ -56,6 +59,42 @@ def dataset_of(file: File, **options: Any) -> Iterator[Any]:
             raise folder.failures[0]
 
 
+class OpenDatasets(AbstractContextManager["OpenDatasets"]):
+    """The local datasets that one call keeps open. Each is lent to one thread at a time."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[object, Any]] = []  # by key, the least recently used first
+        self._lock = threading.Lock()
+        self._room = MOST_IDLE
+
+    @contextmanager
+    def borrowed(self, key: object, file: File, **options: Any) -> Iterator[Any]:
+        """An idle dataset that was opened under the same key, or else a new one."""
+        dataset = self._take(key) or open_dataset(file.local(), **options)
+        try:
+            yield dataset
+        finally:
+            with self._lock:
+                self._idle.append((key, dataset))
+                self._close_oldest()
+
+    def _take(self, key: object) -> Any:
+        with self._lock:
+            for index in reversed(range(len(self._idle))):
+                if self._idle[index][0] == key:
+                    return self._idle.pop(index)[1]
+        return None
+
+    def _close_oldest(self) -> None:
+        while len(self._idle) > self._room:
+            self._idle.pop(0)[1].close()
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._room = 0  # so one that is still lent is closed on its return
+            self._close_oldest()
+
+
 def files_of(dataset: Any, file: File) -> list[File]:
     """The files that GDAL reads for a dataset which was opened from `file`, that one first."""
     if isinstance(file, LocalFile):
@@ -67,7 +106,10 @@ def files_of(dataset: Any, file: File) -> list[File]:
 
 
 class _RemoteFolder(FileContainer):
-    """Exceptions cannot pass through GDAL, so they wait in `failures`."""
+    """A remote file and its sidecars, as a folder that GDAL can read.
+
+    Exceptions cannot pass through GDAL, so they are collected in `failures` and raised afterwards.
+    """
 
     def __init__(self, file: File) -> None:
         self.file = file
@@ -118,6 +160,8 @@ class _RemoteFolder(FileContainer):
 
 
 class _Guarded(io.RawIOBase):
+    """A stream that records a failure and reads as empty, where another would raise it."""
+
     def __init__(self, stream: Any, failures: list[QiemambaError]) -> None:
         self.stream, self.failures = stream, failures
 

@@ -5,11 +5,9 @@ The arrays they return keep the file's own memory order, which saves a transposi
 """
 
 import math
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +15,9 @@ import rasterio
 from rasterio.enums import Interleaving
 
 from qiemamba.cache import digest
+from qiemamba.call import current_call
 from qiemamba.formats.files import File, LocalFile
-from qiemamba.formats.gdal_opening import dataset_of, open_dataset
+from qiemamba.formats.gdal_opening import OpenDatasets, dataset_of
 from qiemamba.geo.grid import Window
 
 Axes = tuple[int, ...]  # the stored axes of bands, rows and columns; without bands if 2-D
@@ -124,7 +123,7 @@ class GdalStore:
     dtype: str
     pixel_interleaved: bool = False
     direct: bool = False  # bypass GDAL's blocks: faster, but reads past the end of a short file
-    keep_open: bool = False  # an open file holds on to its last decoded block
+    keep_open: bool = False  # until the call ends, which saves opening it and its last block
     behind: tuple[object, ...] = ()  # further files that decide its content
 
     def read(self, window: Window) -> np.ndarray:
@@ -132,7 +131,7 @@ class GdalStore:
             return self._read(dataset, self.indexes, window)
 
     def band_groups(self, window: Window) -> Iterator[np.ndarray]:
-        """An open file holds on to its last decoded block, so no group decodes that again."""
+        """Bands in groups. GDAL keeps an open file's last block, so it is decoded only once."""
         count = len(self.indexes)
         step = count if self._size(window) <= 2 * LARGEST_PAIRED_BLOCK else GROUP_BANDS
         with self._open(window) as dataset:
@@ -156,10 +155,11 @@ class GdalStore:
     @contextmanager
     def _open(self, window: Window) -> Iterator[Any]:
         with rasterio.Env(GTIFF_DIRECT_IO=self.direct, **GDAL_OPTIONS):
-            if self.keep_open:
-                yield _handle(self, threading.get_ident())
+            options, call = _options(self.file), current_call()
+            if self.keep_open and call:
+                with call.keep(OpenDatasets).borrowed(self, self.file, **options) as dataset:
+                    yield dataset
                 return
-            options = _options(self.file)
             is_tiff = self.file.suffix in TIFFS and isinstance(self.file, LocalFile)
             if is_tiff and FEWEST_THREADED_BYTES <= self._size(window) <= 2 * LARGEST_PAIRED_BLOCK:
                 options["num_threads"] = "ALL_CPUS"
@@ -200,8 +200,3 @@ def _place(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
 
 def _options(file: File) -> dict[str, Any]:
     return {"sharing": False, **(PIXELS_ONLY if file.suffix in TIFFS else {})}
-
-
-@lru_cache(maxsize=64)
-def _handle(store: GdalStore, thread: int) -> Any:
-    return open_dataset(store.file.local(), **_options(store.file))
