@@ -17,6 +17,7 @@ from helpers import ROOT
 
 from qiemamba import Settings, evaluate
 from qiemamba.api import simulation
+from qiemamba.classifier.configuration import READ_BY_ALL
 from qiemamba.cli import app
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.qie_paper import PRESETS
@@ -64,13 +65,27 @@ def settings_page():
     def changes(values, base):
         return ", ".join(f"`{k}` {v}" for k, v in values.items() if v != getattr(base, k)) or "None"
 
+    def readers(name):
+        reading = [model for model in MODELS if name in MODELS[model].reads(Settings.of(model))]
+        if name in READ_BY_ALL:
+            return "All"
+        if reading == [model for model in MODELS if MODELS[model].savable]:
+            return "Every network"
+        return ", ".join(f"`{model}`" for model in reading)
+
     def group(title, settings):
         rows = [
-            [f"`{f.name}`", f"`{f.default!r}`", allowed.meaning, ", ".join(allowed.choices)]
+            [
+                f"`{f.name}`",
+                f"`{f.default!r}`",
+                allowed.meaning,
+                ", ".join(allowed.choices),
+                readers(f.name),
+            ]
             for f in fields(settings)
             for allowed in [f.metadata["allowed"]]
         ]
-        header = ["Setting", "Default for `qie`", "Meaning", "Choices"]
+        header = ["Setting", "Default for `qie`", "Meaning", "Choices", "Read by"]
         return f"## {title}\n\n{settings.__doc__}\n\n{table(header, rows)}\n"
 
     models = [[f"`{name}`", changes(model.recipe, Settings)] for name, model in MODELS.items()]
@@ -79,7 +94,12 @@ def settings_page():
         "# Settings\n\nGive any of these, and `model`, in a TOML file with `--config`, or by name "
         "in Python.\nEach of these overrules those before it: the model's own defaults, its "
         "gentler ones under `--from`,\nthe file, and flags. If `--model` differs from the file's, "
-        "only the file's protocol and time limits apply.\n\n"
+        "only the file's protocol and time limits apply, and a note lists the rest.\n\n"
+        "A setting that would have no effect is refused, unless it is at the model's default: one "
+        "that the model\nor its `variant` does not read, or a change to the network under "
+        "`--from`. Your own network reads\n`heights` and the training settings. In "
+        "`compare`, each model takes those that it reads, also from a file\nthat names no model. "
+        "Any run's `config.toml` trains, and a note lists what was retired since.\n\n"
         f"{group('Protocol', ProtocolSettings)}{group('Network', NetworkSettings)}"
         f"{group('Training', TrainingSettings)}"
         f"## Each model's own defaults\n\n{table(['Model', 'Changes'], models)}\n"

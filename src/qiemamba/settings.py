@@ -1,6 +1,7 @@
 """Every setting, declared once, in three groups. The defaults written here are `qie`'s.
 
-Each model's own defaults are in its file under `models`. `classifier.configuration` layers them.
+Each model's file under `models` declares its own defaults, and which settings it reads.
+`classifier.configuration` layers what a user gives over those.
 """
 
 from collections.abc import Mapping
@@ -56,6 +57,8 @@ def setting(
 
 @dataclass(frozen=True)
 class Group:
+    """Settings that belong together. Each value is checked against what its field allows."""
+
     def __post_init__(self) -> None:
         for item in fields(self):
             object.__setattr__(self, item.name, _checked(item, getattr(self, item.name)))
@@ -63,6 +66,12 @@ class Group:
     @classmethod
     def names(cls) -> list[str]:
         return [item.name for item in fields(cls)]
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Some of this group's values, each checked alone and in the type that it is kept in."""
+        items = {item.name: item for item in fields(cls)}
+        return {name: _checked(items[name], value) for name, value in values.items()}
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:
@@ -124,14 +133,16 @@ class NetworkSettings(Group):
     )
     context: str = setting(
         "means",
-        "`qie`: how it reads its window. Only `means` is taught",
+        "How `qie` reads its window. Only `means` trains; earlier models have the others",
         "means",
         "smoothing",
         "blocks",
     )
-    depths: tuple[int, ...] = setting((2, 2, 6, 2), "`qie-paper`: blocks a stage", least=1, most=64)
-    patch_size: int = setting(15, "`qie-paper`, `hybridsn`: side of the window", least=9, most=99)
-    sequence_length: int = setting(16, "`qie-paper`: tokens, L", least=1, most=256)
+    depths: tuple[int, ...] = setting(
+        (2, 2, 6, 2), "ConvNeXt blocks in each stage", least=1, most=64
+    )
+    patch_size: int = setting(15, "Side of the window", least=9, most=99)
+    sequence_length: int = setting(16, "Tokens, L", least=1, most=256)
     complexity: float = setting(0.5, "Superposition's hidden width over `dim`, rho", most=8)
     epsilon: float = setting(1e-8, "The constant of Eq. 9", least=1e-30, most=1)
     entanglement: float = setting(1.0, "Entanglement strength, lambda", most=100)
@@ -141,14 +152,12 @@ class NetworkSettings(Group):
     learn_decoherence: bool = setting(False, "Train gamma, starting from the rate above")
     state_size: int = setting(8, "States a channel", least=1, most=512)
     expansion: float = setting(1.0, "Channels of the scan over `dim`", least=0.25, most=8)
-    blocks: int = setting(1, "`qie-paper`: state-space blocks", least=1, most=5)
-    selective: bool = setting(False, "`qie-paper`: let the scan depend on its input")
+    blocks: int = setting(1, "State-space blocks", least=1, most=5)
+    selective: bool = setting(False, "Let the scan depend on its input")
     decomposition: str = setting(
-        "real-imaginary", "`qie-paper`: the block's two paths", "real-imaginary", "amplitude-phase"
+        "real-imaginary", "The block's two paths", "real-imaginary", "amplitude-phase"
     )
-    measurement: str = setting(
-        "real", "`qie-paper`: Eq. 30 to 35", "real", "magnitude", "phase", "adaptive"
-    )
+    measurement: str = setting("real", "Eq. 30 to 35", "real", "magnitude", "phase", "adaptive")
     dropout: float = setting(0.0, "Dropout in the head", most=0.99)
 
     def __post_init__(self) -> None:
@@ -167,7 +176,7 @@ class TrainingSettings(Group):
     max_steps: int = setting(0, "Shorten the schedule to this many steps; 0 for no limit")
     max_seconds: float = setting(0.0, "Shorten it to this time, which is not repeatable")
     batch_size: int = setting(8, "Windows a step or, for `qie`, lots of 64 pixels", least=2)
-    optimiser: str = setting("adamw", "The optimiser", "muon", "adamw", "adam", "sgd")
+    optimiser: str = setting("adamw", "The optimiser", "adamw", "adam", "sgd")
     learning_rate: float = setting(0.02, "The peak learning rate", least=1e-12, most=10)
     encoder_learning_rate: float = setting(0.0, "A separate rate outside the quantum layers")
     weight_decay: float = setting(0.1, "Decoupled, except under adam and sgd")
@@ -178,7 +187,5 @@ class TrainingSettings(Group):
     )
     keep: str = setting("last", "Which epoch's weights, by training accuracy", "last", "best")
     class_weight_power: float = setting(0.5, "A class weighs its count to minus this", most=2)
-    turns: bool = setting(True, "Flip and turn each crop at random, unless taught")
+    turns: bool = setting(True, "Flip and turn each window at random")
     noise: float = setting(0.3, "Standard deviation of the noise added to spectra", most=10)
-    jitter: bool = setting(True, "Swap each spectrum with a similar neighbour's, unless taught")
-    cut_mix: bool = setting(True, "Paste patches of one crop into another, unless taught")

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import safetensors.torch
 from affine import Affine
 from helpers import read, write_tif
 
-from qiemamba import Scene, Settings, load, train
+from qiemamba import Scene, Settings, Watch, load, train
 from qiemamba.errors import InputError, OutputError
 
 FORMAT_1 = Path(__file__).parents[1] / "format-1"
@@ -28,10 +29,30 @@ def test_a_run_of_each_format_still_gives_its_map(tmp_path, version):
         np.testing.assert_array_equal(mapped, read(saved / "map.tif"))
         confidence = read(saved / "confidence.tif") / 1e4
         np.testing.assert_allclose(mapped.read("confidence"), confidence, atol=2e-3)
-    assert Settings.of(config=run / "config.toml") == load(run).settings
     assert (copy / "report.html").read_text("utf-8") == (run / "report.html").read_text("utf-8")
-    adapted = train(scene, FORMAT_1 / "labels.tif", start_from=run, split="none", max_steps=1)
-    assert adapted.settings.context == load(run).settings.context
+
+
+@pytest.mark.parametrize("version", KEPT)
+def test_the_config_of_each_format_trains_with_todays_recipe(tmp_path, version):
+    scene = Scene.open(FORMAT_1 / "hsi.tif", FORMAT_1 / "chm.tif")
+    run = FORMAT_1.with_name(f"format-{version}") / "run"
+    for folder in (load(run).save(tmp_path / "copy"), run):
+        with Watch() as watch:
+            settings = Settings.of(config=folder / "config.toml")
+        assert replace(settings, dim=0, min_height="auto") == Settings(max_steps=60)
+    if version <= "3":
+        named = "context, cut_mix, dim" if version < "3" else "cut_mix, jitter."
+        assert named in watch.notes[0] and ("optimiser" in watch.notes[0]) == (version < "3")
+    briefly = {"split": "none", "max_steps": 1}
+    train(scene, FORMAT_1 / "labels.tif", config=run / "config.toml", **briefly)
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_network_that_cannot_be_trained_is_not_adapted(version):
+    scene = Scene.open(FORMAT_1 / "hsi.tif", FORMAT_1 / "chm.tif")
+    run = FORMAT_1.with_name(f"format-{version}") / "run"
+    with pytest.raises(InputError, match=r"cannot be trained or adapted\. Train again"):
+        train(scene, FORMAT_1 / "labels.tif", start_from=run)
 
 
 def test_strange_model_files_are_refused(world, tmp_path):
@@ -91,14 +112,13 @@ def test_an_edited_model_is_refused(world, tmp_path, edit):
 
 
 def test_a_model_with_any_page_zeroed_is_refused(world, tmp_path):
-    for run in (world.run, FORMAT_1 / "run", FORMAT_1.with_name("format-2") / "run"):
-        content = (run / "model.safetensors").read_bytes()
-        for start in range(0, len(content) - 4096, 4096):
-            lost = content[:start] + bytes(4096) + content[start + 4096 :]
-            if lost != content:
-                (tmp_path / "m.safetensors").write_bytes(lost)
-                with pytest.raises(InputError, match=r"m\.safetensors"):
-                    load(tmp_path / "m.safetensors")
+    content = (world.run / "model.safetensors").read_bytes()
+    for start in range(0, len(content) - 4096, 4096):
+        lost = content[:start] + bytes(4096) + content[start + 4096 :]
+        if lost != content:
+            (tmp_path / "m.safetensors").write_bytes(lost)
+            with pytest.raises(InputError, match=r"m\.safetensors"):
+                load(tmp_path / "m.safetensors")
 
 
 def test_an_old_model_still_maps_the_web_mercator_scene_that_it_learned(tmp_path):

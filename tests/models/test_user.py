@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -95,6 +96,9 @@ def test_a_wrong_name_is_explained(folder, name, message):
         ("Linear(classes", "Linear(9", r"returned \(4, 9\).*of shape \(4, 3\)"),
         (".flatten(1))", ".flatten(1)), hsi", "returned a tuple"),
         (".flatten(1))", ".flatten(1)).detach()", "cannot be trained"),
+        ("[hsi, lidar]", "[hsi - hsi.mean(dim=0), lidar]", "other logits in another batch"),
+        ("[hsi, lidar]", "[hsi, lidar.roll(1, 0)]", "other logits in another batch"),
+        ("[hsi, lidar]", "[torch.nn.functional.dropout(hsi, 0.1), lidar]", "each time"),
     ],
 )
 def test_a_fault_in_the_users_code_is_named(folder, old, new, message):
@@ -103,3 +107,21 @@ def test_a_fault_in_the_users_code_is_named(folder, old, new, message):
     with pytest.raises(InputError, match=message):
         built("net.py:Net")
     assert sys.path == path
+
+
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_attention_across_the_batch_is_found_behind_a_gate_that_starts_shut(batch_first):
+    class Gated(torch.nn.Module):
+        def __init__(self, bands, lidar_bands, classes):
+            super().__init__()
+            self.attend = torch.nn.MultiheadAttention(bands, 1, 0.5, batch_first=batch_first)
+            self.gate, self.norm = torch.nn.Parameter(torch.zeros(1)), torch.nn.BatchNorm1d(bands)
+            self.out = torch.nn.Linear(bands, classes)
+
+        def forward(self, hsi, lidar):
+            tokens = hsi.flatten(2).mT
+            tokens = tokens + self.gate * self.attend(tokens, tokens, tokens)[0]
+            return self.out(self.norm(tokens[:, 0]))
+
+    with nullcontext() if batch_first else pytest.raises(InputError, match="batch_first=True"):
+        assert declare("Gated", Gated).untrained(Shape((5, 1), 3), NetworkSettings()).radius == 0

@@ -6,16 +6,19 @@ Autograd needs a real card, so gradients are taken on the processor, under its o
 """
 
 import ctypes
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from qiemamba import Settings
 from qiemamba.models.base import Network
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import mixed_precision
+from qiemamba.research.probes import DomainWatcher
 from qiemamba.training.fitting.augment import Augmenter
 from qiemamba.training.fitting.crops import Crops
 
@@ -38,7 +41,8 @@ def pretend_to_have_cuda():
 
 
 def run(name, changes):
-    declared, settings = MODELS[name], Settings.of(name, noise=0, **changes)  # it reads a value
+    declared = MODELS[name]
+    settings = replace(Settings.of(name), noise=0, **changes)  # drawing noise reads a value
     shape = Shape((14, 1, 2) if declared.takes_extra else (14, 1), classes=3)
     preparation, network = (
         declared.preparation(shape, settings),
@@ -46,8 +50,8 @@ def run(name, changes):
     )
     if not isinstance(network, Network):
         return
-    frozen, side = network.frozen(), 1 if network.patchwise else 4
-    padded = side + 2 * (network.radius - network.unlearned)
+    frozen, side = network.frozen(), 1
+    padded = side + 2 * network.radius
     features = torch.rand(4, padded, padded, sum(preparation.channels))
     crops = Crops(features, torch.zeros(4, side, side, dtype=torch.long), preparation.channels)
     with torch.autocast("cpu", torch.bfloat16):
@@ -72,6 +76,21 @@ def run(name, changes):
     print(name)
 
 
+def watch_domains():
+    """Table 6 watches a network on the card, with crops that stay on the processor."""
+    network = MODELS["qie-paper"].untrained(Shape((14, 1), 3), Settings.of("qie-paper", **SMALL))
+    crops = Crops(torch.rand(4, 15, 15, 15), torch.zeros(4, 1, 1, dtype=torch.long), (14, 1))
+    pixels, watcher = crops.pixels(), DomainWatcher()
+    with (
+        patch.object(Crops, "pixels", lambda _: pixels),  # both need values
+        patch.object(FakeTensor, "item", lambda tensor: tensor.device),
+        FakeTensorMode(allow_non_fake_inputs=True),
+        torch.no_grad(),
+    ):
+        watcher(on_cuda(network), crops)
+    assert list(watcher.curves.values()) == [[CUDA]] * 4
+
+
 def on_cuda(module):
     def moved(tensor):
         return torch.empty(tensor.shape, dtype=tensor.dtype, device=CUDA)
@@ -89,5 +108,6 @@ if __name__ == "__main__":
     for name in MODELS:
         run(name, SMALL if MODELS[name].follows_paper else {})
     run("qie", {"context": "smoothing"})
+    watch_domains()
     for options in PAPER_OPTIONS:
         run("qie-paper", SMALL | options)

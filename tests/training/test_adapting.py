@@ -1,5 +1,7 @@
 """`train --from`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -73,8 +75,14 @@ def test_ground_that_the_first_model_learned_is_not_scored(world):
     assert again.metrics.overall_accuracy is None and again.calibration == adapted.calibration
 
 
-def test_a_model_that_does_not_say_what_it_learned_gives_no_score():
-    old = ROOT / "tests/format-1"
-    scene = Scene.open(old / "hsi.tif", old / "chm.tif")
-    adapted = train(scene, old / "labels.tif", start_from=old / "run", max_steps=1)
+def test_a_model_that_does_not_say_what_it_learned_gives_no_score(world):
+    unplaced = replace(world.classifier, learned_on=None)
+    adapted = train(world.scene, world.labels, start_from=unplaced, max_steps=1)
     assert adapted.metrics.overall_accuracy is None and "first model" in adapted.metrics.unscored
+
+
+def test_a_model_of_format_3_adapts():
+    old = ROOT / "tests/format-1"
+    scene, run = Scene.open(old / "hsi.tif", old / "chm.tif"), ROOT / "tests/format-3/run"
+    adapted = train(scene, old / "labels.tif", start_from=run, **GENTLY)
+    torch.testing.assert_close(adapted.model.head.out.weight, load(run).model.head.out.weight)

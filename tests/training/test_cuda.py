@@ -36,7 +36,7 @@ def test_training_learns_and_mixed_precision_agrees(kind, device):
     )
     torch.manual_seed(0)
     network = kind(5, 1, 2, settings)
-    examples = crops(network.radius - network.unlearned)
+    examples = crops(network.radius)
     course = CropCourse(examples, 2, settings)
     if network.taught:
         shares = torch.eye(2)[examples.targets.flatten()]

@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import simulated
 
-from qiemamba import Scene, Settings, evaluate, train
+from qiemamba import Scene, Settings, train
 from qiemamba.assessment.drawing import in_turns
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
@@ -141,11 +141,6 @@ def test_unlabelled_ground_is_taught_on_unless_it_is_scored_as_unseen():
 
     assert weights(cube, scored=True) == weights(altered, scored=True)
     assert weights(cube, scored=False) != weights(altered, scored=False)
-
-
-def test_a_network_that_reads_neighbours_still_learns_from_labels_alone(world):
-    classifier = train(world.scene, world.labels, context="smoothing", split="none", max_steps=20)
-    assert evaluate(classifier.predict(world.scene), world.truth).overall_accuracy > 0.9
 
 
 def test_a_cube_of_one_band_has_channels_that_never_vary_and_still_trains():

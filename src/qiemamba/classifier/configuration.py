@@ -1,22 +1,35 @@
-"""`Settings`: the three groups as one flat value, layered from where users give them."""
+"""`Settings`: the three groups as one flat value, layered from where users give them.
+
+A setting that was given and would have no effect is refused. What a file holds only because some
+run wrote it is left out, with a note.
+"""
 
 import tomllib
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from qiemamba.classifier.migrations import FORMAT_VERSION, migrated_config
+from qiemamba.classifier.migrations import (
+    FORMAT_VERSION,
+    RETIRED_SWITCHES,
+    config_version,
+    migrated_config,
+)
 from qiemamba.errors import InputError, reading
 from qiemamba.models.catalogue import DEFAULT_MODEL, MODELS
-from qiemamba.models.declaration import PLAIN_RECIPE
+from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING
 from qiemamba.models.user import is_own
-from qiemamba.progress import note
+from qiemamba.rules.declared import leave_out
+from qiemamba.rules.given import refuse_unused
 from qiemamba.settings import Group, NetworkSettings, ProtocolSettings, TrainingSettings, setting
+from qiemamba.wording import listed
 
 Config = str | PathLike[str] | None  # a TOML file, or the name of a preset
 SHARED = (*ProtocolSettings.names(), "max_steps", "max_seconds")  # from one model to another
+READ_BY_ALL = (*SHARED, "heights")
+RANDOM_SPLIT = ("train_fraction", "train_per_class")
 PRESETS = {
     name: {"model": model.name, **values}
     for model in MODELS.values()
@@ -46,29 +59,168 @@ class Settings(TrainingSettings, NetworkSettings, ProtocolSettings, _ModelChoice
     def for_model(self, model: str, **given: Any) -> "Settings":
         """The same run with `model`, which takes its own recipe unless it is this one."""
         kept = asdict(self) if model == self.model else _only(asdict(self), SHARED)
-        return Settings(**{**_recipe(model), **kept, **given, "model": model})
+        return Settings(**{**_defaults(model), **kept, **given, "model": model})
 
     def toml(self) -> str:
+        """Every setting, as a file for `--config`. One that is never read has its default."""
         import tomli_w
 
-        return tomli_w.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+        values = asdict(self)
+        values |= _only(_defaults(self.model), unread(self.model, values))
+        return tomli_w.dumps({"format_version": FORMAT_VERSION, **values})
+
+
+@dataclass(frozen=True)
+class _File:
+    """The settings that `--config` gives."""
+
+    name: str = ""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    model: str | None = None  # the one that it names
+    version: int | None = None  # its format, if a run wrote it
+
+    @classmethod
+    def read(cls, config: Config) -> "_File":
+        if not config:
+            return cls()
+        version = None
+        if str(config) in PRESETS and not Path(config).is_file():
+            values = PRESETS[str(config)]
+        else:
+            with reading(config, f"a TOML file of settings (or a preset: {', '.join(PRESETS)})"):
+                values = tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
+            if version := config_version(values, config):
+                values = migrated_config(values, version, config)
+        values = _known(values, config)
+        model = values.pop("model", None)
+        return cls(str(config), values, model, version)
+
+    def suits(self, model: str) -> bool:
+        return self.model is None or _share_a_recipe(self.model, model)
+
+    def values_for(self, model: str) -> Mapping[str, Any]:
+        """A file of another model gives only its protocol and its time limits."""
+        return self.values if self.suits(model) else _only(self.values, SHARED)
 
 
 def layered(
     model: str | None, config: Config, given: Mapping[str, Any], start: Settings | None = None
 ) -> Settings:
     """Each layer overrules those before it: the model's, adapting from `start`, file, call."""
-    file, call = _file_layer(config), _call_layer(given)
-    name = str(model or (start.model if start else file.get("model", DEFAULT_MODEL)))
-    if not _share_a_recipe(str(file.get("model", name)), name):
-        file = _only(file, SHARED)
-    if start and not _share_a_recipe(name, start.model):
+    file, call = _File.read(config), _call_layer(given)
+    name = str(model or (start.model if start else file.model or DEFAULT_MODEL))
+    if start is None:
+        return _for_each([name], file, call)[name]
+    if not _share_a_recipe(name, start.model):
         raise InputError(f"--from gives a {start.model} model. Leave out --model.")
-    adapting = MODELS[name].adapting if start and name in MODELS else {}
-    values = {**_recipe(name), **adapting, **file, **call, "model": name}
-    if start:
-        values |= _network_of(start, asked=file | call)
-    return Settings(**values)
+    require_trainable(start)
+    network = _only(asdict(start), NetworkSettings.names())
+    _require_same_network(start, file, call)
+    file, call = replace(file, values=_without(file.values, network)), _without(call, network)
+    adapting = MODELS[name].adapting if name in MODELS else {}
+    stated = {**file.values_for(name), **call}
+    return replace(_for_each([name], file, call)[name], **network, **_without(adapting, stated))
+
+
+def layered_for_each(
+    models: Sequence[str], config: Config, given: Mapping[str, Any]
+) -> tuple[Settings, dict[str, Settings]]:
+    """The settings that a study of several models shares, and each model's own by its name.
+
+    A model takes those of the given settings that it reads. One that none reads is refused.
+    """
+    file, call = _File.read(config), _call_layer(given)
+    each = _for_each(models, file, call)
+    lead = file.model if file.model and file.model in each else DEFAULT_MODEL
+    shared = _only({**file.values_for(lead), **call}, READ_BY_ALL)
+    return Settings(**{**_defaults(lead), **shared}), each
+
+
+def unread(model: str, values: Mapping[str, Any]) -> list[str]:
+    """Those of `values` that differ from the model's defaults, and that it would not read."""
+    defaults = _defaults(model)
+    network = NetworkSettings.among({**defaults, **values})
+    reads = {*READ_BY_ALL, *(MODELS[model].reads(network) if model in MODELS else TRAINING)}
+    return [name for name in values if name not in reads and values[name] != defaults[name]]
+
+
+def require_trainable(settings: Settings) -> None:
+    if settings.context != "means":
+        raise InputError(
+            f"A qie whose context is {settings.context!r} is the network of an earlier release. It "
+            "still maps, but cannot be trained or adapted. Train again without it: that run's "
+            "config.toml still works with --config."
+        )
+
+
+def _for_each(models: Sequence[str], file: _File, call: Mapping[str, Any]) -> dict[str, Settings]:
+    asked = {model: {**file.values_for(model), **call} for model in models}
+    skipped = {model: unread(model, asked[model]) for model in models}
+    _refuse_unread([name for name in call if all(name in skipped[m] for m in models)], models)
+    if suited := [model for model in models if file.suits(model)]:
+        _require_file_is_read(file, suited, call)
+    else:
+        _leave_out_recipe(file, models)
+    _require_random_split(file, call)
+    chosen = {
+        model: Settings(**{**_defaults(model), **_without(asked[model], skipped[model])})
+        for model in models
+    }
+    for settings in chosen.values():
+        require_trainable(settings)
+    return chosen
+
+
+def _refuse_unread(names: Sequence[str], models: Sequence[str], place: str = "") -> None:
+    them = "it" if len(names) == 1 else "them"
+    who = f"{models[0]} never reads" if len(models) == 1 else f"none of {listed(models)} reads"
+    usual = [model for model in MODELS if {*names} <= {*MODELS[model].reads(_network_of(model))}]
+    if {*usual} & {*models}:
+        remark = " in this variant"
+    else:
+        remark = f" (models that do: {listed(usual)})" if usual else ""
+    refuse_unused([f"{name}{place}" for name in names], f"{who} {them}{remark}")
+
+
+def _require_file_is_read(file: _File, models: Sequence[str], call: Mapping[str, Any]) -> None:
+    """A flag may overrule a file's setting, or choose a variant that has no use for it."""
+    names = list(_without(file.values, call))
+    for model in models:
+        for values in (file.values, {**file.values, **call}):
+            names = [name for name in unread(model, values) if name in names]
+    if file.version and file.version < FORMAT_VERSION:  # those releases accepted any setting
+        leave_out(f"settings of {file.name} that have no effect on {listed(models)}", names)
+    else:
+        _refuse_unread(names, models, f" in {file.name}")
+
+
+def _leave_out_recipe(file: _File, models: Sequence[str]) -> None:
+    """Say what a file of another model does not give. It must give something."""
+    assert file.model
+    defaults = _defaults(file.model)
+    recipe = [name for name in _without(file.values, SHARED) if file.values[name] != defaults[name]]
+    whose = f"for {file.model}, and not for {listed(models)}"
+    if recipe and not _only(file.values, SHARED):
+        refuse_unused([f"--config {file.name}"], f"its settings are {whose}")
+    leave_out(f"settings of {file.name} that are {whose}", recipe)
+
+
+def _require_random_split(file: _File, call: Mapping[str, Any]) -> None:
+    if not file.version and "split" not in call and file.values.get("split") != "random":
+        shares = _only(file.values, RANDOM_SPLIT)
+        changed = [name for name, value in shares.items() if value != getattr(Settings, name)]
+        refuse_unused([f"{name} in {file.name}" for name in changed], 'split is not "random"')
+
+
+def _require_same_network(start: Settings, file: _File, call: Mapping[str, Any]) -> None:
+    """Trained weights fit only the network and inputs that they were trained for."""
+    asked = _only({**file.values_for(start.model), **call}, NetworkSettings.names())
+    overruled = [name for name, value in asked.items() if value != getattr(start, name)]
+    defaults = _defaults(start.model)
+    chosen = [name for name in overruled if asked[name] != defaults[name]]
+    because = "a model that is adapted with --from keeps its network"
+    refuse_unused([name for name in chosen if name in call or not file.version], because)
+    leave_out(f"some settings, because {because}", overruled)
 
 
 def _share_a_recipe(model: str, other: str) -> bool:
@@ -76,46 +228,39 @@ def _share_a_recipe(model: str, other: str) -> bool:
     return model == other or (is_own(model) and is_own(other))
 
 
-def _recipe(model: str) -> Mapping[str, Any]:
-    return MODELS[model].recipe if model in MODELS else PLAIN_RECIPE
+def _defaults(model: str) -> dict[str, Any]:
+    recipe = MODELS[model].recipe if model in MODELS else PLAIN_RECIPE
+    return {**asdict(Settings()), **recipe, "model": model}
 
 
-def _file_layer(config: Config) -> dict[str, Any]:
-    if not config:
-        return {}
-    if str(config) in PRESETS and not Path(config).is_file():
-        return PRESETS[str(config)]
-    with reading(config, f"a TOML file of settings (or a preset: {', '.join(PRESETS)})"):
-        written = tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
-    return _known(migrated_config(written, config), config)
+def _network_of(model: str) -> NetworkSettings:
+    return NetworkSettings.among(_defaults(model))
 
 
 def _call_layer(given: Mapping[str, Any]) -> dict[str, Any]:
     call = {name: value for name, value in given.items() if value is not None}
-    if call.keys() & {"train_fraction", "train_per_class"}:
+    if call.keys() & RANDOM_SPLIT:
         call.setdefault("split", "random")
         if call["split"] != "random":
             raise InputError("--train-fraction and --train-per-class need --split random.")
     return _known(call, "The call")
 
 
-def _network_of(start: Settings, asked: Mapping[str, Any]) -> dict[str, Any]:
-    """Trained weights fit only the network and inputs that they were trained for."""
-    kept = _only(asdict(start), NetworkSettings.names())
-    wished = asdict(NetworkSettings.among({**kept, **asked}))
-    if overruled := [name for name in kept if wished[name] != kept[name]]:
-        note(f"An adapted model keeps its network, and so its {', '.join(overruled)}.")
-    return kept
-
-
-def _known(values: dict[str, Any], giver: object) -> dict[str, Any]:
+def _known(values: Mapping[str, Any], giver: object) -> dict[str, Any]:
+    """The values, checked. To switch off what is retired asks for what happens anyway."""
+    refuse_unused([name for name in RETIRED_SWITCHES if values.get(name)], "that is retired")
+    values = _without(values, RETIRED_SWITCHES)
     if unknown := sorted(values.keys() - Settings.names()):
         raise InputError(
             f"{giver} has the unknown setting {', '.join(unknown)}. "
             "The settings are listed in any run's config.toml."
         )
-    return values
+    return Settings.checked(values)
 
 
 def _only(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name in names}
+
+
+def _without(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}

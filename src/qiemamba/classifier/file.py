@@ -4,7 +4,6 @@ import hashlib
 import json
 from pathlib import Path
 
-import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -15,7 +14,6 @@ from qiemamba.errors import InputError, reading
 
 MODEL_FILE = "model.safetensors"
 FIRST_WITH_CHECKSUM = 3
-MOST_ZEROS = 256  # in a row, in a trained matrix; a page of a disk holds 1,024 numbers
 
 
 def encode(saved: Saved) -> bytes:
@@ -42,8 +40,6 @@ def read(path: Path) -> Saved:
         is_faulty = torch.isnan if stated else lambda tensor: ~tensor.isfinite()
         if any(is_faulty(tensor).any() for tensor in tensors.values()):
             raise damaged(path, "some of its weights are not numbers")
-        if version < FIRST_WITH_CHECKSUM and _has_blank_stretch(saved):
-            raise damaged(path, "a stretch of its weights is all zeros")
         migrate(saved, version)
         return saved
 
@@ -58,24 +54,3 @@ def _checksum(metadata: dict[str, str], tensors: dict[str, Tensor]) -> str:
         total.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
         total.update(tensor.numpy().tobytes())
     return f"sha256:{total.hexdigest()}"
-
-
-def _has_blank_stretch(saved: Saved) -> bool:
-    """The one sign of a lost page in a file that has no checksum: zeros where none can be."""
-    tensors, settings = saved.tensors, saved.described["settings"]
-    never_blank = [tensor for name, tensor in tensors.items() if name.endswith("running_var")]
-    never_blank += tensors.get("applicability.prototypes", ())
-    if "preparation.hsi.gain" in tensors and "preparation.classes" in tensors:
-        in_use = tensors["preparation.hsi.gain"][1:] != 0
-        never_blank += tensors["preparation.axes"][1:][in_use]
-    if not all(tensor.any() for tensor in never_blank):
-        return True
-    if settings["optimiser"] in ("adam", "sgd") and settings["weight_decay"]:
-        return False  # decay inside the gradient can take unused weights to exactly zero
-    matrices = (t for name, t in tensors.items() if t.ndim > 1 and name.startswith("network."))
-    return any(_longest_zeros(matrix) > MOST_ZEROS for matrix in matrices)
-
-
-def _longest_zeros(tensor: Tensor) -> int:
-    others = np.flatnonzero(np.r_[True, tensor.numpy().ravel() != 0, True])
-    return int(np.diff(others).max()) - 1

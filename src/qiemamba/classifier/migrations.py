@@ -2,16 +2,22 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from qiemamba.errors import InputError
+from qiemamba.progress import note
 
 FORMAT_VERSION = 4
 FEWEST_IN_AN_OLD_RUN = 40  # its config.toml lists every setting, and no version
+RETIRED_SWITCHES = ("jitter", "cut_mix")
+RECIPE_OF_A_CONTEXT = (  # settings whose values for an earlier `qie` would not suit today's
+    "context", "components", "height_steps", "dim", "dropout", "epochs", "batch_size", "optimiser",
+    "learning_rate", "encoder_learning_rate", "weight_decay", "noise",
+)  # fmt: skip
 
 
 @dataclass
@@ -20,6 +26,7 @@ class Saved:
 
     described: dict[str, Any]
     tensors: dict[str, Tensor]
+    retired: list[str] = field(default_factory=list)  # the settings that migrating took out
 
 
 def _from_1(saved: Saved) -> None:
@@ -46,7 +53,14 @@ def _from_2(saved: Saved) -> None:
 
 
 def _from_3(saved: Saved) -> None:
-    """What format 4 added has a default, which is what earlier models did."""
+    """Muon and two augmentations were retired. What was added defaults to what came before."""
+    settings = saved.described["settings"]
+    retired = [*RETIRED_SWITCHES, *(["optimiser"] if settings.get("optimiser") == "muon" else [])]
+    for name in retired:
+        if settings.pop(name, None):
+            saved.retired.append(name)
+    if settings.get("model", "qie") != "qie":  # other models stated a context, and had none
+        settings.pop("context", None)
 
 
 _STEPS_OF_FORMAT_2 = {
@@ -72,11 +86,23 @@ def migrate(saved: Saved, version: int) -> None:
         MIGRATIONS[earlier](saved)
 
 
-def migrated_config(written: dict[str, Any], file: object) -> dict[str, Any]:
-    """The settings of a TOML file. One that a user wrote is of the present format."""
-    settings = dict(written)
-    stated = settings.pop("format_version", None)
-    if stated is None and "damp_noise" in settings and len(settings) >= FEWEST_IN_AN_OLD_RUN:
-        stated = 2 if "context" in settings else 1
-    migrate(Saved({"settings": settings}, {}), version_of(stated or FORMAT_VERSION, file))
-    return settings
+def config_version(written: dict[str, Any], file: object) -> int | None:
+    """The format of a run's config.toml, or None for a file of settings that a user wrote."""
+    if "format_version" in written:
+        return version_of(written["format_version"], file)
+    if "damp_noise" in written and len(written) >= FEWEST_IN_AN_OLD_RUN:
+        return 2 if "context" in written else 1
+    return None
+
+
+def migrated_config(written: dict[str, Any], version: int, file: object) -> dict[str, Any]:
+    """A run's settings as they train today. Those that are retired are named in a note."""
+    settings = {name: value for name, value in written.items() if name != "format_version"}
+    saved = Saved({"settings": settings}, {})
+    migrate(saved, version)
+    if settings.get("context", "means") != "means":
+        saved.retired += [name for name in RECIPE_OF_A_CONTEXT if name in settings]
+    retired = sorted(set(saved.retired))
+    if retired:
+        note(f"Today's recipe replaces these settings of {file}: {', '.join(retired)}.")
+    return {name: value for name, value in settings.items() if name not in retired}

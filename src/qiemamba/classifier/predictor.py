@@ -3,7 +3,6 @@
 import copy
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +15,7 @@ from qiemamba.geo.grid import Window
 from qiemamba.mapping.engine import Job, even_pieces
 from qiemamba.mapping.products import CALIBRATED, FIXED_POINT
 from qiemamba.models.base import Model, Sources
-from qiemamba.models.device import choose_device, mixed_precision
+from qiemamba.models.device import choose_device, mixed_precision, own_stream
 from qiemamba.models.parts.layers import box_mean, inner
 from qiemamba.models.prepare import Preparation
 from qiemamba.scene.view import LIDAR, Block
@@ -81,7 +80,7 @@ class Predictor:
         while True:
             side = PIECE_SIDE[self.ready.device.type] // self._shrunk
             try:
-                with torch.inference_mode(), _own_stream(self.ready.device):
+                with torch.inference_mode(), own_stream(self.ready.device):
                     return self._in_pieces(block, scales, products, side)
             except torch.OutOfMemoryError:
                 if side <= SMALLEST_PIECE:
@@ -129,11 +128,6 @@ class Predictor:
 
 
 _MAKING_READY = threading.Lock()
-
-
-def _own_stream(device: torch.device) -> AbstractContextManager[object]:
-    """On its own stream, one thread's transfers overlap another's computing."""
-    return torch.cuda.stream(torch.cuda.Stream(device)) if device.type == "cuda" else nullcontext()
 
 
 def descriptors(sources: Sources, padding: int) -> Tensor:

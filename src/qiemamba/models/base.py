@@ -26,7 +26,6 @@ class Model(Protocol):
     """A network, or an estimator such as a forest. It classifies blocks padded by `radius`."""
 
     radius: int
-    unlearned: int  # how much of the radius belongs to a last step that training leaves out
     patchwise: bool  # it runs once for each pixel
 
     def parameter_count(self) -> int | None: ...
@@ -45,17 +44,12 @@ class Network(nn.Module):
     """Maps sources padded by `radius` to logits of shape (batch, classes, rows, cols)."""
 
     radius: int
-    unlearned = 0
     patchwise = False
-    taught = False  # by a committee, through `from_means`, and not from labelled crops
+    taught = False  # it learns soft targets through `from_means`, and not labelled windows
 
     def from_means(self, means: Tensor) -> Tensor:
         """Logits (..., classes) from window means (..., radii, channels)."""
         raise NotImplementedError
-
-    def learned(self, *sources: Tensor) -> Tensor:
-        """Logits without the unlearned step, for a block padded by `radius - unlearned`."""
-        return self(*sources)
 
     def at(self, sources: Sources, rows: Tensor, cols: Tensor) -> Tensor:
         return self(*sources)[0, :, rows, cols].T
@@ -65,7 +59,7 @@ class Network(nn.Module):
 
     def loss(self, batch: Batch, class_weights: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the logits that it came from."""
-        logits = self.learned(*batch.sources)
+        logits = self(*batch.sources)
         loss = F.cross_entropy(logits, batch.targets, class_weights, ignore_index=-1)  # Eq. (44)
         return loss, logits
 
@@ -78,10 +72,6 @@ class Network(nn.Module):
 
     def parameter_count(self) -> int:
         return count_parameters(self)
-
-    def outer_layers(self) -> list[nn.Module]:
-        """Those that meet the inputs or give the classes, which Muon leaves to AdamW."""
-        return []
 
     def quantum_layers(self) -> list[nn.Module]:
         """Those that `encoder_learning_rate` does not apply to."""
@@ -97,6 +87,8 @@ class Network(nn.Module):
 
 
 class Freezable(nn.Module):
+    """A layer that can work out ahead, for prediction, whatever depends on its weights alone."""
+
     def freeze(self) -> None:
         raise NotImplementedError
 
@@ -140,6 +132,7 @@ def only_where_wanted(model: Model, sources: Sources, wanted: Tensor) -> Tensor:
 
 
 def present(sources: Sources) -> list[Tensor]:
+    """The sources that were not left out."""
     return [source for source in sources if source.shape[1]]
 
 

@@ -16,6 +16,7 @@ from qiemamba.models.prepare import (
 )
 from qiemamba.settings import FEW_BANDS, NetworkSettings
 
+CHANNEL_SETTINGS = ("components", "discriminants", "height_steps")  # which `PREPARATION` reads
 RIDGE = 1e-4
 LEAST_STEADYING = 0.3
 TERRACED_BANDS = 2  # such as the first and the last return
@@ -29,7 +30,7 @@ GAIN_ERROR = 0.05  # between flights, over how much nearby pixels differ in that
 WAVELENGTH_ERROR = 0.001  # between flights, over the range of wavelengths
 
 
-class Spectra(Step):
+class SpectralChannels(Step):
     """Log brightness, then the shape on principal components and on linear discriminants.
 
     A shape is the spectrum over its length. Channels are standardised.
@@ -134,7 +135,7 @@ def heights_alone(bands: int, classes: int, settings: NetworkSettings) -> Step:
 
 def by_band_count(bands: int, classes: int, settings: NetworkSettings) -> Step:
     """For an extra source, which is another cube if it has many bands."""
-    return Spectra(bands, classes, settings) if bands > FEW_BANDS else TwoScales(bands)
+    return SpectralChannels(bands, classes, settings) if bands > FEW_BANDS else TwoScales(bands)
 
 
 def _of_each_class(targets: Tensor, most: int) -> Tensor:
@@ -200,9 +201,9 @@ def telling_channels(preparation: Preparation) -> list[bool]:
     """For each channel, whether it shows where classes meet: all but the principal components."""
     telling: list[bool] = []
     for step in preparation.steps:
-        components = range(1, 1 + step.components) if isinstance(step, Spectra) else ()
+        components = range(1, 1 + step.components) if isinstance(step, SpectralChannels) else ()
         telling += [channel not in components for channel in range(step.channels)]
     return telling
 
 
-PREPARATION = Steps(Spectra, measurements, by_band_count, heights_alone)
+PREPARATION = Steps(SpectralChannels, measurements, by_band_count, heights_alone)

@@ -1,14 +1,15 @@
 """What a model says of itself. Each model's file ends with its `Declaration`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from qiemamba.errors import InputError
 from qiemamba.models.base import Model
 from qiemamba.models.prepare import Preparation, Steps
-from qiemamba.settings import NetworkSettings
+from qiemamba.settings import NetworkSettings, TrainingSettings
 
+TRAINING = tuple(TrainingSettings.names())  # what a network that learns from windows reads
 PLAIN_RECIPE: dict[str, Any] = {  # where the published recipes start from
     "heights": "raw",
     "epochs": 100,
@@ -20,8 +21,6 @@ PLAIN_RECIPE: dict[str, Any] = {  # where the published recipes start from
     "class_weight_power": 0.0,
     "turns": False,
     "noise": 0.0,
-    "jitter": False,
-    "cut_mix": False,
 }
 
 
@@ -47,12 +46,16 @@ class Shape:
 
 @dataclass(frozen=True)
 class Declaration:
+    """How to build a model, which settings it reads, and what it can do."""
+
     name: str
     summary: str
     build: Callable[[Shape, NetworkSettings], Model]  # from the shape of the prepared sources
     steps: Steps = field(default_factory=Steps)
 
-    # Settings
+    # Settings. `reads` names those that take effect, besides the ones that all models share.
+    # It may depend on their values, as when a variant leaves a layer out. Any other is refused.
+    reads: Callable[[NetworkSettings], Collection[str]] = lambda settings: ()
     recipe: Mapping[str, Any] = field(default_factory=dict)  # where it differs from the defaults
     presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # names for --config
     adapting: Mapping[str, Any] = field(default_factory=dict)  # further changes under --from

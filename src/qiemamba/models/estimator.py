@@ -18,7 +18,6 @@ class Estimator:
     """A `Model` that is fitted in one go, not trained by the loop."""
 
     radius = MEAN_REACH
-    unlearned = 0
     patchwise = False
     most_pixels: int
     fitted: Any

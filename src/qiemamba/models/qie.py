@@ -4,8 +4,9 @@ A pixel's class depends on its 15x15 window and nothing else. The encoders read 
 windows, and give one token for all 16, as the paper's do at that size. Batch normalisation stands
 where the paper has layer normalisation: once trained it is a fixed map, which folds into the next.
 
-The other two values of `context` read neighbours in place of means, and learn from labels alone:
-their encoders reach 1 pixel, distinct tokens 3 more, and smoothing or further blocks the last 3.
+The other two values of `context` are for mapping with the models of earlier releases. They read
+neighbours in place of means: their encoders reach 1 pixel, distinct tokens 3 more, and smoothing
+or further blocks the last 3.
 """
 
 from collections.abc import Sequence
@@ -17,13 +18,13 @@ from torch import Tensor, nn
 
 from qiemamba.errors import InputError
 from qiemamba.models.base import Freezable, Network, Sources, present
-from qiemamba.models.channels import PREPARATION
-from qiemamba.models.declaration import Declaration, Shape
+from qiemamba.models.channels import CHANNEL_SETTINGS, PREPARATION
+from qiemamba.models.declaration import TRAINING, Declaration, Shape
 from qiemamba.models.parts.convnext import ConvNeXtBlock
-from qiemamba.models.parts.fusion import ConfidenceFusion, Head, joiner
+from qiemamba.models.parts.fusion import ConfidenceFusion, Head, joiner, joiner_settings
 from qiemamba.models.parts.layers import BatchNorm, Linear, Summed, depthwise, inner
 from qiemamba.models.parts.means import MEAN_RADII, window_means
-from qiemamba.models.parts.smoothing import guide_from, smoothed
+from qiemamba.models.parts.smoothing import SMOOTHING_REACH, guide_from, smoothed
 from qiemamba.models.parts.statespace import Scan
 from qiemamba.settings import NetworkSettings
 
@@ -33,10 +34,6 @@ TOKEN_REACH = 3  # a pixel's 16 tokens lie at row and column offsets -3, -1, 1 a
 DILATIONS = {"smoothing": (1,), "blocks": (1, 1, 2)}  # of the encoders' blocks, by `context`
 WIDTH_FOR_MEANS = 4  # of the first source's encoder, over `dim`
 MANY_CLASSES = 24  # more than this need wider tokens
-PAPER_ONLY = (
-    "depths", "patch_size", "sequence_length", "blocks", "selective", "decomposition",
-    "measurement",
-)  # fmt: skip
 
 
 class Encoder(Freezable):
@@ -89,8 +86,6 @@ class CollapsedScan(Freezable):
         self.scan = Scan(
             channels, s.state_size, 16, s.decoherence, s.decoherence_rate, s.learn_decoherence
         )
-        self.fixed: Tensor | None
-        self.register_buffer("fixed", None)
         self.folded: nn.Module | None = None
 
     def kernel(self) -> Tensor:
@@ -102,7 +97,7 @@ class CollapsedScan(Freezable):
         z = self.enter(self.norm(real))  # Eq. (17)
         # In half precision, the gradient of a dilated depthwise filter can be silently wrong.
         with torch.autocast("cuda" if z.is_cuda else "cpu", enabled=False):
-            kernel = self.kernel() if self.fixed is None else self.fixed
+            kernel = self.kernel()
             if self.equal_tokens:
                 y = z * kernel.sum(dim=(1, 2, 3))
             else:
@@ -110,9 +105,9 @@ class CollapsedScan(Freezable):
         return self.out(y)  # Eq. (23)
 
     def freeze(self) -> None:
-        self.norm, self.fixed = self.enter.absorb(self.norm), self.kernel()
+        self.norm = self.enter.absorb(self.norm)
         if self.equal_tokens:
-            self.enter.rescale(self.fixed.sum(dim=(1, 2, 3)))
+            self.enter.rescale(self.kernel().sum(dim=(1, 2, 3)))
             self.folded = self.enter.then(self.out)
 
 
@@ -134,11 +129,11 @@ class Qie(Network):
         s = replace(s, dim=_token_width(s, classes))
         counts = [count for count in (bands, lidar_bands, *extra_bands) if count]
         self.counts, self.taught = counts, s.context == "means"
+        self.smooths = s.context == "smoothing"
         if self.taught:
             widest, width, self.token_reach = WIDTH_FOR_MEANS * s.dim, s.dim, 0
         else:
             widest, width, self.token_reach = s.dim, s.dim // 2, TOKEN_REACH
-            self.unlearned = RADIUS - TOKEN_REACH - sum(DILATIONS[s.context])
         self.encoders = nn.ModuleList(
             [Encoder(counts[0], widest, s), *(Encoder(count, width, s) for count in counts[1:])]
         )
@@ -146,10 +141,6 @@ class Qie(Network):
         self.blocks = nn.Sequential(CollapsedScan(s))
         self.fusion = ConfidenceFusion(len(counts), s.dim, learned=s.variant == "full")
         self.head = Head(s.dim, widest, classes, s.dropout, BatchNorm)
-
-    def outer_layers(self) -> list[nn.Module]:
-        stems = [module.stem for module in self.modules() if isinstance(module, Encoder)]
-        return [*stems, self.head.out]
 
     def quantum_layers(self) -> list[nn.Module]:
         return [self.join, self.blocks]
@@ -172,36 +163,36 @@ class Qie(Network):
         sources = [source.flatten(-2) for source in means.split(self.counts, dim=-1)]
         return self._classify(self._tokens(sources))
 
-    def learned(self, *sources: Tensor) -> Tensor:
-        return self._classify(self._encode(sources)).permute(0, 3, 1, 2)
-
     def forward(self, *sources: Tensor) -> Tensor:
-        logits, reach = self.learned(*sources), self.radius - self.unlearned
-        if not self.unlearned:
+        logits = self._classify(self._encode(sources)).permute(0, 3, 1, 2)
+        if not self.smooths:
             return logits
+        reach = RADIUS - SMOOTHING_REACH
         guide = guide_from(*sources)[..., reach:-reach, reach:-reach].contiguous()
         return smoothed(logits.contiguous().softmax(dim=1) + LEAST_PROBABILITY, guide).log()
 
 
 def _token_width(settings: NetworkSettings, classes: int) -> int:
-    """A network that is taught can be far narrower than one that learns from labels alone."""
-    taught = 16 if classes > MANY_CLASSES else 8
-    return settings.dim or (taught if settings.context == "means" else 32)
+    """`dim`, unless that is left open. A distilled network can be very narrow."""
+    if settings.context != "means":
+        return settings.dim or 32
+    return settings.dim or (16 if classes > MANY_CLASSES else 8)
 
 
 def _build(shape: Shape, settings: NetworkSettings) -> Qie:
     return Qie(shape.bands, shape.lidar_bands, shape.classes, settings, shape.extra_bands)
 
 
+def _reads(settings: NetworkSettings) -> list[str]:
+    network = "variant", "dim", "context", "dropout", *joiner_settings(settings.variant)
+    scan = "state_size", "expansion", "decoherence", "decoherence_rate", "learn_decoherence"
+    training = (name for name in TRAINING if name != "turns")  # window means have no direction
+    return [*CHANNEL_SETTINGS, *network, *scan, *training]
+
+
 def _require_collapsible(settings: NetworkSettings) -> None:
-    usual = NetworkSettings()
-    changed = [name for name in PAPER_ONLY if getattr(settings, name) != getattr(usual, name)]
     if settings.variant == "classical":
-        changed.append("variant")
-    if changed:
-        raise InputError(
-            f"qie cannot collapse its scan with this {changed[0]}. Use --model qie-paper."
-        )
+        raise InputError("qie cannot collapse its scan with this variant. Use --model qie-paper.")
 
 
 MODEL = Declaration(
@@ -209,6 +200,7 @@ MODEL = Declaration(
     "The paper's pipeline, fully convolutional",
     _build,
     PREPARATION,
+    reads=_reads,
     settled=lambda settings, classes: {"dim": _token_width(settings, classes)},
     adapting={"learning_rate": 0.002},  # a full rate would erase what it had learned
     search={

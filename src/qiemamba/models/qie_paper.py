@@ -7,9 +7,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from qiemamba.models.base import PatchNetwork, Sources, present
-from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, Shape
+from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING, Declaration, Shape
 from qiemamba.models.parts.convnext import PatchEncoder
-from qiemamba.models.parts.fusion import ConfidenceFusion, Head, joiner
+from qiemamba.models.parts.fusion import ConfidenceFusion, Head, joiner, joiner_settings
 from qiemamba.models.parts.quantum import Measurement
 from qiemamba.models.parts.statespace import MambaBlock, QuantumMambaBlock, Scan, SelectiveScan
 from qiemamba.settings import NetworkSettings
@@ -69,9 +69,6 @@ class QiePaper(PatchNetwork):
         self.fusion = ConfidenceFusion(len(counts), s.dim, learned=s.variant == "full")
         self.head = Head(s.dim, s.dim // 2, classes, s.dropout)
 
-    def outer_layers(self) -> list[nn.Module]:
-        return [self.head.out]
-
     def quantum_layers(self) -> list[nn.Module]:
         return [self.join, self.blocks, self.measure]
 
@@ -96,10 +93,21 @@ def _build(shape: Shape, settings: NetworkSettings) -> QiePaper:
     return QiePaper(shape.bands, shape.lidar_bands, shape.classes, settings, shape.extra_bands)
 
 
+def _reads(settings: NetworkSettings) -> list[str]:
+    names = ["depths", "patch_size", "sequence_length", "dim", "variant", "dropout"]
+    names += ["blocks", "state_size", "expansion", *joiner_settings(settings.variant), *TRAINING]
+    if settings.variant != "classical":
+        names += ["selective", "decoherence", "decoherence_rate", "decomposition", "measurement"]
+        if not settings.selective:
+            names.append("learn_decoherence")
+    return names
+
+
 MODEL = Declaration(
     "qie-paper",
     "The paper's network, once for each pixel",
     _build,
+    reads=_reads,
     recipe=RECIPE,
     presets=PRESETS,
     search={  # Table 7

@@ -18,7 +18,7 @@ from torch import nn
 
 from qiemamba.cache import digest
 from qiemamba.errors import InputError
-from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, Shape
+from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING, Declaration, Shape
 from qiemamba.models.user_network import Factory as Factory
 from qiemamba.models.user_network import UserNetwork, UsersFault, users_code
 from qiemamba.settings import NetworkSettings
@@ -125,4 +125,6 @@ def declare(name: str, factory: Factory) -> Declaration:
         return UserNetwork(name, factory, shape)
 
     takes_extra = "extra_bands" in inspect.signature(factory).parameters
-    return Declaration(name, name, build, recipe=PLAIN_RECIPE, takes_extra=takes_extra)
+    return Declaration(
+        name, name, build, reads=lambda _: TRAINING, recipe=PLAIN_RECIPE, takes_extra=takes_extra
+    )

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -68,6 +68,7 @@ class UserNetwork(PatchNetwork):
         self.radius = int(getattr(self.module, "radius", 0))
         self.answers = nn.Buffer(self._answers())  # which also gives lazy layers their sizes
         self._check_it_learns()
+        self._awakened()._check_windows_are_independent()
 
     def __getstate__(self) -> dict[str, Any]:
         """The factory comes first, so that a worker has run its file before it meets its layers."""
@@ -87,7 +88,9 @@ class UserNetwork(PatchNetwork):
         return logits.flatten(1)
 
     def finish(self, batches: Iterable[Batch]) -> None:
-        self.answers.copy_(self.frozen()._answers())
+        trained = self.frozen()
+        trained._check_windows_are_independent()
+        self.answers.copy_(trained._answers())
 
     def take(self, saved: Mapping[str, Tensor]) -> None:
         """Load saved weights, or raise Misfit."""
@@ -121,6 +124,37 @@ class UserNetwork(PatchNetwork):
         """One step on a copy, so that a fault shows before any training, and as the user's."""
         with Seeded(0).turn(), users_code(f"{self.name} cannot be trained"):
             copy.deepcopy(self).train().classify(*self._probe()).sum().backward()
+
+    def _awakened(self) -> Self:
+        """A copy without parameters that are all zero, which hide a branch until it is trained."""
+        network = self.frozen()
+        with Seeded(0).turn():
+            for parameter in network.parameters():
+                if parameter.is_floating_point() and not parameter.any():
+                    parameter.uniform_(0.1, 0.5)
+        return network
+
+    def _check_windows_are_independent(self) -> None:
+        """A window's logits must depend on it alone, or a map would depend on how it is tiled."""
+        windows = self._probe()
+        among_others = [torch.cat([source / 10, source]) for source in windows]
+        with Seeded(0).turn(), torch.no_grad():
+            first, again, in_company = (
+                self.classify(*batch)[-PROBE_WINDOWS:].float().nan_to_num(0, 0, 0)
+                for batch in (self._probe(), windows, among_others)
+            )
+        rounding = TOLERANCE * first.abs().max() + 1e-6
+        if (again - first).abs().max() > rounding:
+            raise UsersFault(
+                f"{self.name} gives other logits each time for the same windows, even in eval "
+                "mode. Use dropout and noise only while self.training is true, as nn.Dropout does."
+            )
+        if (in_company - first).abs().max() > rounding:
+            raise UsersFault(
+                f"{self.name} gives a window other logits in another batch, so its map would "
+                "depend on the tile size. Check that nothing in it mixes the batch's axis, such as "
+                "attention without batch_first=True, or batch statistics in eval mode."
+            )
 
 
 def _built(name: str, factory: Factory, shape: Shape) -> nn.Module:

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any
 
 from qiemamba.call import one_call
-from qiemamba.classifier.configuration import Settings
+from qiemamba.classifier.configuration import Settings, layered_for_each
 from qiemamba.errors import InputError
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import declaration_of
@@ -45,13 +45,13 @@ def compare(
 ) -> Results:
     """Each model is a name, or a callable from (bands, lidar_bands, classes) to a torch module.
 
-    Each keeps its own recipe, except that settings given by name apply to all, and `config`
-    applies to the model that it names. The others are tested against the first. If `out` holds
-    the same study, the models that it lacks are added to it.
+    Each keeps its own recipe, and takes those of the given settings that it reads. If `config`
+    names a model, the others take only its protocol. All are tested against the first. If `out`
+    holds the same study, the models that it lacks are added to it.
     """
-    base, factories = Settings.of(None, config, **settings), _factories(models)
+    factories = _factories(models)
+    base, chosen = layered_for_each(list(factories), config, settings)
     each_seed = seeds_from(base.seed, seeds)
-    shared = {name: value for name, value in settings.items() if value is not None}
     ledger = Ledger() if overwrite else Ledger.read(out)
     new_maps = map_patterns(name for name in factories if name not in ledger.models)
     patterns = [*file_patterns(TABLES), *new_maps, METRICS_FILE, LEDGER_FILE]
@@ -62,7 +62,7 @@ def compare(
         ledger.require_design(design)
         entrants = ledger.missing(
             {
-                name: Entrant(runner.budgeted(base.for_model(name, **shared)), factory)
+                name: Entrant(runner.budgeted(chosen[name]), factory)
                 for name, factory in factories.items()
             }
         )

@@ -47,8 +47,10 @@ class DomainWatcher:
         self.curves: dict[str, list[float]] = {}
 
     def __call__(self, network: Model, crops: Crops) -> None:
-        pixels = crops.pixels()
-        _, join, tokens = _inside(network, crops.take(pixels[:: len(pixels) // 128 + 1]).batch())
+        assert isinstance(network, QiePaper)
+        pixels, device = crops.pixels(), network.head.out.weight.device
+        windows = crops.take(pixels[:: len(pixels) // 128 + 1]).to(device)
+        _, join, tokens = _inside(network, windows.batch())
         for name, real, term in zip(SOURCES, tokens, join.superposition.terms(tokens), strict=True):
             pair = real.mean(dim=1), term.real.mean(dim=1)
             self.curves.setdefault(f"{name} cosine", []).append(estimators.mean_cosine(*pair))

@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any
 
 from qiemamba.call import one_call
-from qiemamba.classifier.configuration import Settings
+from qiemamba.classifier.configuration import Settings, unread
 from qiemamba.errors import InputError
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
@@ -62,7 +62,9 @@ def reproduce(
     scene = Scene.of(scene)
     chosen, known = _choose(items), _paper_scene(scene, labels)
     given = {"split": "random"} | settings
-    base = Settings.of(model or qie_paper.MODEL.name, config or known, **given)
+    model = model or qie_paper.MODEL.name
+    preset = known if model == qie_paper.MODEL.name else None
+    base = Settings.of(model, config or preset, **given)
     require_search(base.model)
     each_seed = seeds_from(base.seed, seeds or (1 if quick else 3))
     patterns = file_patterns(table for experiment in chosen for table in experiment.tables)
@@ -165,7 +167,9 @@ class _Plan:
         if experiment.arms == [{}]:  # one run to look inside
             draws = draws[:1]
         for arm in experiment.arms:
-            with suppress(InputError):  # `qie` lacks some of the paper's options
+            if unread(settings.model, arm):
+                continue  # `qie` lacks some of the paper's options
+            with suppress(InputError):  # and one of its variants
                 arms[", ".join(map(label, arm.values()))] = [
                     Trial(Entrant(replace(settings, seed=seed, **arm)), split, experiment.probe)
                     for seed, split in draws

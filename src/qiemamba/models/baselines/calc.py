@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from qiemamba.models.base import Batch, count_parameters
 from qiemamba.models.baselines.coupled import DecisionFusion, conv_block, pooled_block
-from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, of_two_sources
+from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING, Declaration, of_two_sources
 
 
 class Discriminator(nn.Module):
@@ -90,6 +90,7 @@ MODEL = Declaration(
     "calc",
     "Coupled adversarial CNN (Lu 2023)",
     of_two_sources(Calc),
+    reads=lambda _: TRAINING,
     recipe=PLAIN_RECIPE | {"epochs": 250},
     fewest_bands=1,
     needs_lidar=True,

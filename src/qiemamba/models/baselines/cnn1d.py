@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor, nn
 
 from qiemamba.models.base import PatchNetwork
-from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, of_two_sources
+from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING, Declaration, of_two_sources
 from qiemamba.models.parts.layers import initialise
 from qiemamba.models.prepare import Ranges, Steps
 
@@ -38,6 +38,7 @@ MODEL = Declaration(
     "1D-CNN of one spectrum (Hu 2015)",
     of_two_sources(Cnn1d),
     Steps(cube=lambda bands, *_: Ranges(bands, shared=True)),
+    reads=lambda _: TRAINING,
     # Adam, because with a few thousand labels the published SGD learns only the commonest class.
     recipe=PLAIN_RECIPE | {"batch_size": 100, "schedule": "plateau"},
     fewest_bands=1,

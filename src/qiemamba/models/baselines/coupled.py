@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qiemamba.models.base import Batch, PatchNetwork
-from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, of_two_sources
+from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING, Declaration, of_two_sources
 from qiemamba.models.prepare import Components, Steps
 
 
@@ -73,6 +73,7 @@ MODEL = Declaration(
     "Coupled CNN (Hang 2020)",
     of_two_sources(CoupledCnn),
     Steps(cube=lambda bands, _, settings: Components(bands, settings.components)),
+    reads=lambda _: ("components", *TRAINING),
     recipe=PLAIN_RECIPE | {"components": 20, "epochs": 200},
     fewest_bands=1,
     needs_lidar=True,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qiemamba.models.channels import PREPARATION
+from qiemamba.models.channels import CHANNEL_SETTINGS, PREPARATION
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.estimator import Estimator
 
@@ -43,6 +43,7 @@ MODEL = Declaration(
     "100 extra trees on window means, for compare",
     lambda shape, _: Forest(shape.classes),
     PREPARATION,
+    reads=lambda _: CHANNEL_SETTINGS,
     takes_extra=True,
     savable=False,
 )

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from qiemamba.errors import InputError
 from qiemamba.models.base import PatchNetwork
-from qiemamba.models.declaration import PLAIN_RECIPE, Declaration
+from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING, Declaration
 from qiemamba.models.parts.layers import initialise
 from qiemamba.models.prepare import Components, Steps
 from qiemamba.settings import NetworkSettings
@@ -43,6 +43,7 @@ MODEL = Declaration(
     "3D and 2D CNN (Roy 2020)",
     lambda shape, settings: HybridSn(shape.bands, shape.classes, settings.patch_size),
     Steps(cube=lambda bands, _, settings: Components(bands, settings.components, whiten=True)),
+    reads=lambda _: ("components", "patch_size", *TRAINING),
     recipe=PLAIN_RECIPE
     | {
         "components": 30,

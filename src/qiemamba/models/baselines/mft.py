@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qiemamba.models.base import PatchNetwork
-from qiemamba.models.declaration import PLAIN_RECIPE, Declaration, of_two_sources
+from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING, Declaration, of_two_sources
 
 WIDTH, HEADS = 64, 8
 
@@ -98,6 +98,7 @@ MODEL = Declaration(
     "mft",
     "Fusion transformer (Roy 2023)",
     of_two_sources(Mft),
+    reads=lambda _: TRAINING,
     recipe=PLAIN_RECIPE
     | {"epochs": 500, "learning_rate": 5e-4, "weight_decay": 5e-3, "schedule": "steps"},
     fewest_bands=9,

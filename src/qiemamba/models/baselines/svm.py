@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.models.channels import PREPARATION
+from qiemamba.models.channels import CHANNEL_SETTINGS, PREPARATION
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.estimator import Estimator, tuned
 
@@ -31,6 +31,7 @@ MODEL = Declaration(
     "Tuned RBF SVM, for compare",
     lambda shape, _: Svm(shape.classes),
     PREPARATION,
+    reads=lambda _: CHANNEL_SETTINGS,
     takes_extra=True,
     savable=False,
 )

@@ -29,6 +29,13 @@ def joiner(sources: int, settings: NetworkSettings) -> nn.Module:
     )
 
 
+def joiner_settings(variant: str) -> tuple[str, ...]:
+    """The settings that only `joiner` reads, in this variant."""
+    if variant in ("classical", "no-superposition"):
+        return ()
+    return "complexity", "epsilon", "entanglement", "unitary"
+
+
 class ConfidenceFusion(nn.Module):
     """Eq. (37) to (40). Unless `learned`, the sources weigh the same."""
 

@@ -1,9 +1,13 @@
-"""Averaging class probabilities over like neighbours, and not across edges."""
+"""Averaging class probabilities over like neighbours, and not across edges.
+
+It is the last step of a `qie` whose `context` is "smoothing", which earlier releases trained.
+"""
 
 import torch
 from torch import Tensor
 
-STEPS = (1, 2)  # distances to the neighbours of each round, which together reach 3 pixels
+STEPS = (1, 2)  # distances to the neighbours of each round
+SMOOTHING_REACH = sum(STEPS)
 CUBE_GUIDES, OTHER_GUIDES = 8, 4  # how many of a source's leading channels show its edges
 
 

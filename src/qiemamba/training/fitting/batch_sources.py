@@ -13,7 +13,6 @@ from qiemamba.training.fitting.augment import Augmenter
 from qiemamba.training.fitting.crops import Crops
 from qiemamba.training.fitting.loop import Marked, default_steps
 
-CROP_PIXELS = 34 * 34  # what one unit of `batch_size` buys a dense network
 PIXELS_A_LOT = 64  # and what it buys one that is taught
 VALIDATION_SHARE = 0.05
 ITEMS_AT_ONCE = 256
@@ -50,9 +49,6 @@ class CropCourse:
     def begin(self, network: Network, device: torch.device) -> None:
         crops, settings = self.crops, self.settings
         items, size = crops.pixels(), settings.batch_size
-        if not network.patchwise:
-            items = torch.arange(len(crops.targets))
-            size = max(round(size * CROP_PIXELS / crops.features.shape[1] ** 2), 2)
         self.items, self.validation = _kept_back(items, settings)
         self.size = min(size, max(len(self.items), 2))
         self.epoch_steps = -(-len(self.items) // self.size)
@@ -76,7 +72,7 @@ class CropCourse:
     def validate(self, network: Network) -> float:
         hits = []
         for sources, targets in self.crops.batches(self.validation, ITEMS_AT_ONCE):
-            hits.append((network.learned(*sources).argmax(dim=1) == targets)[targets >= 0])
+            hits.append((network(*sources).argmax(dim=1) == targets)[targets >= 0])
         return torch.cat(hits).float().mean().item()
 
     def batches(self) -> Iterator[Batch]:

@@ -12,7 +12,7 @@ import torch
 
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.classifier.classifier import Classifier
-from qiemamba.classifier.configuration import Settings
+from qiemamba.classifier.configuration import Settings, require_trainable
 from qiemamba.classifier.predictor import Predictor, descriptors
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import spatial_blocks
@@ -70,6 +70,7 @@ class Fitter:
         test: Labels | None = None,
     ) -> Fitted:
         """`test` is ground that will be scored. `observe` gets the network and its crops."""
+        require_trainable(self.settings)
         return_freed_memory()
         classes, device = labels.classes, choose_device(self.device)
         settings = replace(self.settings, **self.declared.settled(self.settings, len(classes)))
@@ -79,7 +80,7 @@ class Fitter:
             preparation = self.start.preparation
         with seeded.turn():
             model = self.declared.build(Shape(preparation.channels, len(classes)), settings)
-        radius, channels = model.radius - model.unlearned, sum(preparation.channels)
+        radius, channels = model.radius, sum(preparation.channels)
         cropping = Cropping.affordable(self.view, labels, radius, channels, settings.seed)
         if self.start:
             copy_weights(self.start, self.declared, model, classes)

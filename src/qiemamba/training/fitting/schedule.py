@@ -15,7 +15,6 @@ FINAL_RATE = 1e-6
 WARM_UP = 0.15  # of the steps
 PATIENCE = 25  # epochs
 OPTIMISERS: dict[str, Callable[..., Optimizer]] = {
-    "muon": partial(torch.optim.Muon, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
     "adamw": partial(torch.optim.AdamW, fused=True),
     "adam": partial(torch.optim.Adam, fused=True),
     "sgd": torch.optim.SGD,
@@ -23,24 +22,15 @@ OPTIMISERS: dict[str, Callable[..., Optimizer]] = {
 
 
 def optimisers_for(network: Network, settings: TrainingSettings) -> list[Optimizer]:
-    """The quantum layers and the rest may have their own rates, as in the paper's section 4.1.2.
-
-    Muon takes the hidden matrices, and leaves the outer layers and all else to AdamW.
-    """
+    """One for each learning rate: the quantum layers may have their own (the paper's 4.1.2)."""
     quantum = {parameter for layer in network.quantum_layers() for parameter in layer.parameters()}
-    linear = {layer for layer in network.modules() if isinstance(layer, nn.Linear)}
-    hidden = {layer.weight for layer in linear.difference(network.outer_layers())}
-    groups: dict[tuple[str, float], list[nn.Parameter]] = defaultdict(list)
+    encoder_rate = settings.encoder_learning_rate or settings.learning_rate
+    by_rate: dict[float, list[nn.Parameter]] = defaultdict(list)
     for parameter in network.parameters():
-        kind, rate = settings.optimiser, settings.learning_rate
-        if kind == "muon" and (parameter not in hidden or min(parameter.shape) == 1):
-            kind = "adamw"
-        if parameter not in quantum:
-            rate = settings.encoder_learning_rate or rate
-        groups[kind, rate].append(parameter)
+        by_rate[settings.learning_rate if parameter in quantum else encoder_rate].append(parameter)
     return [
-        OPTIMISERS[kind](parameters, rate, weight_decay=settings.weight_decay)
-        for (kind, rate), parameters in groups.items()
+        OPTIMISERS[settings.optimiser](parameters, rate, weight_decay=settings.weight_decay)
+        for rate, parameters in by_rate.items()
     ]
 
 
