@@ -17,7 +17,7 @@ from qiemamba.checking.comparison import (
     by_design,
     by_pixel,
 )
-from qiemamba.checking.map_reader import GAP, NODATA, Ground, Tally
+from qiemamba.checking.map_reader import GAP, NODATA, MapReader, Tally
 from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
 from qiemamba.guard import claim, protected, write_text
@@ -56,24 +56,24 @@ def evaluate(
     if zones is None:
         refuse_unused(options_given(zone_field=zone_field), "there are no --zones")
     mapped = Map.open(map)
-    ground = Ground(mapped)
+    reader = MapReader(mapped)
     with claim([page] if page else [], overwrite), Watch() as watch:
-        areas = None if zones is None else Zones.open(zones, ground.rasters, zone_field)
-        reference = _open(labels, ground, label_field)
-        census = _Census.of(ground, areas)
-        comparison = _compare(ground, reference, census, probability_sample)
-        result = _scores(ground, comparison, census)
+        areas = None if zones is None else Zones.open(zones, reader.rasters, zone_field)
+        reference = _open(labels, reader, label_field)
+        census = _Census.of(reader, areas)
+        comparison = _compare(reader, reference, census, probability_sample)
+        result = _scores(reader, comparison, census)
         result["suggested"] = reference is not None and reference.suggested
         if areas:
-            result["zones"] = list(_zones(ground, areas, census))
+            result["zones"] = list(_zones(reader, areas, census))
         if mapped.min_height_m:
-            result["gaps"] = _gaps(mapped, ground, census, comparison)
+            result["gaps"] = _gaps(mapped, reader, census, comparison)
         if page:
             from qiemamba.report.evaluation_page import evaluation_page
 
-            classes = comparison.classes if comparison else ground.classes
+            classes = comparison.classes if comparison else reader.classes
             notes = [_without_folders(text, protected()) for text in watch.notes]
-            write_text(page, evaluation_page(result, ground, classes, areas, notes))
+            write_text(page, evaluation_page(result, reader, classes, areas, notes))
     return result
 
 
@@ -85,10 +85,10 @@ def _without_folders(text: str, files: Sequence[Path]) -> str:
     return text
 
 
-def _open(labels: Any, ground: Ground, field: str | None) -> LabelFiles | Labels | None:
+def _open(labels: Any, reader: MapReader, field: str | None) -> LabelFiles | Labels | None:
     if labels is None or isinstance(labels, Labels):
         return labels
-    return LabelFiles.open(labels, ground.rasters, field)
+    return LabelFiles.open(labels, reader.rasters, field)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +100,11 @@ class _Census:
     nodata: np.ndarray  # pixels in each tile, but for those that another tile counts
 
     @classmethod
-    def of(cls, ground: Ground, zones: Zones | None) -> "_Census":
-        classes = len(ground.classes)
-        whole, nodata = Tally.empty(classes), np.zeros(len(ground.rasters), int)
+    def of(cls, reader: MapReader, zones: Zones | None) -> "_Census":
+        classes = len(reader.classes)
+        whole, nodata = Tally.empty(classes), np.zeros(len(reader.rasters), int)
         parts = [whole] * len(zones.names) if zones else []
-        for patch in ground.patches("Measuring areas"):
+        for patch in reader.patches("Measuring areas"):
             own = Tally.of(patch.kinds, patch.areas, classes)
             whole += own
             nodata[patch.tile] += own.all_pixels[NODATA]
@@ -114,79 +114,79 @@ class _Census:
 
 
 def _compare(
-    ground: Ground, reference: LabelFiles | Labels | None, census: _Census, random: bool
+    reader: MapReader, reference: LabelFiles | Labels | None, census: _Census, random: bool
 ) -> Comparison | None:
     if reference is None:
         return None
     drawn = reference.drawn if isinstance(reference, LabelFiles) else None
     if drawn and (tickets := read_tickets(drawn.features)):
-        return by_design(ground, drawn, tickets)
+        return by_design(reader, drawn, tickets)
     if random and reference.suggested:
         raise InputError(
             f"{reference.name} has places that `suggest` chose, so it is not a random sample. "
             "Draw one with `qiemamba sample`."
         )
     if drawn and not random:
-        refuse_lost_design(drawn.features, ground.rasters[0].grid)
-    comparison = by_pixel(ground, reference)
+        refuse_lost_design(drawn.features, reader.rasters[0].grid)
+    comparison = by_pixel(reader, reference)
     if not random:
         return comparison
-    areas = census.whole.among(comparison.classes, ground.classes).areas
-    return as_sample_of_classes(ground, comparison, areas, drawn)
+    areas = census.whole.among(comparison.classes, reader.classes).areas
+    return as_sample_of_classes(reader, comparison, areas, drawn)
 
 
-def _scores(ground: Ground, comparison: Comparison | None, census: _Census) -> Evaluation:
-    classes = comparison.classes if comparison else ground.classes
+def _scores(reader: MapReader, comparison: Comparison | None, census: _Census) -> Evaluation:
+    classes = comparison.classes if comparison else reader.classes
     matrix = comparison.matrix if comparison else np.zeros((len(classes), len(classes)), int)
     survey = comparison.survey if comparison else None
     result = Evaluation.of_matrix(matrix, classes, survey.sample.matrix() if survey else None)
     result["intervals"] = comparison.intervals if comparison else None
-    result["area"] = _areas(ground, classes, census.whole.among(classes, ground.classes))
+    result["area"] = _areas(reader, classes, census.whole.among(classes, reader.classes))
     if survey:
         result.add_estimates(survey.sample, survey.blank)
         result["sample"]["share_of_map_sampled"] = float(survey.area_m2 / census.whole.areas.sum())
     return result
 
 
-def _areas(ground: Ground, classes: Classes, tally: Tally) -> list[dict[str, Any]]:
+def _areas(reader: MapReader, classes: Classes, tally: Tally) -> list[dict[str, Any]]:
     columns = classes.codes, classes.names, tally.pixels.tolist(), tally.areas.tolist()
     return [
-        {"code": code, "name": name, "pixels": pixels, "hectares": _hectares(ground, area)}
+        {"code": code, "name": name, "pixels": pixels, "hectares": _hectares(reader, area)}
         for code, name, pixels, area in zip(*columns, strict=True)
     ]
 
 
-def _zones(ground: Ground, zones: Zones, census: _Census) -> Iterator[dict[str, Any]]:
-    beyond = zones.areas_beyond(ground.rasters)
+def _zones(reader: MapReader, zones: Zones, census: _Census) -> Iterator[dict[str, Any]]:
+    beyond = zones.areas_beyond(reader.rasters)
     for name, tally, outside in zip(zones.names, census.zones, beyond, strict=True):
         yield {
             "name": name,
             "pixels": int(tally.pixels.sum()),
-            "hectares": _hectares(ground, tally.areas.sum()),
-            "gap_hectares": _hectares(ground, tally.all_areas[GAP]),
-            "unmapped_hectares": _hectares(ground, tally.all_areas[NODATA] + outside),
-            "area": _areas(ground, ground.classes, tally),
+            "hectares": _hectares(reader, tally.areas.sum()),
+            "gap_hectares": _hectares(reader, tally.all_areas[GAP]),
+            "unmapped_hectares": _hectares(reader, tally.all_areas[NODATA] + outside),
+            "area": _areas(reader, reader.classes, tally),
         }
 
 
-def _hectares(ground: Ground, area_m2: float) -> float | None:
-    return float(area_m2) / M2_A_HECTARE if ground.placed and np.isfinite(area_m2) else None
+def _hectares(reader: MapReader, area_m2: float) -> float | None:
+    return float(area_m2) / M2_A_HECTARE if reader.placed and np.isfinite(area_m2) else None
 
 
 def _gaps(
-    mapped: Map, ground: Ground, census: _Census, comparison: Comparison | None
+    mapped: Map, reader: MapReader, census: _Census, comparison: Comparison | None
 ) -> dict[str, Any]:
     """Where a file only says how large its gaps are, they are taken to be even over its nodata."""
     pixels, area = float(census.whole.all_pixels[GAP]), census.whole.all_areas[GAP]
-    for tile in np.flatnonzero(ground.hides_gaps):
-        own = ground.gaps[tile]
+    for tile in np.flatnonzero(reader.hides_gaps):
+        own = reader.gaps[tile]
         nodata = np.nan if own.missing_pixels is None else own.pixels + own.missing_pixels
         share = census.nodata[tile] / nodata  # under 1 where files overlap
         pixels, area = pixels + share * own.pixels, area + share * (own.area_m2 or 0)
     return {
         "min_height_m": mapped.min_height_m,
         "pixels": round(pixels) if np.isfinite(pixels) else None,
-        "hectares": _hectares(ground, area),
+        "hectares": _hectares(reader, area),
         "labels": comparison.in_gaps + comparison.maybe_in_gaps if comparison else None,
         "labels_exact": not comparison or not comparison.maybe_in_gaps,
     }

@@ -12,7 +12,7 @@ from qiemamba.api.arguments import POINTS, check_seed, output_path
 from qiemamba.api.blank_points import write_points
 from qiemamba.assessment.area import ENOUGH_A_CLASS, FEWEST_A_CLASS, Z, allocate
 from qiemamba.call import one_call
-from qiemamba.checking.map_reader import NO_CLASS, Ground, Tally
+from qiemamba.checking.map_reader import NO_CLASS, MapReader, Tally
 from qiemamba.errors import InputError
 from qiemamba.geo.crs import convert
 from qiemamba.guard import claim
@@ -27,7 +27,7 @@ USUAL_ACCURACY = 0.8  # only to say beforehand how precise the result may be
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Points:
+class SamplePoints:
     """What `sample` returns: places in random order, and how many of them each class got."""
 
     x: np.ndarray
@@ -58,7 +58,7 @@ class Points:
         return text
 
     def __repr__(self) -> str:
-        return f"Points({len(self):,} in {len(self.classes)} classes)"
+        return f"SamplePoints({len(self):,} in {len(self.classes)} classes)"
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(self.summary())}</p>{html_table(self.table())}"
@@ -72,45 +72,45 @@ def sample(
     *,
     seed: int = 0,
     overwrite: bool = False,
-) -> Points:
+) -> SamplePoints:
     """Draw `count` pixels, stratified by the map's classes, and write them to a .gpkg or a .csv.
 
     Fill in their `class` column and give the file to `evaluate`, which finds the design in it.
     """
     path = output_path(out, *POINTS)
     check_seed(seed)
-    ground = Ground(Map.open(map))
-    if not ground.placed:
+    reader = MapReader(Map.open(map))
+    if not reader.placed:
         raise InputError(
-            f"{ground.rasters[0].name} has no georeferencing, so points cannot be placed on it. "
+            f"{reader.rasters[0].name} has no georeferencing, so points cannot be placed on it. "
             "Give a georeferenced map."
         )
     with claim([path] if path else [], overwrite):
-        points = _draw(ground, count, seed)
+        points = _draw(reader, count, seed)
         if path:
             numbers = np.arange(1, count + 1, dtype="int32")
             fields = {"point": numbers, design.COLUMN: np.array(points.design, object)}
-            write_points(path, points.x, points.y, points.crs, fields, ground.classes)
+            write_points(path, points.x, points.y, points.crs, fields, reader.classes)
     return points
 
 
-def _draw(ground: Ground, count: int, seed: int) -> Points:
-    tally = Tally.empty(len(ground.classes))
-    for patch in ground.patches("Measuring the classes"):
-        tally += Tally.of(patch.kinds, patch.areas, len(ground.classes))
+def _draw(reader: MapReader, count: int, seed: int) -> SamplePoints:
+    tally = Tally.empty(len(reader.classes))
+    for patch in reader.patches("Measuring the classes"):
+        tally += Tally.of(patch.kinds, patch.areas, len(reader.classes))
     strata = np.flatnonzero(tally.pixels)
     pixels, areas = tally.pixels[strata], tally.areas[strata]
     fewest, most = np.minimum(pixels, FEWEST_A_CLASS).sum(), min(pixels.sum(), MOST_POINTS)
     if not max(fewest, 1) <= count <= most:
         raise InputError(
-            f"{ground.rasters[0].name} has {len(strata)} classes on {pixels.sum():,} pixels, so "
+            f"{reader.rasters[0].name} has {len(strata)} classes on {pixels.sum():,} pixels, so "
             f"--count must be from {fewest:,} to {most:,}, not {count:,}."
         )
-    quotas = np.zeros(len(ground.classes), int)
+    quotas = np.zeros(len(reader.classes), int)
     quotas[strata] = allocate(count, areas, pixels)
 
     random = np.random.default_rng(seed)
-    chosen = random.permutation(_race(ground, quotas, tally.areas, random))
+    chosen = random.permutation(_race(reader, quotas, tally.areas, random))
     identity = zlib.crc32(chosen.tobytes())
     stratum = np.searchsorted(strata, chosen["kind"]).tolist()
     facts = list(zip(quotas[strata].tolist(), pixels.tolist(), areas.tolist(), strict=True))
@@ -118,13 +118,13 @@ def _draw(ground: Ground, count: int, seed: int) -> Points:
         design.Ticket(identity, number, own, len(strata), *facts[own]).written()
         for number, own in enumerate(stratum, 1)
     ]
-    crs, classes = ground.rasters[0].grid.crs, ground.classes.only(strata.tolist())
+    crs, classes = reader.rasters[0].grid.crs, reader.classes.only(strata.tolist())
     shares = areas / areas.sum()
-    return Points(chosen["x"], chosen["y"], crs, tickets, classes, shares, quotas[strata])
+    return SamplePoints(chosen["x"], chosen["y"], crs, tickets, classes, shares, quotas[strata])
 
 
 def _race(
-    ground: Ground, quotas: np.ndarray, areas: np.ndarray, random: np.random.Generator
+    reader: MapReader, quotas: np.ndarray, areas: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """Each pixel draws a time, sooner the larger it is, and each class keeps its earliest.
 
@@ -132,7 +132,7 @@ def _race(
     """
     leaders = np.zeros(0, [("kind", int), ("time", float), ("x", float), ("y", float)])
     deadlines = np.r_[np.full(len(quotas), np.inf), np.zeros(NO_CLASS)]  # negative kinds never win
-    for patch in ground.patches("Drawing points"):
+    for patch in reader.patches("Drawing points"):
         times = random.standard_exponential(patch.kinds.shape) / patch.areas
         rows, cols = np.nonzero(times < deadlines[patch.kinds])
         kinds, times = patch.kinds[rows, cols], times[rows, cols]
@@ -140,7 +140,7 @@ def _race(
         entrants = np.zeros(len(best), leaders.dtype)
         entrants["kind"], entrants["time"] = kinds[best], times[best]
         x, y = patch.grid.xy(rows[best] + 0.5, cols[best] + 0.5)
-        entrants["x"], entrants["y"] = convert(x, y, patch.grid.crs, ground.rasters[0].grid.crs)
+        entrants["x"], entrants["y"] = convert(x, y, patch.grid.crs, reader.rasters[0].grid.crs)
         leaders = np.concatenate([leaders, entrants])
         leaders = leaders[_earliest(leaders["kind"], leaders["time"], quotas)]
         for members in runs(leaders["kind"]):

@@ -8,7 +8,7 @@ import shapely
 
 from qiemamba.assessment.area import FEWEST_A_CLASS, Sample
 from qiemamba.assessment.intervals import block_intervals
-from qiemamba.checking.map_reader import GAP, NO_CLASS, NODATA, Ground
+from qiemamba.checking.map_reader import GAP, NO_CLASS, NODATA, MapReader
 from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.design import Ticket
@@ -50,11 +50,13 @@ class _Matched:
     mapped: np.ndarray
 
     @classmethod
-    def of(cls, ground: Ground, reference: Classes, present: np.ndarray, name: str) -> "_Matched":
-        classes, positions = ground.classes.met_with(reference.only(present.tolist()), name)
+    def of(
+        cls, reader: MapReader, reference: Classes, present: np.ndarray, name: str
+    ) -> "_Matched":
+        classes, positions = reader.classes.met_with(reference.only(present.tolist()), name)
         truth = np.full(len(reference) + 1, -1)
         truth[present] = positions
-        return cls(classes, truth, np.append(classes.positions_of(ground.classes), -1))
+        return cls(classes, truth, np.append(classes.positions_of(reader.classes), -1))
 
     def matrix(self, tally: np.ndarray) -> np.ndarray:
         """From pixels by the reference's own classes and the map's own."""
@@ -67,11 +69,11 @@ class _Matched:
 class _Counter:
     """Labelled pixels by their class and the map's, each place once."""
 
-    def __init__(self, ground: Ground, reference: Classes, name: str) -> None:
-        self.ground, self.reference, self.name = ground, reference, name
+    def __init__(self, reader: MapReader, reference: Classes, name: str) -> None:
+        self.reader, self.reference, self.name = reader, reference, name
         # The kinds that are no class are the last columns, where their negative numbers lead.
-        self.tally = np.zeros((len(reference), len(ground.classes) + NO_CLASS), int)
-        self.hides_gaps, self.maybe_in_gaps = ground.hides_gaps, 0
+        self.tally = np.zeros((len(reference), len(reader.classes) + NO_CLASS), int)
+        self.hides_gaps, self.maybe_in_gaps = reader.hides_gaps, 0
 
     def add(self, truth: np.ndarray, kinds: np.ndarray, tiles: np.ndarray) -> None:
         width = self.tally.shape[1]
@@ -90,34 +92,34 @@ class _Counter:
         if dropped.any():
             counts = [f"{self.reference.names[at]}: {dropped[at]}" for at in dropped.nonzero()[0]]
             note(f"Dropped labels on nodata ({', '.join(counts)}).")
-        matched = _Matched.of(self.ground, self.reference, present, self.name)
+        matched = _Matched.of(self.reader, self.reference, present, self.name)
         in_gaps, matrix = int(self.tally[:, GAP].sum()), matched.matrix(scored)
         return Comparison(matched.classes, matrix, in_gaps, self.maybe_in_gaps), matched
 
 
-def by_pixel(ground: Ground, reference: LabelFiles | Labels) -> Comparison:
+def by_pixel(reader: MapReader, reference: LabelFiles | Labels) -> Comparison:
     """Holds one window at a time, and all labels only while they are few enough for intervals."""
-    counter = _Counter(ground, reference.classes, reference.name)
+    counter = _Counter(reader, reference.classes, reference.name)
     if isinstance(reference, Labels):
         labels: Labels | None = reference
-        counter.add(reference.target, ground.at_labels(reference), reference.tile)
+        counter.add(reference.target, reader.at_labels(reference), reference.tile)
     else:
-        labels = _streamed(ground, reference, counter)
+        labels = _streamed(reader, reference, counter)
     comparison, matched = counter.result()
     if labels is None or len(labels) > MOST_FOR_INTERVALS:
         return comparison
-    kinds = ground.at_labels(labels)
+    kinds = reader.at_labels(labels)
     labels, guess = labels[kinds >= 0], matched.mapped[kinds[kinds >= 0]]
     blocks = spatial_blocks(labels, BOOTSTRAP_SIDE)
     intervals = block_intervals(matched.truth[labels.target], guess, blocks)
     return replace(comparison, intervals=intervals)
 
 
-def _streamed(ground: Ground, reference: LabelFiles, counter: _Counter) -> Labels | None:
+def _streamed(reader: MapReader, reference: LabelFiles, counter: _Counter) -> Labels | None:
     kept, total = [], 0
     for piece in track(reference.pieces(), "Scoring"):
         labels, window = piece.labels, piece.window
-        kinds = ground.kinds(piece.tile, window)[labels.row - window.row, labels.col - window.col]
+        kinds = reader.kinds(piece.tile, window)[labels.row - window.row, labels.col - window.col]
         counter.add(labels.target, kinds, labels.tile)
         total += len(labels)
         if total <= MOST_FOR_INTERVALS:
@@ -126,7 +128,7 @@ def _streamed(ground: Ground, reference: LabelFiles, counter: _Counter) -> Label
 
 
 def as_sample_of_classes(
-    ground: Ground, comparison: Comparison, areas: np.ndarray, drawn: Drawn | None
+    reader: MapReader, comparison: Comparison, areas: np.ndarray, drawn: Drawn | None
 ) -> Comparison:
     """The labels as a sample whose strata are the map's classes, which have these `areas`."""
     classes, counts = comparison.classes, comparison.matrix.T
@@ -143,13 +145,13 @@ def as_sample_of_classes(
         )
     blank = np.zeros(len(classes), int)
     if drawn and np.any(unanswered := (drawn.targets < 0) & drawn.features.are_points):
-        kinds = ground.at_points(drawn.features)[0][unanswered]
-        np.add.at(blank, classes.positions_of(ground.classes)[kinds[kinds >= 0]], 1)
+        kinds = reader.at_points(drawn.features)[0][unanswered]
+        np.add.at(blank, classes.positions_of(reader.classes)[kinds[kinds >= 0]], 1)
     survey = Survey(Sample.by_map_class(counts, areas), blank[areas > 0], areas.sum())
     return replace(comparison, survey=survey)
 
 
-def by_design(ground: Ground, drawn: Drawn, tickets: Mapping[int, Ticket]) -> Comparison:
+def by_design(reader: MapReader, drawn: Drawn, tickets: Mapping[int, Ticket]) -> Comparison:
     """The points that `sample` drew, from this map or another. Deleted rows count as blank."""
     name = drawn.features.name
     if others := len(set(np.flatnonzero(drawn.targets >= 0)) - set(tickets)):
@@ -157,9 +159,9 @@ def by_design(ground: Ground, drawn: Drawn, tickets: Mapping[int, Ticket]) -> Co
     rows = _answered(drawn, tickets)
     strata = _strata(name, tickets, rows)
     stratum, truth = np.array([tickets[row].stratum for row in rows]), drawn.targets[rows]
-    kinds, tiles = (column[rows] for column in ground.at_points(drawn.features))
+    kinds, tiles = (column[rows] for column in reader.at_points(drawn.features))
 
-    counter = _Counter(ground, drawn.classes, name)
+    counter = _Counter(reader, drawn.classes, name)
     counter.add(truth, kinds, tiles)
     comparison, matched = counter.result()
     areas = np.array([ticket.area_m2 for ticket in strata])

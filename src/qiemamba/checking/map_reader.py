@@ -67,7 +67,7 @@ class Tally:
         return Tally(self.all_pixels + other.all_pixels, self.all_areas + other.all_areas)
 
 
-class Ground:
+class MapReader:
     """Where files overlap, the first that has a class supplies it."""
 
     def __init__(self, mapped: Map) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -104,10 +104,11 @@ def _fill(sink: ArraySink | FileSink | None, finisher: Finisher, sheet: Sheet) -
     classes = finisher.classes
     codes = np.array([*classes.codes, classes.nodata], classes.dtype)
     counts = np.zeros(len(classes), "int64")
-    for window, kinds in finisher.blocks(sheet):
-        counts += finisher.count(kinds)
-        if sink:
-            sink.write(window, codes[kinds][None])
+    with closing(finisher.blocks(sheet)) as blocks:
+        for window, kinds in blocks:
+            counts += finisher.count(kinds)
+            if sink:
+                sink.write(window, codes[kinds][None])
     return counts
 
 

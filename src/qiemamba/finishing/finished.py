@@ -1,6 +1,6 @@
 """Reading a map as finished: reclassed, then sieved, with its files as one piece of ground."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,11 +9,11 @@ import numpy as np
 
 from qiemamba.finishing.reclassing import Reclassing
 from qiemamba.finishing.sieve import NODATA, Sieve
+from qiemamba.geo.common_grid import common_grid
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.labels.pixels import linked, runs
 from qiemamba.mapping.maps import Map
-from qiemamba.mapping.writing.mosaic import common_grid
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call, track
 from qiemamba.wording import counted, listed
@@ -81,10 +81,11 @@ class Finisher:
         }
         return [sheets[tile] for tile in sorted(sheets)]
 
-    def blocks(self, sheet: Sheet) -> Iterator[tuple[Window, np.ndarray]]:
+    def blocks(self, sheet: Sheet) -> Generator[tuple[Window, np.ndarray]]:
         """Each window with the positions of its pixels' classes, or NODATA.
 
-        One thread finishes the next block while the caller writes or traces this one.
+        One thread finishes the next block while the caller writes or traces this one. Close the
+        generator on a failure, or that thread reads on while the call closes its files.
         """
         with_neighbours = partial(self._read, sheet.layer, sheet.grid, sheet.own)
         sieve = Sieve(with_neighbours, sheet.grid, sheet.extent, self.min_area_m2)

@@ -51,7 +51,7 @@ class Task(NamedTuple):
     window: Window
 
 
-class Result(NamedTuple):
+class MappedWindow(NamedTuple):
     task: Task
     layers: dict[str, np.ndarray]  # ready to write; empty if the window is all nodata
     counts: np.ndarray  # mapped pixels of each class
@@ -133,9 +133,9 @@ def _spans(length: int, step: int, early: int) -> list[tuple[int, int]]:
     return [(start, stop - start) for start, stop in pairwise(cuts)]
 
 
-def map_window(job: Job, task: Task) -> Result:
+def map_window(job: Job, task: Task) -> MappedWindow:
     classes, radius = job.classes, job.mapper.radius
-    nothing = Result(task, {}, np.zeros(len(classes), int))
+    nothing = MappedWindow(task, {}, np.zeros(len(classes), int))
     grid = job.scene.tiles[task.tile].grid.part(task.window)
     wanted = job.mask.read(grid) if job.mask else np.True_
     block = job.scene.read(task.tile, task.window, radius) if wanted.any() else None
@@ -153,10 +153,10 @@ def map_window(job: Job, task: Task) -> Result:
     layers["map"] = np.array(classes.codes, classes.dtype)[layers["map"]]
     for name, values in layers.items():
         values[:, ~valid] = classes.nodata if name == "map" else PRODUCTS[name].nodata
-    return Result(task, layers, counts, gaps)
+    return MappedWindow(task, layers, counts, gaps)
 
 
-def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[Result]:
+def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[MappedWindow]:
     """One window a thread: each reads while others compute, and none waits inside an operation."""
     work = in_this_call(map_window)
     uses_blas = "applicability" in job.products

@@ -8,7 +8,7 @@ import numpy as np
 
 from qiemamba.geo.grid import Window
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.engine import Job, Result, Task
+from qiemamba.mapping.engine import Job, MappedWindow, Task
 
 LEAST_FILLED = 0.7  # of a shared window, by its own tiles
 
@@ -20,7 +20,7 @@ class Plan(NamedTuple):
     served: Sequence[Task]
     places: Sequence[Window] = ()  # of those within the task's window, if it is shared
 
-    def results(self, result: Result, classes: Classes) -> Iterator[Result]:
+    def results(self, result: MappedWindow, classes: Classes) -> Iterator[MappedWindow]:
         if not self.places:
             yield result
             return
@@ -29,7 +29,7 @@ class Plan(NamedTuple):
             mapped = classes.positions(layers["map"]) if layers else np.empty(0, int)
             counts = np.bincount(mapped[mapped >= 0], minlength=len(classes))
             gaps = None if result.gaps is None else result.gaps[place.slices]
-            yield Result(task, layers, counts, gaps)
+            yield MappedWindow(task, layers, counts, gaps)
 
 
 def plans_for(job: Job, tiles: Sequence[int], size: int | None) -> Iterator[Plan]:

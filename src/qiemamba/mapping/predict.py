@@ -13,7 +13,7 @@ import numpy as np
 from qiemamba.errors import InputError
 from qiemamba.geo.raster import Raster
 from qiemamba.mapping.cluster import Cluster
-from qiemamba.mapping.engine import Job, Result, map_locally, map_window
+from qiemamba.mapping.engine import Job, MappedWindow, map_locally, map_window
 from qiemamba.mapping.gaps import Gaps, GapTally
 from qiemamba.mapping.maps import Map
 from qiemamba.mapping.plans import Plan, plans_for
@@ -110,7 +110,7 @@ def _map_scene(
     return _as_map(job, destinations, [tiles[tile] for tile in sorted(tiles)])
 
 
-def _results(job: Job, plans: list[Plan], cluster: Cluster | None) -> Generator[Result]:
+def _results(job: Job, plans: list[Plan], cluster: Cluster | None) -> Generator[MappedWindow]:
     tasks = [plan.task for plan in plans]
     results: Any = (
         cluster.map(map_window, job, tasks, "tiles") if cluster else map_locally(job, tasks)
@@ -127,7 +127,7 @@ def _read_tile(path: Path | None) -> _MappedTile:
 
 
 def _collect_tile(
-    job: Job, destinations: Destinations, tile: int, results: Iterable[Result]
+    job: Job, destinations: Destinations, tile: int, results: Iterable[MappedWindow]
 ) -> _MappedTile:
     """Put a tile's windows into each of its layers that is not done yet."""
     place, classes = job.scene.tiles[tile], job.classes
@@ -157,7 +157,7 @@ def _collect_tile(
     return _MappedTile(counts, gaps, {layer: sink.raster for layer, sink in arrays.items()})
 
 
-def _nodata(job: Job, result: Result) -> np.ndarray:
+def _nodata(job: Job, result: MappedWindow) -> np.ndarray:
     if not result.layers:
         return np.ones((result.task.window.rows, result.task.window.cols), bool)
     return result.layers["map"][0] == job.classes.nodata

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from qiemamba.assessment.evaluation import Evaluation
-from qiemamba.checking.map_reader import Ground
+from qiemamba.checking.map_reader import MapReader
 from qiemamba.checking.zones import Zones
 from qiemamba.geo.crs import crs_name
 from qiemamba.labels.classes import Classes
@@ -16,20 +16,24 @@ MOST_CLASSES_IN_A_MATRIX = 40
 
 
 def evaluation_page(
-    result: Evaluation, ground: Ground, classes: Classes, zones: Zones | None, notes: Sequence[str]
+    result: Evaluation,
+    reader: MapReader,
+    classes: Classes,
+    zones: Zones | None,
+    notes: Sequence[str],
 ) -> str:
     """`classes` are the map's, and any that only the reference has."""
-    overview, grid = Overview.of(ground), ground.rasters[0].grid
-    first = Path(ground.rasters[0].name)
+    overview, grid = Overview.of(reader), reader.rasters[0].grid
+    first = Path(reader.rasters[0].name)
     on_map = [at for at, row in enumerate(result["area"]) if row["pixels"]]
     result, kept = result.occurring()
     return render(
         "evaluation.html",
-        title=_title(ground, first),
+        title=_title(reader, first),
         result=result,
         classes=classes.only(kept),
         on_map=classes.only(on_map),
-        picture=class_picture("Map", overview.kinds, ground.classes),
+        picture=class_picture("Map", overview.kinds, reader.classes),
         overview=overview,
         outlines=overview.outlines(zones),
         pixel_m=grid.pixel_m,
@@ -41,10 +45,10 @@ def evaluation_page(
     )
 
 
-def _title(ground: Ground, first: Path) -> str:
-    if not ground.files:
+def _title(reader: MapReader, first: Path) -> str:
+    if not reader.files:
         return "Class map"
-    return first.stem if len(ground.rasters) == 1 else first.parent.name
+    return first.stem if len(reader.rasters) == 1 else first.parent.name
 
 
 def _area_rows(result: Evaluation) -> list[list[object]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from qiemamba.checking.map_reader import Ground
+from qiemamba.checking.map_reader import MapReader
 from qiemamba.checking.zones import Zones
 from qiemamba.formats.vectors import Features
 from qiemamba.geo.grid import Grid, Window
@@ -31,35 +31,35 @@ class Overview:
     pixel_m: float | None
 
     @classmethod
-    def of(cls, ground: Ground) -> "Overview":
-        first = ground.rasters[0].grid
-        places = [first.footprint(raster.grid) for raster in ground.rasters]
+    def of(cls, reader: MapReader) -> "Overview":
+        first = reader.rasters[0].grid
+        places = [first.footprint(raster.grid) for raster in reader.rasters]
         row, col, rows, cols = np.array(places, float).T
         hull = Window.around(np.r_[row, row + rows], np.r_[col, col + cols])
         if hull.rows * hull.cols > EMPTIEST * (rows @ cols):
-            return cls._side_by_side(ground, places)
+            return cls._side_by_side(reader, places)
         step = math.ceil(max(hull.rows, hull.cols) / LONGEST_SIDE)
         grid = first.part(hull).finer(1 / step)
         kinds = np.full(grid.shape, -1)
-        for tile, raster in enumerate(ground.rasters):
+        for tile, raster in enumerate(reader.rasters):
             if place := grid.footprint(raster.grid).overlap(grid.window):
                 shown = kinds[place.slices]
-                np.copyto(shown, ground.on(grid.part(place), tile).clip(-1), where=shown < 0)
+                np.copyto(shown, reader.on(grid.part(place), tile).clip(-1), where=shown < 0)
         return cls(kinds, grid, grid.pixel_m)
 
     @classmethod
-    def _side_by_side(cls, ground: Ground, places: list[Window]) -> "Overview":
+    def _side_by_side(cls, reader: MapReader, places: list[Window]) -> "Overview":
         across = math.ceil(math.sqrt(1.6 * len(places)))
         side = max(max(place.rows, place.cols) for place in places)
         step = math.ceil(across * side / LONGEST_SIDE)
         cell = math.ceil(side / step) + 2
         kinds = np.full((math.ceil(len(places) / across) * cell, across * cell), -1)
-        grids = [raster.grid.finer(1 / step) for raster in ground.rasters]
+        grids = [raster.grid.finer(1 / step) for raster in reader.rasters]
         for tile, grid in enumerate(grids):
             row, col = divmod(tile, across)
             shown = grid.part(Window(0, 0, min(grid.rows, cell), min(grid.cols, cell)))
             place = shown.window.moved(row * cell, col * cell)
-            kinds[place.slices] = ground.on(shown, tile).clip(-1)
+            kinds[place.slices] = reader.on(shown, tile).clip(-1)
         return cls(kinds, None, grids[0].pixel_m)
 
     def scale_bar(self) -> tuple[str, float] | None:

@@ -1,6 +1,6 @@
 """A virtual raster that shows a folder's class maps as one layer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -11,8 +11,9 @@ from rasterio.vrt import WarpedVRT
 
 from qiemamba.formats.gdal_opening import open_dataset
 from qiemamba.formats.legends import CLASS_TAG
+from qiemamba.geo.common_grid import common_grid
 from qiemamba.geo.crs import same_crs
-from qiemamba.geo.grid import Grid, Tile, Window
+from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.styles import add_names, as_sealed_file, as_text, child
 
@@ -41,12 +42,6 @@ def mosaic(maps: Mapping[Path, Tile], classes: Classes) -> bytes | None:
         child(source, "DstRect", **place)
         child(source, "NODATA", classes.nodata)
     return as_sealed_file(root)
-
-
-def common_grid(grids: Sequence[Grid]) -> Grid:
-    """The finest of the grids, grown to hold them all."""
-    finest = min(grids, key=lambda grid: round(grid.pixel_m or 0, 4))
-    return finest.part(Window.hull(map(finest.footprint, grids)))
 
 
 def _add_legend(band: Element, classes: Classes) -> None:

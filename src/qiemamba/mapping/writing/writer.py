@@ -12,6 +12,7 @@ import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
+from rasterio.io import MemoryFile
 
 from qiemamba.formats.gdal_opening import open_dataset, quietly
 from qiemamba.formats.legends import CLASS_TAG
@@ -157,6 +158,18 @@ def _describe(dataset: Any, layout: Layout) -> None:
 
 
 def _compress(draft: Any, path: Path) -> None:
+    """GDAL crashes if the disk refuses a file's header, so a small file is made in memory.
+
+    A larger one has shown, with its draft, that the disk takes more than that.
+    """
+    if draft.driver != "MEM":
+        return _copy_as_cog(draft, path)
+    with MemoryFile() as file:
+        _copy_as_cog(draft, file.name)
+        path.write_bytes(file.getbuffer())
+
+
+def _copy_as_cog(draft: Any, path: Path | str) -> None:
     with quietly():
         rasterio.shutil.copy(
             draft,
