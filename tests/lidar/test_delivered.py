@@ -22,7 +22,7 @@ TOKEN = "s3cr3t"
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setattr("urllib3.Retry.sleep", lambda *_: None)
+    monkeypatch.setattr("qiemamba.formats.servers.PAUSES_S", (0, 0, 0))
     monkeypatch.setattr("qiemamba.formats.remote.BLOCK", 2048)  # these files are tiny
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     (tmp_path / "served").mkdir()
@@ -64,7 +64,7 @@ def test_a_server_that_fails_midway_gives_an_error(hsi, server, monkeypatch):
     original = laspy.LasReader.chunk_iterator
 
     def failing(*arguments):
-        server.cuts = True
+        server.cuts = 1000
         return original(*arguments)
 
     monkeypatch.setattr(laspy.LasReader, "chunk_iterator", failing)

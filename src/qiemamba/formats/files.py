@@ -13,7 +13,10 @@ from qiemamba.rules import opened
 
 
 class File(ABC):
-    """Its repr identifies its content. It holds nothing open, so it travels between processes."""
+    """A local or remote file. It holds nothing open, so it can be sent to other processes.
+
+    Its repr changes whenever its content does, and so serves in the keys of caches.
+    """
 
     name: str  # what users are shown
     size: int
@@ -43,7 +46,7 @@ class File(ABC):
 
     @abstractmethod
     def local(self, *companions: str) -> Path:
-        """Where a library that needs a path finds it, with the companions of these suffixes."""
+        """A path on this machine, for a library that needs one, with these sidecars beside it."""
 
     @abstractmethod
     def beside(self, name: str) -> "File | None":
@@ -51,6 +54,12 @@ class File(ABC):
 
     @abstractmethod
     def check_unchanged(self) -> None: ...
+
+    def prefetch(self) -> None:  # noqa: B027
+        """Download a remote file whole, because ranges would be a slow way to read it.
+
+        So it is with a contiguous cube, where each line of a window lies in another place.
+        """
 
     def companion(self, *suffixes: str) -> "File | None":
         """The first file that differs from this one only by one of these suffixes."""

@@ -59,8 +59,11 @@ class Hdf5Store:
     file: File
     dataset: str
     axes: Axes
+    contiguous: bool = False  # it is not cut into chunks
 
     def read(self, window: Window) -> np.ndarray:
+        if self.contiguous and len(self.axes) == 3:
+            self.file.prefetch()
         with opened(self.file) as root:
             return cut(quickest(root[self.dataset]), self.axes, window)
 
@@ -76,7 +79,7 @@ def variables_of(root: Any, file: File) -> Variables:
         name: Variable(
             name,
             node,
-            partial(Hdf5Store, file, node.name),
+            partial(Hdf5Store, file, node.name, contiguous=node.chunks is None),
             _dims(node),
             node.attrs,
             node.chunks if node.id.get_create_plist().get_nfilters() else None,

@@ -1,11 +1,11 @@
 """Files on servers, read by byte range. Each reply must be of the version that was opened."""
 
-import io
 import re
 import shutil
 import threading
 import uuid
 import zlib
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,19 +15,54 @@ from urllib.parse import quote, unquote
 from cachetools import LRUCache
 
 from qiemamba.cache import cached_folder, digest
+from qiemamba.call import kept
 from qiemamba.errors import InputError, without_secrets
 from qiemamba.formats.files import File
-from qiemamba.formats.servers import Absent, Denied, Version, server_for
+from qiemamba.formats.servers import Absent, Denied, Http, Version, server_for
+from qiemamba.progress import note, stop_if_cancelled
 
-BLOCK = 2**15  # bytes; runs of blocks are fetched in one request
+BLOCK = 2**15  # bytes; a run of blocks is fetched in one request
 BLOCKS_RECHECKED = 16
+KEPT_BYTES = 64 * 2**20
+DOWNLOAD_BLOCKS = 512  # in each request, which is all that a dropped connection can lose
+LARGEST_DOWNLOAD = 2**32  # bytes, of a file that could be read by range
+LARGEST_UNANNOUNCED = 10**8  # bytes of a download
 
-_blocks: LRUCache[tuple[str, int], bytes] = LRUCache(64 * 2**20, len)
-_blocks_lock = threading.Lock()
+Blocks = dict[int, bytes]  # by their numbers in the file
 
 
 def is_address(text: object) -> bool:
     return isinstance(text, str) and re.match("(https?|s3)://", text, re.IGNORECASE) is not None
+
+
+class _RecentBlocks(AbstractContextManager["_RecentBlocks"]):
+    """The blocks that a call fetched last, by their file's key and their number."""
+
+    def __init__(self) -> None:
+        self._blocks: LRUCache[tuple[str, int], bytes] = LRUCache(KEPT_BYTES, len)
+        self._lock = threading.Lock()
+
+    def get(self, key: str, indexes: range) -> Blocks:
+        """Those that are lacking are empty."""
+        with self._lock:
+            return {index: self._blocks.get((key, index), b"") for index in indexes}
+
+    def add(self, key: str, blocks: Blocks) -> None:
+        with self._lock:
+            self._blocks.update({(key, index): block for index, block in blocks.items()})
+
+    def __exit__(self, *_: object) -> None:
+        self._blocks.clear()
+
+
+@dataclass
+class _Seen:
+    """What has been learned of a file since it was opened."""
+
+    checksums: dict[int, int] = field(default_factory=dict)  # of blocks, if there is no ETag
+    neighbours: dict[str, "RemoteFile | None"] = field(default_factory=dict)
+    parts: dict[str, "RemoteFile | None"] = field(default_factory=dict)
+    download: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -37,10 +72,10 @@ class RemoteFile(File):
     key: str  # of its address and version
     address: str = field(repr=False)
     version: Version = field(repr=False)
-    copy: Path | None = field(default=None, repr=False)  # if the server gives only whole files
-    checksums: dict[int, int] = field(default_factory=dict, repr=False, compare=False)
-    neighbours: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
-    parts: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    has_ranges: bool = field(repr=False)
+    seen: _Seen = field(default_factory=_Seen, repr=False, compare=False)
+
+    path = None
 
     @classmethod
     def of(cls, address: str) -> "RemoteFile":
@@ -50,143 +85,127 @@ class RemoteFile(File):
         name = without_secrets(address.partition("?")[0])
         if not address.lower().startswith("s3"):
             name = unquote(name)
-        file = cls(name, version.size, key, address, version)
+        file = cls(name, version.size or 0, key, address, version, has_ranges=first is not None)
         if first is None:
-            copy = file.local()
-            return replace(file, size=copy.stat().st_size, copy=copy)
-        file._keep(0, first)
+            file.seen.download = file.local()
+            return replace(file, size=file.seen.download.stat().st_size)
+        kept(_RecentBlocks).add(key, file._checked(_blocks_of(first, 0)))
         return file
 
-    @property
-    def path(self) -> None:
-        return None
-
     def open(self) -> BinaryIO:
-        return self.copy.open("rb") if self.copy else io.BufferedReader(_Stream(self), 1)
+        from fsspec.spec import AbstractBufferedFile
+
+        if not self.has_ranges:
+            self.prefetch()
+        if self._download:
+            return self._download.open("rb")
+        return AbstractBufferedFile(self, self.name, size=self.size, cache_type="none")
+
+    def prefetch(self) -> None:
+        if not self._download and (self.size <= LARGEST_DOWNLOAD or not self.has_ranges):
+            self.seen.download = self.local()
+
+    @property
+    def _download(self) -> Path | None:
+        """None too if the cache has dropped it, or if this file was sent to another machine."""
+        return self.seen.download if self.seen.download and self.seen.download.exists() else None
 
     def local(self, *companions: str) -> Path:
-        files = [self, *filter(None, map(self.companion, companions))]
-        folder = cached_folder("downloads", digest(files), partial(_download, files))
+        files: list[Any] = [self, *filter(None, map(self.companion, companions))]
+        folder = cached_folder("downloads", digest(files), partial(_save_all, files))
         return folder / self._file_name
 
     def beside(self, name: str) -> "RemoteFile | None":
-        if name not in self.neighbours:
+        if name not in self.seen.neighbours:
             found = self._sibling(name)
             # Some servers give the one file under any name.
-            is_self = found and found.head(BLOCK) == self.head(BLOCK) and found.size == self.size
-            self.neighbours[name] = None if is_self and name != self.basename else found
-        return self.neighbours[name]
+            is_self = found and found.size == self.size and found.head(BLOCK) == self.head(BLOCK)
+            self.seen.neighbours[name] = None if is_self and name != self.basename else found
+        return self.seen.neighbours[name]
 
     def part(self, name: str) -> "RemoteFile | None":
-        """A file of the data set that this one is the index of. It is checked along with it."""
-        if name not in self.parts:
-            self.parts[name] = self._sibling(name, denied_is_absent=False)
-        return self.parts[name]
+        """A file of the data set that this one indexes. `check_unchanged` covers it too."""
+        if name not in self.seen.parts:
+            self.seen.parts[name] = self._sibling(name, denied_is_absent=False)
+        return self.seen.parts[name]
 
     def _sibling(self, name: str, denied_is_absent: bool = True) -> "RemoteFile | None":
-        """A signed address is refused for any other name, whether or not there is such a file."""
+        """A signed address may be refused for every other name, whether or not that file exists."""
         location, mark, query = self.address.partition("?")
         ending = name if location.lower().startswith("s3") else quote(name)
         try:
             return RemoteFile.of(f"{location.rpartition('/')[0]}/{ending}{mark}{query}")
-        except Denied:
-            if not denied_is_absent:
+        except Absent as error:
+            if isinstance(error, Denied) and not denied_is_absent:
                 raise
-        except Absent:
-            pass
-        return None
+            return None
 
     def check_unchanged(self) -> None:
-        """Without an ETag, the bytes themselves are compared, at places spread over those read."""
-        for part in _spread(list(filter(None, self.parts.values()))):
+        """Ask for the version again. Without an ETag, compare a sample of the blocks read."""
+        for part in _spread(list(filter(None, self.seen.parts.values()))):
             part.check_unchanged()
-        seen = [] if self.version.etag else sorted(self.checksums)
-        for index in _spread(seen or [0]):
-            content = self._fetch(index, index + 1)
-            if content is not None and zlib.crc32(content) != self.checksums.get(index):
-                raise self.changed()
+        for index in _spread(sorted(self.seen.checksums) or [0]):
+            self._checked(self._fetch(index, index + 1))
 
-    def read_range(self, start: int, stop: int) -> bytes:
-        stop = min(stop, self.size)
-        if start >= stop:
-            return b""
-        first, last = start // BLOCK, (stop - 1) // BLOCK
-        with _blocks_lock:
-            blocks = {index: _blocks.get((self.key, index)) for index in range(first, last + 1)}
-        lacking = [index for index, block in blocks.items() if block is None]
-        if lacking:
-            content = self._fetch(lacking[0], lacking[-1] + 1)
-            if content is None:
-                raise InputError(f"The server of {self} stopped giving parts of it. Try again.")
-            blocks |= self._keep(lacking[0], content)
-        known = {index: block or b"" for index, block in blocks.items()}
-        if not self.version.etag:
-            for index, block in known.items():
-                self._remember(index, block)
-        return b"".join(known.values())[start - first * BLOCK : stop - first * BLOCK]
+    def cat_file(self, path: str, start: int, end: int) -> bytes:
+        """A range of bytes, through the call's recent blocks. fsspec's file object calls this."""
+        end = min(end, self.size)
+        indexes = range(start // BLOCK, (end - 1) // BLOCK + 1)
+        blocks = kept(_RecentBlocks).get(self.key, indexes)
+        if lacking := [index for index in indexes if not blocks[index]]:
+            blocks |= self._fetch(lacking[0], lacking[-1] + 1)
+            kept(_RecentBlocks).add(self.key, blocks)
+        offset = indexes.start * BLOCK
+        return b"".join(self._checked(blocks).values())[start - offset : end - offset]
 
-    def _fetch(self, first: int, stop: int) -> bytes | None:
-        start, end = first * BLOCK, min(stop * BLOCK, self.size) or BLOCK
-        content, version = server_for(self.address).get(self.address, start, end)
-        if version != self.version:
+    def _fetch(self, first: int, stop: int) -> Blocks:
+        content, version = server_for(self.address).get(self.address, first * BLOCK, stop * BLOCK)
+        if version.contradicts(self.version):
             raise self.changed()
-        if content is not None and len(content) != min(end, self.size) - start:
-            raise InputError(f"The server of {self} gave only part of its reply. Try again.")
-        return content
+        if self.has_ranges and len(content or b"") != min(stop * BLOCK, self.size) - first * BLOCK:
+            raise InputError(f"The server of {self} did not give the part asked for. Try again.")
+        return _blocks_of(content or b"", first)
 
-    def _keep(self, first: int, content: bytes) -> dict[int, bytes]:
-        starts = range(0, len(content) or 1, BLOCK)
-        blocks = {first + at // BLOCK: content[at : at + BLOCK] for at in starts}
-        if first == 0:
-            self._remember(0, blocks[0])
-        with _blocks_lock:
-            _blocks.update({(self.key, index): block for index, block in blocks.items()})
+    def _checked(self, blocks: Blocks) -> Blocks:
+        """Without an ETag, each block must be what it was when it was first read."""
+        for index, block in () if self.version.etag else blocks.items():
+            checksum = zlib.crc32(block)
+            if self.seen.checksums.setdefault(index, checksum) != checksum:
+                raise self.changed()
         return blocks
 
-    def _remember(self, index: int, block: bytes) -> None:
-        checksum = zlib.crc32(block)
-        if self.checksums.setdefault(index, checksum) != checksum:
+    def _save(self, path: Path) -> None:
+        if self._download:
+            shutil.copyfile(self._download, path)
+        elif self.has_ranges:
+            self._save_by_ranges(path)
+        elif kept(Http).download(self.address, path).contradicts(self.version):
             raise self.changed()
+
+    def _save_by_ranges(self, path: Path) -> None:
+        if self.size > LARGEST_UNANNOUNCED:
+            note(f"Downloading {self.basename} ({self.size / 1e6:,.0f} MB) to the cache.")
+        with path.open("wb") as out:
+            for start in range(0, self.size, DOWNLOAD_BLOCKS * BLOCK):
+                stop_if_cancelled()
+                blocks = self._fetch(start // BLOCK, start // BLOCK + DOWNLOAD_BLOCKS)
+                out.writelines(self._checked(blocks).values())
 
     @property
     def _file_name(self) -> str:
         return re.sub(r"[^\w.-]", "_", self.basename).lstrip(".") or "download"
 
 
-def _spread(items: list[Any]) -> list[Any]:
-    return [*items[: -1 : len(items) // BLOCKS_RECHECKED + 1], *items[-1:]]
-
-
-def _download(files: list[Any], folder: Path) -> None:
+def _save_all(files: list[RemoteFile], folder: Path) -> None:
     for file in files:
-        if file.copy:
-            shutil.copyfile(file.copy, folder / file._file_name)
-            continue
-        with (folder / file._file_name).open("wb") as out:
-            if server_for(file.address).download(file.address, out) != file.version:
-                raise file.changed()
+        file._save(folder / file._file_name)
 
 
-class _Stream(io.RawIOBase):
-    def __init__(self, file: RemoteFile) -> None:
-        self.file, self.position = file, 0
+def _blocks_of(content: bytes, first: int) -> Blocks:
+    """Content that starts with block number `first`, cut into blocks."""
+    return {first + at // BLOCK: content[at : at + BLOCK] for at in range(0, len(content), BLOCK)}
 
-    def readable(self) -> bool:
-        return True
 
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self.position, io.SEEK_END: self.file.size}
-        self.position = max(origins[whence] + offset, 0)
-        return self.position
-
-    def readinto(self, buffer: Any) -> int:
-        content = self.file.read_range(self.position, self.position + len(buffer))
-        buffer[: len(content)] = content
-        self.position += len(content)
-        return len(content)
-
-    def readall(self) -> bytes:
-        return self.read(max(self.file.size - self.position, 0)) or b""
+def _spread(items: list[Any]) -> list[Any]:
+    """An even sample, which includes the first and the last."""
+    return [*items[: -1 : len(items) // BLOCKS_RECHECKED + 1], *items[-1:]]

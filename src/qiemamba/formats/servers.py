@@ -1,32 +1,41 @@
-"""Asking HTTP and S3 servers for bytes, with their libraries' credentials and retries.
+"""Byte ranges from HTTP and S3 servers, through fsspec, each with the version of its file.
 
-Their own errors and log lines quote whole addresses, tokens included, so none is passed on.
+The libraries' own errors quote whole addresses, tokens included, so none is passed on.
 """
 
+import errno
 import logging
 import os
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import lru_cache
-from typing import Any, BinaryIO, NamedTuple
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
-from qiemamba.errors import InputError, import_extra
+from qiemamba.call import kept
+from qiemamba.errors import InputError, import_extra, without_secrets
+from qiemamba.progress import stop_if_cancelled
 
 TIMEOUT_S = 30
-RETRIES = 3
-BACKOFF_S = 0.25
-PIECE_BYTES = 2**20
+PAUSES_S = (1, 3, 9)  # before each further try
+LONGEST_PAUSE_S = 60  # that a server may ask for
+URL_MARKS = "%/:=&?+!$,;'@()*[]"  # sent as typed, since a signature covers its address's spelling
 
 
 class Version(NamedTuple):
-    """What a server says of a file's state."""
+    """What a server says of a file's state. None is what it leaves unsaid."""
 
-    size: int
-    etag: str = ""
-    modified: str = ""
+    size: int | None
+    etag: str | None = None
+    modified: str | None = None
+
+    def contradicts(self, other: "Version") -> bool:
+        return any(
+            None not in pair and pair[0] != pair[1] for pair in zip(self, other, strict=True)
+        )
 
 
 class Reply(NamedTuple):
@@ -42,89 +51,181 @@ class Denied(Absent):
     """The server will not give the file, or say whether it has one."""
 
 
-REFUSALS = {404: Absent, 410: Absent, 400: Denied, 401: Denied, 403: Denied}
+class _Transient(InputError):
+    """A failure that may pass, so that the request is worth another try."""
+
+    retry_after_s: int | None = None
+
+
+FAILURES: dict[int, type[InputError]] = {
+    **dict.fromkeys((404, 410), Absent),
+    **dict.fromkeys((400, 401, 403), Denied),
+    **dict.fromkeys((408, 429, 500, 502, 503, 504), _Transient),
+}
 
 
 def server_for(address: str) -> "Http | S3":
-    return S3() if address.lower().startswith("s3://") else Http()
+    """This call's connections to that kind of server."""
+    return kept(S3) if address.lower().startswith("s3://") else kept(Http)
 
 
-class Http:
-    """Credentials are those of the address or of .netrc."""
+class _NotTheRange(Exception):
+    """Stops fsspec from reading a response that is not the range asked for."""
+
+
+class Http(AbstractContextManager["Http"]):
+    """Credentials are those of the address or of .netrc. A login's cookies are kept."""
+
+    def __init__(self) -> None:
+        from fsspec.implementations.http import HTTPFileSystem
+
+        logging.getLogger("fsspec.http").addFilter(_scrub)
+        self._files = HTTPFileSystem(get_client=self._start, encoded=True, skip_instance_cache=True)
+        self._session: Any = None
+
+    async def _start(self, **_: Any) -> Any:
+        import aiohttp
+
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=_certificates()),
+            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),  # from IP addresses too
+            headers={"Accept-Encoding": "identity"},
+            timeout=aiohttp.ClientTimeout(sock_connect=TIMEOUT_S, sock_read=TIMEOUT_S),
+            requote_redirect_url=False,
+            trust_env=True,  # proxies and .netrc
+        )
+        return self._session
+
+    def __exit__(self, *_: object) -> None:
+        if self._session:
+            self._files.close_session(self._files.loop, self._session)
 
     def get(self, address: str, start: int, stop: int) -> Reply:
-        with self._request(address, Range=f"bytes={start}-{stop - 1}") as response:
-            if response.status_code == 416:  # the file ends before `start`
-                return Reply(b"", Version(0))
-            span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
-            if response.status_code != 206 or not span or int(span[1]) != start:
-                return Reply(None, self._version(response))
-            return Reply(response.content, self._version(response)._replace(size=int(span[2])))
+        request = partial(self._files.cat_file, start=start, end=stop)
+        return _retried(partial(_ask, request, address, start))
 
-    def download(self, address: str, out: BinaryIO) -> Version:
-        with self._request(address) as response:
-            for piece in response.iter_content(PIECE_BYTES):
-                out.write(piece)
-            return self._version(response)
+    def download(self, address: str, path: Path) -> Version:
+        request = partial(self._files.get_file, lpath=str(path))
+        return _retried(partial(_ask, request, address, None)).version
 
     def listing(self, pattern: str) -> list[str]:
         return []  # HTTP has no folders
 
-    def _version(self, response: Any) -> Version:
-        headers = response.headers
-        size = int(headers.get("Content-Length", 0))
-        return Version(size, headers.get("ETag", ""), headers.get("Last-Modified", ""))
 
-    @contextmanager
-    def _request(self, address: str, **headers: str) -> Iterator[Any]:
-        import requests
-
-        headers["Accept-Encoding"] = "identity"
-        asking = _asking.set(True)
+def _retried(ask: Callable[[], Reply]) -> Reply:
+    for pause_s in PAUSES_S:
         try:
-            with _session().get(address, headers=headers, stream=True, timeout=TIMEOUT_S) as got:
-                if got.status_code >= 400 and got.status_code != 416:
-                    cause = f"the server answered {got.status_code} {got.reason}"
-                    raise _failure(address, cause, REFUSALS.get(got.status_code, InputError))
-                yield got
-        except (requests.RequestException, ValueError) as error:
-            raise _failure(address, f"the connection failed ({type(error).__name__})") from None
-        finally:
-            _asking.reset(asking)
+            return ask()
+        except _Transient as failure:
+            stop_if_cancelled()
+            time.sleep(min(failure.retry_after_s or pause_s, LONGEST_PAUSE_S))
+    return ask()
 
 
-class S3:
-    """Credentials and the endpoint are found as by the AWS tools."""
+def _ask(request: Callable[..., Any], address: str, start: int | None) -> Reply:
+    """One request, for the range from `start` or for the whole file.
+
+    fsspec returns only the body, so the status and headers are taken from aiohttp's hook.
+    """
+    import aiohttp
+
+    response: Any = None
+
+    async def look_at_headers(received: Any) -> None:
+        nonlocal response
+        response = received
+        if not response.ok or (start is not None and _range_of(response)[0] != start):
+            response.release()
+            raise _NotTheRange
+
+    try:
+        content = request(quote(address, URL_MARKS), raise_for_status=look_at_headers)
+    except _NotTheRange:
+        if response.status == 416:  # the file ends before `start`
+            return Reply(b"", Version(0))
+        if response.ok:
+            return Reply(None, _version_of(response))
+        raise _refusal(address, response) from None
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        is_lasting = isinstance(error, ValueError)  # a malformed address, or a bad certificate
+        cause = f"the connection failed ({type(error).__name__})"
+        raise _failure(address, cause, InputError if is_lasting else _Transient) from None
+    if start is not None and start + len(content) != _range_of(response)[1]:
+        raise _failure(address, "the connection failed in the middle of a reply", _Transient)
+    return Reply(content, _version_of(response))
+
+
+def _refusal(address: str, response: Any) -> InputError:
+    cause = f"the server answered {response.status} {response.reason}"
+    failure = _failure(address, cause, FAILURES.get(response.status, InputError))
+    if isinstance(failure, _Transient) and response.headers.get("Retry-After", "").isdecimal():
+        failure.retry_after_s = int(response.headers["Retry-After"])
+    return failure
+
+
+def _range_of(response: Any) -> tuple[Any, Any, Any]:
+    """The start and stop of a partial response, and the size of its file. Else three Nones."""
+    span = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", ""))
+    if response.status != 206 or not span:
+        return None, None, None
+    return int(span[1]), int(span[2]) + 1, int(span[3])
+
+
+def _version_of(response: Any) -> Version:
+    size = _range_of(response)[2] if response.status == 206 else response.content_length
+    return Version(size, response.headers.get("ETag"), response.headers.get("Last-Modified"))
+
+
+@cache
+def _certificates() -> Any:
+    """The system's and certifi's, since Python on macOS may come without any."""
+    import ssl
+
+    import certifi
+
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
+
+
+def _scrub(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_secrets(record.getMessage()), None
+    return True
+
+
+class S3(AbstractContextManager["S3"]):
+    """Credentials and the endpoint are found as by the AWS tools, and s3fs does the retrying."""
+
+    def __init__(self) -> None:
+        self._connect = cache(_connect_to_s3)
+
+    def __exit__(self, *_: object) -> None:
+        self._connect.cache_clear()  # s3fs closes a connection when it is dropped
 
     def get(self, address: str, start: int, stop: int) -> Reply:
         with self._files(address) as files:
-            bucket, key, _ = files.split_path(address)
-            if not key:
-                raise FileNotFoundError
-            # The version is taken last, so that it cannot be older than the bytes.
-            content = files.cat_file(address, start=start, end=stop)
-            return Reply(content, self._version(files, bucket, key))
-
-    def download(self, address: str, out: BinaryIO) -> Version:
-        with self._files(address) as files, files.open(address) as stream:
-            for piece in iter(lambda: stream.read(PIECE_BYTES), b""):
-                out.write(piece)
-            return self._version(files, *files.split_path(address)[:2])
+            if address.endswith("/") or not files.split_path(address)[1]:
+                raise FileNotFoundError  # a folder, though an empty object may mark it
+            try:
+                content = files.cat_file(address, start=start, end=stop)
+            except OSError as error:
+                if error.errno != errno.EINVAL:
+                    raise
+                content = b""  # the object ends before `start`
+            about = files.info(address)  # asked last, so that it is no older than the bytes
+        return Reply(content, Version(about["size"], about["ETag"], str(about["LastModified"])))
 
     def listing(self, pattern: str) -> list[str]:
         with self._files(pattern) as files:
             found = files.glob(pattern, detail=True)
         return [f"s3://{name}" for name, about in found.items() if about["type"] == "file"]
 
-    def _version(self, files: Any, bucket: str, key: str) -> Version:
-        about = files.call_s3("head_object", Bucket=bucket, Key=key)
-        return Version(about["ContentLength"], about.get("ETag", ""), str(about["LastModified"]))
-
     @contextmanager
     def _files(self, address: str) -> Iterator[Any]:
         import_extra("s3fs", "s3")
+        settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
         try:
-            yield _s3(frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
+            yield self._connect(settings)
         except FileNotFoundError:
             raise _failure(address, "there is no such object", Absent) from None
         except PermissionError:
@@ -134,14 +235,12 @@ class S3:
             raise _failure(address, cause) from None
 
 
-@lru_cache(maxsize=4)
-def _s3(settings: frozenset[tuple[str, str]]) -> Any:
+def _connect_to_s3(settings: frozenset[tuple[str, str]]) -> Any:
     """A connection keeps the settings that it started with, so each set of them has its own."""
     import s3fs
 
     unsigned = dict(settings).get("AWS_NO_SIGN_REQUEST", "").lower() in ("yes", "true", "on", "1")
-    options = {"anon": True} if unsigned else {}
-    return s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, **options)
+    return s3fs.S3FileSystem(anon=unsigned, use_listings_cache=False, skip_instance_cache=True)
 
 
 def _failure(address: str, cause: str, kind: type[InputError] = InputError) -> InputError:
@@ -149,31 +248,3 @@ def _failure(address: str, cause: str, kind: type[InputError] = InputError) -> I
         f"{address.partition('?')[0]} cannot be fetched: {cause}. "
         "Check the address and your credentials, and try again."
     )
-
-
-_asking: ContextVar[bool] = ContextVar("asking", default=False)
-_sessions = threading.local()
-
-
-def _session() -> Any:
-    """This thread's session, which keeps connections and the cookies of a login."""
-    import requests
-    from urllib3 import Retry
-
-    if not hasattr(_sessions, "session"):
-        for name in ("connection", "connectionpool", "poolmanager", "util.retry"):
-            logging.getLogger(f"urllib3.{name}").addFilter(_not_ours)
-        retry = Retry(
-            RETRIES,
-            backoff_factor=BACKOFF_S,
-            status_forcelist=(429, 500, 502, 503, 504),
-            raise_on_status=False,
-        )
-        _sessions.session = requests.Session()
-        for scheme in ("http://", "https://"):
-            _sessions.session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
-    return _sessions.session
-
-
-def _not_ours(record: logging.LogRecord) -> bool:
-    return not _asking.get()

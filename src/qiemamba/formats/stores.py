@@ -1,6 +1,6 @@
 """Where pixels come from. A store reads a window as (bands, rows, cols), from any thread.
 
-Stores of files hold nothing open, so they travel cheaply to other processes.
+Stores of files hold nothing open themselves, so they are cheap to send to other processes.
 The arrays they return keep the file's own memory order, which saves a transposition.
 """
 
@@ -32,7 +32,7 @@ SLAB_BYTES = 2**24
 FEWEST_THREADED_BYTES = 2**22
 LARGEST_PAIRED_BLOCK = 56 * 2**20  # bytes: 256 pixels a side of 426 bands
 GROUP_BANDS = 32
-KEY_SIDE = 128  # pixels of an array that are held at once, to take its key
+KEY_SIDE = 128  # rows of an array that are read at once, to compute its digest
 
 
 def cut(array: Any, axes: Axes, window: Window) -> np.ndarray:
@@ -83,6 +83,7 @@ class RawStore:
         return self.offset + self._span(self.shape)
 
     def read(self, window: Window) -> np.ndarray:
+        self.file.prefetch()
         starts, shape = [0] * len(self.shape), list(self.shape)
         rows, cols = self.axes[-2:]
         starts[rows], starts[cols], shape[rows], shape[cols] = window
@@ -91,7 +92,7 @@ class RawStore:
         step = SLAB_BYTES // self.strides[0] + 1
         is_sparse = 2 * self._span([1, *shape[1:]]) < self.strides[0]
         if is_sparse and not isinstance(self.file, LocalFile):
-            step = 1  # or most of what is fetched would lie between the wanted lines
+            step = 1  # a longer range would be mostly the unwanted bytes between lines
         for start in range(0, len(values), step):
             slab = values[start : start + step]
             content = self._bytes(first + start * self.strides[0], self._span(slab.shape))
@@ -128,6 +129,8 @@ class GdalStore:
 
     def read(self, window: Window) -> np.ndarray:
         with self._open(window) as dataset:
+            if not isinstance(self.file, LocalFile) and _cuts_plain_lines(dataset, window):
+                self.file.prefetch()  # for the windows that follow
             return self._read(dataset, self.indexes, window)
 
     def band_groups(self, window: Window) -> Iterator[np.ndarray]:
@@ -165,6 +168,11 @@ class GdalStore:
                 options["num_threads"] = "ALL_CPUS"
             with dataset_of(self.file, **options) as dataset:
                 yield dataset
+
+
+def _cuts_plain_lines(dataset: Any, window: Window) -> bool:
+    """Whether the dataset is stored as uncompressed lines, of which the window wants only part."""
+    return not dataset.compression and window.cols < dataset.width == dataset.block_shapes[0][1]
 
 
 def decoded_together(dataset: Any) -> tuple[int, int]:

@@ -2,9 +2,8 @@
 
 import base64
 import struct
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 from xml.etree import ElementTree
@@ -30,7 +29,7 @@ def is_zarr(file: File) -> bool:
 
 
 def store_of(file: File) -> File:
-    """A store's folder, given its index. On a server, the index goes on standing for it."""
+    """A local store's folder, given its index file. A server has no folders, so the index stays."""
     if isinstance(file, LocalFile) and file.basename in ZARR_INDEXES:
         return LocalFile.of(file.location.parent, _name(file), file.archive)
     return file
@@ -66,43 +65,26 @@ def _crs_beside(file: File) -> str | None:
 class ZarrStore:
     file: File
     path: str
+    array: Any = field(repr=False, compare=False)  # only metadata: it holds no file open
     axes: Axes
 
     def read(self, window: Window) -> np.ndarray:
-        root = _root(self.file)
-        return cut(root[self.path] if self.path else root, self.axes, window)
+        return cut(self.array, self.axes, window)
 
 
 def _name(file: File) -> str:
     return file.name[: -len(file.basename) - 1] if file.basename in ZARR_INDEXES else file.name
 
 
-@lru_cache(maxsize=64)
 def _root(file: File) -> Any:
     import zarr
 
     if isinstance(file, RemoteFile):
-        return zarr.open(zarr.storage.MemoryStore(_Fetched(file), read_only=True), mode="r")
+        from qiemamba.formats.remote_zarr import StoreFiles
+
+        store = zarr.storage.FsspecStore(StoreFiles(file), read_only=True, path="")
+        return zarr.open(store, mode="r")
     return zarr.open(file.local(), mode="r")
-
-
-class _Fetched(dict[str, Any]):
-    """The files beside a remote index, by the keys that Zarr asks for."""
-
-    def __init__(self, index: RemoteFile) -> None:
-        self.index = index
-
-    def __getitem__(self, key: str) -> Any:
-        from zarr.core.buffer.cpu import Buffer
-
-        file = self.index.part(key)
-        if file is None:
-            raise KeyError(key)
-        check_limit(file, "bytes to load at once", file.size, "Save it in smaller chunks.")
-        return Buffer.from_bytes(file.head(file.size))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(())
 
 
 def _variable(file: File, path: str, array: Any) -> Variable:
@@ -117,5 +99,5 @@ def _variable(file: File, path: str, array: Any) -> Variable:
     if fill is None and stored_fill is not None and is_declared:
         attrs["_FillValue"] = stored_fill
     name = path.replace("/", ".") or "array"
-    store = partial(ZarrStore, file, path)
+    store = partial(ZarrStore, file, path, array)
     return Variable(name, array, store, tuple(map(str, dims)), attrs, array.chunks)
