@@ -1,8 +1,8 @@
-"""What each part of the committee is worth, on validation folds, and whether that carries over.
+"""What each part of the ensemble is worth, on validation folds, and whether that carries over.
 
     python benchmarks/choices.py DATA
 
-Scores are the committee's own, before `qie` is taught. Each scene is then held out in turn: a part
+Scores are the ensemble's own, before distillation. Each scene is then held out in turn: a part
 is kept if it helps on the other two, and its gain on the third is printed.
 """
 
@@ -16,29 +16,26 @@ from keeping import Results, pair, print_table, scored
 from peers import whole_scene
 
 from qiemamba import Settings
-from qiemamba.training.distillation.distil import places_of
-from qiemamba.training.distillation.ensemble import Committee, usual_pool, votes_of
-from qiemamba.training.distillation.teachers import Known
+from qiemamba.training.distillation.ensemble import Ensemble
+from qiemamba.training.distillation.teachers import TrainingSet
 
 RESULTS = Results(__file__)
-MEMBERS = ("forest", "kernel model", "linear model", "density")
+MEMBERS = ("forest", "kernel model", "density")
 WHOLE = "whole"
 
 
 def run(data: Path, name: str, fold: int) -> dict[str, list[float]]:
-    """The scores of the whole committee, and of it without each part."""
+    """The scores of the whole ensemble, and of it without each part."""
     given, power = study(data, name, fold), Settings.class_weight_power
     scene, labels = whole_scene(given), given.labels
     means = scene.ground.means
-    known = Known(means[scene.labelled], labels.target, places_of(labels), len(labels.classes))
-    committee = Committee.fit(known, earlier=None, power=power, effort=1, seed=fold)
-    votes = votes_of(committee.members, means)
-    pool, knows = committee.pool, np.ones((len(MEMBERS), known.classes))
-    pools = {WHOLE: pool, "suited pool": usual_pool(len(MEMBERS), power)}
-    pools["balancing"] = replace(pool, balance=0)
-    for member, others in zip(MEMBERS, 1 - np.eye(len(MEMBERS)), strict=True):
-        pools[member] = replace(pool, weights=pool.weights * others)
-    plain = {part: pool.pooled(votes, knows, known.counts) for part, pool in pools.items()}
+    training = TrainingSet(means[scene.labelled], labels.target, len(labels.classes))
+    whole = Ensemble.fit(training, earlier=None, power=power, effort=1, seed=fold)
+    ensembles = {WHOLE: whole, "balancing": replace(whole, balance=0)}
+    for teacher, member in zip(MEMBERS, whole.members, strict=True):
+        others = [other for other in whole.members if other is not member]
+        ensembles[teacher] = replace(whole, members=others)
+    plain = {part: ensemble(means) for part, ensemble in ensembles.items()}
     found = {part: scene.smoothed(shares) for part, shares in plain.items()}
     found["smoothing"] = plain[WHOLE]
     return {part: scored(given.test, p[scene.tested].argmax(axis=1)) for part, p in found.items()}

@@ -19,7 +19,7 @@ from qiemamba.models.catalogue import MODELS
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import Seeded, choose_device, mixed_precision
 from qiemamba.models.parts.layers import pointwise
-from qiemamba.training.fitting.batch_sources import CropCourse
+from qiemamba.training.fitting.batch_sources import WindowBatches
 from qiemamba.training.fitting.crops import Crops
 from qiemamba.training.fitting.loop import Trainer
 
@@ -103,7 +103,7 @@ def main() -> None:
         targets = torch.randint(15, (HOUSTON_TRAINING_PIXELS, 1, 1))
         crops = Crops(torch.rand(len(targets), 15, 15, 145), targets, HOUSTON.counts)
         history = Trainer(
-            network, CropCourse(crops, 15, settings), settings, DEVICE, Seeded(0, DEVICE)
+            network, WindowBatches(crops, 15, settings), settings, DEVICE, Seeded(0, DEVICE)
         ).run()
         print(f"100 epochs at Houston's size: {history.seconds:.0f} s")
 

@@ -11,14 +11,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from qiemamba import Settings
-from qiemamba.labels.splits import nearest
 from qiemamba.models.catalogue import MODELS
-from qiemamba.models.channels import PREPARATION, telling_channels
+from qiemamba.models.channels import PREPARATION, edge_channels
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.estimator import Estimator, tuned
 from qiemamba.models.parts.means import MEAN_REACH
-from qiemamba.training.distillation.label_propagation import diffused
-from qiemamba.training.distillation.pixel_sample import WINDOWS_APART, Ground, positions_in
+from qiemamba.training.distillation.label_propagation import propagated
+from qiemamba.training.distillation.pixel_sample import WINDOWS_APART, PixelSample, positions_in
 from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.protocol.study import Study
 
@@ -62,15 +61,12 @@ def fitter(study: Study, model: str, seed: int) -> Fitter:
     return Fitter(view=study.view, sensor=study.sensor, settings=settings, declared=DECLARED[model])
 
 
-def _parted(ground: Ground, study: Study) -> Ground:
+def _parted(ground: PixelSample, study: Study) -> PixelSample:
     """Without a ring around unseen test ground, so that no model's labels spread into it."""
-    unseen = study.test[nearest(study.test, study.labels)[0] > WINDOWS_APART]
-    if not len(unseen):
-        return ground
-    apart = nearest(ground.pixels, unseen)[0]
+    apart = ground.distance_to_unseen(study.test, study.labels)
     kept = (apart <= MEAN_REACH) | (apart > WINDOWS_APART)
     kept[positions_in(ground.pixels, study.test)] = True
-    return Ground(ground.pixels[kept], ground.means[kept])
+    return ground[kept]
 
 
 class WholeScene:
@@ -78,9 +74,9 @@ class WholeScene:
 
     def __init__(self, study: Study) -> None:
         preparation = fitter(study, "lda", 0).fit(study.labels).classifier.preparation
-        ground = Ground.read(study.view, preparation, study.labels, study.view.pixels)
+        ground = PixelSample.read(study.view, preparation, study.labels, study.view.pixels)
         self.ground = _parted(ground, study)
-        self.guide = self.ground.means[:, 0, telling_channels(preparation)]
+        self.guide = self.ground.means[:, 0, edge_channels(preparation)]
         self.labelled = positions_in(self.ground.pixels, study.labels)
         self.tested = positions_in(self.ground.pixels, study.test)
         self.labels = study.labels
@@ -97,7 +93,7 @@ class WholeScene:
         return Shape((), len(self.labels.classes))
 
     def smoothed(self, probabilities: np.ndarray) -> np.ndarray:
-        return diffused(probabilities, self.ground, self.guide)
+        return propagated(probabilities, self.ground, self.guide)
 
 
 whole_scene = lru_cache(1)(WholeScene)

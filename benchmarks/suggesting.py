@@ -4,7 +4,7 @@
 
 From no labels, suggestions are made in rounds of 25, and the published labels answer. They are
 masked to the ground that they cover, as is the random draw that it is compared with. After each
-round the quick learner is fitted, and scored on every labelled pixel that was not asked about.
+round the draft's forest is fitted, and scored on every labelled pixel that was not asked about.
 On IDTReeS an answer is a whole crown, and the score is on plots that neither could choose from.
 """
 
@@ -23,7 +23,8 @@ from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import buffered, nearest
 from qiemamba.training.active_learning.acquisition import suggestions
 from qiemamba.training.active_learning.candidates import Candidates
-from qiemamba.training.active_learning.draft_forest import Blocks, QuickLearner
+from qiemamba.training.active_learning.draft_forest import DraftForest
+from qiemamba.training.active_learning.window_cache import WindowCache
 
 RESULTS = Path(__file__).with_name("results") / "suggesting.json"
 ROUND, BUFFER = 25, 14
@@ -67,7 +68,7 @@ class Within:
 class Trial:
     """One seed of one case. Answers are numbered: each is a pixel of `pool`, or a crown."""
 
-    def __init__(self, case: Case, blocks: Blocks, truth: Labels, seed: int) -> None:
+    def __init__(self, case: Case, blocks: WindowCache, truth: Labels, seed: int) -> None:
         self.blocks, self.seed, self.pool, self.test = blocks, seed, truth, None
         self.answer = np.arange(len(truth))
         if case.crowns:
@@ -77,14 +78,14 @@ class Trial:
         self.candidates = Candidates.draw(blocks, Within(self.pool))
         self.scored = Candidates.draw(blocks, Within(self.test or self.pool))
 
-    def fitted(self, asked: np.ndarray) -> tuple[Labels, QuickLearner]:
+    def fitted(self, asked: np.ndarray) -> tuple[Labels, DraftForest]:
         labels = self.pool[np.isin(self.answer, asked)]
-        return labels, QuickLearner.fit(self.blocks, labels, self.seed)
+        return labels, DraftForest.fit(self.blocks, labels, self.seed)
 
-    def score(self, labels: Labels, learner: QuickLearner) -> list[float]:
+    def score(self, labels: Labels, learner: DraftForest) -> list[float]:
         """Overall and average accuracy."""
         pixels, truth = self.scored.pixels, self.test or self.pool
-        mapped, _ = learner.classify(learner.describer.pixels(self.scored.squares))
+        mapped, _ = learner.classify(learner.features.pixels(self.scored.squares))
         unasked = nearest(pixels, labels)[0] > 0
         true = truth.target[nearest(pixels, truth)[1]][unasked]
         right = mapped[unasked] == true
@@ -109,7 +110,7 @@ class Trial:
 def measure(data: Path, case: Case, seeds: int) -> dict[str, dict[int, list]]:
     """For each way of choosing and each count, every seed's two accuracies, in percent."""
     scene = qiemamba.Scene.open(data / case.hsi, case.lidar and data / case.lidar)
-    blocks = Blocks(Search.of(scene, None, 0, "auto", "auto").view)
+    blocks = WindowCache(Search.of(scene, None, 0, "auto", "auto").view)
     truth = read_labels(data / case.labels, scene.tiles, "taxon" if case.crowns else None).once()
     curves = {"random": {}, "suggested": {}}
     for seed in range(seeds):

@@ -16,6 +16,7 @@ from qiemamba.cli import app
 from qiemamba.geo.grid import Window
 from qiemamba.labels.reading import read_labels
 from qiemamba.training.active_learning import candidates, draft_forest
+from qiemamba.training.active_learning.window_cache import WindowCache
 
 CUBE, HEIGHTS, TRUTH = simulated(48, 60)
 KINDS = np.kron(TRUTH[2::12, 2::12], np.ones((12, 12), int))
@@ -88,9 +89,7 @@ def test_a_large_scene_is_sampled_all_over_and_never_on_nodata(tmp_path, monkeyp
     monkeypatch.setattr(candidates, "MOST_SQUARES", 24)
     cube = np.tile(CUBE[:4], (1, 10, 12))
     cube[:, :, :200] = -9999
-    blocks = draft_forest.Blocks(
-        Scene.open(write_tif(tmp_path / "big.tif", cube, nodata=-9999)).view
-    )
+    blocks = WindowCache(Scene.open(write_tif(tmp_path / "big.tif", cube, nodata=-9999)).view)
     pixels = candidates.Candidates.draw(blocks).pixels
     assert len(pixels) <= 24 * 400 and pixels.col.min() >= 200
     assert {(r, c) for r in (0, 1) for c in (1, 2)} <= set(
@@ -145,15 +144,13 @@ def test_a_click_is_learned_beside_a_large_polygon(scene, tmp_path, monkeypatch)
     monkeypatch.setattr(draft_forest, "MOST_PIXELS", 20)
     shapes = [box(0, 0, 30, 30), box(40, 50, 1, 1), box(40, 5, 1, 1)]
     path = write_vector(tmp_path / "l.gpkg", shapes, **{"class": ["a", "a", "b"]})
-    learner = draft_forest.QuickLearner.fit(
-        draft_forest.Blocks(scene.view), read_labels(path, scene.tiles)
-    )
+    learner = draft_forest.DraftForest.fit(WindowCache(scene.view), read_labels(path, scene.tiles))
     assert np.bincount(learner.learned.feature).tolist() == [18, 1, 1]
 
 
 @pytest.mark.parametrize("step", [2, 4, 8])
 def test_a_coarse_block_holds_the_same_pixels(scene, step):
-    block, halo = draft_forest.Blocks(scene.view).read(0, Window(9, 11, 21, 30), step), 7 // step
+    block, halo = WindowCache(scene.view).read(0, Window(9, 11, 21, 30), step), 7 // step
     rows, cols = block.valid.shape
     inner = block.hsi[:, halo : halo + rows, halo : halo + cols]
     assert block.hsi.shape[1:] == (rows + 2 * halo, cols + 2 * halo)
@@ -164,7 +161,7 @@ def test_a_coarse_block_holds_the_same_pixels(scene, step):
 def test_on_real_ground_suggested_labels_beat_three_times_as_many_random_ones():
     hsi, lidar, path = (DATA / f"muufl/west/{name}.tif" for name in ("hsi", "lidar", "labels"))
     scene = Scene.open(hsi, lidar)
-    truth, blocks = read_labels(path, scene.tiles), draft_forest.Blocks(scene.view)
+    truth, blocks = read_labels(path, scene.tiles), WindowCache(scene.view)
     asked = np.zeros((90, 90), bool)
     for _ in range(4):
         known = truth[asked[truth.row, truth.col]]
@@ -172,8 +169,8 @@ def test_on_real_ground_suggested_labels_beat_three_times_as_many_random_ones():
         asked[found.row, found.col] = True
 
     def accuracy(labels):
-        learner = draft_forest.QuickLearner.fit(blocks, labels)
-        means = learner.describer.image([blocks.read(0, Window(0, 0, 90, 90))])[0]
+        learner = draft_forest.DraftForest.fit(blocks, labels)
+        means = learner.features.image([blocks.read(0, Window(0, 0, 90, 90))])[0]
         return np.mean(learner.classify(means[truth.row, truth.col])[0] == truth.target)
 
     at_random = truth[np.random.default_rng(0).choice(len(truth), 300, replace=False)]

@@ -11,7 +11,7 @@ from qiemamba.models.baselines.coupled import CoupledCnn
 from qiemamba.models.catalogue import list_models
 from qiemamba.models.channels import (
     PREPARATION,
-    Terraced,
+    HeightLevels,
     _local_shapes,
     _of_each_class,
     discriminants,
@@ -123,7 +123,7 @@ def test_discriminants_find_a_planted_direction_under_louder_noise():
     targets = torch.arange(4000) % 2
     values = torch.randn(4000, 3).double() * torch.tensor([10, 0.1, 10])
     values[:, 1] += targets
-    (axis,) = discriminants(values, targets, 1, steadying=values.T.cov(), ignored=torch.zeros(3, 3))
+    (axis,) = discriminants(values, targets, 1, prior=values.T.cov(), ignored=torch.zeros(3, 3))
     assert abs(axis[1]) > 0.999 * axis.norm()
 
 
@@ -186,7 +186,7 @@ def test_every_source_has_a_term_and_a_weight():
 
 def test_without_a_cube_means_hold_the_histogram_of_heights():
     heights = torch.tensor([0.0] * 30 + [3.0] * 50 + [15.0] * 20).reshape(1, 1, 10, 10)
-    step = Terraced(bands=1, levels=8)
+    step = HeightLevels(bands=1, levels=8)
     step.fit(Examples(heights, torch.zeros(1, 10, 10, dtype=torch.long)))
     rescale = step.rescale
     shares = (step(heights, 1.0).mean(dim=(0, 2, 3)) - rescale.shift) / rescale.gain

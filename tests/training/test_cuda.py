@@ -11,7 +11,8 @@ from qiemamba import Settings
 from qiemamba.models import Qie, QiePaper
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.device import Seeded, mixed_precision
-from qiemamba.training.fitting.batch_sources import CropCourse, LessonCourse, Lessons
+from qiemamba.models.parts.means import labelled_means
+from qiemamba.training.fitting.batch_sources import SoftTargetBatches, SoftTargets, WindowBatches
 from qiemamba.training.fitting.crops import Crops
 from qiemamba.training.fitting.loop import Trainer
 
@@ -37,12 +38,14 @@ def test_training_learns_and_mixed_precision_agrees(kind, device):
     torch.manual_seed(0)
     network = kind(5, 1, 2, settings)
     examples = crops(network.radius)
-    course = CropCourse(examples, 2, settings)
+    source = WindowBatches(examples, 2, settings)
     if network.taught:
         shares = torch.eye(2)[examples.targets.flatten()]
-        lessons = Lessons(examples.labelled_means(), shares, torch.ones(len(shares)))
-        course = LessonCourse(lessons, settings, steps=30)
-    Trainer(network, course, settings, device, Seeded(0, device)).run()
+        targets = SoftTargets(
+            labelled_means(examples.in_batches()), shares, torch.ones(len(shares))
+        )
+        source = SoftTargetBatches(targets, settings, steps=30)
+    Trainer(network, source, settings, device, Seeded(0, device)).run()
     (hsi, lidar), targets = crops(network.radius).batch()
     exact = network(hsi, lidar).argmax(dim=1)
     with mixed_precision(device):

@@ -21,7 +21,8 @@ from qiemamba.scene.labelled import settled_by
 from qiemamba.scene.scene import Scene
 from qiemamba.training.active_learning.acquisition import MOST_SUGGESTIONS, suggestions
 from qiemamba.training.active_learning.candidates import Candidates
-from qiemamba.training.active_learning.draft_forest import Blocks, QuickLearner
+from qiemamba.training.active_learning.draft_forest import DraftForest
+from qiemamba.training.active_learning.window_cache import WindowCache
 from qiemamba.wording import counted
 
 
@@ -92,10 +93,10 @@ def suggest(
 
 
 def _choose(search: Search, known: Labels | None, count: int, seed: int) -> Labels:
-    blocks = Blocks(search.view)
+    blocks = WindowCache(search.view)
     seed = int(np.random.SeedSequence([seed, len(known or ())]).generate_state(1)[0])
     candidates = Candidates.draw(blocks, search.mask, search.min_height, seed)
-    learner = QuickLearner.fit(blocks, known, seed) if known else None
+    learner = DraftForest.fit(blocks, known, seed) if known else None
     chosen = suggestions(search.view, candidates, count, labels=known, learner=learner, seed=seed)
     if not len(chosen):
         raise InputError(

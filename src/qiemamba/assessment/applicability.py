@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qiemamba.assessment.drawing import in_turns
+from qiemamba.balancing import balanced_draw
 
 MOST_PROTOTYPES = 512
 MOST_CHECKED = 4000
@@ -37,7 +37,7 @@ class Applicability:
         importance = means[np.searchsorted(kinds, targets)].std(axis=0) / spread
         weights = (importance.clip(0.05) / spread).astype("float32")
         order = np.random.default_rng(seed).permutation(len(targets))
-        chosen = in_turns(targets, seed)[: min(MOST_PROTOTYPES, len(order) // 2 + 1)]
+        chosen = balanced_draw(targets, seed)[: min(MOST_PROTOTYPES, len(order) // 2 + 1)]
         checked, prototypes = order[:MOST_CHECKED], features[chosen] * weights
         squares = _distances(features[checked] * weights, prototypes)
         # A class that lies in one block has no other block's prototypes to be near.

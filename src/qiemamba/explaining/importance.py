@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from qiemamba.assessment.drawing import in_turns
 from qiemamba.assessment.metrics import confusion_matrix
+from qiemamba.balancing import balanced_draw
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.predictor import Predictor
 from qiemamba.explaining.filling import Filling, Step
@@ -148,6 +148,6 @@ class _Trial:
 
 def _of_every_class(crop: np.ndarray, targets: np.ndarray, count: int, seed: int) -> np.ndarray:
     """`count` of the pixels' crops, which the classes choose in turns. Each has at least a turn."""
-    chosen = crop[in_turns(targets, seed)]
+    chosen = crop[balanced_draw(targets, seed)]
     firsts = np.sort(np.unique(chosen, return_index=True)[1])
     return np.union1d(chosen[firsts[:count]], chosen[: len(np.unique(targets))])

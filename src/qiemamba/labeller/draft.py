@@ -1,4 +1,4 @@
-"""What the quick learner makes of the labels so far: a draft map, its doubt, and where to go next.
+"""What the draft's forest makes of the labels so far: a draft map, its doubt, and where to go next.
 
 This is the page's only use of torch, which the first view does not wait for.
 """
@@ -19,7 +19,8 @@ from qiemamba.scene.mask import Mask
 from qiemamba.scene.view import View
 from qiemamba.training.active_learning.acquisition import suggestions
 from qiemamba.training.active_learning.candidates import Candidates, standing
-from qiemamba.training.active_learning.draft_forest import Blocks, QuickLearner
+from qiemamba.training.active_learning.draft_forest import DraftForest
+from qiemamba.training.active_learning.window_cache import WindowCache
 
 MOST_PIXELS = 70_000  # that one redraw classifies
 SMALLEST_PIECE = 64
@@ -40,16 +41,16 @@ class Draft:
 
 class Drafter:
     def __init__(self, view: View, canvas: Canvas, mask: Mask | None, min_height: float) -> None:
-        self.blocks, self.canvas = Blocks(view), canvas
+        self.blocks, self.canvas = WindowCache(view), canvas
         self.mask, self.min_height = mask, min_height
         self._lock = threading.Lock()
-        self._fitted: tuple[Contents, QuickLearner | None] | None = None
+        self._fitted: tuple[Contents, DraftForest | None] | None = None
         self._offered: list[Labels] = []  # each round's places
 
-    def _learner(self, contents: Contents) -> QuickLearner | None:
+    def _learner(self, contents: Contents) -> DraftForest | None:
         if self._fitted is None or self._fitted[0] is not contents:
             labels = contents.labels
-            self._fitted = contents, QuickLearner.fit(self.blocks, labels) if labels else None
+            self._fitted = contents, DraftForest.fit(self.blocks, labels) if labels else None
         return self._fitted[1]
 
     def draw(self, contents: Contents, window: Window) -> Draft | None:
@@ -70,7 +71,7 @@ class Drafter:
         valid = np.zeros((frame.rows, frame.cols), bool)
         for piece, block in blocks.items():
             if block:
-                own = learner.describer.image([block], step)[0]
+                own = learner.features.image([block], step)[0]
                 wanted = standing(block, self.min_height)
                 paste(means, frame, own, wanted, piece.place)
                 paste(valid, frame, wanted, wanted, piece.place)

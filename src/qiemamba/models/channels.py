@@ -18,8 +18,8 @@ from qiemamba.settings import FEW_BANDS, NetworkSettings
 
 CHANNEL_SETTINGS = ("components", "discriminants", "height_steps")  # which `PREPARATION` reads
 RIDGE = 1e-4
-LEAST_STEADYING = 0.3
-TERRACED_BANDS = 2  # such as the first and the last return
+LEAST_SHRINKAGE = 0.3
+LEVELLED_BANDS = 2  # such as the first and the last return
 STEP_STEEPNESS = 4  # so that each step rises over the space between two levels
 NEARBY = 2  # pixels
 ALIKE_REACH = 5  # pixels
@@ -56,7 +56,7 @@ class SpectralChannels(Step):
             _local_shapes(examples, guide, chosen),
             targets[chosen],
             self.channels - first,
-            steadying=nearby,
+            prior=nearby,
             ignored=_between_flights(shapes.mean(dim=0), nearby),
         )
         self._standardise(spectra)
@@ -90,7 +90,7 @@ class TwoScales(Step):
         return self.rescale(torch.cat([x, _compressed(x)], dim=1))
 
 
-class Terraced(Step):
+class HeightLevels(Step):
     """Two scales, and whether the first bands are above each of some levels.
 
     A window's means of those are its histogram of heights, which tells a roof from a crown.
@@ -98,14 +98,14 @@ class Terraced(Step):
 
     def __init__(self, bands: int, levels: int) -> None:
         super().__init__()
-        terraced = min(bands, TERRACED_BANDS)
-        self.channels = 2 * bands + levels * terraced
-        self.levels = nn.Buffer(torch.zeros(levels, terraced, 1, 1))
-        self.spacing = nn.Buffer(torch.ones(terraced, 1, 1))
+        levelled = min(bands, LEVELLED_BANDS)
+        self.channels = 2 * bands + levels * levelled
+        self.levels = nn.Buffer(torch.zeros(levels, levelled, 1, 1))
+        self.spacing = nn.Buffer(torch.ones(levelled, 1, 1))
         self.rescale = Rescale(self.channels)
 
     def fit(self, examples: Examples) -> None:
-        heights = _compressed(examples.pixels()[:, :TERRACED_BANDS, None, None])
+        heights = _compressed(examples.pixels()[:, :LEVELLED_BANDS, None, None])
         low, high = heights.quantile(0.01, dim=0), heights.quantile(0.99, dim=0)
         count = len(self.levels)
         self.spacing.copy_((high - low).clamp(min=1e-6) / count)
@@ -115,7 +115,7 @@ class Terraced(Step):
     def forward(self, x: Tensor, scale: float) -> Tensor:
         x = x * scale
         compressed = _compressed(x)
-        steps_up = (compressed[:, None, :TERRACED_BANDS] - self.levels) / self.spacing
+        steps_up = (compressed[:, None, :LEVELLED_BANDS] - self.levels) / self.spacing
         above = (STEP_STEEPNESS * steps_up).sigmoid().flatten(1, 2)
         return self.rescale(torch.cat([x, compressed, above], dim=1))
 
@@ -130,7 +130,7 @@ def measurements(bands: int, classes: int, settings: NetworkSettings) -> Step:
 
 
 def heights_alone(bands: int, classes: int, settings: NetworkSettings) -> Step:
-    return Terraced(bands, settings.height_steps) if settings.height_steps else TwoScales(bands)
+    return HeightLevels(bands, settings.height_steps) if settings.height_steps else TwoScales(bands)
 
 
 def by_band_count(bands: int, classes: int, settings: NetworkSettings) -> Step:
@@ -180,30 +180,30 @@ def _between_flights(shape: Tensor, nearby: Tensor) -> Tensor:
 
 
 def discriminants(
-    values: Tensor, targets: Tensor, count: int, *, steadying: Tensor, ignored: Tensor
+    values: Tensor, targets: Tensor, count: int, *, prior: Tensor, ignored: Tensor
 ) -> Tensor:
     """Fisher's directions as rows, kept clear of changes whose covariance is `ignored`.
 
-    The covariance within classes leans toward `steadying`, the more so with few labels.
+    The covariance within classes is shrunk towards `prior`, the more so with few labels.
     """
     _, kind, sizes = targets.unique(return_inverse=True, return_counts=True)
     bands = values.shape[1]
     means = values.new_zeros(len(sizes), bands).index_add_(0, kind, values) / sizes[:, None]
-    leaning = max(bands / (bands + len(values)), LEAST_STEADYING)
-    within = torch.lerp(covariance(values - means[kind]), steadying, leaning) + ignored
+    shrinkage = max(bands / (bands + len(values)), LEAST_SHRINKAGE)
+    within = torch.lerp(covariance(values - means[kind]), prior, shrinkage) + ignored
     within += (RIDGE * within.trace() / bands + 1e-14) * torch.eye(bands)
     whiten = torch.linalg.inv(torch.linalg.cholesky(within))
     between = (means @ whiten.T).T.cov(correction=0, aweights=sizes.double().sqrt())
     return leading_axes(torch.atleast_2d(between), count) @ whiten
 
 
-def telling_channels(preparation: Preparation) -> list[bool]:
+def edge_channels(preparation: Preparation) -> list[bool]:
     """For each channel, whether it shows where classes meet: all but the principal components."""
-    telling: list[bool] = []
+    shows_edges: list[bool] = []
     for step in preparation.steps:
         components = range(1, 1 + step.components) if isinstance(step, SpectralChannels) else ()
-        telling += [channel not in components for channel in range(step.channels)]
-    return telling
+        shows_edges += [channel not in components for channel in range(step.channels)]
+    return shows_edges
 
 
 PREPARATION = Steps(SpectralChannels, measurements, by_band_count, heights_alone)

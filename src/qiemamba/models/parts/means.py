@@ -1,9 +1,12 @@
 """Means over the windows around each pixel, which `qie`, its teachers and the forest all read."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from qiemamba.models.base import Sources
+from qiemamba.models.base import Batch, Sources
 from qiemamba.models.parts.layers import box_mean, inner
 
 MEAN_RADII = (0, 1, 3, 7)
@@ -20,3 +23,19 @@ def window_means(sources: Sources, step: int = 1) -> Tensor:
     radii = [radius // step for radius in MEAN_RADII]
     means = [box_mean(inner(channels, radii[-1] - radius), radius) for radius in radii]
     return torch.cat(means, dim=-1).unflatten(-1, (len(MEAN_RADII), -1))
+
+
+def labelled_means(batches: Iterable[Batch], chosen: np.ndarray | None = None) -> Tensor:
+    """Means (pixels, radii, channels) of the labelled pixels of prepared batches, in order.
+
+    `chosen` keeps only some, by their sorted indices among all the labelled pixels.
+    """
+    found, start = [], 0
+    for sources, targets in batches:
+        means = window_means(sources)[targets >= 0]
+        stop = start + len(means)
+        if chosen is not None:
+            means = means[chosen[(start <= chosen) & (chosen < stop)] - start]
+        found.append(means)
+        start = stop
+    return torch.cat(found)

@@ -1,8 +1,8 @@
-"""Where to label next: the pixels that best stand for doubtful ground that no label is like.
+"""The acquisition function: label next what best represents uncertain ground unlike any label.
 
 Each choice most shortens the distance, in the learner's features, from pixels to their nearest
-label, with pixels weighed by their doubt. That is greedy facility location, so every first few are
-themselves a good choice. Without labels all weigh alike, and it covers the kinds of ground.
+label, with pixels weighed by their uncertainty. That is greedy facility location, so the list
+can be cut anywhere. Without labels all weigh alike, and it covers the kinds of ground.
 """
 
 import heapq
@@ -19,7 +19,7 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import nearest
 from qiemamba.scene.view import View
 from qiemamba.training.active_learning.candidates import Candidates
-from qiemamba.training.active_learning.draft_forest import Describer, QuickLearner
+from qiemamba.training.active_learning.draft_forest import DraftForest, FeatureExtractor
 
 MOST_SUGGESTIONS = 2000
 SHORTLIST = 1500
@@ -31,14 +31,14 @@ SPACING = (3, 10)  # the least and the most, in pixels
 SPACING_SHARE = 0.2  # of the spacing of an even grid
 
 
-class _Space(NamedTuple):
+class _FeatureSpace(NamedTuple):
     """Pixels are compared by their features, and by where they lie: far ground may differ."""
 
     centre: np.ndarray
     gain: float  # for a row or a column
 
     @classmethod
-    def of(cls, means: np.ndarray, pixels: Labels, place_weight: float) -> "_Space":
+    def of(cls, means: np.ndarray, pixels: Labels, place_weight: float) -> "_FeatureSpace":
         ratio = means.var(axis=0).sum() / max(pixels.position.var(axis=0).sum(), 1)
         return cls(pixels.position.mean(axis=0), place_weight * math.sqrt(ratio))
 
@@ -53,14 +53,14 @@ def suggestions(
     count: int,
     *,
     labels: Labels | None = None,
-    learner: QuickLearner | None = None,
+    learner: DraftForest | None = None,
     offered: Sequence[Labels] = (),
     seed: int = 0,
 ) -> Labels:
     """At most `count` of the candidates, best first. None is labelled, or was `offered` before."""
-    describer = learner.describer if learner else Describer.fit(view, candidates.squares, 1)
-    pixels, means = candidates.pixels, describer.pixels(candidates.squares)
-    space = _Space.of(means, pixels, PLACE_WEIGHT if learner else 0)
+    features = learner.features if learner else FeatureExtractor.fit(view, candidates.squares, 1)
+    pixels, means = candidates.pixels, features.pixels(candidates.squares)
+    space = _FeatureSpace.of(means, pixels, PLACE_WEIGHT if learner else 0)
     free, known = pixels.firsts.copy(), []
     if labels:
         free &= nearest(pixels, labels)[0] > 0
@@ -110,7 +110,11 @@ def _best_first(
     positions: np.ndarray,
     spacing: float,
 ) -> Iterator[int]:
-    """Every index. Those that lie within `spacing` of a chosen one wait until no other is left."""
+    """Every index, by lazy greedy selection.
+
+    `gaps` are the squared distances between candidates, and `unlike` those to the nearest label.
+    Those that lie within `spacing` of a chosen one wait until no other is left.
+    """
     room = np.full(len(gaps), np.inf)  # to the nearest chosen pixel, on the ground
     waiting = list(range(len(gaps)))
     while waiting:

@@ -1,4 +1,4 @@
-"""The pixels that suggestions are chosen among: all of a small scene, a spread of a large one."""
+"""The pool that suggestions are chosen from: all of a small scene, a spread of a large one."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.progress import track
 from qiemamba.scene.mask import Mask
 from qiemamba.scene.view import Block, View
-from qiemamba.training.active_learning.draft_forest import Blocks, Square
+from qiemamba.training.active_learning.window_cache import WindowCache
+from qiemamba.training.fitting.squares import Square
 
 SIDE = 20
 PIECE_SIDE = 12 * SIDE
@@ -26,6 +27,8 @@ UNKNOWN = Classes.from_names(["unknown"])
 
 
 class Spot(NamedTuple):
+    """A square that has yet to be read, and which of its pixels may be suggested."""
+
     tile: int
     window: Window
     allowed: np.ndarray  # (SIDE, SIDE)
@@ -33,12 +36,14 @@ class Spot(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
+    """The unlabelled pool of active learning."""
+
     squares: list[Square]
     pixels: Labels  # where the squares' wanted pixels lie, in their order
 
     @classmethod
     def draw(
-        cls, blocks: Blocks, mask: Mask | None = None, min_height: float = 0, seed: int = 0
+        cls, blocks: WindowCache, mask: Mask | None = None, min_height: float = 0, seed: int = 0
     ) -> "Candidates":
         view, random = blocks.view, np.random.default_rng(seed)
         with_data = _on_data(blocks, _spread(view, mask, random), min_height)
@@ -51,15 +56,13 @@ class Candidates:
                 "Allow more ground, or check the scene with `qiemamba inspect`."
             )
         share = MOST_PIXELS / sum(spot.allowed.sum() for spot in spots)
-        squares, places = [], []
+        squares = []
         for tile, window, allowed in spots:
             block = blocks.read(tile, window)
             assert block is not None
             kept = allowed & (random.random(allowed.shape) < share)
-            rows, cols = np.nonzero(kept)
-            squares.append(Square(block, np.where(kept, 0, -1)))
-            places.append([np.full_like(rows, tile), rows + window.row, cols + window.col])
-        tiles, rows, cols = np.concatenate(places, axis=1)
+            squares.append(Square.wanting(tile, window, block, kept))
+        tiles, rows, cols = np.concatenate([square.places for square in squares], axis=1)
         return cls(squares, Labels(view.name, UNKNOWN, view.tiles, tiles, rows, cols, 0 * rows))
 
 
@@ -72,7 +75,7 @@ def standing(block: Block, min_height: float) -> np.ndarray:
     return block.valid & (heights >= min_height)
 
 
-def _on_data(blocks: Blocks, spots: Iterator[Spot], min_height: float) -> Iterator[Spot]:
+def _on_data(blocks: WindowCache, spots: Iterator[Spot], min_height: float) -> Iterator[Spot]:
     found = False
     for tries, (tile, window, allowed) in enumerate(track(spots, "Reading the scene")):
         block = blocks.read(tile, window)

@@ -1,73 +1,78 @@
-"""Letting labels and sure pixels settle nearby doubt, but not across edges or thin things."""
+"""Label propagation: labels and confident pixels settle the doubt near them, within edges."""
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array, eye_array
 
-from qiemamba.training.distillation.pixel_sample import UNLABELLED, Ground
+from qiemamba.training.distillation.pixel_sample import UNLABELLED, PixelSample
 
-OFFSETS = ((1, 0), (0, 1), (2, 0), (0, 2))  # of the neighbours that each round mixes, in turn
+OFFSETS = ((1, 0), (0, 1), (2, 0), (0, 2))  # of the neighbours that each round averages, in turn
 SPREADING_ROUNDS, SMOOTHING_ROUNDS = 40, 16
 NEARNESS_POWER = 0.32
 LEAST_NEARNESS = 3e-5  # of that at a labelled pixel
 EDGE_SHARPNESS = 0.2  # over the median squared difference between neighbours
 AGREEMENT_POWER = 8
-SURENESS_POWER = 4
+CONFIDENCE_POWER = 4
 THIN, BROAD = 0.35, 0.5  # the share of a labelled pixel's neighbours that are mapped as its class
 
 
-def diffused(shares: np.ndarray, ground: Ground, guide: np.ndarray) -> np.ndarray:
+def propagated(probabilities: np.ndarray, sample: PixelSample, guide: np.ndarray) -> np.ndarray:
     """Probabilities (pixels, classes), smoothed. `guide` (pixels, channels) shows the edges.
 
-    First each class gains where its labels are near. Then neighbours are mixed, and after each
-    round a pixel goes part of the way back. One that is labelled, certain, or of a class that the
-    labels show to be thin stays as it is.
+    First each class gains where its labels are near. Then neighbours are averaged, and after each
+    round a pixel returns towards its start, the more so the more confident it was. One that is
+    labelled, certain, or of a class that the labels show to be thin stays as it is.
     """
-    targets = ground.pixels.target
+    targets = sample.pixels.target
     labelled = targets != UNLABELLED
-    pairs = [ground.neighbours(*offset) for offset in OFFSETS]
-    thinness = _thinness(shares, targets, pairs)[shares.argmax(axis=1), None].astype("float32")
-    mixers = _mixers(shares, guide, pairs)
-    certain = (targets[:, None] == np.arange(shares.shape[1])).astype("float32")
+    pairs = [sample.neighbours(*offset) for offset in OFFSETS]
+    thinness = _thinness(probabilities, targets, pairs)[probabilities.argmax(axis=1), None].astype(
+        "float32"
+    )
+    averagers = _averagers(probabilities, guide, pairs)
+    one_hot = (targets[:, None] == np.arange(probabilities.shape[1])).astype("float32")
 
-    start = shares * _nearness(certain, mixers) ** NEARNESS_POWER
-    start = (1 - thinness) * start / start.sum(axis=1, keepdims=True) + thinness * shares
-    start[labelled] = certain[labelled]
-    anchor, mixed = np.maximum(start.max(axis=1, keepdims=True) ** SURENESS_POWER, thinness), start
+    start = probabilities * _nearness(one_hot, averagers) ** NEARNESS_POWER
+    start = (1 - thinness) * start / start.sum(axis=1, keepdims=True) + thinness * probabilities
+    start[labelled] = one_hot[labelled]
+    anchor, mixed = (
+        np.maximum(start.max(axis=1, keepdims=True) ** CONFIDENCE_POWER, thinness),
+        start,
+    )
     for _ in range(SMOOTHING_ROUNDS):
-        mixed = _mixed(mixed, mixers)
+        mixed = _averaged(mixed, averagers)
         mixed += anchor * (start - mixed)
     return mixed
 
 
-def _mixed(values: np.ndarray, mixers: list[csr_array]) -> np.ndarray:
-    for mixer in mixers:
-        values = mixer @ values
+def _averaged(values: np.ndarray, averagers: list[csr_array]) -> np.ndarray:
+    for averager in averagers:
+        values = averager @ values
     return values
 
 
-def _nearness(certain: np.ndarray, mixers: list[csr_array]) -> np.ndarray:
+def _nearness(one_hot: np.ndarray, averagers: list[csr_array]) -> np.ndarray:
     """How much of each class's labels reaches each pixel, as they spread within edges."""
-    spread, reached = certain + 1e-12, np.zeros_like(certain)  # zeros would turn slowly subnormal
+    spread, reached = one_hot + 1e-12, np.zeros_like(one_hot)  # zeros would turn slowly subnormal
     for _ in range(SPREADING_ROUNDS):
-        spread = _mixed(spread, mixers)
+        spread = _averaged(spread, averagers)
         reached += spread
-    return reached + LEAST_NEARNESS * np.median(reached[certain > 0])
+    return reached + LEAST_NEARNESS * np.median(reached[one_hot > 0])
 
 
 def _thinness(
-    shares: np.ndarray, targets: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]]
+    probabilities: np.ndarray, targets: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]]
 ) -> np.ndarray:
     """For each class, from 0 for fields and roofs to 1 for kerbs and hedges."""
     firsts, seconds = np.concatenate(pairs, axis=1)
     own = targets[np.concatenate([firsts, seconds])]
-    beside = shares.argmax(axis=1)[np.concatenate([seconds, firsts])]
-    around = np.bincount(own[own != UNLABELLED], minlength=shares.shape[1])
-    alike = np.bincount(own[own == beside], minlength=shares.shape[1])
+    beside = probabilities.argmax(axis=1)[np.concatenate([seconds, firsts])]
+    around = np.bincount(own[own != UNLABELLED], minlength=probabilities.shape[1])
+    alike = np.bincount(own[own == beside], minlength=probabilities.shape[1])
     return np.interp(alike / around.clip(1), [THIN, BROAD], [1, 0])
 
 
-def _mixers(
-    shares: np.ndarray, guide: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]]
+def _averagers(
+    probabilities: np.ndarray, guide: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]]
 ) -> list[csr_array]:
     """For each offset, the matrix that averages a pixel with its two neighbours.
 
@@ -76,11 +81,11 @@ def _mixers(
     gaps = [np.square(guide[first] - guide[second]).mean(axis=1) for first, second in pairs]
     adjacent = np.concatenate(gaps[:2])
     usual_gap = max(np.median(adjacent), 1e-6) if len(adjacent) else 1.0
-    roots, count, mixers = np.sqrt(shares), len(shares), []
+    roots, count, averagers = np.sqrt(probabilities), len(probabilities), []
     for (first, second), gap in zip(pairs, gaps, strict=True):
         agreement = (roots[first] * roots[second]).sum(axis=1)  # Bhattacharyya's coefficient
         weights = np.exp(-EDGE_SHARPNESS * gap / usual_gap) * agreement**AGREEMENT_POWER
         links = coo_array((weights * (weights > 1e-4), (first, second)), shape=(count, count))
         links = eye_array(count) + links + links.T
-        mixers.append((diags_array(1 / links.sum(axis=1)) @ links).astype("float32").tocsr())
-    return mixers
+        averagers.append((diags_array(1 / links.sum(axis=1)) @ links).astype("float32").tocsr())
+    return averagers

@@ -1,44 +1,41 @@
-"""A bounded sample of a scene's pixels, labelled or not, for `qie` to be taught on."""
+"""The sample of a scene's pixels, most of them unlabelled, that get soft targets."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
-import torch
 
 from qiemamba.geo.grid import Window
 from qiemamba.geo.sampling import SIDE, sample_windows
 from qiemamba.labels.pixels import Labels, runs
 from qiemamba.labels.splits import nearest
-from qiemamba.models.parts.means import MEAN_REACH, window_means
+from qiemamba.models.parts.means import MEAN_REACH
 from qiemamba.models.prepare import Preparation
 from qiemamba.progress import track
 from qiemamba.scene.view import View
+from qiemamba.training.fitting.squares import Square, means_of
 
 UNLABELLED = -1
 WINDOWS_APART = 2 * MEAN_REACH  # pixels further apart than this have windows that do not overlap
 
 
 @dataclass(frozen=True, eq=False)
-class Ground:
+class PixelSample:
     """Whole squares of a scene, as a list of pixels."""
 
     pixels: Labels  # where they lie. Most targets are UNLABELLED
     means: np.ndarray  # (pixels, radii, channels)
 
     @classmethod
-    def read(cls, view: View, preparation: Preparation, labels: Labels, most: int) -> "Ground":
+    def read(cls, view: View, preparation: Preparation, labels: Labels, most: int) -> "PixelSample":
         """About `most` pixels: first from squares that hold labels, then from anywhere."""
-        places, means, scales = [], [], list(view.scales.values())
+        places, means = [], []
         for tile, window in track(_squares(view, labels, most // 2), "Reading the scene"):
-            block = view.read(tile, window, MEAN_REACH)
-            if block is None:
-                continue
-            rows, cols = np.nonzero(block.valid)
-            prepared = preparation.of_stored(block.sources.values(), scales)
-            means.append(window_means(prepared)[0, rows, cols])
-            places.append([np.full(len(rows), tile), rows + window.row, cols + window.col])
+            if block := view.read(tile, window, MEAN_REACH):
+                square = Square.wanting(tile, window, block, block.valid)
+                means.append(means_of([square], view, preparation))
+                places.append(square.places)
             if sum(map(len, means)) >= most:
                 break
         tiles, rows, cols = np.concatenate(places, axis=1)
@@ -46,14 +43,18 @@ class Ground:
         pixels = Labels(labels.name, labels.classes, labels.tiles, tiles, rows, cols, unlabelled)
         found = positions_in(labels, pixels)
         targets = np.where(found >= 0, labels.target[found], UNLABELLED)
-        return cls(replace(pixels, target=targets), torch.cat(means).numpy())
+        return cls(replace(pixels, target=targets), np.concatenate(means))
 
-    def away_from(self, unseen: Labels) -> "Ground":
-        """Without the pixels whose windows overlap those of `unseen`."""
-        if not len(unseen):
-            return self
-        kept = nearest(self.pixels, unseen)[0] > WINDOWS_APART
-        return Ground(self.pixels[kept], self.means[kept])
+    def __getitem__(self, chosen: np.ndarray) -> "PixelSample":
+        return PixelSample(self.pixels[chosen], self.means[chosen])
+
+    def distance_to_unseen(self, test: Labels, train: Labels) -> np.ndarray:
+        """For each pixel, how many pixels away the nearest unseen test ground is.
+
+        A test pixel is unseen if its window overlaps no training pixel's.
+        """
+        unseen = test[nearest(test, train)[0] > WINDOWS_APART]
+        return nearest(self.pixels, unseen)[0] if len(unseen) else np.full(len(self.pixels), np.inf)
 
     def neighbours(self, down: int, right: int) -> tuple[np.ndarray, np.ndarray]:
         """Indices of the pixels that have a neighbour at this offset, and of those neighbours."""

@@ -1,76 +1,82 @@
-"""What `qie` is taught: the committee's probabilities at real pixels, and at made-up ones."""
+"""Soft targets: the ensemble's probabilities at real pixels, and at synthetic ones."""
 
 import numpy as np
 import torch
 
-from qiemamba.training.distillation.ensemble import Committee
-from qiemamba.training.distillation.label_propagation import diffused
-from qiemamba.training.distillation.pixel_sample import UNLABELLED, Ground
-from qiemamba.training.distillation.teachers import Known
-from qiemamba.training.fitting.batch_sources import Lessons
+from qiemamba.training.distillation.ensemble import Ensemble
+from qiemamba.training.distillation.label_propagation import propagated
+from qiemamba.training.distillation.pixel_sample import UNLABELLED, PixelSample
+from qiemamba.training.distillation.teachers import TrainingSet
+from qiemamba.training.fitting.batch_sources import SoftTargets
 
-MADE_UP_PIXELS = 70_000  # if all lessons were made up
-MADE_UP_SHARES = (0.35, 0.85)  # of what is drawn, where the ground is sparsely and densely labelled
-SPARSE, DENSE = 0.25, 0.4  # shares of the ground that are labelled
+SYNTHETIC_PIXELS = 70_000  # if all that is drawn were synthetic
+SYNTHETIC_SHARES = (0.35, 0.85)  # of what is drawn, where labels are sparse and dense
+SPARSE, DENSE = 0.25, 0.4  # shares of the sample that are labelled
 LABELLED_SHARE = 0.25  # of the real pixels that are drawn
-MOST_MIXED = 0.5  # of another pixel, into a made-up one
-WINDOW_NOISE = 0.05  # added to each of a made-up pixel's means apart
-LIKENESS_POWER = 8
+MOST_MIXED = 0.5  # of another pixel, into a synthetic one
+WINDOW_NOISE = 0.05  # added to each of a synthetic pixel's means independently
+AGREEMENT_POWER = 8
 FEWEST_IN_A_CLASS = 20
 
 
-def lessons_from(
-    committee: Committee,
-    known: Known,
-    ground: Ground,
+def soft_targets(
+    ensemble: Ensemble,
+    training: TrainingSet,
+    sample: PixelSample,
     guide: np.ndarray,
     *,
     effort: float,
     noise: float,
     seed: int,
-) -> Lessons:
-    """`noise` is how far made-up pixels stray, in the channels' standard deviations.
+) -> SoftTargets:
+    """Targets for the sample after label propagation, for the labels, and for synthetic pixels.
 
-    Labelled ground teaches only its labels, mistakes and all. So where there is much of it, most
-    lessons are made up, and those follow the committee alone.
+    `guide` shows the sample's edges. `noise` is how far synthetic pixels lie from real ones, in the
+    channels' standard deviations.
+
+    A labelled pixel's target is its label, even if that is wrong. So where labels are dense, most
+    of what is drawn is synthetic, and follows the ensemble alone.
     """
-    dense = float(np.interp(np.mean(ground.pixels.target != UNLABELLED), [SPARSE, DENSE], [0, 1]))
-    share = float(np.interp(dense, [0, 1], MADE_UP_SHARES))
-    made_up = round(effort * share * MADE_UP_PIXELS)
-    random = np.random.default_rng(seed)
-    means = np.concatenate([ground.means, known.means])
-    voted = committee(ground.means)
-    smoothed = diffused(voted, ground, guide)
-    certain = np.eye(known.classes, dtype="float32")[known.targets]
-    taught = np.concatenate([smoothed, certain])
-    chances = _chances(taught, len(voted))
+    dense = float(np.interp(np.mean(sample.pixels.target != UNLABELLED), [SPARSE, DENSE], [0, 1]))
+    share = float(np.interp(dense, [0, 1], SYNTHETIC_SHARES))
+    count, random = round(effort * share * SYNTHETIC_PIXELS), np.random.default_rng(seed)
 
-    origins, others = random.choice(len(means), (2, made_up), p=chances)
-    strayed = _strayed(means[origins], means[others], noise, random)
-    guessed = committee(strayed)
-    # One that the committee sees as it saw its origin keeps what its origin's neighbours said.
-    before = np.concatenate([voted, certain])[origins]
-    likeness = np.sqrt(before * guessed).sum(axis=1, keepdims=True) ** LIKENESS_POWER
-    guessed += (1 - dense) * likeness * (taught[origins] - guessed)
+    means = np.concatenate([sample.means, training.means])
+    predicted = ensemble(sample.means)
+    one_hot = np.eye(training.classes, dtype="float32")[training.targets]
+    targets = np.concatenate([propagated(predicted, sample, guide), one_hot])
+    weights = _sampling_weights(targets, len(predicted))
 
-    means, taught = np.concatenate([means, strayed]), np.concatenate([taught, guessed])
-    chances = np.concatenate([(1 - share) * chances, np.full(made_up, share / made_up)])
-    return Lessons(*(torch.from_numpy(values).float() for values in (means, taught, chances)))
+    origins, others = random.choice(len(means), (2, count), p=weights)
+    synthetic = _mixed_up(means[origins], means[others], noise, random)
+    synthetic_targets = ensemble(synthetic)
+    # As far as the ensemble gives it its origin's answer, it takes its origin's propagated target.
+    at_origins = np.concatenate([predicted, one_hot])[origins]
+    agreement = np.sqrt(at_origins * synthetic_targets).sum(axis=1, keepdims=True)
+    inherited = (1 - dense) * agreement**AGREEMENT_POWER
+    synthetic_targets += inherited * (targets[origins] - synthetic_targets)
+
+    columns = (
+        np.concatenate([means, synthetic]),
+        np.concatenate([targets, synthetic_targets]),
+        np.concatenate([(1 - share) * weights, np.full(count, share / count)]),
+    )
+    return SoftTargets(*(torch.from_numpy(column).float() for column in columns))
 
 
-def _chances(shares: np.ndarray, ground_pixels: int) -> np.ndarray:
-    """For the ground's pixels and then the labelled ones. Rare classes are drawn more often."""
-    areas = shares[:ground_pixels].sum(axis=0).clip(FEWEST_IN_A_CLASS)
-    ground, labelled = np.split(shares @ areas.astype(float) ** -0.5, [ground_pixels])
+def _sampling_weights(targets: np.ndarray, sampled: int) -> np.ndarray:
+    """For the `sampled` pixels and then the labelled ones. Rare classes are drawn more often."""
+    areas = targets[:sampled].sum(axis=0).clip(FEWEST_IN_A_CLASS)
+    sample, labelled = np.split(targets @ areas.astype(float) ** -0.5, [sampled])
     return np.concatenate(
-        [(1 - LABELLED_SHARE) * ground / ground.sum(), LABELLED_SHARE * labelled / labelled.sum()]
+        [(1 - LABELLED_SHARE) * sample / sample.sum(), LABELLED_SHARE * labelled / labelled.sum()]
     )
 
 
-def _strayed(
+def _mixed_up(
     means: np.ndarray, others: np.ndarray, noise: float, random: np.random.Generator
 ) -> np.ndarray:
-    """Ground that might lie elsewhere: mixed with another pixel, and moved as a whole window."""
+    """Synthetic pixels: each is mixed with another (mixup), and its whole window is shifted."""
     count, _, channels = means.shape
     mixed, reach = random.random((2, count, 1, 1), "float32")
     moves = 2 * noise * reach * random.standard_normal((count, 1, channels), "float32")

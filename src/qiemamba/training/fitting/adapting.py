@@ -10,7 +10,7 @@ from qiemamba.models.device import Seeded
 
 
 def copy_weights(start: Classifier, declared: Declaration, model: Model, classes: Classes) -> None:
-    """What was learned for a class goes to the same class, wherever that now stands."""
+    """Give `model` the weights of `start`. A class's own move to its position in `classes`."""
     assert isinstance(model, Network) and isinstance(start.model, Network)
     now = torch.from_numpy(classes.positions_of(start.classes))
     (kept,) = (now >= 0).nonzero(as_tuple=True)

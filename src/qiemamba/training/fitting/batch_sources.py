@@ -1,4 +1,4 @@
-"""What the training loop draws its batches from: crops of labelled ground, or lessons."""
+"""What the training loop draws its batches from: labelled windows, or soft targets."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,34 +11,38 @@ from qiemamba.models.base import Batch, Network
 from qiemamba.settings import TrainingSettings
 from qiemamba.training.fitting.augment import Augmenter
 from qiemamba.training.fitting.crops import Crops
-from qiemamba.training.fitting.loop import Marked, default_steps
+from qiemamba.training.fitting.loop import BatchLoss, default_steps
 
-PIXELS_A_LOT = 64  # and what it buys one that is taught
+PIXELS_A_LOT = 64  # of soft targets, for each unit of `batch_size`
 VALIDATION_SHARE = 0.05
-ITEMS_AT_ONCE = 256
-LESSON_ITEMS = 400_000
+WINDOWS_AT_ONCE = 256
+MOST_DRAWN = 400_000  # soft targets. A longer training goes through them again
 
 
-class Lessons(NamedTuple):
+class SoftTargets(NamedTuple):
+    """Pixels' window means, each with the class probabilities that a network should give for it."""
+
     means: Tensor  # (pixels, radii, channels)
-    shares: Tensor  # (pixels, classes)
-    chances: Tensor  # (pixels,): how often each is drawn
+    probabilities: Tensor  # (pixels, classes)
+    sampling_weights: Tensor  # (pixels,): how often each is drawn
 
 
 def planned_steps(settings: TrainingSettings, epoch_steps: int, usual: int) -> int:
+    """The steps that `epochs` asks for, or else the `usual`, within `max_steps`."""
     steps = settings.epochs * epoch_steps or usual
     return min(steps, settings.max_steps or steps)
 
 
-def _kept_back(items: Tensor, settings: TrainingSettings) -> tuple[Tensor, Tensor]:
+def _validation_split(items: Tensor, settings: TrainingSettings) -> tuple[Tensor, Tensor]:
+    """Items to train on and to validate on. Only the plateau schedule needs any of the latter."""
     if settings.schedule != "plateau":
         return items, items[:0]
     shuffled, held = items[torch.randperm(len(items))], int(VALIDATION_SHARE * len(items))
     return shuffled[held:], shuffled[:held]
 
 
-class CropCourse:
-    """A patch network's item is one labelled pixel's window. A dense network's is a whole crop."""
+class WindowBatches:
+    """A `BatchSource` whose item is one labelled pixel's window, augmented."""
 
     def __init__(
         self, crops: Crops, classes: int, settings: TrainingSettings, adapting: bool = False
@@ -46,15 +50,14 @@ class CropCourse:
         self.crops, self.settings, self.adapting = crops, settings, adapting
         self.counts = crops.targets[crops.targets >= 0].bincount(minlength=classes)
 
-    def begin(self, network: Network, device: torch.device) -> None:
-        crops, settings = self.crops, self.settings
-        items, size = crops.pixels(), settings.batch_size
-        self.items, self.validation = _kept_back(items, settings)
-        self.size = min(size, max(len(self.items), 2))
-        self.epoch_steps = -(-len(self.items) // self.size)
+    def set_up(self, device: torch.device) -> None:
+        settings = self.settings
+        self.items, self.validation = _validation_split(self.crops.pixels(), settings)
+        self.batch_size = min(settings.batch_size, max(len(self.items), 2))
+        self.epoch_steps = -(-len(self.items) // self.batch_size)
         self.steps = planned_steps(settings, self.epoch_steps, self._usual_steps())
-        self.crops = crops.to(device)
-        self.augment = Augmenter(settings, self.crops.take(self.items[[0] * self.size]))
+        self.crops = self.crops.to(device)
+        self.augment = Augmenter(settings, self.crops.take(self.items[[0] * self.batch_size]))
         self.class_weights = (self.counts.clamp(min=1) ** -settings.class_weight_power).to(device)
 
     def _usual_steps(self) -> int:
@@ -63,49 +66,51 @@ class CropCourse:
             return max(int(3 * labelled**0.5), 50)
         return default_steps(labelled, int(self.counts.count_nonzero()))
 
-    def mark(self, network: Network, items: Tensor) -> Marked:
+    def loss(self, network: Network, items: Tensor) -> BatchLoss:
         batch = self.augment(self.crops.take(items)).batch()
         loss, logits = network.loss(batch, self.class_weights)
-        right = (logits.argmax(dim=1) == batch.targets).sum()
-        return Marked(loss, right / (batch.targets >= 0).sum())
+        return BatchLoss(loss, (logits.argmax(dim=1) == batch.targets).float().mean())
 
     def validate(self, network: Network) -> float:
-        hits = []
-        for sources, targets in self.crops.batches(self.validation, ITEMS_AT_ONCE):
-            hits.append((network(*sources).argmax(dim=1) == targets)[targets >= 0])
+        batches = self.crops.batches(self.validation, WINDOWS_AT_ONCE)
+        hits = [network(*sources).argmax(dim=1) == targets for sources, targets in batches]
         return torch.cat(hits).float().mean().item()
 
-    def batches(self) -> Iterator[Batch]:
-        return self.crops.batches(self.items, ITEMS_AT_ONCE)
+    def labelled_windows(self) -> Iterator[Batch]:
+        return self.crops.batches(self.items, WINDOWS_AT_ONCE)
 
-    def contents(self) -> Sequence[Tensor]:
+    def tensors(self) -> Sequence[Tensor]:
         return self.crops.features, self.crops.targets
 
 
-class LessonCourse:
-    """An item is one pixel's window means. Accuracy is agreement with what is taught."""
+class SoftTargetBatches:
+    """A `BatchSource` whose item is one pixel's window means, with its soft target.
 
-    def __init__(self, lessons: Lessons, settings: TrainingSettings, steps: int) -> None:
-        self.lessons, self.settings, self.steps = lessons, settings, steps
-        self.size = settings.batch_size * PIXELS_A_LOT
+    Its accuracy is how often the network's likeliest class is the target's.
+    """
 
-    def begin(self, network: Network, device: torch.device) -> None:
-        count = min(self.steps * self.size, LESSON_ITEMS)
-        drawn = torch.multinomial(self.lessons.chances, count, replacement=True)
-        self.items, self.validation = _kept_back(drawn, self.settings)
-        self.epoch_steps = -(-len(self.lessons.means) // self.size)
-        self.means, self.shares = self.lessons.means.to(device), self.lessons.shares.to(device)
+    def __init__(self, targets: SoftTargets, settings: TrainingSettings, steps: int) -> None:
+        self.targets, self.settings, self.steps = targets, settings, steps
+        self.batch_size = settings.batch_size * PIXELS_A_LOT
 
-    def mark(self, network: Network, items: Tensor) -> Marked:
-        logits, shares = network.from_means(self.means[items]), self.shares[items]
-        agreed = logits.argmax(dim=1) == shares.argmax(dim=1)
-        return Marked(F.cross_entropy(logits, shares), agreed.float().mean())
+    def set_up(self, device: torch.device) -> None:
+        means, probabilities, weights = self.targets
+        count = min(self.steps * self.batch_size, MOST_DRAWN)
+        drawn = torch.multinomial(weights, count, replacement=True)
+        self.items, self.validation = _validation_split(drawn, self.settings)
+        self.epoch_steps = -(-len(means) // self.batch_size)
+        self.means, self.probabilities = means.to(device), probabilities.to(device)
+
+    def loss(self, network: Network, items: Tensor) -> BatchLoss:
+        logits, wanted = network.from_means(self.means[items]), self.probabilities[items]
+        agreed = logits.argmax(dim=1) == wanted.argmax(dim=1)
+        return BatchLoss(F.cross_entropy(logits, wanted), agreed.float().mean())
 
     def validate(self, network: Network) -> float:
-        return self.mark(network, self.validation).accuracy.item()
+        return self.loss(network, self.validation).accuracy.item()
 
-    def batches(self) -> Iterator[Batch]:
+    def labelled_windows(self) -> Iterator[Batch]:
         return iter(())
 
-    def contents(self) -> Sequence[Tensor]:
-        return self.lessons
+    def tensors(self) -> Sequence[Tensor]:
+        return self.targets

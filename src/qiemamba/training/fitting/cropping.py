@@ -1,8 +1,7 @@
 """Reading the ground around labels, and no other, as crops to learn from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 import torch
@@ -11,18 +10,17 @@ from qiemamba.geo.grid import Window
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import thinned
 from qiemamba.models.base import Batch
-from qiemamba.models.device import CPU
-from qiemamba.models.prepare import Preparation, as_batch
+from qiemamba.models.prepare import Preparation
 from qiemamba.progress import note, track
-from qiemamba.scene.view import Block, View
-from qiemamba.training.fitting.crops import Batches, Crops
+from qiemamba.scene.view import View
+from qiemamba.training.fitting.crops import Crops, CropSet
+from qiemamba.training.fitting.squares import Square, painted, prepared, true_values
 
 CROP_SIDES = (1, 4, 8, 12, 16, 20, 24)
 REREAD_SIDES = (1, 8, 24, 64)
 READ_COST = 1500  # a read takes as long as preparing so many more pixels
 MOST_CROP_BYTES = 2**30
-MOST_BYTES_IDLE = 2**27  # of crops that are only gone through twice; more are read again
-PIXELS_AT_ONCE = 12_000  # prepared together, within the processor's cache
+MOST_BYTES_IDLE = 2**27  # held of crops that are only gone through twice; more are read again
 MOST_EXAMPLE_VALUES = 32_000_000
 
 
@@ -61,10 +59,7 @@ class Cropping:
     def examples(self) -> Batch:
         """True values of enough of the squares to fit a preparation to."""
         values_each = sum(self.view.counts.values()) * self.padded_side**2
-        batch = self._batch(self._squares(MOST_EXAMPLE_VALUES // values_each + 1))
-        for images, scale in zip(batch.sources, self.view.scales.values(), strict=True):
-            images.mul_(scale)
-        return batch
+        return true_values(list(self._squares(MOST_EXAMPLE_VALUES // values_each + 1)), self.view)
 
     def crops(self, preparation: Preparation) -> tuple[Crops, Labels]:
         """The prepared squares, and the labels in the order of their labelled pixels."""
@@ -77,14 +72,16 @@ class Cropping:
             targets[start:stop], start = batch.targets, stop
         return Crops(features, targets, preparation.channels), self._in_order()
 
-    def batches(self, preparation: Preparation) -> tuple[Batches, Labels]:
-        """Like `crops`, but many are not held in memory."""
+    def streamed(self, preparation: Preparation) -> tuple[CropSet, Labels]:
+        """Like `crops`, to go through in order. If there are many, each pass reads them again."""
         if 4 * sum(preparation.channels) * self.pixels() <= MOST_BYTES_IDLE:
             return self.crops(preparation)
-        quickest = min((replace(self, side=side) for side in REREAD_SIDES), key=Cropping._effort)
+        quickest = min(
+            (replace(self, side=side) for side in REREAD_SIDES), key=Cropping._reading_cost
+        )
         return _Reread(quickest, preparation), quickest._in_order()
 
-    def _effort(self) -> int:
+    def _reading_cost(self) -> int:
         return self.count() * (self.padded_side**2 + READ_COST)
 
     def _in_order(self) -> Labels:
@@ -93,24 +90,10 @@ class Cropping:
         return ordered[np.diff(ordered.squares(1), append=-1) != 0]  # a crop holds a pixel once
 
     def prepared(self, preparation: Preparation) -> Iterator[Batch]:
-        squares, count = self._squares(), max(PIXELS_AT_ONCE // self.padded_side**2, 1)
-        while some := list(islice(squares, count)):
-            images, targets = self._batch(some)
-            yield Batch(preparation(images, list(self.view.scales.values())), targets)
+        return prepared(self._squares(), self.view, preparation)
 
-    def _batch(self, squares: Iterable[tuple[Block, np.ndarray]]) -> Batch:
-        blocks, indices = zip(*squares, strict=True)
-        sources = [
-            torch.cat([as_batch(block.sources[name], CPU) for block in blocks])
-            for name in self.view.scales
-        ]
-        return Batch(sources, self._targets(np.stack(indices)))
-
-    def _targets(self, indices: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(np.where(indices >= 0, self.labels.target[indices], -1)).long()
-
-    def _squares(self, most: int | None = None) -> Iterator[tuple[Block, np.ndarray]]:
-        """Padded blocks, each with its pixels' indices in the labels, or -1."""
+    def _squares(self, most: int | None = None) -> Iterator[Square]:
+        """All of them or, with `most`, about so many at random."""
         labels, side = self.labels, self.side
         windows = list(labels.windows(side))
         if most:
@@ -124,13 +107,15 @@ class Cropping:
             window = Window(max(row, 0), max(col, 0), side, side)
             block = self.view.read(tile, window, self.radius)
             assert block is not None
-            indices = np.full((side, side), -1)
-            indices[labels.places(members, window)] = members
-            yield block, indices
+            yield Square(
+                tile, window, block, painted(labels, members, window, labels.target[members])
+            )
 
 
 @dataclass(frozen=True)
-class _Reread(Batches):
+class _Reread(CropSet):
+    """Crops that are read from the scene on each pass."""
+
     cropping: Cropping
     preparation: Preparation
 

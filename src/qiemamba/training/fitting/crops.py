@@ -4,18 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from qiemamba.models.base import Batch
-from qiemamba.models.parts.means import window_means
 
 CROPS_AT_ONCE = 64
 
 
-class Batches(ABC):
-    """Crops that can at least be gone through in order."""
+class CropSet(ABC):
+    """Prepared crops that can be gone through in order, whether or not they are in memory."""
 
     @property
     @abstractmethod
@@ -24,21 +22,11 @@ class Batches(ABC):
     @abstractmethod
     def in_batches(self) -> Iterator[Batch]: ...
 
-    def labelled_means(self, chosen: np.ndarray | None = None) -> Tensor:
-        """Window means (pixels, radii, channels) of all labelled pixels, or of some in order."""
-        found, start = [], 0
-        for sources, targets in self.in_batches():
-            means = window_means(sources)[targets >= 0]
-            stop = start + len(means)
-            if chosen is not None:
-                means = means[chosen[(start <= chosen) & (chosen < stop)] - start]
-            found.append(means)
-            start = stop
-        return torch.cat(found)
-
 
 @dataclass(frozen=True, eq=False)
-class Crops(Batches):
+class Crops(CropSet):
+    """Prepared crops, held in memory so that batches can be drawn from them at random."""
+
     features: Tensor  # (n, side + 2 radius, side + 2 radius, channels), the cube's channels first
     targets: Tensor  # (n, side, side), -1 where unlabelled
     channels: tuple[int, ...]  # how many are each source's

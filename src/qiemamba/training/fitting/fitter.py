@@ -20,17 +20,18 @@ from qiemamba.models.base import Model, Network
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.device import Seeded, choose_device
 from qiemamba.models.estimator import Estimator
+from qiemamba.models.parts.means import labelled_means
 from qiemamba.models.prepare import Preparation
 from qiemamba.process import return_freed_memory
 from qiemamba.progress import track
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
-from qiemamba.training.distillation.distil import Teaching
+from qiemamba.training.distillation.distil import Distillation
 from qiemamba.training.fitting.adapting import copy_weights
-from qiemamba.training.fitting.batch_sources import CropCourse
+from qiemamba.training.fitting.batch_sources import WindowBatches
 from qiemamba.training.fitting.cropping import Cropping
-from qiemamba.training.fitting.crops import Batches, Crops
-from qiemamba.training.fitting.loop import Course, History, Trainer
+from qiemamba.training.fitting.crops import Crops, CropSet
+from qiemamba.training.fitting.loop import BatchSource, History, Trainer
 
 SCORING_SIDE = 96
 APPLICABILITY_BLOCK = 32
@@ -69,7 +70,11 @@ class Fitter:
         *,
         test: Labels | None = None,
     ) -> Fitted:
-        """`test` is ground that will be scored. `observe` gets the network and its crops."""
+        """Fit a model to `labels`.
+
+        `test` is the ground that will be scored, which distillation then keeps clear of. `observe`
+        is called with the network and its `crops` at each point of the training curve.
+        """
         require_trainable(self.settings)
         return_freed_memory()
         classes, device = labels.classes, choose_device(self.device)
@@ -87,12 +92,12 @@ class Fitter:
         else:
             preparation.fit(cropping.examples())
         return_freed_memory()
-        is_taught = isinstance(model, Network) and model.taught
-        read = cropping.batches if is_taught and not observe else cropping.crops
+        is_distilled = isinstance(model, Network) and model.taught
+        read = cropping.streamed if is_distilled and not observe else cropping.crops
         crops, in_order = read(preparation)
         if isinstance(model, Network):
-            course = self._course(model, preparation, crops, in_order, test)
-            trainer = Trainer(model, course, settings, device, seeded)
+            source = self._batch_source(model, preparation, crops, in_order, test)
+            trainer = Trainer(model, source, settings, device, seeded)
             history = trainer.run(self.checkpoints, observe and partial(observe, crops=crops))
         else:
             assert isinstance(model, Estimator) and isinstance(crops, Crops)
@@ -107,32 +112,32 @@ class Fitter:
         )
         return Fitted(classifier, history)
 
-    def _course(
+    def _batch_source(
         self,
         network: Network,
         preparation: Preparation,
-        crops: Batches,
+        crops: CropSet,
         labels: Labels,
         test: Labels | None,
-    ) -> Course:
+    ) -> BatchSource:
         if network.taught:
-            teaching = Teaching(
+            distillation = Distillation(
                 view=self.view, preparation=preparation, settings=self.settings, start=self.start
             )
-            return teaching.course(crops, labels, test)
+            return distillation.batch_source(crops, labels, test)
         assert isinstance(crops, Crops)
-        return CropCourse(crops, len(labels.classes), self.settings, self.start is not None)
+        return WindowBatches(crops, len(labels.classes), self.settings, self.start is not None)
 
 
 def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
     started = time.perf_counter()
-    features = crops.labelled_means()
+    features = labelled_means(crops.in_batches())
     targets, crop = crops.targets[crops.targets >= 0], crops.pixels()[:, 0]
     estimator.fit(features.flatten(1).numpy(), targets.numpy(), crop.numpy(), seed)
     return History(seconds=time.perf_counter() - started)
 
 
-def _applicability(crops: Batches, labels: Labels, seed: int) -> Applicability:
+def _applicability(crops: CropSet, labels: Labels, seed: int) -> Applicability:
     features = (descriptors(x, crops.radius)[targets >= 0] for x, targets in crops.in_batches())
     joined = torch.cat(list(features)).numpy()
     return_freed_memory()

@@ -1,4 +1,4 @@
-"""The training loop."""
+"""The training loop: optimiser steps on batches, with a history and checkpoints."""
 
 import copy
 import math
@@ -39,33 +39,36 @@ class History:
     cut_short: bool = False  # by `max_seconds`
 
 
-class Marked(NamedTuple):
+class BatchLoss(NamedTuple):
     loss: Tensor
     accuracy: Tensor
 
 
-class Course(Protocol):
-    """`begin` comes first. It and `mark` may draw random numbers."""
+class BatchSource(Protocol):
+    """The training data, as items to make batches of.
+
+    Call `set_up` first. It and `loss` may draw random numbers.
+    """
 
     items: Tensor  # what batches are drawn from
-    validation: Tensor  # what is kept back, to tell a plateau by
-    size: int  # items in a batch
+    validation: Tensor  # items that are held out, to tell when accuracy has stopped rising
+    batch_size: int
     epoch_steps: int
     steps: int
 
-    def begin(self, network: Network, device: torch.device) -> None: ...
+    def set_up(self, device: torch.device) -> None: ...
 
-    def mark(self, network: Network, items: Tensor) -> Marked:
-        """How the network does on a batch to learn from."""
+    def loss(self, network: Network, items: Tensor) -> BatchLoss:
+        """The network's loss and accuracy on a batch of these items."""
 
     def validate(self, network: Network) -> float:
-        """Its accuracy on what was kept back."""
+        """Its accuracy on the validation items."""
 
-    def batches(self) -> Iterator[Batch]:
+    def labelled_windows(self) -> Iterator[Batch]:
         """The labelled windows, for `Network.finish`."""
 
-    def contents(self) -> Sequence[Tensor]:
-        """What a checkpoint depends on."""
+    def tensors(self) -> Sequence[Tensor]:
+        """The data itself. A checkpoint is resumed only on the same data."""
 
 
 def default_steps(labelled: int, classes: int) -> int:
@@ -75,34 +78,34 @@ def default_steps(labelled: int, classes: int) -> int:
 
 
 class Trainer:
-    """Trains `network` in place."""
+    """Trains `network` in place, on batches from `source`."""
 
     def __init__(
         self,
         network: Network,
-        course: Course,
+        source: BatchSource,
         settings: TrainingSettings,
         device: torch.device,
         seeded: Seeded,
     ) -> None:
-        self.network, self.course = network.to(device), course
+        self.network, self.source = network.to(device), source
         self.settings, self.device, self.seeded = settings, device, seeded
         with seeded.turn():
-            course.begin(network, device)
-        self.steps = course.steps
+            source.set_up(device)
+        self.steps = source.steps
         self.optimisers = optimisers_for(network, settings)
         self.schedule = Schedule(settings.schedule, self.optimisers, self.steps)
         self.scaler = torch.amp.GradScaler(enabled=device.type == "cuda")
-        self.history, self.queue = History(), course.items[:0]
+        self.history, self.queue = History(), source.items[:0]
         self.best: dict[str, Tensor] = {}
         self.norms = [layer for layer in network.modules() if isinstance(layer, BatchNorm)]
 
     @property
     def _period(self) -> int:
         """Steps from one point of the curve to the next."""
-        if self.settings.keep == "best" or len(self.course.validation):
-            return self.course.epoch_steps
-        return max(min(self.course.epoch_steps, self.steps // POINTS_A_CURVE), 1)
+        if self.settings.keep == "best" or len(self.source.validation):
+            return self.source.epoch_steps
+        return max(min(self.source.epoch_steps, self.steps // POINTS_A_CURVE), 1)
 
     def run(self, checkpoints: Path | None = None, observe: Observer | None = None) -> History:
         """With `checkpoints`, the same call resumes after an interruption."""
@@ -130,12 +133,12 @@ class Trainer:
         if self.best:
             self.network.load_state_dict(self.best)
         with torch.no_grad():
-            self.network.eval().finish(self.course.batches())
+            self.network.eval().finish(self.source.labelled_windows())
         self.network.cpu().zero_grad()
 
     def _draw(self) -> Tensor:
         """The next batch of an endless run of shuffles, so that no batch is ever short."""
-        items, size = self.course.items, self.course.size
+        items, size = self.source.items, self.source.batch_size
         while len(self.queue) < size:
             self.queue = torch.cat([self.queue, items[torch.randperm(len(items))]])
         chosen, self.queue = self.queue[:size], self.queue[size:]
@@ -150,7 +153,7 @@ class Trainer:
         for norm in self.norms:
             norm.training = step < FIX_NORMS_AT * self.steps
         with mixed_precision(self.device):
-            loss, accuracy = self.course.mark(self.network, self._draw())
+            loss, accuracy = self.source.loss(self.network, self._draw())
         self.network.zero_grad()
         self.scaler.scale(loss).backward()
         gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
@@ -174,13 +177,13 @@ class Trainer:
         history.loss.append(loss)
         history.accuracy.append(accuracy)
         history.gradient_norm.append(norm)
-        if len(self.course.validation):
-            self.schedule.validated(self.course.validate(self.network.eval()))
+        if len(self.source.validation):
+            self.schedule.validated(self.source.validate(self.network.eval()))
         if observe:
             observe(self.network.eval())
 
     def _resume(self, folder: Path) -> Checkpoint:
-        tensors = *self.course.contents(), *self.network.state_dict().values()
+        tensors = *self.source.tensors(), *self.network.state_dict().values()
         contents = (tensor.cpu().contiguous().numpy().data for tensor in tensors)
         key = digest(self.settings, self.device, torch.__version__, *contents)
         checkpoint = Checkpoint(folder / f"{key}.pt")

@@ -1,4 +1,4 @@
-"""The committee, and what `qie` is taught from it."""
+"""The ensemble of teachers, and the soft targets that `qie` learns from it."""
 
 from dataclasses import replace
 
@@ -8,29 +8,29 @@ import torch
 from helpers import simulated
 
 from qiemamba import Scene, Settings, train
-from qiemamba.assessment.drawing import in_turns
+from qiemamba.balancing import balanced_draw
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.channels import discriminants
-from qiemamba.training.distillation.ensemble import Committee, Pool, suited_pool, usual_pool
-from qiemamba.training.distillation.label_propagation import diffused
-from qiemamba.training.distillation.pixel_sample import UNLABELLED, Ground
-from qiemamba.training.distillation.teachers import Known, density, forest, kernel, linear
+from qiemamba.training.distillation.ensemble import Ensemble, Member
+from qiemamba.training.distillation.label_propagation import propagated
+from qiemamba.training.distillation.pixel_sample import UNLABELLED, PixelSample
+from qiemamba.training.distillation.teachers import TrainingSet, density, forest, kernel
 from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.protocol.study import Study
 
 
-def clusters(count, places=1, seed=0, apart=3.5):
+def clusters(count, seed=0, apart=3.5):
     """Three classes, each far out on an axis of its own. A fourth has no pixel."""
     targets = np.arange(count) % 3
     means = (
         np.random.default_rng(seed).normal(size=(count, 4, 3)) + apart * np.eye(3)[targets, None]
     )
-    return Known(means.astype("float32"), targets, np.arange(count) * places // count, 4)
+    return TrainingSet(means.astype("float32"), targets, 4)
 
 
-@pytest.mark.parametrize("learn", [forest, kernel, linear, density])
+@pytest.mark.parametrize("learn", [forest, kernel, density])
 def test_each_teacher_learns(learn):
     new = clusters(200, seed=1)
     shares = learn(clusters(90), 0.3, 0)(new.means)
@@ -38,54 +38,48 @@ def test_each_teacher_learns(learn):
     assert np.mean(shares.argmax(axis=1) == new.targets) > 0.93
 
 
-def test_a_committee_that_tries_its_pool_is_repeatable():
-    known = clusters(300, places=15, apart=1)
+def test_the_ensemble_is_repeatable_and_gives_nothing_to_a_class_without_labels():
+    training = clusters(300, apart=1)
     first, second = (
-        Committee.fit(known, earlier=None, power=0.5, effort=0.5, seed=3) for _ in range(2)
+        Ensemble.fit(training, earlier=None, power=0.5, effort=0.5, seed=3) for _ in range(2)
     )
-    assert abs(first.pool.weights - usual_pool(4, 0.5).weights).max() > 1e-3
-    np.testing.assert_array_equal(first(known.means), second(known.means))
-    assert first(known.means)[:, 3].max() < 1e-6
+    np.testing.assert_array_equal(first(training.means), second(training.means))
+    assert first(training.means)[:, 3].max() < 1e-6
 
 
 def test_the_density_follows_each_class_s_own_spread():
     targets = np.arange(2000) % 2
     spreads = np.where(targets, 3, 0.3)[:, None, None]
     means = (spreads * np.random.default_rng(0).normal(size=(2000, 4, 3))).astype("float32")
-    teacher = density(Known(means, targets, targets, 2), 1, 0)
+    teacher = density(TrainingSet(means, targets, 2), 1, 0)
     assert np.mean(teacher(means).argmax(axis=1) == targets) > 0.9
 
 
-def test_one_label_a_class_is_enough_for_a_committee():
-    committee = Committee.fit(clusters(3), earlier=None, power=0.5, effort=1, seed=0)
-    assert committee(clusters(3).means).argmax(axis=1).tolist() == [0, 1, 2]
+def test_one_label_a_class_is_enough_for_an_ensemble():
+    ensemble = Ensemble.fit(clusters(3), earlier=None, power=0.5, effort=1, seed=0)
+    assert ensemble(clusters(3).means).argmax(axis=1).tolist() == [0, 1, 2]
 
 
 def test_a_member_has_no_say_on_a_class_that_it_does_not_know():
-    votes, knows = np.log([[[0.36, 0.64]], [[1.0, 1e-9]]]), np.array([[1, 1], [1, 0]])
-    scores = Pool(np.array([0.5, 0.5]), 0.5).scores(votes, knows, np.array([9, 64]))
-    np.testing.assert_allclose(np.exp(scores), [[0.6 / 3, 0.64 / 8]], rtol=1e-5)
-
-
-@pytest.mark.parametrize(("places", "least", "most"), [(100, 0.55, 1), (1, 0.2, 0.3)])
-def test_the_member_that_is_right_gains_weight_as_far_as_labels_show_it(places, least, most):
-    known = clusters(2000, places)
-    right, wrong = np.eye(4)[known.targets], np.eye(4)[(known.targets + 1) % 3]
-    votes, usual = np.stack([wrong, wrong, right]) - 1, np.array([0.4, 0.4, 0.2])
-    assert least < suited_pool(usual, 0.5, votes, np.ones((3, 4)), known).weights[2] < most
+    members = [
+        Member(lambda means: np.array([[0.36, 0.64]]), np.array([0.5, 0.5])),
+        Member(lambda means: np.array([[1.0, 0.0]]), np.array([0.5, 0])),
+    ]
+    logits = Ensemble(members, np.array([9, 64]), 0.5).logits(np.zeros((1, 4, 1)))
+    np.testing.assert_allclose(np.exp(logits), [[0.6 / 3, 0.64 / 8]], rtol=2e-4)
 
 
 def flat_ground(targets):
     rows, cols = np.indices(targets.shape).reshape(2, -1)
     classes = Classes.from_codes([1, 2])
     pixels = Labels("ground", classes, [], np.zeros_like(rows), rows, cols, targets.ravel())
-    return Ground(pixels, np.zeros((targets.size, 4, 1), "float32"))
+    return PixelSample(pixels, np.zeros((targets.size, 4, 1), "float32"))
 
 
 def smoothed_map(second_share, targets, guide=None):
     shares = np.stack([1 - second_share.ravel(), second_share.ravel()], axis=1).astype("float32")
     guide = np.zeros(targets.shape) if guide is None else guide
-    found = diffused(shares, flat_ground(targets), guide.reshape(-1, 1))
+    found = propagated(shares, flat_ground(targets), guide.reshape(-1, 1))
     return found.argmax(axis=1).reshape(targets.shape)
 
 
@@ -109,7 +103,7 @@ def test_neighbours_stay_in_their_own_row_and_tile():
 
 def test_classes_take_turns():
     targets = np.array([0] * 50 + [1] * 2 + [2] * 9)
-    order = in_turns(targets, seed=0)
+    order = balanced_draw(targets, seed=0)
     assert sorted(order) == list(range(61))
     assert np.bincount(targets[order[:12]]).tolist() == [5, 2, 5]
 
@@ -119,11 +113,11 @@ def test_discriminants_keep_clear_of_what_changes_between_flights():
     targets = torch.arange(2000) % 2
     values = torch.randn(2000, 2).double() + targets[:, None]
     changing = torch.diag(torch.tensor([99.0, 0]))
-    (axis,) = discriminants(values, targets, 1, steadying=torch.eye(2).double(), ignored=changing)
+    (axis,) = discriminants(values, targets, 1, prior=torch.eye(2).double(), ignored=changing)
     assert abs(axis[0] / axis[1]) == pytest.approx(0.01, abs=0.003)
 
 
-def test_unlabelled_ground_is_taught_on_unless_it_is_scored_as_unseen():
+def test_unlabelled_ground_gets_soft_targets_unless_it_is_scored_as_unseen():
     cube, _, truth = simulated(30, 64)
     altered, across = cube.copy(), np.arange(64)
     altered[:, :, 45:] = cube[::-1, :, 45:]
