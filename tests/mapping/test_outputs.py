@@ -232,10 +232,10 @@ def test_gaps_are_kept_by_resuming_and_by_finishing(world, halves, tmp_path):
 def test_heights_can_be_added_to_a_finished_map(world, small, tmp_path):
     job, files = world.classifier.job(small), {"map": str(tmp_path / "m.tif")}
     predict(job, files)
-    predict(job, files, heights_out=str(tmp_path / "h.tif"))
+    predict(job, files | {"heights": str(tmp_path / "h.tif")})
     np.testing.assert_array_equal(read(tmp_path / "h.tif"), world.heights[:24, :36])
     with pytest.raises(OutputError, match="exists"):
-        predict(job, files, heights_out=str(tmp_path / "h.tif"))
+        predict(job, files | {"heights": str(tmp_path / "h.tif")})
 
 
 def test_a_name_may_be_as_long_as_the_system_allows(world, small, tmp_path):

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
@@ -16,6 +17,8 @@ from qiemamba.classifier.run_folder import claim_run, model_file
 from qiemamba.errors import InputError
 from qiemamba.formats.source import Source
 from qiemamba.labels.pixels import Labels
+from qiemamba.labels.sketch import Sketch
+from qiemamba.labels.splits import Split
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory, is_own, name_of, resolve
@@ -84,6 +87,7 @@ def train(
             min_height_m=study.min_height,
             suggested_labels=(study.test or study.labels).suggested,
             adapted=start is not None,
+            label_sketch=_label_sketch(study, splits, classifier.metrics["split"]),
             seconds=round(time.perf_counter() - started, 1),
         )
         told = Run(
@@ -125,6 +129,13 @@ def _reference(study: Study) -> Reference | None:
     if study.start and study.is_matched:
         return study.start.reference
     return reference_of(study.view, study.labels)
+
+
+def _label_sketch(study: Study, splits: Sequence[Split], kind: str) -> str:
+    """Of all that the model has learned from, so that `evaluate` knows those labels again."""
+    own = Sketch.of(study.labels if kind in ("blocks", "none") else splits[0].train)
+    earlier = study.start.metrics.get("label_sketch", "").split() if study.start else []
+    return " ".join(dict.fromkeys([*earlier, own.text()] if own else earlier))
 
 
 def _with_column(settings: Settings, study: Study) -> Settings:

@@ -2,10 +2,11 @@
 
 import json
 import os
+import pickle
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -34,14 +35,16 @@ from qiemamba.labels.classes import Classes
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.maps import Map
-from qiemamba.mapping.predict import predict
+from qiemamba.mapping.predict import HEIGHTS, predict
 from qiemamba.mapping.products import CALIBRATED
+from qiemamba.mapping.provenance import input_tags, model_tags
 from qiemamba.models.base import Model, Network
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.prepare import Preparation
 from qiemamba.models.user import Factory, resolve
 from qiemamba.models.user_network import UserNetwork
+from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.scene.matching import Matched, matched, matched_as, with_gains
 from qiemamba.scene.offset import KeptOffset, aligned
 from qiemamba.scene.reference import Reference
@@ -77,10 +80,12 @@ class Classifier:
     @cached_property
     def key(self) -> str:
         """Differs between any two that could map differently."""
-        if not isinstance(self.model, Network):
-            return digest(id(self.model))
-        weights = [tensor.numpy().data for tensor in contents.tensors_of(self).values()]
-        return digest(self.settings, self.classes, self.sensor, self.calibration, *weights)
+        described = self.settings, self.classes, self.sensor, self.calibration
+        if isinstance(self.model, Network):
+            weights = contents.tensors_of(self).values()
+            return digest(*described, *(tensor.numpy().data for tensor in weights))
+        prepared = [tensor.numpy().tobytes() for tensor in self.preparation.state_dict().values()]
+        return digest(*described, *prepared, pickle.dumps(self.model))
 
     @property
     def own_network(self) -> Factory | None:
@@ -159,8 +164,13 @@ class Classifier:
     ) -> Map:
         """Map a scene. Each layer goes to the path given for it, or stays in memory if True."""
         cluster = Cluster(workers, scheduler)
+        if not self.sensor.has_heights:
+            refuse_unused(options_given(heights_out=heights_out), "this model reads no heights")
+        if not self.applicability:
+            given = options_given(applicability=applicability)
+            refuse_unused(given, "this model keeps no record of its training pixels")
         layers = {
-            "confidence": confidence or bool(polygons_out and self.calibration),
+            "confidence": confidence,
             "sets": sets,
             "probabilities": probabilities,
             "applicability": applicability,
@@ -175,18 +185,17 @@ class Classifier:
             min_height=min_height,
             device=device,
         )
-        if heights_out and not self.sensor.has_heights:
-            raise InputError("This model reads no heights above ground. Leave out --heights-out.")
-        mapped = predict(
-            job,
-            _paths_among({"map": out, **layers}),
-            overwrite,
-            tile_size,
-            cluster,
-            polygons,
-            Path(polygons_out) if polygons_out else None,
-            os.fspath(heights_out) if heights_out else None,
-        )
+        made_by = model_tags(self.settings.model, self.key, self.metrics)
+        job = job.tagged([made_by | inputs for inputs in input_tags(job.scene)])
+        files = _paths_among({"map": out, **layers, HEIGHTS: heights_out})
+        mapping = partial(predict, overwrite=overwrite, tile_size=tile_size, cluster=cluster)
+        if polygons is None and polygons_out is None:
+            mapped = mapping(job, files)
+        else:
+            from qiemamba.mapping.polygons import Parcels  # slow to import
+
+            parcels = Parcels(polygons, polygons_out, job.scene.tiles)
+            mapped = parcels.label(mapping, job, files, bool(self.calibration), overwrite)
         unlike = unlike_share(job)
         remarks = (UNRELIABLE,) if unlike and unlike > MOSTLY else ()
         return replace(mapped, unlike_share=unlike, remarks=remarks)

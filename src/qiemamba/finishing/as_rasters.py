@@ -16,6 +16,7 @@ from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
 from qiemamba.mapping.gaps import GAP_TAGS, Gaps, joined_gaps
 from qiemamba.mapping.maps import Map
+from qiemamba.mapping.provenance import finished_tags, opened_beside, shared_tags
 from qiemamba.mapping.writing.destinations import GEOTIFFS, Destinations
 from qiemamba.mapping.writing.seals import SEAL_TAG
 from qiemamba.mapping.writing.writer import ArraySink, FileSink, Layout
@@ -28,8 +29,8 @@ FILE_TAGS = {"AREA_OR_POINT", SEAL_TAG, *GAP_TAGS}  # true of one file, and not 
 def in_memory(finisher: Finisher) -> Map:
     tiles = finisher.layer.rasters
     sinks = [ArraySink(tile, Layout.of("map", finisher.classes)) for tile in tiles]
-    for sink, tile in zip(sinks, tiles, strict=True):
-        sink.tag(_tags(finisher, [tile]))
+    for sink, tags in zip(sinks, _tags(finisher, [[tile] for tile in tiles]), strict=True):
+        sink.tag(tags)
     sheets = finisher.tile_sheets()
     counts = [_fill(sink, finisher, sheet) for sink, sheet in zip(sinks, sheets, strict=True)]
     return _as_map(finisher, [sink.raster for sink in sinks], tiles, counts, finisher.mapped.gaps)
@@ -48,10 +49,10 @@ def write_rasters(finisher: Finisher, source: Source | None, out: str, overwrite
         {"map": out}, tiles, source, finisher.classes, key, check, overwrite
     )
     with destinations.claimed():
-        gaps, tags = finisher.mapped.gaps, [_tags(finisher, [raster]) for raster in rasters]
+        gaps = finisher.mapped.gaps
         if is_joined:
             gaps = (joined_gaps(finisher.layer, gaps, sheets[0].grid),)
-            tags = [_tags(finisher, rasters)]
+        tags = _tags(finisher, [rasters] if is_joined else [[raster] for raster in rasters])
         counts = [
             _write_tile(finisher, destinations, tile, sheets[tile], gaps[tile], tags[tile])
             for tile in track(range(len(tiles)), "Files")
@@ -71,12 +72,13 @@ def _joined(finisher: Finisher, out: str) -> Sheet:
     return sheet
 
 
-def _tags(finisher: Finisher, rasters: Sequence[Raster]) -> dict[str, str]:
-    """What all of the rasters record of how they were made, and what is now done to them."""
-    shared = set.intersection(*(set(raster.tags.items()) for raster in rasters))
-    tags = {key: value for key, value in shared if key.isupper() and key not in FILE_TAGS}
-    if finisher.min_area_m2:
-        tags["MIN_AREA_M2"] = f"{finisher.min_area_m2:.9g}"
+def _tags(finisher: Finisher, files: Sequence[Sequence[Raster]]) -> list[dict[str, str]]:
+    """For each new file: what its rasters record of how they were made, and what is done now."""
+    others, change, tags = opened_beside([finisher.layer]), finisher.reclassing.change, []
+    for rasters in files:
+        shared = shared_tags(rasters)
+        kept = {key: shared[key] for key in sorted(shared.keys() - FILE_TAGS) if key.isupper()}
+        tags.append(kept | finished_tags(rasters, others, change, finisher.min_area_m2))
     return tags
 
 

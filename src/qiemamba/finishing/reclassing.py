@@ -12,6 +12,7 @@ from qiemamba.formats.table import Table, read_table
 from qiemamba.labels.class_matching import folded, matches, require_distinct
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.colours import parse_colour
+from qiemamba.mapping.provenance import EarlierLegend
 from qiemamba.progress import note
 from qiemamba.wording import listed
 
@@ -48,6 +49,13 @@ class Reclassing:
         for group, (code, _, _) in zip(groups, entries, strict=True):
             successors[group] = new.codes.index(code)
         return cls(old, new, successors)
+
+    @property
+    def change(self) -> EarlierLegend | None:
+        """What the finished map records of it. None if no class is merged or renamed."""
+        if self.old.names == self.new.names:
+            return None
+        return EarlierLegend(self.old, [self.new.codes[at] for at in self.successors])
 
     def remarks(self) -> tuple[str, ...]:
         """Which classes have merged or been renamed, so that a slip in the table shows."""

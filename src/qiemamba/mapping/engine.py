@@ -78,6 +78,11 @@ class Job:
         """Differs between any two jobs that could map differently."""
         return digest(self.mapper.key, self.scene.key, self.mask and self.mask.key, self.min_height)
 
+    def tagged(self, tags: Sequence[Mapping[str, str]]) -> "Job":
+        """With more tags for each tile."""
+        own = self.tile_tags or [{}] * len(tags)
+        return replace(self, tile_tags=[{**a, **b} for a, b in zip(own, tags, strict=True)])
+
     def tags(self, tile: int) -> dict[str, str]:
         """What a tile's files record of how they were made."""
         own = self.tile_tags[tile] if self.tile_tags else {}

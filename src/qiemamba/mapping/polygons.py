@@ -1,18 +1,22 @@
 """Giving the user's polygons, such as crowns or parcels, a class each."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiemamba.formats.columns import write_layer
+from qiemamba.errors import InputError, OutputError
+from qiemamba.formats.columns import GEOPACKAGE, write_layer
 from qiemamba.formats.source import open_input
 from qiemamba.formats.vectors import Features, read_features
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer
-from qiemamba.guard import finished, writing
-from qiemamba.mapping.maps import Map
+from qiemamba.guard import claim, finished, scratch_for, writing
+from qiemamba.mapping.engine import Job
+from qiemamba.mapping.maps import READ_SIDE, Map
 
 GEOPACKAGE_COLUMNS = ("fid", "geom")
 TIE_BREAK = 1e-9  # of two classes with as many pixels, the surer wins
@@ -27,11 +31,40 @@ class Votes(NamedTuple):
 
 
 class Parcels:
-    def __init__(self, given: Any, tiles: Sequence[Tile]) -> None:
+    """The polygons of `--polygons`, and the GeoPackage that is to hold them with their classes."""
+
+    def __init__(self, given: Any, out: str | PathLike[str] | None, tiles: Sequence[Tile]) -> None:
+        if given is None or out is None:
+            raise InputError("To label polygons, give both --polygons and --polygons-out.")
+        self.path = Path(out)
+        if self.path.suffix.lower() != GEOPACKAGE:
+            raise OutputError(f"{self.path} must end in {GEOPACKAGE}. Choose another name.")
         with open_input(given, "polygons") as source:
             self.features = read_features(source, tiles)
 
-    def write(self, mapped: Map, path: Path) -> None:
+    def label(
+        self,
+        predict: Callable[..., Map],
+        job: Job,
+        files: Mapping[str, str],
+        calibrated: bool,
+        overwrite: bool,
+    ) -> Map:
+        """Map the scene, and write the polygons.
+
+        A confidence layer that only they need waits on disk, so that memory does not grow.
+        """
+        with claim([self.path], overwrite), scratch_for(self.path) as folder:
+            asked = "map", *job.products
+            if calibrated and "confidence" not in asked:
+                job = replace(job, products=(*job.products, "confidence"))
+                files = {**files, "confidence": str(folder)}
+            mapped = predict(job, files, others=[self.path])
+            self._write(mapped)
+        return replace(mapped, layers={name: mapped.layers[name] for name in asked})
+
+    def _write(self, mapped: Map) -> None:
+        path = self.path
         votes = polygon_votes(mapped, self.features)
         added = {
             "class": np.array([*mapped.classes.names, None], object)[votes.best],
@@ -78,7 +111,7 @@ def _mapped_pixels(mapped: Map, features: Features) -> Iterator[tuple[int, np.nd
     for tile, raster in enumerate(maps):
         earlier = [maps[other] for other in together.touching(raster.grid) if other < tile]
         counted = Layer(earlier) if earlier else None
-        for feature, rows, cols in features.cover(raster.grid):
+        for feature, rows, cols in _covered_by_parts(features, raster):
             window = Window.around(rows + 0.5, cols + 0.5)
             kinds = mapped.classes.positions(raster.read(window)[0])
             wanted = np.zeros(kinds.shape, bool)
@@ -88,6 +121,15 @@ def _mapped_pixels(mapped: Map, features: Features) -> Iterator[tuple[int, np.nd
                 _, has_class = counted.read(raster.grid.part(window))
                 wanted &= ~has_class
             yield feature, kinds[wanted], _confidence(mapped, tile, window)[wanted]
+
+
+def _covered_by_parts(
+    features: Features, tile: Tile
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """As `Features.cover`, but a large polygon comes in several parts."""
+    for part in tile.grid.window.pieces(READ_SIDE, READ_SIDE):
+        for feature, rows, cols in features.cover(tile.grid.part(part)):
+            yield feature, rows + part.row, cols + part.col
 
 
 def _confidence(mapped: Map, tile: int, window: Window) -> np.ndarray:

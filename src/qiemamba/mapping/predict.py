@@ -38,23 +38,17 @@ def predict(
     overwrite: bool = False,
     tile_size: int | None = None,
     cluster: Cluster | None = None,
-    polygons: Any = None,
-    polygons_out: Path | None = None,
-    heights_out: str | None = None,
+    others: Sequence[Path] = (),
 ) -> Map:
-    """Layers named in `files` are written there. The job's other layers are kept in memory."""
+    """Layers named in `files` are written there. The job's other layers are kept in memory.
+
+    `others` are further outputs of the call, which are guarded with these.
+    """
     if tile_size is not None and tile_size < 1:
         raise InputError(f"The tile size is {tile_size}. It must be at least 1.")
-    if (polygons is None) != (polygons_out is None):
-        raise InputError("To label polygons, give both --polygons and --polygons-out.")
     scene = job.scene
-    if heights_out:
+    if HEIGHTS in files:
         height_raster.require_lidar(scene)
-        files = {**files, HEIGHTS: heights_out}
-    if polygons_out:
-        from qiemamba.mapping.polygons import Parcels
-
-        parcels = Parcels(polygons, scene.tiles)
     destinations = Destinations(
         files,
         scene.tiles,
@@ -63,15 +57,13 @@ def predict(
         key=job.key if files else "",
         check_inputs=lambda: _check_inputs(job),
         overwrite=overwrite,
-        others=[polygons_out] if polygons_out else [],
+        others=others,
     )
     with destinations.claimed():
         mapped = _map_scene(job, destinations, tile_size, cluster)
-        if heights_out:
+        if HEIGHTS in files:
             _write_heights(job, destinations)
         destinations.commit()
-        if polygons_out:
-            parcels.write(mapped, polygons_out)
     return mapped
 
 

@@ -1,0 +1,103 @@
+"""Recognising a set of labelled pixels again, from a text that is too short to give their places.
+
+The text is a SimHash (Charikar 2002). Each place adds a pseudo-random number to each of some
+sums, and only the sums' signs are kept. The share of signs on which two sets differ is the angle
+between them, over pi. A polygon sways about eight signs, and naming its place would take twenty.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from qiemamba.geo.grid import Grid
+from qiemamba.labels.pixels import Labels, runs
+
+BITS_A_GROUP = 8  # for the largest polygon or patch; smaller ones get fewer
+FEWEST_BITS, MOST_BITS = 48, 2048
+FEWEST_PIXELS = FEWEST_BITS // BITS_A_GROUP
+MOST_SUMMED = 4000  # of more pixels, their hashes choose about so many
+SURE = 3.5  # standard deviations from chance: unrelated labels pass once in 4,000 times
+MOST_DILUTION = 20  # among so many times more labels, those that were sketched no longer matter
+NUDGE = 0.237  # of a pixel, so that no usual grid has its centres on the edge of a cell
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    pixels: int
+    signs: np.ndarray
+
+    @classmethod
+    def of(cls, labels: Labels) -> "Sketch | None":
+        """None for labels so few that a sketch could give them away."""
+        labels = labels.once()
+        if len(labels) < FEWEST_PIXELS:
+            return None
+        groups = len(labels) // np.unique_counts(labels.group).counts.max()
+        bits = int(np.clip(BITS_A_GROUP * groups, FEWEST_BITS, MOST_BITS))
+        sums = Sums(cls(len(labels), np.zeros(bits, bool)))
+        sums.add_labels(labels)
+        return cls(len(labels), sums.values > 0)
+
+    def text(self) -> str:
+        """One word. Several are joined by spaces."""
+        return f"{self.pixels}:{np.packbits(self.signs).tobytes().hex()}"
+
+    @classmethod
+    def parse(cls, word: str) -> "Sketch":
+        pixels, digits = word.split(":")
+        signs = np.unpackbits(np.frombuffer(bytes.fromhex(digits), "uint8")).astype(bool)
+        if int(pixels) < FEWEST_PIXELS or not FEWEST_BITS <= len(signs) <= MOST_BITS:
+            raise ValueError(f"{word[:40]} is no sketch of labels")
+        return cls(int(pixels), signs)
+
+
+class Sums:
+    """The sums of other labels, which come a part at a time, to be held against a sketch."""
+
+    def __init__(self, sketch: Sketch) -> None:
+        self.sketch, self.pixels = sketch, 0
+        self.values = np.zeros(len(sketch.signs))
+
+    def add_labels(self, labels: Labels) -> None:
+        for members in runs(labels.tile):
+            grid = labels.tiles[labels.tile[members[0]]].grid
+            self.add(grid, labels.row[members], labels.col[members])
+
+    def add(self, grid: Grid, rows: np.ndarray, cols: np.ndarray) -> None:
+        self.pixels += len(rows)
+        if self.pixels > MOST_DILUTION * self.sketch.pixels:
+            return
+        places = _hashed_places(grid, rows, cols)
+        places = places[places < 2.0**64 * MOST_SUMMED / self.sketch.pixels]
+        steps = np.arange(1, len(self.values) // 8 + 1, dtype="uint64") * GOLDEN
+        for start in range(0, len(places), MOST_SUMMED):
+            hashes = _mixed(places[start : start + MOST_SUMMED, None] + steps)
+            numbers = hashes.astype("<u8", copy=False).view("uint8")
+            self.values += numbers.sum(axis=0, dtype="int32") - 127.5 * len(numbers)
+
+    def shared(self) -> float:
+        """About what share of these pixels were sketched. 0 if chance could explain as much."""
+        if not self.values.any() or self.pixels > MOST_DILUTION * self.sketch.pixels:
+            return 0.0
+        differing = np.mean((self.values > 0) != self.sketch.signs)
+        if (1 - 2 * differing) * math.sqrt(len(self.values)) < SURE:
+            return 0.0
+        cosine = math.cos(math.pi * differing)  # the shared pixels, over both counts' mean
+        return min(cosine * math.sqrt(self.sketch.pixels / self.pixels), 1.0)
+
+
+def _hashed_places(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """By coordinates, so that a place is the same however the ground is cut into files."""
+    side = math.sqrt(abs(grid.transform.determinant))
+    cells = np.floor(np.array(grid.xy(rows + 0.5, cols + 0.5)) / side + NUDGE)
+    east, north = cells.astype("int64").view("uint64")
+    return _mixed(_mixed(east + GOLDEN) + north)
+
+
+def _mixed(numbers: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64. It must never change, since saved models depend on it."""
+    numbers = (numbers ^ (numbers >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ (numbers >> 27)) * np.uint64(0x94D049BB133111EB)
+    return numbers ^ (numbers >> 31)
