@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import psutil
 import pytest
+import rasterio.shutil
 import zarr
 from helpers import write_envi, write_tif
 
@@ -17,6 +18,7 @@ import qiemamba
 from qiemamba import Scene, Watch
 from qiemamba.call import current_call, one_call
 from qiemamba.formats import gdal, gdal_opening
+from qiemamba.formats.stores import GdalStore
 from qiemamba.formats.tiff import DeflatedBlocks
 from qiemamba.geo import decoded
 from qiemamba.geo.grid import Window
@@ -150,6 +152,18 @@ def test_reading_outside_a_call_decodes_once(counted):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(cube.read, cube.grid.window.pieces(16, 16)))
     assert len(threads) == 1
+
+
+def test_jpeg_2000_is_decoded_once_outside_a_call_and_not_left_open(world, tmp_path, monkeypatch):
+    values = world.cube.astype("uint16")
+    lossless = {"driver": "JP2OpenJPEG", "reversible": "YES", "quality": 100}
+    rasterio.shutil.copy(write_tif(tmp_path / "a.tif", values), tmp_path / "a.jp2", **lossless)
+    (cube,) = Scene.open(tmp_path / "a.jp2").tiles
+    reads, real = [], GdalStore._read
+    monkeypatch.setattr(GdalStore, "_read", lambda *given: reads.append(given[-1]) or real(*given))
+    for window in cube.grid.window.pieces(16, 16):
+        np.testing.assert_array_equal(cube.read(window), values[window.slices])
+    assert reads == [cube.grid.window] and not open_under(tmp_path)
 
 
 def test_work_that_outlives_its_call_keeps_nothing_open(world, tmp_path):

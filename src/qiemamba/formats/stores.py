@@ -7,7 +7,8 @@ The arrays they return keep the file's own memory order, which saves a transposi
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from qiemamba.cache import digest
 from qiemamba.call import current_call
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.gdal_opening import OpenDatasets, dataset_of
+from qiemamba.geo.decoded import read_parts
 from qiemamba.geo.grid import Window
 
 Axes = tuple[int, ...]  # the stored axes of bands, rows and columns; without bands if 2-D
@@ -32,6 +34,7 @@ SLAB_BYTES = 2**24
 FEWEST_THREADED_BYTES = 2**22
 LARGEST_PAIRED_BLOCK = 56 * 2**20  # bytes: 256 pixels a side of 426 bands
 GROUP_BANDS = 32
+FEWEST_PART_ROWS = 64
 KEY_SIDE = 128  # rows of an array that are read at once, to compute its digest
 
 
@@ -128,10 +131,22 @@ class GdalStore:
     behind: tuple[object, ...] = ()  # further files that decide its content
 
     def read(self, window: Window) -> np.ndarray:
+        if self.keep_open and not current_call() and self.file.suffix not in TIFFS:
+            return self._read_in_parts(window)
         with self._open(window) as dataset:
             if not isinstance(self.file, LocalFile) and _cuts_plain_lines(dataset, window):
                 self.file.prefetch()  # for the windows that follow
             return self._read(dataset, self.indexes, window)
+
+    def _read_in_parts(self, window: Window) -> np.ndarray:
+        """Keep decoded parts where the file cannot be kept open, which is outside a call.
+
+        Formats such as JPEG 2000 would otherwise decode a large block again for each small window.
+        """
+        whole, (rows, cols) = _layout(self.file)
+        rows *= math.ceil(FEWEST_PART_ROWS / rows)
+        pixel_bytes = self._size(Window(0, 0, 1, 1))
+        return read_parts(replace(self, keep_open=False), whole, (rows, cols), pixel_bytes, window)
 
     def band_groups(self, window: Window) -> Iterator[np.ndarray]:
         """Bands in groups. GDAL keeps an open file's last block, so it is decoded only once."""
@@ -168,6 +183,13 @@ class GdalStore:
                 options["num_threads"] = "ALL_CPUS"
             with dataset_of(self.file, **options) as dataset:
                 yield dataset
+
+
+@lru_cache(maxsize=64)
+def _layout(file: File) -> tuple[Window, tuple[int, int]]:
+    """A dataset's whole window, and the rows and columns of its blocks."""
+    with dataset_of(file) as dataset:
+        return Window(0, 0, *dataset.shape), dataset.block_shapes[0]
 
 
 def _cuts_plain_lines(dataset: Any, window: Window) -> bool:
