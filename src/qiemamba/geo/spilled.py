@@ -99,9 +99,8 @@ class SpilledParts(AbstractContextManager["SpilledParts"]):
 
     def _file_with_room(self) -> _SpillFile:
         with self._lock, writing(Path(tempfile.gettempdir())):
-            file = (
-                next((one for one in self._files if one.nbytes < FILE_BYTES), None) or _SpillFile()
-            )
+            with_room = [file for file in self._files if file.nbytes < FILE_BYTES]
+            file = with_room[0] if with_room else _SpillFile()
             self._files.add(file)
         return file
 
