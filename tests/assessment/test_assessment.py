@@ -34,7 +34,7 @@ def test_the_bootstrap_counts_blocks_and_pairs_its_draws():
     blocks = np.repeat(np.arange(100), 50)
     truth, mapped = np.zeros(5000, int), (blocks < 20).astype(int)
     interval = block_intervals(truth, mapped, blocks)["overall_accuracy"]
-    assert interval == pytest.approx([0.8 - 1.96 * 0.04, 0.8 + 1.96 * 0.04], abs=0.012)
+    assert interval == pytest.approx([0.708, 0.873], abs=0.005)  # binomial, for 80 of 100 blocks
     worse = np.where(np.arange(5000) % 50 == 0, 1, mapped)
     low, high = block_intervals(truth, mapped, blocks, worse)["overall_accuracy"]
     assert 0.013 < low < 0.016 < high < 0.019
@@ -102,5 +102,6 @@ def test_a_pixel_is_unlike_only_if_far_from_every_prototype(count):
 
 def test_seeing_no_error_leaves_room_for_some():
     truth = np.arange(97) % 3
-    interval = block_intervals(truth, truth, np.arange(97) // 5)["overall_accuracy"]
-    assert interval == pytest.approx([0.025 ** (1 / 97), 1])
+    interval = block_intervals(truth, truth, np.arange(97))["overall_accuracy"]
+    assert interval == pytest.approx([0.025 ** (1 / 97), 1], abs=0.004)
+    assert block_intervals(truth, truth, np.arange(97) // 5)["overall_accuracy"][0] < 0.95

@@ -1,18 +1,39 @@
 """Each place once, and groups on one side."""
 
 import numpy as np
+import pytest
 import shapely
 from affine import Affine
-from helpers import CRS, TRANSFORM, X, Y, box, simulated, write_tif, write_vector
+from helpers import (
+    CRS,
+    DATA,
+    TRANSFORM,
+    X,
+    Y,
+    box,
+    needs_data,
+    painted,
+    simulated,
+    write_tif,
+    write_vector,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qiemamba import Scene, Settings
+from qiemamba.errors import InputError
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
-from qiemamba.labels.splits import block_splits, buffered, quarters, random_split
+from qiemamba.labels.splits import (
+    block_splits,
+    buffered,
+    interval_blocks,
+    nearest,
+    quarters,
+    random_split,
+)
 from qiemamba.training.protocol.study import Study
 
 
@@ -66,3 +87,46 @@ def test_training_leaves_out_the_groups_that_test_labels_have(tmp_path):
     scene = Scene.open(write_tif(tmp_path / "hsi.tif", simulated(9, 9)[0]))
     settings = Settings.of(label_field="kind", group_field="plot")
     assert Study.of(scene, path, test, settings).labels.col.tolist() == [2, 6]
+
+
+def one_forest(tmp_path, **columns):
+    """A polygon of forest over most of the scene, with small meadows along its edge."""
+    shapes = [box(0, 0, 80, 100), *(box(84, col, 8, 8) for col in range(0, 100, 12))]
+    path = write_vector(tmp_path / "y.gpkg", shapes, kind=[1] + [2] * 9, **columns)
+    return Scene.open(write_tif(tmp_path / "hsi.tif", simulated(96, 108, 3)[0])), path
+
+
+@pytest.mark.parametrize("as_raster", [False, True])
+def test_a_region_too_large_to_hold_out_is_cut_into_buffered_blocks(tmp_path, as_raster):
+    scene, labels = one_forest(tmp_path)
+    if as_raster:
+        labels = painted(labels, scene, "kind").clip(0)
+    study = Study.of(scene, labels, None, settings := Settings.of())
+    splits = study.splits(settings, 7, 4)
+    tested = Labels.joined([split.test for split in splits])
+    assert len(tested.once()) == len(tested) and tested.counts[0] > 0.9 * 8000
+    assert tested.cut.tolist() == (tested.target == 0).tolist()
+    assert interval_blocks(tested).max() >= 9
+    for split in splits:
+        assert nearest(split.test, split.train)[0].min() > 14 and split.train.counts.all()
+
+
+def test_a_named_group_is_never_cut(tmp_path):
+    scene, labels = one_forest(tmp_path, stand=list("abcdefghij"))
+    settings = Settings.of(label_field="kind", group_field="stand")
+    splits = Study.of(scene, labels, None, settings).splits(settings, 7, 4)
+    assert splits and not any(split.test.counts[0] for split in splits)
+
+
+def test_labels_of_one_class_ask_for_other_ground():
+    cube, _, truth = simulated(24, 24, 3)
+    with pytest.raises(InputError, match=r"only one class.*label other ground too"):
+        Study.of(Scene.open(cube), (truth > 0) * 4, None, Settings.of())
+
+
+@needs_data
+def test_slovenias_forest_is_tested_like_its_other_classes():
+    scene, settings = Scene.open(DATA / "slovenia/date_2.tif"), Settings.of()
+    study = Study.of(scene, DATA / "slovenia/labels.tif", None, settings)
+    tested = sum(split.test.counts for split in study.splits(settings, 7, 4))
+    assert tested / tested.sum() == pytest.approx(study.labels.counts / len(study.labels), abs=0.03)

@@ -55,6 +55,8 @@ class Metrics(dict[str, Any]):
         scored = matrix if weighted is None else weighted
         right, truth, mapped = scored.diagonal(), scored.sum(axis=1), scored.sum(axis=0)
         scores = summary(right, truth, mapped) if matrix.any() else {}
+        if np.count_nonzero(truth) == 1:  # then chance alone agrees as often as the map does
+            del scores["kappa"]
         per_class: list[dict[str, Any]] = [
             {"code": code, "name": name, "support": int(matrix[at].sum())}
             | _class_scores(right[at], truth[at], mapped[at])
@@ -62,7 +64,7 @@ class Metrics(dict[str, Any]):
         ]
         tested = [row["f1"] for row in per_class if row["support"]]
         return cls(
-            {key: float(scores[key]) if scores else None for key in SUMMARY},
+            {key: float(scores[key]) if key in scores else None for key in SUMMARY},
             macro_f1=float(np.mean(tested)) if tested else None,
             pixels=int(matrix.sum()),
             per_class=per_class,

@@ -12,11 +12,14 @@ from qiemamba.wording import counted, listed, percent
 
 Scores = Mapping[str, Any]  # a `Metrics`, or an `Evaluation`
 
-FEWEST_PIXELS = 30
-FEWEST_BLOCKS = 3
+FEWEST_PIXELS = 10
+FEWEST_POLYGONS = 10
+FEWEST_OF_A_CLASS = 5
 FEW_BLOCKS = 20
 LITTLE_LEAKAGE = 0.05
-MOST_UNREPRESENTED = 0.25  # of the labels or of the map
+MOST_OF_LABELS_UNTESTED, MOST_OF_MAP_UNTESTED = 1 / 3, 1 / 2
+HARDLY_TESTED = 0.2  # a class's share of the test pixels, over its share of all labels
+NOTABLE_SKEW, MOST_SKEW = 0.03, 0.1  # what testing the classes unevenly does to the score
 WIDE_INTERVAL = 0.3  # then the headline gives its ends, and not its middle
 SAME_ERRORS = 0.8  # a map that keeps this share of a blind guess's errors is no better than it
 OVERALL = ("overall_accuracy", "average_accuracy", "kappa", "macro_f1", "intervals", "by_polygon")
@@ -86,7 +89,8 @@ def judge(scores: Scores) -> Verdict:
     if claim is Claim.TOO_LITTLE:
         return _too_little(scores)
     headline, *caveats = _headline(claim, scores)
-    caveats += [*_interval(claim, scores), *_worse_than_copying(scores), *_classes(scores)]
+    caveats += [*_interval(claim, scores), *_uneven(scores, NOTABLE_SKEW)]
+    caveats += [*_worse_than_copying(scores), *_classes(scores), *_cut(scores)]
     details = [*_by_polygon(scores), *_copying(scores), *_gaps(scores), *_refit(scores)]
     return Verdict(claim, _figures(claim, scores), headline, tuple(caveats), tuple(details))
 
@@ -102,10 +106,17 @@ def record_verdict(scores: MutableMapping[str, Any]) -> None:
     Where our own choice of test labels tested too little, the overall figures become None. Each
     class's figures stay, and so does everything about test labels that the user chose.
     """
-    found = judge(scores)
-    scores["claim"], scores["verdict"] = found.claim.value, found.brief
-    if found.claim is Claim.TOO_LITTLE and scores.get("split") == "blocks":
+    claim = _claim(scores)
+    if np.count_nonzero(_column(scores, "support")) == 1:
+        scores.update(average_accuracy=None, macro_f1=None)
+        for row in scores["per_class"]:  # with no other class, nothing can be mistaken for it
+            row.update(precision=None, f1=None)
+    if claim is Claim.TOO_LITTLE and scores.get("split") == "blocks":
         scores.update(dict.fromkeys(OVERALL), unscored=" ".join(shortcomings(scores)))
+        for fold in scores["folds"]:
+            fold["overall_accuracy"] = None
+    scores["claim"] = claim.value
+    scores["verdict"] = judge(scores).brief
 
 
 def _claim(scores: Scores) -> Claim:
@@ -129,46 +140,48 @@ def shortcomings(scores: Scores) -> list[str]:
     """Why the tested labels do not stand for the map: a sentence for each reason, if any."""
     tested = _column(scores, "support")
     if np.count_nonzero(tested) == 1:
-        return [f"Only {_names(scores, tested > 0)} was tested."]
-    reasons = [*_untested_ground(scores), *_uneven_testing(scores)][:1]
-    if scores.get("split") == "blocks":
-        if scores["pixels"] < FEWEST_PIXELS:
-            reasons.append(f"Only {counted(scores['pixels'], 'pixel')} could be held out.")
-        elif scores.get("test_blocks", FEWEST_BLOCKS) < FEWEST_BLOCKS:
-            reasons.append(
-                f"The test pixels lie in only {counted(scores['test_blocks'], 'place')}."
-            )
+        return [f"Only one class was tested: {_names(scores, tested > 0)}."]
+    reasons = _untested_map(scores) or _untested_labels(scores) or _uneven(scores, MOST_SKEW)
+    if scores.get("split") == "blocks" and scores["pixels"] < FEWEST_PIXELS:
+        reasons.append(f"Only {counted(scores['pixels'], 'pixel')} could be held out.")
     return reasons
 
 
-def _untested_ground(scores: Scores) -> list[str]:
-    """Classes without a test pixel, where they are much of the map or else of the labels."""
+def _untested_map(scores: Scores) -> list[str]:
+    """Where most of the map is of classes that have no test pixel."""
+    mapped = _column(scores, "mapped_share")
     if "area" in scores:
-        whole, amounts = "map", np.array([row["pixels"] for row in scores["area"]])
-    elif (amounts := _column(scores, "mapped_share")).any():
-        whole = "map"
-    else:
-        whole, amounts = "labels", _column(scores, "train_pixels")
-    untested = (_column(scores, "support") == 0) & (amounts > 0)
-    if amounts[untested].sum() <= MOST_UNREPRESENTED * amounts.sum():
+        mapped = _shares(np.array([row["pixels"] for row in scores["area"]]))
+    share = mapped[_column(scores, "support") == 0].sum()
+    if share <= MOST_OF_MAP_UNTESTED:
         return []
-    share = amounts[untested].sum() / amounts.sum()
-    return [f"Not tested, though {share:.0%} of the {whole}: {_names(scores, untested)}."]
+    return [f"Classes that were not tested cover {share:.0%} of the map."]
 
 
-def _uneven_testing(scores: Scores) -> list[str]:
-    """Blocks should test the classes in the shares that they have among all labels."""
-    labelled, tested = _column(scores, "train_pixels"), _column(scores, "support")
-    if scores.get("split") != "blocks" or not labelled.any():
+def _untested_labels(scores: Scores) -> list[str]:
+    """Where many of the labels are of classes that have no test pixel, or too few of our choice."""
+    labelled, tested = (_shares(_column(scores, key)) for key in ("train_pixels", "support"))
+    least = HARDLY_TESTED * labelled if scores.get("split") == "blocks" else 0
+    lacking = (tested <= least) & (labelled > 0)
+    if labelled[lacking].sum() <= MOST_OF_LABELS_UNTESTED:
         return []
-    labelled, tested = labelled / labelled.sum(), tested / tested.sum()
-    lacking = (labelled - tested).clip(0)
-    if lacking.sum() <= MOST_UNREPRESENTED:
-        return []
-    worst = lacking.argmax()
     return [
-        f"{scores['per_class'][worst]['name']} is {labelled[worst]:.0%} of the labels, but "
-        f"{tested[worst]:.0%} of those that could be tested."
+        f"{labelled[lacking].sum():.0%} of the labels, but {tested[lacking].sum():.0%} of the test "
+        f"pixels, are of these classes: {_names(scores, lacking)}."
+    ]
+
+
+def _uneven(scores: Scores, most: float) -> list[str]:
+    """Where the score moves by over `most` if tested classes weigh as they do among all labels."""
+    weights = _shares(_column(scores, "train_pixels") * (_column(scores, "support") > 0))
+    even = weights @ _column(scores, "recall")
+    if scores.get("split") != "blocks" or not weights.any():
+        return []
+    if abs(even - _shares(_column(scores, "support")) @ _column(scores, "recall")) <= most:
+        return []
+    return [
+        "The classes could not be tested in the shares that they have among the labels. In those "
+        f"shares, {even:.0%} of pixels would be right."
     ]
 
 
@@ -183,7 +196,7 @@ def _too_little(scores: Scores) -> Verdict:
         Claim.TOO_LITTLE,
         figures,
         "Too little was tested to say how good this map is.",
-        (*reasons, *_classes(scores, but=" ".join(reasons)), remedy),
+        (*reasons, *_classes(scores), remedy),
         (DRAW_A_SAMPLE, *_gaps(scores)),
     )
 
@@ -217,6 +230,11 @@ def _headline(claim: Claim, scores: Scores) -> list[str]:
     about = _about(scores)
     if claim is Claim.MAP:
         return [f"{about} of the map is right{blind}."]
+    if not _bounds(scores):
+        return [
+            f"{_capital(share)} of {scores['pixels']:,} test pixels are right, but they lie in too "
+            f"few places to say how good the map is{blind}."
+        ]
     return [f"{about} of pixels are right on labelled ground that the model had not seen{blind}."]
 
 
@@ -264,8 +282,10 @@ def _figures(claim: Claim, scores: Scores) -> str:
         return f"{trained}, so this is not its accuracy: {_numbers(scores)}"
     if claim is Claim.HARD_CASES:
         return f"On suggested places, which is not the map's accuracy: {_numbers(scores)}"
-    beside = " beside training pixels" if claim is Claim.NEAR_TRAINING else ""
-    return _numbers(scores, beside + _as_good_as_blind(scores))
+    where = " beside training pixels" if claim is Claim.NEAR_TRAINING else ""
+    if claim is Claim.UNSEEN_GROUND and not _bounds(scores):
+        where = " in too few places for an interval"
+    return _numbers(scores, where + _as_good_as_blind(scores))
 
 
 def _numbers(scores: Scores, ending: str = "") -> str:
@@ -294,13 +314,19 @@ def _interval(claim: Claim, scores: Scores) -> list[str]:
     if claim is Claim.MAP:
         return [f"{said}, from a random sample of {counted(scores['pixels'], 'point')}."]
     blocks = scores.get("test_blocks")
-    return [f"{said}, from {blocks} blocks." if blocks else f"{said}."]
+    if not blocks:
+        return [f"{said}."]
+    too_narrow = "claim" not in scores and blocks < FEW_BLOCKS  # as formats 1 to 3 saved them
+    return [f"{said}, from {blocks} blocks{', too few for it to be firm' * too_narrow}."]
 
 
 def _by_polygon(scores: Scores) -> list[str]:
     score = scores.get("by_polygon")
     if not score:
         return []
+    if score["polygons"] < FEWEST_POLYGONS:
+        right = np.trace(score["confusion_matrix"])
+        return [f"By polygon: {right} right out of {score['polygons']}."]
     return [
         f"By polygon: OA {_with_interval(score)}, AA {percent(score['average_accuracy'])}, "
         f"on {counted(score['polygons'], 'polygon')}."
@@ -324,14 +350,35 @@ def _worse_than_copying(scores: Scores) -> list[str]:
     ]
 
 
-def _classes(scores: Scores, but: str = "") -> list[str]:
-    """The weak classes and the untested ones, `but` for a list that has been given already."""
+def _classes(scores: Scores) -> list[str]:
     tested = _column(scores, "support") > 0
-    groups = {"Weak, with F1 under 50%": tested & (_column(scores, "f1") < 0.5)}
-    if "Not tested" not in but:
-        mapped = [row["pixels"] > 0 for row in scores["area"]] if "area" in scores else True
-        groups["Not tested"] = ~tested & mapped
+    mapped = [row["pixels"] > 0 for row in scores["area"]] if "area" in scores else True
+    weak = np.array([row["f1"] is not None and row["f1"] < 0.5 for row in scores["per_class"]])
+    groups = {
+        "Weak, with F1 under 50%": weak & ~_hardly_tested(scores),
+        "Too few test pixels to judge": tested & _hardly_tested(scores),
+        "Not tested": ~tested & mapped,
+    }
     return [f"{title}: {_names(scores, own)}." for title, own in groups.items() if own.any()]
+
+
+def _hardly_tested(scores: Scores) -> np.ndarray:
+    """Classes with a handful of test pixels or, among blocks, with far too small a share."""
+    support = _column(scores, "support")
+    few = support < FEWEST_OF_A_CLASS
+    if scores.get("split") != "blocks":
+        return few
+    return few | (_shares(support) <= HARDLY_TESTED * _shares(_column(scores, "train_pixels")))
+
+
+def _cut(scores: Scores) -> list[str]:
+    cut = (_column(scores, "cut") > 0) & (_column(scores, "support") > 0)
+    if not cut.any():
+        return []
+    return [
+        "Tested partly within one large area that was also learned from, so other areas may "
+        f"score lower: {_names(scores, cut)}."
+    ]
 
 
 def _gaps(scores: Scores) -> tuple[str, ...]:
@@ -352,6 +399,10 @@ def _refit(scores: Scores) -> list[str]:
 def _column(scores: Scores, key: str) -> np.ndarray:
     """One number a class, which is 0 where it is None or absent."""
     return np.array([row.get(key) or 0 for row in scores["per_class"]], float)
+
+
+def _shares(amounts: np.ndarray) -> np.ndarray:
+    return amounts / (amounts.sum() or 1)
 
 
 def _names(scores: Scores, chosen: np.ndarray) -> str:

@@ -73,12 +73,14 @@ def _without(name: str, fitter: Fitter) -> Fitter:
 
 
 def _mapped(fits: Sequence[HeldOut]) -> np.ndarray:
-    return np.concatenate([fit.logits.argmax(axis=1) for fit in fits])
+    return np.concatenate([fit.mapped for fit in fits])
 
 
 def _verdict(intervals: dict[str, list[float]]) -> str:
     if not intervals:
         return "too few blocks to tell"
+    if not all(intervals[key] for key in SCORES):
+        return "too few classes tested to tell"
     helped = any(intervals[key][0] > 0 for key in SCORES)
     hurt = any(intervals[key][1] < 0 for key in SCORES)
     if helped == hurt:

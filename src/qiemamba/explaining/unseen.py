@@ -8,8 +8,8 @@ import numpy as np
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
+from qiemamba.labels.footprint import Footprint
 from qiemamba.labels.pixels import Labels
-from qiemamba.training.protocol.footprint import Footprint
 from qiemamba.wording import listed
 
 LEAST_SHARE = 0.25  # of the labels, and

@@ -28,6 +28,8 @@ class Labels:
     feature_group_names: np.ndarray | None = None  # from the user's group column, if any
     suggested: bool = False  # `suggest` chose some of the places, so they are no fair test
     field: str | None = None  # the column that held the classes
+    piece: np.ndarray | None = None  # each pixel's group, once the largest have been cut up
+    cut: np.ndarray | None = None  # whether its group is such a piece
 
     def __str__(self) -> str:
         return self.name
@@ -40,7 +42,7 @@ class Labels:
         return replace(self, **columns)
 
     def _columns(self) -> dict[str, np.ndarray]:
-        names = "tile", "row", "col", "target", "feature"
+        names = "tile", "row", "col", "target", "feature", "piece", "cut"
         return {name: column for name in names if (column := getattr(self, name)) is not None}
 
     @property
@@ -114,6 +116,8 @@ class Labels:
     @cached_property
     def group(self) -> np.ndarray:
         """Pixels that must stay on one side of a split share a number."""
+        if self.piece is not None:
+            return self.piece
         if self.feature_groups is not None:
             return self.feature_groups[self.feature]
         return self._regions()

@@ -1,7 +1,7 @@
 """Dividing labels into a side to learn from and a side to score on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from qiemamba.labels.pixels import Labels, numbered_places, runs
 
 BOOTSTRAP_SIDE = 30  # pixels: two windows
+MOST_OF_A_CLASS, MOST_OF_ALL = 2 / 3, 1 / 4  # a group with more is too large to hold out whole
 MOST_BLOCKS = 96
 SEARCH_PIXELS = 3000
 SEARCH_STEPS = 1500
@@ -100,6 +101,44 @@ def spatial_blocks(labels: Labels, side: int, most: int | None = None) -> np.nda
         side += side // 2
 
 
+def block_side(buffer: int) -> int:
+    return max(2 * buffer, 8)
+
+
+def _too_large(labels: Labels, side: int) -> np.ndarray:
+    """Which pixels are in a region or polygon that cannot be held out whole, but can be cut.
+
+    It is most of its class, or more than a quarter of all labels, and it is longer than a block's
+    `side`. A group that the user named with `--group-field` is never cut.
+    """
+    group = labels.group
+    size = np.bincount(group)[group]
+    large = (size > MOST_OF_A_CLASS * labels.counts[labels.target]) | (
+        size > MOST_OF_ALL * len(labels)
+    )
+    if labels.feature_group_names is not None:
+        large &= ~np.isin(group, group[(labels.feature_group_names != "")[labels.feature]])
+    for own in np.unique(group[large]):
+        members = group == own
+        large[members] = np.ptp(labels.position[members], axis=0).max() >= side
+    return large
+
+
+def cut_up(labels: Labels, side: int) -> Labels:
+    """The labels, with each group that is `_too_large` cut into squares that are groups."""
+    large = _too_large(labels, side)
+    if not large.any():
+        return labels
+    square = numbered_places((labels.position - labels.position.min(axis=0)) // side)
+    piece = numbered_places(np.column_stack([labels.group, square * large]))
+    return replace(labels, piece=piece, cut=large)
+
+
+def interval_blocks(labels: Labels) -> np.ndarray:
+    """A number for each pixel's block, among those that an interval takes to be independent."""
+    return spatial_blocks(cut_up(labels, BOOTSTRAP_SIDE), BOOTSTRAP_SIDE)
+
+
 def quarters(labels: Labels, buffer: int, seed: int) -> Iterator[Split]:
     """Buffered blocks, with each quarter held out in turn. Those with no test side are left out.
 
@@ -128,7 +167,7 @@ class _Search:
     def __init__(self, labels: Labels, buffer: int, seed: int, hands: int) -> None:
         self.labels, self.buffer, self.share = labels, buffer, 1 / hands
         self.random = np.random.default_rng(seed)
-        self.blocks = spatial_blocks(labels, max(2 * buffer, 8), MOST_BLOCKS)
+        self.blocks = spatial_blocks(labels, block_side(buffer), MOST_BLOCKS)
         classes = runs(labels.target)
         each = SEARCH_PIXELS // len(classes) + 1
         picks = [self.random.permutation(members)[:each] for members in classes]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qiemamba.assessment.verdict import verdict
+from qiemamba.assessment.verdict import judge
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.predictor import Predictor
 from qiemamba.formats.source import Source
@@ -67,7 +67,7 @@ def run_page(run: Run) -> str:
         flags.append(f"--model {_quoted(classifier.settings.model)}")
     return render(
         "run.html",
-        verdict=verdict(metrics),
+        verdict=judge(metrics),
         metrics=metrics,
         classes=classes,
         preview=preview,

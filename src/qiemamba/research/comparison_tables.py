@@ -7,13 +7,16 @@ import numpy as np
 
 from qiemamba.assessment.intervals import block_intervals
 from qiemamba.assessment.metrics import SUMMARY, Metrics
+from qiemamba.assessment.verdict import judge, shortcomings
 from qiemamba.report import charts
 from qiemamba.report.pictures import class_picture, label_picture, scene_pictures
 from qiemamba.report.sections import Section
 from qiemamba.research.facts import runs_text
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import SCORE_HEADINGS, SCORES, Outcome, score_cells, spread
-from qiemamba.training.protocol.scoring import bootstrap_blocks, held_out, score
+from qiemamba.training.protocol.scoring import bootstrap_blocks, count_labels, held_out, score
+from qiemamba.training.protocol.study import Study
+from qiemamba.wording import percent
 
 TABLES = ("comparison", "differences", "per_class")
 ASIDES = ("OA 95% from", "OA 95% to", "Training s", "Pixels a second")
@@ -26,9 +29,11 @@ def standings(
 ) -> tuple[list[Section], dict[str, Metrics]]:
     """The sections of TABLES, and each model's metrics. The others are tested against the first."""
     leader = next(iter(outcomes))
-    data = {name: _summarise(runs, outcomes[leader]) for name, runs in outcomes.items()}
+    data = {
+        name: _summarise(runner.study, runs, outcomes[leader]) for name, runs in outcomes.items()
+    }
     data[leader]["lead_over_first"] = None
-    text = runs_text(runner.study, outcomes[leader])
+    text = " ".join([*_limits(data), runs_text(runner.study, outcomes[leader])])
     differences = Section(
         "differences",
         f"Each model against {leader}",
@@ -37,7 +42,23 @@ def standings(
         "draws for both models. They leave out training's randomness, which the SDs show.",
     )
     by_class = _by_class(runner, outcomes, reported or {}, text)
-    return [_overall(outcomes, data, text), differences, by_class], data
+    sections = [_overall(outcomes, data, text), differences, by_class]
+    for metrics in data.values():
+        metrics["claim"] = judge(metrics).claim.value
+    return sections, data
+
+
+def _limits(data: Mapping[str, Metrics]) -> list[str]:
+    """What the tables must not be read without. All models have the same test pixels."""
+    first = next(iter(data.values()))
+    said = [f"Always answering the commonest class scores {percent(_commonest(first))}."]
+    if reasons := shortcomings(first):
+        said[:0] = ["Too little was tested for these to be a map's scores.", *reasons]
+    return said
+
+
+def _commonest(metrics: Metrics) -> float:
+    return max(row["support"] for row in metrics["per_class"]) / metrics["pixels"]
 
 
 def _overall(outcomes: Outcomes, data: Mapping[str, Metrics], text: str) -> Section:
@@ -87,12 +108,16 @@ def _in_points(interval: list[float] | None) -> list[float | None]:
     return [100 * end for end in interval] if interval else [None, None]
 
 
-def _summarise(runs: list[Outcome], leader: list[Outcome]) -> Metrics:
+def _summarise(study: Study, runs: list[Outcome], leader: list[Outcome]) -> Metrics:
     splits, first = [run.trial.split for run in runs], runs[0]
     metrics = score(splits, [run.mapped for run in runs], first.found["radius"])
     ours, theirs = (np.concatenate([run.mapped for run in side]) for side in (runs, leader))
     truth = held_out(splits).target
+    kind = study.kind_of_split(first.trial.settings)
+    count_labels(metrics, study.labels if kind == "blocks" else splits[0].train)
     metrics.update(
+        split=kind,
+        suggested_labels=(study.test or study.labels).suggested,
         runs=[{key: run.metrics[key] for key in SUMMARY} for run in runs],
         lead_over_first=block_intervals(truth, ours, bootstrap_blocks(splits), theirs),
         cut_short=any(run.found["history"]["cut_short"] for run in runs),
@@ -110,7 +135,10 @@ def _difference_rows(data: Mapping[str, Metrics], leader: str) -> list[list[Any]
             lead = 100 * (metrics[key] - data[leader][key])
             interval = (metrics["lead_over_first"] or {}).get(key)
             cut_short = [model for model in (name, leader) if data[model]["cut_short"]]
-            rows.append([name, short, lead, *_in_points(interval), _verdict(interval, cut_short)])
+            said = _verdict(interval, cut_short)
+            if shortcomings(data[leader]):
+                said = "no verdict: too little was tested"
+            rows.append([name, short, lead, *_in_points(interval), said])
     return rows
 
 

@@ -27,6 +27,7 @@ from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import LIDAR
 from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.fitting.loop import default_steps
+from qiemamba.training.protocol.scoring import held_out
 from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted
 
@@ -87,6 +88,11 @@ class Runner:
             raise InputError(
                 f"The labels of {self.study.labels} are too few or too close together to hold any "
                 "out. Label more ground, or use --split random, which leaks."
+            )
+        if len(tested := held_out(splits).present().classes.names) == 1:
+            raise InputError(
+                f"Only {tested[0]} can be tested, so a model that always answered it would win. "
+                "Give labels of other classes to test on, in several places far apart."
             )
         if not self.quick:
             return splits

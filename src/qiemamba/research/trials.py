@@ -27,8 +27,8 @@ from qiemamba.scene.preview import Preview
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
 from qiemamba.training.fitting.cropping import Cropping
-from qiemamba.training.fitting.fitter import Fitter, labelled_logits
-from qiemamba.training.protocol.scoring import among_test_classes
+from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.protocol.cross_validation import HeldOut
 
 MOST_PROBED = 1000  # windows
 SCORES = {"OA %": "OA SD", "AA %": "AA SD", "Kappa x100": "Kappa SD"}  # headings, as in SUMMARY
@@ -107,10 +107,10 @@ class Bench:
 def run_trial(bench: Bench, trial: Trial) -> dict[str, Any]:
     fitter, split = bench.fitter(trial.entrant), trial.split
     watcher = DomainWatcher() if trial.probe == "domain" else None
-    classifier, history = fitter.fit(split.train, watcher, test=split.test)
-    logits = labelled_logits(classifier, fitter.view, split.test, bench.device)
+    held = HeldOut.of(fitter, split, watcher)
+    classifier, history = held.fitted
     found: dict[str, Any] = {
-        "mapped": among_test_classes(split, logits.argmax(axis=1)).tolist(),
+        "mapped": held.mapped.tolist(),
         "parameters": classifier.model.parameter_count(),
         "radius": classifier.model.radius,
         "history": vars(history),
@@ -147,7 +147,8 @@ def spread(values: Sequence[float]) -> tuple[float, float | None]:
 def score_cells(runs: Sequence[Outcome]) -> list[float | None]:
     """What stands under SCORE_HEADINGS."""
     metrics = [run.metrics for run in runs]
-    return [cell for key in SUMMARY for cell in spread([own[key] for own in metrics])]
+    defined = ([own[key] for own in metrics if own[key] is not None] for key in SUMMARY)
+    return [cell for values in defined for cell in (spread(values) if values else (None, None))]
 
 
 def seeds_from(first: int, count: int) -> range:

@@ -8,6 +8,7 @@ from typing import Any
 from qiemamba.call import one_call
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
+from qiemamba.labels.footprint import Footprint, SplitRecipe
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import MODELS, declaration_of
 from qiemamba.report import charts
@@ -17,7 +18,6 @@ from qiemamba.research.folder import results_folder
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from, spread
 from qiemamba.scene.scene import Scene
-from qiemamba.training.protocol.footprint import Footprint
 from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted
 
@@ -54,7 +54,7 @@ def tune(
         search = Search.on(runner, base, each_seed)
         runner.estimate(search.rough_plan())
         section, chosen = search.run()
-        selected_on = f"{base.selected_on} {Footprint.of(search.study.labels).text()}".strip()
+        selected_on = f"{base.selected_on} {search.footprint.text()}".strip()
         best = replace(base, selected_on=selected_on, **chosen)
         remarks = [
             f"Chosen: {', '.join(f'{name} {label(value)}' for name, value in chosen.items())}.",
@@ -83,6 +83,7 @@ class Search:
     study: Study  # the labels that it may choose on
     start: Settings
     draws: list[Draw]  # their test sides validate
+    footprint: Footprint  # of those labels
 
     @classmethod
     def on(cls, runner: Runner, settings: Settings, seeds: range) -> "Search":
@@ -99,7 +100,8 @@ class Search:
         if settings.split == "blocks" and settings.folds == 1 and declared.quick:
             inner["folds"] = QUICK_MODEL_FOLDS
         start = runner.budgeted(replace(settings, **initial, **inner))
-        return cls(runner, study, start, runner.draws(start, seeds, radius, study))
+        footprint = Footprint.of_selection(study.labels, SplitRecipe.of(settings, radius))
+        return cls(runner, study, start, runner.draws(start, seeds, radius, study), footprint)
 
     @property
     def split_text(self) -> str:

@@ -1,6 +1,6 @@
 """The order of a run: hold labels out, score, calibrate, then learn from all that may be."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
@@ -11,19 +11,28 @@ from qiemamba.assessment.by_polygon import polygon_score
 from qiemamba.assessment.calibration import FEWEST_PIXELS, Calibration, cross_checked
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.assessment.stems import crown_evidence
+from qiemamba.assessment.verdict import record_verdict
 from qiemamba.classifier.classifier import Classifier
+from qiemamba.classifier.predictor import Predictor
+from qiemamba.labels.footprint import Footprint
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
+from qiemamba.mapping.engine import Job, Task, map_locally
 from qiemamba.progress import note
 from qiemamba.scene.offset import KeptOffset
 from qiemamba.training.fitting.fitter import Fitted, Fitter, labelled_logits
 from qiemamba.training.fitting.loop import History
-from qiemamba.training.protocol.footprint import Footprint
-from qiemamba.training.protocol.scoring import among_test_classes, bootstrap_blocks, held_out, score
+from qiemamba.training.protocol.scoring import (
+    among_test_classes,
+    bootstrap_blocks,
+    count_labels,
+    held_out,
+    score,
+)
 from qiemamba.training.protocol.study import Study
 
 AMPLE_LABELS = 50_000  # with fewer, one held-out quarter is too little to go by
-FOOTPRINT_SIDE = 8  # pixels: a model file holds no label's exact place
+FEWEST_GROUPS = 3  # that are held out, to calibrate on
 
 
 class Learned(NamedTuple):
@@ -41,21 +50,29 @@ class HeldOut:
     logits: np.ndarray
 
     @classmethod
-    def of(cls, fitter: Fitter, split: Split) -> "HeldOut":
-        fitted = fitter.fit(split.train, test=split.test)
+    def of(
+        cls, fitter: Fitter, split: Split, observe: Callable[..., None] | None = None
+    ) -> "HeldOut":
+        """Fit, then score: the one way there, for `train`, `explain` and the research commands."""
+        fitted = fitter.fit(split.train, observe, test=split.test)
         logits = labelled_logits(fitted.classifier, fitter.view, split.test, fitter.device)
         return cls(split, fitted, logits)
+
+    @property
+    def mapped(self) -> np.ndarray:
+        """Each test pixel's mapped class, as a position among the test side's classes."""
+        return among_test_classes(self.split, self.logits.argmax(axis=1))
 
 
 def learn(study: Study, fitter: Fitter) -> Learned:
     settings, radius = fitter.settings, fitter.untrained.radius
-    kind = settings.split if study.test is None else "test-labels"
+    kind = study.kind_of_split(settings)
     quarters_held = quarters_to_hold(study, fitter)
 
     splits = study.splits(settings, radius, quarters_held)
     scored = [HeldOut.of(fitter, split) for split in splits]
     calibrating = scored if kind == "blocks" else []
-    if kind == "test-labels" and fitter.declared.quick:
+    if kind == "test-labels" and fitter.declared.quick and settings.split != "none":
         blocks = study.blocks(settings, radius, quarters_held)
         calibrating = [HeldOut.of(fitter, split) for split in blocks]
     if scored and kind != "blocks":  # the test side is never learned from
@@ -63,6 +80,7 @@ def learn(study: Study, fitter: Fitter) -> Learned:
     else:
         fitted, labels = fitter.fit(study.labels), study.labels
 
+    calibrating = calibrating if _can_calibrate(calibrating) else []
     calibration = _calibration(calibrating, study.start)
     metrics = _score(scored, study, radius)
     metrics["split"] = kind if scored else "none"
@@ -70,7 +88,13 @@ def learn(study: Study, fitter: Fitter) -> Learned:
     metrics["calibration"] = _calibration_quality(calibrating, calibration)
     metrics["by_polygon"] = _by_polygon(scored, calibration) if kind != "random" else None
     metrics["crowns"] = _crowns(calibrating, calibration)
-    _count_training(metrics, labels)
+    metrics["suggested_labels"] = (study.test or study.labels).suggested
+    count_labels(metrics, labels)
+    if scored:
+        _add_mapped_shares(metrics, fitted.classifier, study, fitter)
+    if scored and kind == "blocks":
+        _mark_cut_classes(metrics, splits)
+    record_verdict(metrics)
     classifier = replace(
         fitted.classifier,
         calibration=calibration,
@@ -89,8 +113,7 @@ def quarters_to_hold(study: Study, fitter: Fitter) -> int:
 def _score(trials: Sequence[HeldOut], study: Study, radius: int) -> Metrics:
     if not trials:
         return Metrics.of(np.zeros(0, int), np.zeros(0, int), study.labels.classes)
-    mapped = [among_test_classes(trial.split, trial.logits.argmax(axis=1)) for trial in trials]
-    return score([trial.split for trial in trials], mapped, radius)
+    return score([trial.split for trial in trials], [trial.mapped for trial in trials], radius)
 
 
 def _why_unscored(kind: str, study: Study, fitter: Fitter) -> str:
@@ -103,11 +126,32 @@ def _why_unscored(kind: str, study: Study, fitter: Fitter) -> str:
     return "No labels could be held out. Label more ground, in places further apart."
 
 
-def _count_training(metrics: Metrics, labels: Labels) -> None:
-    counts = dict(zip(labels.classes.codes, labels.once().counts.tolist(), strict=True))
+def _add_mapped_shares(
+    metrics: Metrics, classifier: Classifier, study: Study, fitter: Fitter
+) -> None:
+    """Where some class was not tested, measure each one's share of the map, on a sample.
+
+    A network that maps one window at a time is too slow for that.
+    """
+    predictor = Predictor(classifier, fitter.device)
+    if all(row["support"] for row in metrics["per_class"]) or predictor.patchwise:
+        return
+    job = Job(predictor, study.view, min_height=study.min_height)
+    pixels = np.zeros(len(job.classes))
+    for result in map_locally(job, (Task(part.tile, part.window) for part in study.view.sample)):
+        if "map" in result.layers:
+            mapped = job.classes.positions(result.layers["map"])
+            pixels += np.bincount(mapped[mapped >= 0], minlength=len(pixels))
+    shares = dict(zip(job.classes.codes, (pixels / max(pixels.sum(), 1)).tolist(), strict=True))
     for row in metrics["per_class"]:
-        row["train_pixels"] = counts.get(row["code"], 0)
-    metrics["train_pixels"] = sum(counts.values())
+        row["mapped_share"] = shares.get(row["code"], 0.0)
+
+
+def _mark_cut_classes(metrics: Metrics, splits: Sequence[Split]) -> None:
+    """Mark the classes that were tested in a region or polygon that had to be cut up."""
+    test = held_out(splits)
+    for position in () if test.cut is None else np.unique(test.target[test.cut]):
+        metrics["per_class"][position]["cut"] = True
 
 
 def _pooled(trials: Sequence[HeldOut]) -> tuple[np.ndarray, Labels]:
@@ -115,12 +159,16 @@ def _pooled(trials: Sequence[HeldOut]) -> tuple[np.ndarray, Labels]:
     return logits, held_out([trial.split for trial in trials])
 
 
-def _enough(trials: Sequence[HeldOut]) -> bool:
-    return sum(len(trial.logits) for trial in trials) >= FEWEST_PIXELS
+def _can_calibrate(trials: Sequence[HeldOut]) -> bool:
+    """One class, or one or two patches of ground, would set the confidence of the whole map."""
+    if sum(len(trial.logits) for trial in trials) < FEWEST_PIXELS:
+        return False
+    test = held_out([trial.split for trial in trials])
+    return len(test.present().classes) > 1 and len(np.unique(test.group)) >= FEWEST_GROUPS
 
 
 def _calibration(trials: Sequence[HeldOut], start: Classifier | None) -> Calibration | None:
-    if _enough(trials):
+    if trials:
         logits, test = _pooled(trials)
         return Calibration.fit(logits, test.target)
     if start and start.calibration:
@@ -131,7 +179,7 @@ def _calibration(trials: Sequence[HeldOut], start: Classifier | None) -> Calibra
 
 def _calibration_quality(trials: Sequence[HeldOut], calibration: Calibration | None) -> dict | None:
     """Each quarter is judged by a calibration fitted to the others. One alone is cut in four."""
-    if not (calibration and _enough(trials)):
+    if not (calibration and trials):
         return None
     logits, test = _pooled(trials)
     parts = np.repeat(np.arange(len(trials)), [len(trial.logits) for trial in trials])
@@ -153,7 +201,7 @@ def _by_polygon(trials: Sequence[HeldOut], calibration: Calibration | None) -> d
 
 
 def _crowns(trials: Sequence[HeldOut], calibration: Calibration | None) -> dict | None:
-    if not (calibration and _enough(trials)):
+    if not (calibration and trials):
         return None
     logits, test = _pooled(trials)
     return crown_evidence(calibration.probabilities(logits), test)
@@ -167,7 +215,8 @@ def _offset_to_keep(study: Study, fitter: Fitter) -> KeptOffset | None:
 
 
 def _learned_on(labels: Labels, start: Classifier | None) -> str | None:
-    own = Footprint.of(labels, FOOTPRINT_SIDE).text()
+    """With all that the adapted model was learned from or selected on, if that is known."""
+    own = Footprint.of(labels).text()
     if start is None:
         return own
-    return start.learned_on and f"{start.learned_on} {own}"
+    return start.learned_on and f"{start.learned_on} {start.settings.selected_on} {own}"

@@ -7,7 +7,7 @@ import numpy as np
 from qiemamba.assessment.intervals import block_intervals, leakage
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.labels.pixels import Labels
-from qiemamba.labels.splits import BOOTSTRAP_SIDE, Split, nearest, spatial_blocks
+from qiemamba.labels.splits import Split, interval_blocks, nearest
 
 
 def held_out(splits: Sequence[Split]) -> Labels:
@@ -16,7 +16,7 @@ def held_out(splits: Sequence[Split]) -> Labels:
 
 def bootstrap_blocks(splits: Sequence[Split]) -> np.ndarray:
     """A block for each test pixel of the splits, in order. One place is one block in all."""
-    return spatial_blocks(held_out(splits), BOOTSTRAP_SIDE)
+    return interval_blocks(held_out(splits))
 
 
 def among_test_classes(split: Split, positions: np.ndarray) -> np.ndarray:
@@ -49,3 +49,11 @@ def score(splits: Sequence[Split], mapped: Sequence[np.ndarray], radius: int) ->
         for split, own in zip(splits, mapped, strict=True)
     ]
     return metrics
+
+
+def count_labels(metrics: Metrics, labels: Labels) -> None:
+    """Add how many of `labels` each class has, which says whether its test was a fair share."""
+    counts = dict(zip(labels.classes.codes, labels.once().counts.tolist(), strict=True))
+    for row in metrics["per_class"]:
+        row["train_pixels"] = counts.get(row["code"], 0)
+    metrics["train_pixels"] = sum(counts.values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,21 @@ import numpy as np
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
+from qiemamba.labels.footprint import Footprint, SplitRecipe
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import in_groups_of, read_labels
-from qiemamba.labels.splits import Split, block_splits, nearest, quarters, random_split, thinned
+from qiemamba.labels.splits import (
+    Split,
+    block_side,
+    block_splits,
+    cut_up,
+    nearest,
+    quarters,
+    random_split,
+    thinned,
+)
 from qiemamba.progress import note
+from qiemamba.rules.given import refuse_unused
 from qiemamba.scene.labelled import on_data, settled_by
 from qiemamba.scene.matching import matched
 from qiemamba.scene.min_height import above, chosen_height
@@ -22,7 +33,7 @@ from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
 from qiemamba.settings import ProtocolSettings
-from qiemamba.training.protocol.footprint import Footprint
+from qiemamba.wording import listed
 
 MOST_LABELS = 1_000_000
 
@@ -47,8 +58,10 @@ class Study:
         settings: Settings,
         start: Classifier | None = None,
     ) -> "Study":
-        if test_labels is not None and (settings.split == "random" or settings.folds > 1):
-            raise InputError("--test-labels is a split of its own. Leave out --split and --folds.")
+        if test_labels is not None:
+            asked = {"--split random": settings.split == "random", "--folds": settings.folds > 1}
+            idle = [flag for flag, is_asked in asked.items() if is_asked]
+            refuse_unused(idle, "--test-labels is a split of its own")
         scene = settled_by(Scene.of(scene), labels).announced()
         sensor = start.sensor if start else Sensor.of(scene, settings.heights)
         view = sensor.conform(scene) if start else sensor.view(scene)
@@ -57,14 +70,16 @@ class Study:
         if start:
             view = matched(view, start.reference).view
         known = _read(labels, view, settings, start, settings.group_field or None)
+        _require_two_classes(known)
         if len(known) > MOST_LABELS:
             note(f"Drew {MOST_LABELS:,} of the {len(known):,} labelled pixels, in squares.")
             known = thinned(known, MOST_LABELS, settings.seed)
         test = None if test_labels is None else _read(test_labels, view, settings, start)
         if test is not None:
             known = _without_groups(_without(known, test), test_labels, settings.group_field)
-        height = chosen_height(settings.min_height, _learnable(known), view, sensor)
-        known = _learnable(above(height, known, view))
+        known = _learnable(known, "The rest are test labels too: give other ground for each.")
+        height = chosen_height(settings.min_height, known, view, sensor)
+        known = _learnable(above(height, known, view), "The rest are too low: lower --min-height.")
         if start:
             known = known.among(start.classes, all_new=True).present()
         if test is not None:
@@ -80,6 +95,9 @@ class Study:
             is_matched=view is not flown,
         )
 
+    def kind_of_split(self, settings: ProtocolSettings) -> str:
+        return settings.split if self.test is None else "test-labels"
+
     def splits(
         self, settings: ProtocolSettings, radius: int, quarters_held: int = 1
     ) -> list[Split]:
@@ -87,45 +105,59 @@ class Study:
         if self.test is not None:
             return list(self._scorable([Split(self.labels, self.test)], settings, radius))
         if settings.split == "random":
-            split = random_split(
-                self.labels, settings.seed, settings.train_fraction, settings.train_per_class
+            _note_small_classes(self.labels, settings.train_per_class)
+            return list(
+                self._scorable(self._drawn(SplitRecipe.of(settings, radius)), settings, radius)
             )
-            return list(self._scorable([split], settings, radius))
         return [] if settings.split == "none" else self.blocks(settings, radius, quarters_held)
 
     def blocks(self, settings: ProtocolSettings, radius: int, quarters_held: int) -> list[Split]:
-        if settings.folds > 1:
-            folds = block_splits(self.labels, 2 * radius, settings.seed, settings.folds)
-            return list(self._scorable(folds, settings, radius))
-        each = quarters(self.labels, 2 * radius, settings.seed)
-        return list(islice(self._scorable(each, settings, radius), quarters_held))
+        if settings.folds == 1:
+            each = self._drawn(SplitRecipe("blocks", settings.seed, radius))
+            return list(islice(self._scorable(each, settings, radius), quarters_held))
+        labels = cut_up(self.labels, block_side(2 * radius))
+        dealt = block_splits(labels, 2 * radius, settings.seed, settings.folds)
+        folds = list(self._scorable(dealt, settings, radius))
+        if 0 < len(folds) < settings.folds:
+            note(f"Only {len(folds)} of the {settings.folds} folds have labels to score.")
+        return folds
+
+    def _drawn(self, recipe: SplitRecipe) -> Iterable[Split]:
+        """The random split, or each quarter of the blocks in turn."""
+        if recipe.split == "random":
+            return [random_split(self.labels, recipe.seed, recipe.fraction, recipe.per_class)]
+        buffer = 2 * recipe.radius
+        return quarters(cut_up(self.labels, block_side(buffer)), buffer, recipe.seed)
 
     def _scorable(
         self, splits: Iterable[Split], settings: ProtocolSettings, radius: int
     ) -> Iterator[Split]:
-        """With each test place once, and none that was chosen on or learned from before."""
+        """With each test place once, and none that was selected on or learned from before."""
+        selections = [
+            (footprint, self._recovered(footprint))
+            for footprint in Footprint.all_in(settings.selected_on)
+        ]
         for split in splits:
             if len(split.test):
                 test = split.test.once()
-                test = test[~self._chosen_on(test, settings) & ~self._learned(test, 2 * radius)]
+                test = test[~_selected(test, selections) & ~self._learned(test, 2 * radius)]
                 if len(test):
                     yield Split(split.train, test)
 
-    def _chosen_on(self, test: Labels, settings: ProtocolSettings) -> np.ndarray:
-        chosen = np.zeros(len(test), bool)
-        for footprint in Footprint.all_in(settings.selected_on):
-            if footprint.can_place(test):
-                chosen |= footprint.near(test)
-        if chosen.any():
-            note("Labels that `tune` chose these settings on are not scored.")
-        return chosen
+    def _recovered(self, footprint: Footprint) -> Labels | None:
+        """The very labels that `tune` selected on, if these labels give them when drawn as then."""
+        if not footprint.fingerprint or not footprint.can_place(self.labels):
+            return None
+        drawn = (split.train for split in self._drawn(footprint.recipe)) if footprint.recipe else ()
+        return next(filter(footprint.is_of, chain([self.labels], drawn)), None)
 
     def _learned(self, test: Labels, buffer: int) -> np.ndarray:
         """Ground that the adapted model may have learned: all of it, where that cannot be told."""
         if self.start is None:
             return np.zeros(len(test), bool)
         learned = np.full(len(test), self.start.learned_on is None)
-        for footprint in Footprint.all_in(self.start.learned_on or ""):
+        seen = f"{self.start.learned_on or ''} {self.start.settings.selected_on}"
+        for footprint in Footprint.all_in(seen):
             learned |= footprint.near(test, buffer) if footprint.can_place(test) else True
         if learned.any():
             note("Ground that the first model may have learned from is not scored.")
@@ -158,11 +190,42 @@ def _without_groups(labels: Labels, test_labels: Any, group_field: str) -> Label
     return labels[~shared]
 
 
-def _learnable(labels: Labels) -> Labels:
+def _selected(test: Labels, selections: Iterable[tuple[Footprint, Labels | None]]) -> np.ndarray:
+    """Test pixels that `tune` selected on or, where those are not known, that it may have."""
+    selected = np.zeros(len(test), bool)
+    for footprint, exactly in selections:
+        if exactly is not None:
+            selected |= nearest(test, exactly)[0] == 0
+        elif footprint.can_place(test):
+            selected |= footprint.near(test)
+    if selected.any():
+        note("Ground that `tune` chose these settings on is not scored.")
+    return selected
+
+
+def _note_small_classes(labels: Labels, per_class: int) -> None:
+    small = np.flatnonzero(labels.once().counts <= per_class)
+    if len(small):
+        names = listed([labels.classes.names[at] for at in small])
+        note(f"Classes with {per_class:,} pixels or fewer train on half of them: {names}.")
+
+
+def _require_two_classes(labels: Labels) -> None:
+    names = labels.present().classes.names
+    if len(names) == 1:
+        column = f" If {labels.field} is not the class, give --label-field." if labels.field else ""
+        raise InputError(
+            f"{labels.name} has only one class on this scene: {names[0]}. A model learns to tell "
+            'classes apart, so label other ground too, even as one class such as "other".' + column
+        )
+
+
+def _learnable(labels: Labels, lost: str) -> Labels:
+    """With only the classes that still have pixels. `lost` says why the others have none."""
     labels = labels.present()
     if len(labels.classes) < 2:
+        left = f"only {labels.classes.names[0]}" if len(labels) else "no classes"
         raise InputError(
-            f"{labels.name} leaves {len(labels.classes)} classes to learn on this scene, and two "
-            "are needed. Check --label-field, and that no test label is a training label."
+            f"{labels.name} leaves {left} to learn, and two classes are needed. {lost}"
         )
     return labels
