@@ -162,4 +162,4 @@ def test_equal_maps_are_seldom_told_apart_on_few_blocks(monkeypatch):
         low, high = block_intervals(truth, ours, block, theirs)["overall_accuracy"]
         apart.append(low > 0 or high < 0)
     assert np.mean(apart) <= 0.08
-    assert block_intervals(truth, ours, block // 2, theirs) is None
+    assert block_intervals(truth, ours, block // 3, theirs) is None

@@ -14,7 +14,6 @@ DRAWS = 2000
 FEWEST_BLOCKS = 3
 DRAWS_AT_ONCE = 250
 MOST_BLOCKS = 2000  # more are pooled at random, which leaves the spread of their total as it is
-FEWEST_FOR_A_LEAD = 6  # blocks. Five can all favour one of two equal maps, once in 16 times
 TAIL = 0.025
 
 
@@ -29,7 +28,7 @@ def block_intervals(
     None where there are too few blocks. AA and kappa have none where only one class was tested.
     """
     names, block = np.unique(blocks, return_inverse=True)
-    if len(names) < (FEWEST_BLOCKS if other is None else FEWEST_FOR_A_LEAD):
+    if len(names) < FEWEST_BLOCKS:
         return None
     random = np.random.default_rng(0)
     if len(names) > MOST_BLOCKS:
@@ -86,15 +85,16 @@ def _all_wrong(pixels: np.ndarray, share: np.ndarray) -> Tallies:
 
 
 def _lead_bounds(ours: Tallies, theirs: Tallies, random: np.random.Generator) -> np.ndarray:
-    """Both maps get the same draws. Few blocks make these too alike, so the percentiles are moved
-    out as Student's t is (Hesterberg 2015), for the number of equal blocks that ours are worth.
+    """The ends of each lead, with the same draws of blocks for both maps.
+
+    Draws from few blocks are too alike. So the percentiles move outwards, as Student's t does
+    (Hesterberg 2015), for the number of equal blocks that these are worth (Kish 1965).
     """
     sizes, leads = ours[1].sum(axis=1), []
-    count = len(sizes)
+    count, worth = len(sizes), max(sizes.sum() ** 2 / (sizes**2).sum(), 2)
     for _ in range(DRAWS // DRAWS_AT_ONCE):
         times = random.multinomial(count, np.full(count, 1 / count), DRAWS_AT_ONCE).astype(float)
         leads.append(_scores(times @ ours) - _scores(times @ theirs))
-    worth = max(sizes.sum() ** 2 / (sizes**2).sum(), 2)
     tail = ndtr(np.sqrt(worth / (worth - 1)) * stdtrit(worth - 1, TAIL))
     return np.quantile(np.vstack(leads), [tail, 1 - tail], axis=0)
 

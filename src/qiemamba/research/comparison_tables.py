@@ -7,7 +7,7 @@ import numpy as np
 
 from qiemamba.assessment.intervals import block_intervals
 from qiemamba.assessment.metrics import SUMMARY, Metrics
-from qiemamba.assessment.verdict import judge, shortcomings
+from qiemamba.assessment.verdict import FEW_BLOCKS, judge, shortcomings
 from qiemamba.report import charts
 from qiemamba.report.pictures import class_picture, label_picture, scene_pictures
 from qiemamba.report.sections import Section
@@ -34,12 +34,14 @@ def standings(
     }
     data[leader]["lead_over_first"] = None
     text = " ".join([*_limits(data), runs_text(runner.study, outcomes[leader])])
+    blocks = data[leader]["test_blocks"]
     differences = Section(
         "differences",
         f"Each model against {leader}",
         _difference_rows(data, leader),
         "Intervals come from a block bootstrap of all runs' test pixels, with the same "
-        "draws for both models. They leave out training's randomness, which the SDs show.",
+        "draws for both models. They leave out training's randomness, which the SDs show."
+        + (f" {blocks} blocks are too few for a firm verdict." if blocks < FEW_BLOCKS else ""),
     )
     by_class = _by_class(runner, outcomes, reported or {}, text)
     sections = [_overall(outcomes, data, text), differences, by_class]
