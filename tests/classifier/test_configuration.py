@@ -25,7 +25,10 @@ from qiemamba.training.protocol.study import Study
         ({"blocks": 2}, "blocks would have no effect, because qie never reads it .*qie-paper"),
         ({"patch_size": 9, "turns": False}, "patch_size and turns would have no effect"),
         ({"model": "forest", "epochs": 5}, "epochs would have no effect, because forest"),
-        ({"variant": "no-superposition", "entanglement": 0.3}, "entanglement .* in this variant"),
+        (
+            {"variant": "no-superposition", "entanglement": 0.3},
+            "entanglement .* with the other settings",
+        ),
         ({"model": "qie", "config": "muufl"}, "--config muufl would have no effect"),
         ({"jitter": True}, "jitter would have no effect, because that is retired"),
         ({"context": "smoothing"}, "cannot be trained"),
@@ -104,6 +107,8 @@ def test_an_adapted_model_keeps_its_network(config):
     for file, call in ((None, {"dim": 32}), (config("dim = 32"), {})):
         with pytest.raises(InputError, match=r"dim would have no effect.*--from"):
             layered(None, file, call, start)
+    with pytest.raises(InputError, match="--config muufl would have no effect"):
+        layered(None, "muufl", {}, start)
     with Watch() as watch:
         assert layered(None, config(Settings(dim=32).toml()), {}, start).dim == 16
     assert watch.notes[0].endswith("keeps its network: dim.")

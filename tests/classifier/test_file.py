@@ -12,7 +12,7 @@ import safetensors.torch
 from affine import Affine
 from helpers import read, write_tif
 
-from qiemamba import Scene, Settings, Watch, load, train
+from qiemamba import Scene, Settings, Watch, explain, load, train
 from qiemamba.errors import InputError, OutputError
 
 FORMAT_1 = Path(__file__).parents[1] / "format-1"
@@ -53,6 +53,14 @@ def test_a_network_that_cannot_be_trained_is_not_adapted(version):
     run = FORMAT_1.with_name(f"format-{version}") / "run"
     with pytest.raises(InputError, match=r"cannot be trained or adapted\. Train again"):
         train(scene, FORMAT_1 / "labels.tif", start_from=run)
+
+
+def test_a_network_that_cannot_be_trained_is_explained_with_todays():
+    scene, old = Scene.open(FORMAT_1 / "hsi.tif", FORMAT_1 / "chm.tif"), load(FORMAT_1 / "run")
+    brief = replace(old, settings=replace(old.settings, max_steps=2, folds=2))
+    with Watch() as watch:
+        explain(brief, scene, FORMAT_1 / "labels.tif", groups=2)
+    assert any("fitted in its place are today's" in note for note in watch.notes)
 
 
 def test_strange_model_files_are_refused(world, tmp_path):

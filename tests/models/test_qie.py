@@ -220,4 +220,4 @@ def test_a_line_one_pixel_wide_keeps_its_own_shape_for_the_discriminants():
 
 def test_many_labels_are_thinned_for_the_discriminants_and_few_are_kept():
     targets = torch.tensor([5] * 990 + [2] * 3)
-    assert targets[_of_each_class(targets, 200)].unique(return_counts=True)[1].tolist() == [3, 99]
+    assert targets[_of_each_class(targets, 200)].unique(return_counts=True)[1].tolist() == [3, 100]

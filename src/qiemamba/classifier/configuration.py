@@ -13,6 +13,7 @@ from typing import Any
 
 from qiemamba.classifier.migrations import (
     FORMAT_VERSION,
+    RECIPE_OF_A_CONTEXT,
     RETIRED_SWITCHES,
     config_version,
     migrated_config,
@@ -21,6 +22,7 @@ from qiemamba.errors import InputError, reading
 from qiemamba.models.catalogue import DEFAULT_MODEL, MODELS
 from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING
 from qiemamba.models.user import is_own
+from qiemamba.progress import note
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.given import refuse_unused
 from qiemamba.settings import Group, NetworkSettings, ProtocolSettings, TrainingSettings, setting
@@ -98,9 +100,13 @@ class _File:
     def suits(self, model: str) -> bool:
         return self.model is None or _share_a_recipe(self.model, model)
 
+    @property
+    def shared(self) -> Mapping[str, Any]:
+        """What it gives to another model: its protocol and its time limits."""
+        return _only(self.values, SHARED)
+
     def values_for(self, model: str) -> Mapping[str, Any]:
-        """A file of another model gives only its protocol and its time limits."""
-        return self.values if self.suits(model) else _only(self.values, SHARED)
+        return self.values if self.suits(model) else self.shared
 
 
 def layered(
@@ -113,10 +119,12 @@ def layered(
         return _for_each([name], file, call)[name]
     if not _share_a_recipe(name, start.model):
         raise InputError(f"--from gives a {start.model} model. Leave out --model.")
-    require_trainable(start)
+    _require_trainable(start)
     network = _only(asdict(start), NetworkSettings.names())
     _require_same_network(start, file, call)
-    file, call = replace(file, values=_without(file.values, network)), _without(call, network)
+    call = _without(call, network)
+    if file.suits(name):
+        file = replace(file, values=_without(file.values, network))
     adapting = MODELS[name].adapting if name in MODELS else {}
     stated = {**file.values_for(name), **call}
     return replace(_for_each([name], file, call)[name], **network, **_without(adapting, stated))
@@ -144,7 +152,15 @@ def unread(model: str, values: Mapping[str, Any]) -> list[str]:
     return [name for name in values if name not in reads and values[name] != defaults[name]]
 
 
-def require_trainable(settings: Settings) -> None:
+def trainable(settings: Settings) -> Settings:
+    """The settings to fit another model with. An earlier `qie`'s give way to today's recipe."""
+    if settings.context == "means":
+        return settings
+    note("This model is an earlier release's qie, so those fitted in its place are today's.")
+    return replace(settings, **_only(_defaults(settings.model), RECIPE_OF_A_CONTEXT))
+
+
+def _require_trainable(settings: Settings) -> None:
     if settings.context != "means":
         raise InputError(
             f"A qie whose context is {settings.context!r} is the network of an earlier release. It "
@@ -154,10 +170,13 @@ def require_trainable(settings: Settings) -> None:
 
 
 def _for_each(models: Sequence[str], file: _File, call: Mapping[str, Any]) -> dict[str, Settings]:
-    asked = {model: {**file.values_for(model), **call} for model in models}
+    suited = [m for m in models if m == file.model] or [m for m in models if file.suits(m)]
+    asked = {
+        model: {**(file.values if model in suited else file.shared), **call} for model in models
+    }
     skipped = {model: unread(model, asked[model]) for model in models}
     _refuse_unread([name for name in call if all(name in skipped[m] for m in models)], models)
-    if suited := [model for model in models if file.suits(model)]:
+    if suited:
         _require_file_is_read(file, suited, call)
     else:
         _leave_out_recipe(file, models)
@@ -167,7 +186,7 @@ def _for_each(models: Sequence[str], file: _File, call: Mapping[str, Any]) -> di
         for model in models
     }
     for settings in chosen.values():
-        require_trainable(settings)
+        _require_trainable(settings)
     return chosen
 
 
@@ -176,7 +195,7 @@ def _refuse_unread(names: Sequence[str], models: Sequence[str], place: str = "")
     who = f"{models[0]} never reads" if len(models) == 1 else f"none of {listed(models)} reads"
     usual = [model for model in MODELS if {*names} <= {*MODELS[model].reads(_network_of(model))}]
     if {*usual} & {*models}:
-        remark = " in this variant"
+        remark = " with the other settings"
     else:
         remark = f" (models that do: {listed(usual)})" if usual else ""
     refuse_unused([f"{name}{place}" for name in names], f"{who} {them}{remark}")
@@ -200,7 +219,7 @@ def _leave_out_recipe(file: _File, models: Sequence[str]) -> None:
     defaults = _defaults(file.model)
     recipe = [name for name in _without(file.values, SHARED) if file.values[name] != defaults[name]]
     whose = f"for {file.model}, and not for {listed(models)}"
-    if recipe and not _only(file.values, SHARED):
+    if recipe and not file.shared:
         refuse_unused([f"--config {file.name}"], f"its settings are {whose}")
     leave_out(f"settings of {file.name} that are {whose}", recipe)
 

@@ -29,6 +29,8 @@ DESCRIPTOR_RADIUS = 2
 
 
 class OnDevice(NamedTuple):
+    """A frozen working copy of a classifier's preparation and model."""
+
     device: torch.device
     preparation: Preparation
     model: Model

@@ -64,7 +64,7 @@ class Network(nn.Module):
         return loss, logits
 
     def finish(self, batches: Iterable[Batch]) -> None:
-        """Called once after training, in evaluation mode, with the training pixels."""
+        """A last step after training, in evaluation mode, given the labelled windows."""
 
     def take(self, saved: Mapping[str, Tensor]) -> None:
         """Load the weights of a model file."""

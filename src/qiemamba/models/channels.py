@@ -1,9 +1,11 @@
 """`qie`'s inputs: each spectrum's shape and brightness, and other values on two scales."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qiemamba.balancing import balanced_draw, rank_in_group
 from qiemamba.models.parts.layers import pointwise
 from qiemamba.models.prepare import (
     Examples,
@@ -130,6 +132,7 @@ def measurements(bands: int, classes: int, settings: NetworkSettings) -> Step:
 
 
 def heights_alone(bands: int, classes: int, settings: NetworkSettings) -> Step:
+    """For LiDAR without a cube, where the texture of heights has to tell classes apart."""
     return HeightLevels(bands, settings.height_steps) if settings.height_steps else TwoScales(bands)
 
 
@@ -139,9 +142,11 @@ def by_band_count(bands: int, classes: int, settings: NetworkSettings) -> Step:
 
 
 def _of_each_class(targets: Tensor, most: int) -> Tensor:
-    """Indices of an even sample, in which no class has more than its share of `most`."""
-    classes = targets.argsort(stable=True).split(targets.unique(return_counts=True)[1].tolist())
-    return torch.cat([members[:: len(members) * len(classes) // most + 1] for members in classes])
+    """Indices of a balanced draw, class by class. No class has more than its share of `most`."""
+    classes = targets.numpy()
+    drawn = balanced_draw(classes, seed=0)
+    drawn = drawn[rank_in_group(classes[drawn]) < most / len(np.unique(classes))]
+    return torch.from_numpy(drawn[np.lexsort((drawn, classes[drawn]))])
 
 
 def _local_shapes(examples: Examples, guide: Tensor, chosen: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class Estimator:
         raise NotImplementedError
 
     def fit(self, features: np.ndarray, targets: np.ndarray, crops: np.ndarray, seed: int) -> None:
-        """`crops` numbers each pixel's crop."""
+        """`crops` numbers each pixel's crop, so that tuning can hold out whole crops."""
         drawn = np.random.default_rng(seed).permutation(len(targets))[: self.most_pixels]
         self.fitted = self.learn(features[drawn], targets[drawn], crops[drawn], seed)
 
@@ -78,6 +78,7 @@ def tuned(
 
 
 def _both_accuracies(estimator: Any, features: np.ndarray, targets: np.ndarray) -> float:
+    """The sum of overall and average accuracy."""
     right = estimator.predict(features) == targets
     average = np.mean([right[targets == kind].mean() for kind in np.unique(targets)])
     return float(right.mean() + average)

@@ -68,7 +68,7 @@ class UserNetwork(PatchNetwork):
         self.radius = int(getattr(self.module, "radius", 0))
         self.answers = nn.Buffer(self._answers())  # which also gives lazy layers their sizes
         self._check_it_learns()
-        self._awakened()._check_windows_are_independent()
+        self._without_zeros()._check_windows_are_independent()
 
     def __getstate__(self) -> dict[str, Any]:
         """The factory comes first, so that a worker has run its file before it meets its layers."""
@@ -125,7 +125,7 @@ class UserNetwork(PatchNetwork):
         with Seeded(0).turn(), users_code(f"{self.name} cannot be trained"):
             copy.deepcopy(self).train().classify(*self._probe()).sum().backward()
 
-    def _awakened(self) -> Self:
+    def _without_zeros(self) -> Self:
         """A copy without parameters that are all zero, which hide a branch until it is trained."""
         network = self.frozen()
         with Seeded(0).turn():

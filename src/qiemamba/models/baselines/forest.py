@@ -16,7 +16,7 @@ TREES = 100
 def grown_forest(
     features: np.ndarray, targets: np.ndarray, seed: int, trees: int = TREES, fewest: int = 2
 ) -> Any:
-    """A scikit-learn classifier of `features` (pixels, features). It splits `fewest` or more."""
+    """Extra trees fitted to `features` (pixels, features). A node of under `fewest` is a leaf."""
     from sklearn.ensemble import ExtraTreesClassifier
 
     forest = ExtraTreesClassifier(

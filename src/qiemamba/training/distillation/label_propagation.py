@@ -25,23 +25,20 @@ def propagated(probabilities: np.ndarray, sample: PixelSample, guide: np.ndarray
     targets = sample.pixels.target
     labelled = targets != UNLABELLED
     pairs = [sample.neighbours(*offset) for offset in OFFSETS]
-    thinness = _thinness(probabilities, targets, pairs)[probabilities.argmax(axis=1), None].astype(
-        "float32"
-    )
+    of_classes = _thinness(probabilities, targets, pairs).astype("float32")
+    thinness = of_classes[probabilities.argmax(axis=1), None]
     averagers = _averagers(probabilities, guide, pairs)
     one_hot = (targets[:, None] == np.arange(probabilities.shape[1])).astype("float32")
 
     start = probabilities * _nearness(one_hot, averagers) ** NEARNESS_POWER
     start = (1 - thinness) * start / start.sum(axis=1, keepdims=True) + thinness * probabilities
     start[labelled] = one_hot[labelled]
-    anchor, mixed = (
-        np.maximum(start.max(axis=1, keepdims=True) ** CONFIDENCE_POWER, thinness),
-        start,
-    )
+    anchor = np.maximum(start.max(axis=1, keepdims=True) ** CONFIDENCE_POWER, thinness)
+    smoothed = start
     for _ in range(SMOOTHING_ROUNDS):
-        mixed = _averaged(mixed, averagers)
-        mixed += anchor * (start - mixed)
-    return mixed
+        smoothed = _averaged(smoothed, averagers)
+        smoothed += anchor * (start - smoothed)
+    return smoothed
 
 
 def _averaged(values: np.ndarray, averagers: list[csr_array]) -> np.ndarray:

@@ -12,7 +12,7 @@ import torch
 
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.classifier.classifier import Classifier
-from qiemamba.classifier.configuration import Settings, require_trainable
+from qiemamba.classifier.configuration import Settings, trainable
 from qiemamba.classifier.predictor import Predictor, descriptors
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import spatial_blocks
@@ -75,10 +75,10 @@ class Fitter:
         `test` is the ground that will be scored, which distillation then keeps clear of. `observe`
         is called with the network and its `crops` at each point of the training curve.
         """
-        require_trainable(self.settings)
         return_freed_memory()
         classes, device = labels.classes, choose_device(self.device)
-        settings = replace(self.settings, **self.declared.settled(self.settings, len(classes)))
+        settings = trainable(self.settings)
+        settings = replace(settings, **self.declared.settled(settings, len(classes)))
         seeded = Seeded(settings.seed, device)
         preparation = self.declared.preparation(self._shape(len(classes)), settings)
         if self.start:

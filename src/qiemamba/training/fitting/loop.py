@@ -21,7 +21,7 @@ from qiemamba.settings import TrainingSettings
 from qiemamba.training.fitting.checkpoint import Checkpoint
 from qiemamba.training.fitting.schedule import Schedule, optimisers_for
 
-FIX_NORMS_AT = 0.9  # of the way through training
+FIX_NORMS_AT = 0.9  # of the way through training, batch normalisation's statistics are fixed
 POINTS_A_CURVE = 50
 
 Observer = Callable[[Network], None]  # called at each point of the curve
