@@ -23,10 +23,7 @@ NOTABLE_SKEW, MOST_SKEW = 0.03, 0.1  # what testing the classes unevenly does to
 WIDE_INTERVAL = 0.3  # then the headline gives its ends, and not its middle
 SAME_ERRORS = 0.8  # a map that keeps this share of a blind guess's errors is no better than it
 OVERALL = ("overall_accuracy", "average_accuracy", "kappa", "macro_f1", "intervals", "by_polygon")
-DRAW_A_SAMPLE = (
-    "For the map's accuracy, fill in the points of `qiemamba sample` and give them to "
-    "`qiemamba evaluate`."
-)
+DRAW_A_SAMPLE = "To learn how good the map is, use `qiemamba sample` and `qiemamba evaluate`."
 
 
 class Claim(StrEnum):
