@@ -110,13 +110,35 @@ def test_desis_without_its_header_takes_the_xml(folder):
     assert scene.scale == 0.0001 and scene.bands.kept_nm == WAVELENGTHS.tolist()
 
 
-def test_enmap_detectors_in_two_files_are_one_cube(folder):
+def test_enmap_at_level_1b_is_refused(folder):
     image = PRODUCTS["enmap"](folder).image
     image.unlink()
     write_tif(image.with_stem(f"{image.stem}_VNIR"), PACKED[:4], UTM_30)
     write_tif(image.with_stem(f"{image.stem}_SWIR"), PACKED[4:], UTM_30)
-    scene = Scene.open(f"{folder}#clouds=keep")
-    np.testing.assert_allclose(whole(scene)[0], np.delete(REFLECTANCE, 6, 0), atol=1e-6)
+    for given in (folder, *folder.rglob("*METADATA.XML")):
+        with pytest.raises(InputError, match="level 1C or 2A"):
+            Scene.open(given)
+
+
+@pytest.mark.parametrize(
+    ("granule", "mask"),
+    [
+        ("RFL_001_20240101T120000_2400101_001", "MASK_002_20240101T120000_2400101_001"),
+        ("RFL_002_20240101T120000", "MASK_003_20240101T120000"),
+        ("RFL_002_20240101T120000", "MASK_002_20240101T120000_2400101_001"),
+    ],
+)
+def test_emit_finds_its_mask_by_the_time_stamp(folder, granule, mask):
+    image = PRODUCTS["emit"](folder).image
+    valid = whole(Scene.open(image))[2]
+    image = image.rename(folder / f"EMIT_L2A_{granule}.nc")
+    mask = next(folder.glob("*MASK*")).rename(folder / f"EMIT_L2A_{mask}.nc")
+    np.testing.assert_array_equal(whole(Scene.open(image))[2], valid)
+    (folder / "masks").mkdir()
+    mask = mask.rename(folder / "masks" / mask.name)
+    np.testing.assert_array_equal(whole(Scene.open([image, mask]))[2], valid)
+    alone = Scene.open(image)
+    assert whole(alone)[2].sum() > valid.sum() and "has no mask" in " ".join(alone.notes)
 
 
 def test_side_layers_of_envi_deliveries_are_no_tiles(folder):

@@ -86,12 +86,14 @@ def _members(archive: File, budget: _Budget) -> Iterator[tuple[str, IO[bytes]]]:
                     if not info.filename.endswith(("/", "\\")):
                         yield info.filename, zipped.open(info)
             return
-        with tarfile.open(fileobj=stream, mode="r|*") as tarred:
+        with tarfile.open(fileobj=stream, mode="r:*") as tarred:
             for member in tarred:
                 budget.spend(member.size)
                 content = tarred.extractfile(member) if member.isfile() else None
                 if content:
                     yield member.name, content
+            while rest := tarred.fileobj.read(PIECE_BYTES):  # the checksum comes last
+                budget.spend(len(rest))
 
 
 def _inside(name: str, archive: File, depth: int) -> PurePosixPath:

@@ -37,14 +37,13 @@ def open_npy(file: File, source: Source, expected: Expected) -> Raster:
     shape = shape[::-1] if reverse else shape
     store = partial(RawStore, file, dtype.str, offset, shape, plain_strides(shape, dtype))
     outline = np.broadcast_to(np.zeros((), dtype), shape)
-    variable = Variable("array", outline, store, reverse=reverse)
-    raster = raster_of(Variables(file.name, {}, files=(file,)), variable, source, expected)
     if file.size < offset + outline.nbytes:
         raise InputError(
             f"{file} is cut short: its header describes {offset + outline.nbytes} bytes, and it "
             f"has {file.size}. Copy the file again."
         )
-    return raster
+    variable = Variable("array", outline, store, reverse=reverse)
+    return raster_of(Variables(file.name, {}, files=(file,)), variable, source, expected)
 
 
 def _open_xarray(source: Source, expected: Expected) -> Raster:

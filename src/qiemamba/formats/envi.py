@@ -23,7 +23,7 @@ from qiemamba.formats.stores import GdalStore, RawStore
 from qiemamba.geo.raster import Raster
 from qiemamba.geo.store import Store
 from qiemamba.limits import check_limit
-from qiemamba.progress import note
+from qiemamba.rules.declared import leave_out
 
 SIDE_LAYERS = r"^(dark|white)ref_"  # Specim's calibration frames
 IMAGES = (".tif", ".tiff", ".geotiff", ".jp2")
@@ -85,7 +85,7 @@ def _with_header(image: Raster, file: File, header: Header) -> Raster:
     if header.file.stem != file.basename and header.file.companion(*ENVI_DATA):
         return image  # the header is that of a raw file of the same name
     if header.count("bands", image.count) != image.count:
-        note(f"Ignored {header.file.basename}, which describes other bands than {file.basename}.")
+        leave_out(f"a header of other bands than {file.basename} has", [header.file.basename])
         return image
     same_size = image.stored.shape == (header.count("lines", 0), header.count("samples", 0))
     if not image.stored.placed and same_size and "map_info" in header.fields:
@@ -127,7 +127,8 @@ def _store(file: File, header: Header) -> Store:
     if header.count("file_compression", 0):
         indexes = tuple(range(1, header.count("bands") + 1))
         return GdalStore(file, indexes, dtype.name, keep_open=isinstance(file, LocalFile))
-    interleave = header.fields.get("interleave", "bsq").lower()
+    by_suffix = file.suffix[1:] if file.suffix[1:] in AXES else "bsq"
+    interleave = header.fields.get("interleave", by_suffix).lower()
     if interleave not in AXES:
         raise header.refusal("interleave", f"which is none of {', '.join(AXES)}")
     sizes = [header.count(key) for key in ("bands", "lines", "samples")]
@@ -147,7 +148,19 @@ def _store(file: File, header: Header) -> Store:
             f"{file} is cut short: its header describes {store.end} bytes, and it has "
             f"{file.size}. Copy the file again, or correct the header."
         )
+    _check_surplus(file, file.size - store.end, sizes, dtype)
     return store
+
+
+def _check_surplus(file: File, surplus: int, sizes: list[int], dtype: np.dtype) -> None:
+    """Whole bands or lines too many show a wrong header. Other bytes may be a trailer."""
+    bands, lines, samples = sizes
+    parts = (lines * samples * dtype.itemsize, bands * samples * dtype.itemsize)
+    if surplus and all(parts) and any(surplus % part == 0 for part in parts):
+        raise InputError(
+            f"{file} has {surplus:,} bytes more than its header describes, which make whole bands "
+            "or lines. Correct the header's `bands`, `lines`, `header offset` or `data type`."
+        )
 
 
 def _dtype(header: Header) -> np.dtype:

@@ -3,39 +3,61 @@
 import math
 import re
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
+from rasterio.drivers import raster_driver_extensions
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 
 from qiemamba.errors import InputError
+from qiemamba.formats.band_tables import with_band_table
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.gdal_opening import dataset_of, files_of
 from qiemamba.formats.legends import with_legend
+from qiemamba.formats.pages import PageStore, is_bare_array, open_bare_array, pages_of
 from qiemamba.formats.source import Source
+from qiemamba.formats.stack import stack
 from qiemamba.formats.stores import GdalMask, GdalStore, decoded_together
+from qiemamba.formats.text import decode_text
 from qiemamba.formats.tiff import pixel_store
 from qiemamba.formats.units import vertical_unit
 from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
+from qiemamba.geo.band_names import known_band
 from qiemamba.geo.crs import usable_crs
-from qiemamba.geo.grid import Grid
+from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.raster import Raster, one_or_each
+from qiemamba.geo.sampling import sample_windows
 from qiemamba.geo.store import Store
 from qiemamba.limits import check_limit
 from qiemamba.progress import note
+from qiemamba.rules.declared import leave_out
 
+# Files of these kinds are more often something else, so a folder does not stand for them.
+SELDOM_RASTERS = {
+    *("png", "jpg", "jpeg", "gif", "bmp", "webp", "xpm", "pdf", "rgb"),
+    *("xml", "kml", "kmz", "sqlite", "gpkg", "gpkg.zip", "mbtiles", "xyz", "rda", "rst"),
+    *("dat", "hdr", "bil", "map", "err", "lbl", "gen", "cal", "gtx", "gsb", "gvb", "bag", "bt"),
+}
+SUFFIXES = " ".join(f".{end}" for end in raster_driver_extensions() if end not in SELDOM_RASTERS)
 SMALL_BYTES = 3 * 2**19  # such a file is read whole, and its neighbours find their halos in it
-DESCRIBED_WAVELENGTH = re.compile(r"(\d+\.?\d*) ?(nm|nanomet|[uµ]m|micromet)", re.IGNORECASE)
 # A mask for each band, one for all, or one from a nodata colour. Others follow from the values.
 OWN_MASKS: Any = ([], [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata])
-ALPHA_SAMPLE = 256  # pixels a side
 MOST_ALPHA_LEVELS = 16
+MOST_ALPHA_WINDOWS = 12
+OFF_GRID = ("RPC", "GEOLOCATION")  # GDAL's ways of placing an image that lies on no grid
+NAME_TAGS = ("bandname", "band_name", "name", "description")  # the first is ArcGIS's
 
 
 def open_gdal(file: File, source: Source, expected: Expected) -> Raster:
+    if isinstance(file, LocalFile) and (sidecar := file.beside(f"{file.basename}.aux.xml")):
+        check_limit(sidecar, "bytes of metadata", sidecar.size)
     with dataset_of(file) as dataset:
         _check_layout(dataset, file)
+        pages = _pages_alike(dataset, file)
+        if len(pages) > 1 and is_bare_array(dataset, list(pages)):
+            return open_bare_array(dataset, list(pages), source, expected)
         alphas = _alpha_bands(dataset, file, expected)
         indexes = tuple(index for index in dataset.indexes if index not in alphas)
         store = None if alphas else pixel_store(dataset, file)
@@ -45,9 +67,40 @@ def open_gdal(file: File, source: Source, expected: Expected) -> Raster:
             masks=_masks(dataset, file, indexes, alphas),
             files=tuple(files_of(dataset, file)),
         )
+        if len(pages) > 1:
+            later = [replace(page, stored=raster.stored) for page in list(pages.values())[1:]]
+            raster = stack([raster, *later], file.name)
         if expected.is_classes and raster.count == 1:
             raster = with_legend(raster, dataset, file, source)
+    return with_band_table(_with_projection_file(raster, file), file)
+
+
+def _pages_alike(dataset: Any, file: File) -> dict[PageStore, Raster]:
+    """The pages of a TIFF that have the first one's size. Any others are previews."""
+    pages, previews = {}, []
+    for store in pages_of(dataset, file):
+        with store.open() as page:
+            if page.shape == dataset.shape and page.count == dataset.count:
+                pages[store] = described(page, file, store, page.indexes)
+            elif math.prod(page.shape) * page.count > math.prod(dataset.shape) * dataset.count:
+                raise InputError(
+                    f"{file} has pages of different sizes, and the first is not the largest. "
+                    f"Save the one you want, as in: gdal_translate GTIFF_DIR:{store.page}:"
+                    f"{file.basename} page.tif"
+                )
+            else:
+                previews.append(store.page)
+    leave_out(f"smaller pages of {file.basename}", previews)
+    return pages
+
+
+def _with_projection_file(raster: Raster, file: File) -> Raster:
+    """GDAL reads the world file of a TIFF or a picture, but not the .prj that goes with it."""
+    prj = file.companion(".prj") if raster.stored.placed and not raster.stored.crs else None
+    if prj is None:
         return raster
+    crs = usable_crs(decode_text(prj.read_metadata()).strip())
+    return replace(raster, stored=replace(raster.stored, crs=crs), files=(*raster.files, prj))
 
 
 def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) -> Raster:
@@ -71,12 +124,12 @@ def described(dataset: Any, file: File, store: Store, indexes: tuple[int, ...]) 
         scale=one_or_each(np.array(dataset.scales)[bands]),
         shift=one_or_each(np.array(dataset.offsets)[bands]),
         wavelength_nm=_wavelengths(dataset, indexes, tags),
-        band_names=_band_names(dataset, bands),
+        band_names=_band_names(dataset, indexes, tags),
         bad_bands=flagged_bad([flag or 1 for flag in good]),
         units=tuple(units) if has_units else (),
         colours=_palette(dataset),
         tags=dataset.tags(),
-        is_swath=dataset.transform.is_identity and bool(dataset.tags(ns="RPC")),
+        is_swath=dataset.transform.is_identity and any(dataset.tags(ns=ns) for ns in OFF_GRID),
     )
 
 
@@ -149,14 +202,24 @@ def _alpha_bands(dataset: Any, file: File, expected: Expected) -> list[int]:
     marked = [index for index, meaning in enumerate(meanings, 1) if meaning is ColorInterp.alpha]
     if expected.is_classes:
         return marked
-    top, left = (max(side - ALPHA_SAMPLE, 0) // 2 for side in dataset.shape)
-    middle = (top, top + ALPHA_SAMPLE), (left, left + ALPHA_SAMPLE)
-    sample = dataset.read(marked[-1], window=middle)
-    is_partial = sample[sample != 0] < sample.max()
-    if len(np.unique(sample)) > MOST_ALPHA_LEVELS and is_partial.mean() > 0.5:
+    name = dataset.descriptions[marked[-1] - 1] or ""
+    if known_band(name) in ("nir", "rededge", "thermal") or _holds_measurements(
+        dataset, marked[-1]
+    ):
         note(f"Band {marked[-1]} of {file.basename} is marked as alpha, but holds measurements.")
         return marked[:-1]
     return marked
+
+
+def _holds_measurements(dataset: Any, index: int) -> bool:
+    """Whether a band has many levels, and is mostly not opaque where it is not transparent."""
+    samples: list[np.ndarray] = []
+    windows = sample_windows([Window(0, 0, *dataset.shape)])
+    for _, (row, col, rows, cols) in islice(windows, MOST_ALPHA_WINDOWS):
+        values = dataset.read(index, window=((row, row + rows), (col, col + cols)))
+        samples.append(values[values != 0])
+    sample = np.concatenate(samples)
+    return len(np.unique(sample)) > MOST_ALPHA_LEVELS and (sample < sample.max()).mean() > 0.5
 
 
 def _masks(
@@ -179,27 +242,40 @@ def _palette(dataset: Any) -> dict[int, str]:
     return {code: "#" + bytes(rgba[:3] if rgba[3] else 3).hex() for code, rgba in entries}
 
 
-def _band_names(dataset: Any, bands: list[int]) -> tuple[str, ...]:
+def _band_names(
+    dataset: Any, indexes: tuple[int, ...], tags: list[dict[str, str]]
+) -> tuple[str, ...]:
     descriptions = dataset.descriptions
-    names = tuple(descriptions[band] or "" for band in bands)
-    return names if any(names) else ()
+    described = [descriptions[index - 1] or "" for index in indexes]
+    tagged = [_first(band, *NAME_TAGS) or "" for band in tags]
+    names = tagged if all(map(known_band, tagged)) or not any(described) else described
+    return tuple(names) if any(names) else ()
 
 
 def _wavelengths(
     dataset: Any, indexes: tuple[int, ...], tags: list[dict[str, str]]
 ) -> tuple[float, ...] | None:
-    values, descriptions = [], dataset.descriptions
-    for index, band in zip(indexes, tags, strict=True):
-        in_description = DESCRIBED_WAVELENGTH.search(descriptions[index - 1] or "")
-        text = (
-            _first(band, "wavelength", "wavelengths", "central_wavelength")
-            or (in_description and in_description[1])
-            or dataset.tags(index, ns="IMAGERY").get("CENTRAL_WAVELENGTH_UM")
-        )
-        if not text:
-            return None
-        values.append(float(re.split(r"[\s a-df-zµ]", text.strip(), flags=re.IGNORECASE)[0]))
-    return in_nanometres(values, tags[0].get("wavelength_units"))
+    """From each band's tags, or else from a list in the tags of the whole file."""
+    own = [_wavelength(dataset, *band) for band in zip(indexes, tags, strict=True)]
+    if all(centre is not None for centre in own):
+        return in_nanometres(own, tags[0].get("wavelength_units"))
+    domains = [None] if dataset.driver == "ENVI" else [None, "ENVI"]
+    for listing in (_lower(dataset.tags(ns=domain)) for domain in domains):
+        text = _first(listing, "wavelength", "wavelengths") or ""
+        centres = re.findall(r"\d+\.?\d*(?:e[-+]?\d+)?", text, re.IGNORECASE)
+        if len(centres) == len(indexes):
+            return in_nanometres(centres, listing.get("wavelength_units"))
+    return None
+
+
+def _wavelength(dataset: Any, index: int, tags: dict[str, str]) -> float | None:
+    if tags.get("wavelengthmin") and tags.get("wavelengthmax"):  # ArcGIS's
+        return (float(tags["wavelengthmin"]) + float(tags["wavelengthmax"])) / 2
+    text = _first(tags, "wavelength", "wavelengths", "central_wavelength", "centralwavelength")
+    text = text or dataset.tags(index, ns="IMAGERY").get("CENTRAL_WAVELENGTH_UM")
+    if not text:
+        return None
+    return float(re.split(r"[\s a-df-zµ]", text.strip(), flags=re.IGNORECASE)[0].replace(",", "."))
 
 
 def _lower(tags: dict[str, str]) -> dict[str, str]:

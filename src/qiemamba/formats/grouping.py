@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qiemamba.formats.footprints import Footprints
 from qiemamba.formats.stack import stack
-from qiemamba.geo.band_names import are_distinct
+from qiemamba.formats.wavelengths import in_names
+from qiemamba.geo.band_names import are_distinct, known_band
 from qiemamba.geo.raster import Raster
 from qiemamba.progress import note
 
@@ -35,13 +37,21 @@ def whole_cubes(rasters: Sequence[Raster]) -> list[Raster]:
 
 
 def _by_ground(rasters: Sequence[Raster]) -> list[list[Raster]]:
-    boxes = _boxes(rasters)
-    areas = _areas(boxes)
+    footprints = Footprints(rasters)
+    bands = [known_band(PurePath(raster.name).stem) for raster in rasters]
+    are_one_set = all(bands) and len(set(bands)) == len(bands)
+    sides = np.sqrt(footprints.areas / [raster.grid.window.area for raster in rasters])
     free = np.ones(len(rasters), bool)
     groups = []
     for index in range(len(rasters)):
         if free[index]:
-            same = _shared(boxes, index) >= SAME_GROUND * np.maximum(areas, areas[index])
+            # Bands that were clipped to one area end up to a coarse pixel apart.
+            pixel = np.maximum(sides, sides[index])
+            are_clipped = (footprints.edges_apart(index) <= pixel) & (pixel > 1.5 * sides.min())
+            are_one = footprints.of_smaller(index) >= SHARED_GROUND
+            same = (footprints.of_larger(index) >= SAME_GROUND) | (
+                are_one & (are_clipped | are_one_set)
+            )
             members = [rasters[member] for member in np.flatnonzero(free & same).tolist()]
             groups.append(sorted(members, key=_natural_order))
             free &= ~same
@@ -58,10 +68,12 @@ def _by_range(rasters: Sequence[Raster]) -> list[list[Raster]]:
         else:
             kind.append(index)
     groups = [[index] for index in kinds[0]]
-    boxes = _boxes(rasters) if len(kinds) > 1 else np.empty(0)
+    if len(kinds) == 1:
+        return [[raster] for raster in rasters]
+    footprints = Footprints(rasters)
     for kind in kinds[1:]:
         served, taken = set(), set()
-        for offer in sorted(_offers(rasters, boxes, groups, kind), reverse=True):
+        for offer in sorted(_offers(rasters, footprints, groups, kind), reverse=True):
             if offer.group not in served and offer.file not in taken:
                 groups[offer.group].append(offer.file)
                 served.add(offer.group)
@@ -80,12 +92,11 @@ class _Offer(NamedTuple):
 
 
 def _offers(
-    rasters: Sequence[Raster], boxes: np.ndarray, groups: list[list[int]], kind: list[int]
+    rasters: Sequence[Raster], footprints: Footprints, groups: list[list[int]], kind: list[int]
 ) -> Iterator[_Offer]:
-    areas = _areas(boxes)
+    areas = footprints.areas
     for group, (first, *_) in enumerate(groups):
-        shared = _shared(boxes, first)
-        is_enough = shared >= SHARED_GROUND * np.minimum(areas, areas[first])
+        shared, is_enough = footprints.shared(first), footprints.of_smaller(first) >= SHARED_GROUND
         for file in compress(kind, is_enough[kind]):
             ground = shared[file] / (areas[first] + areas[file] - shared[file])
             names = SequenceMatcher(a=rasters[first].name, b=rasters[file].name, autojunk=False)
@@ -98,27 +109,6 @@ def _like_ranges(one: Raster, other: Raster) -> bool:
     high = min(max(one.wavelength_nm), max(other.wavelength_nm))
     narrower = min(np.ptp(one.wavelength_nm), np.ptp(other.wavelength_nm))
     return high - low + SAME_BAND_NM > LIKE_RANGE * narrower
-
-
-def _boxes(rasters: Sequence[Raster]) -> np.ndarray:
-    """Top, left, bottom and right of each. Unplaced files coincide only if their shapes do."""
-    if not rasters[0].stored.placed:
-        shapes = [raster.stored.shape for raster in rasters]
-        places = np.array([shapes.index(shape) for shape in shapes], float)
-        return np.stack([places, places, places + 1, places + 1], axis=1)
-    first = rasters[0].grid
-    windows = np.array([first.footprint(raster.grid) for raster in rasters], float)
-    return np.hstack([windows[:, :2], windows[:, :2] + windows[:, 2:]])
-
-
-def _areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-
-
-def _shared(boxes: np.ndarray, index: int) -> np.ndarray:
-    starts = np.maximum(boxes[:, :2], boxes[index, :2])
-    ends = np.minimum(boxes[:, 2:], boxes[index, 2:])
-    return (ends - starts).clip(0).prod(axis=1)
 
 
 def _natural_order(raster: Raster) -> list[tuple[float, str]]:
@@ -143,8 +133,12 @@ def _named_by_file(parts: list[Raster]) -> list[Raster]:
     if any(part.count > 1 for part in parts) or are_distinct(own):
         return parts
     shared = _shared_words(parts)
-    names = ("_".join(word for word in _words(part) if word not in shared) for part in parts)
-    return [replace(part, band_names=(name,)) for part, name in zip(parts, names, strict=True)]
+    names = ["_".join(word for word in _words(part) if word not in shared) for part in parts]
+    parts = [replace(part, band_names=(name,)) for part, name in zip(parts, names, strict=True)]
+    centres = in_names([PurePath(part.name).stem for part in parts]) or in_names(names)
+    if centres is None or any(part.wavelength_nm for part in parts):
+        return parts
+    return [replace(part, wavelength_nm=(nm,)) for part, nm in zip(parts, centres, strict=True)]
 
 
 def _words(raster: Raster) -> list[str]:

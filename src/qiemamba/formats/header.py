@@ -8,6 +8,7 @@ import numpy as np
 from qiemamba.errors import InputError
 from qiemamba.formats.files import File
 from qiemamba.formats.legends import with_names
+from qiemamba.formats.text import decode_text
 from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
 from qiemamba.geo.raster import Raster, one_or_each
 
@@ -33,11 +34,7 @@ class Header:
 
     @classmethod
     def read(cls, file: File) -> "Header":
-        content = file.read_metadata()
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", errors="replace")
+        text = decode_text(file.read_metadata())
         fields = {}
         lines = iter(re.split(r"\r\n|\r|\n", text))
         for line in lines:

@@ -12,9 +12,13 @@ from qiemamba.formats.archives import ARCHIVES, is_archive, unpacked
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.remote import RemoteFile, is_address
 from qiemamba.formats.servers import Absent, server_for
+from qiemamba.rules.declared import leave_out
 
 ENVI_DATA = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi", ".hyspex")
 MOSAIC = "mosaic.vrt"
+PICTURES = {".png", ".bmp", ".gif"}
+PHOTOGRAPHS = {".jpg", ".jpeg", ".webp"}
+UNREAD_RASTERS = {".ecw", ".sid", ".hdf", ".crf"}
 ZARR_INDEXES = ("zarr.json", ".zmetadata", ".zgroup", ".zarray")
 ARCHIVE_END = re.compile(rf"({'|'.join(map(re.escape, ARCHIVES))})(?=[/\\].)", re.IGNORECASE)
 
@@ -55,17 +59,27 @@ class _Wanted:
     suffixes: Collection[str]
 
     def among(self, paths: Iterable[Path]) -> list[Path]:
-        """The usable files or, if there are none, the archives."""
+        """The usable files. Failing those, the archives, and then any other images."""
         visible = sorted(path for path in paths if not path.name.startswith("."))
         usable = [path for path in visible if self._is_file(path) or self.is_data_set(path)]
-        return usable or [path for path in visible if is_archive(path.name) and path.is_file()]
+        usable = usable or [path for path in visible if is_archive(path.name) and path.is_file()]
+        if ".tif" not in self.suffixes:
+            return usable
+        images = (PICTURES | PHOTOGRAPHS | UNREAD_RASTERS).difference(self.suffixes)
+        others = sorted({path for path in visible if path.suffix.lower() in images} - {*usable})
+        if usable:
+            leave_out("images of other formats", [path.name for path in others])
+        return usable or others
 
     def in_folder(self, folder: Path) -> list[Path]:
         """An unpacked delivery often has its files one folder further down."""
+        if folder.suffix == ".SAFE":  # Sentinel-2 keeps its bands four folders down
+            return self._under(folder)
         content = [path for path in folder.iterdir() if not _is_litter(path.name)]
         folders = [path for path in content if path.is_dir() and not path.is_symlink()]
         found = self.among(content)
-        return self.in_folder(folders[0]) if not found and len(folders) == 1 else found
+        products = [path for path in folders if path.suffix == ".SAFE" or len(folders) == 1]
+        return found or [path for product in products for path in self.in_folder(product)]
 
     def members(self, archive: File, pattern: str) -> list[File]:
         folder = unpacked(archive)
@@ -88,8 +102,12 @@ class _Wanted:
         """Whether this is a folder that stands for one file."""
         if not path.is_dir():
             return False
+        if ".tif" in self.suffixes and (path / "hdr.adf").is_file():  # an ESRI grid
+            return True
         is_zarr = ".zarr" in self.suffixes and any((path / n).is_file() for n in ZARR_INDEXES)
-        return is_zarr or path.suffix.lower() in {".gdb", ".zarr"}.intersection(self.suffixes)
+        return is_zarr or path.suffix.lower() in {".gdb", ".zarr"}.intersection(self.suffixes) | {
+            ".crf"
+        }
 
     def _under(self, path: Path) -> list[Path]:
         if _is_litter(path.name):
@@ -102,10 +120,29 @@ class _Wanted:
     def _is_file(self, path: Path) -> bool:
         if path.suffix.lower() in self.suffixes:
             return path.is_file()
+        if ".tif" in self.suffixes and path.suffix.lower() in PICTURES | PHOTOGRAPHS:
+            return _has_world_file(path)
         if ".hdr" not in self.suffixes or path.suffix.lower() not in ENVI_DATA:
             return False
         headers = (path.with_suffix(".hdr"), Path(f"{path}.hdr"))
         return path.is_file() and any(header.exists() for header in headers)
+
+
+def _has_world_file(picture: Path) -> bool:
+    """`a.jpg` has `a.jgw`, `a.jpgw` or `a.wld`. Beside `a.tif`, it is only a preview."""
+    suffix = picture.suffix
+    endings = (f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w", ".wld")
+    spellings = (spelling for end in endings for spelling in (end.lower(), end.upper()))
+    is_placed = any(picture.with_suffix(spelling).is_file() for spelling in spellings)
+    return is_placed and not picture.with_suffix(".tif").exists()
+
+
+def _product_folder(path: Path) -> Path:
+    """The folder of images that a product's index file stands for. Any other path is itself."""
+    if re.fullmatch(r"MTD_MSIL(1C|2A)\.xml|manifest\.safe", path.name) and path.is_file():
+        return path.absolute().parent
+    is_of_snap = path.suffix == ".dim" and path.with_suffix(".data").is_dir()
+    return path.with_suffix(".data") if is_of_snap else path
 
 
 def _is_litter(name: str) -> bool:
@@ -113,7 +150,7 @@ def _is_litter(name: str) -> bool:
 
 
 def _on_disk(pattern: str, wanted: _Wanted) -> list[File]:
-    path = Path(os.path.expanduser(pattern))
+    path = _product_folder(Path(os.path.expanduser(pattern)))
     if os.path.isfile(path) or (os.path.isdir(path) and wanted.is_data_set(path)):
         return [LocalFile.of(path)]
     try:
@@ -123,6 +160,8 @@ def _on_disk(pattern: str, wanted: _Wanted) -> list[File]:
             matches = [Path(match) for match in glob.iglob(str(path), recursive=True)]
             in_folders = (wanted.in_folder(match) for match in matches if match.is_dir())
             paths = wanted.among(matches) or [path for found in in_folders for path in found]
+            if not paths and not glob.has_magic(path.suffix or "*"):  # the suffix was asked for
+                paths = [match for match in matches if match.is_file()]
     except OSError as error:
         raise InputError(f"{pattern} cannot be listed: {error}. Check the path.") from error
     return [LocalFile.of(path) for path in paths]

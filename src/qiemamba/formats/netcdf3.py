@@ -25,16 +25,32 @@ def open_netcdf3(file: File, source: Source, expected: Expected) -> Raster:
     copy = file if isinstance(file, LocalFile) else LocalFile.of(file.local(), file.name, file)
     content = np.memmap(copy.location, "uint8", "r")
     with netcdf_file(copy.location, mmap=True) as dataset:
-        found = {name: _variable(dataset, name, copy, content) for name in dataset.variables}
-        variables = Variables(file.name, found, dict(dataset._attributes), (copy,))
+        found = {
+            name: _variable(name, dataset.variables[name], copy, content)
+            for name in dataset.variables
+        }
+        variables = Variables(file.name, found, _attributes(dataset), (copy,))
     return replace(open_variables(variables, source, expected), name=file.name)
 
 
-def _variable(dataset: Any, name: str, file: File, content: np.ndarray) -> Variable:
+def _variable(name: str, stored: Any, file: File, content: np.ndarray) -> Variable:
     """SciPy finds where the values lie. They are read from there, since its file must close."""
-    stored = dataset.variables[name]
     values = stored.data
-    offset = values.ctypes.data - dataset._mm_buf.ctypes.data if values.size else 0
+    offset = values.ctypes.data - _whole_file(values).ctypes.data if values.size else 0
     array = np.ndarray(values.shape, values.dtype, content, offset, values.strides)
     store = partial(RawStore, file, values.dtype.str, offset, values.shape, values.strides)
-    return Variable(name, array, store, stored.dimensions, dict(stored._attributes))
+    return Variable(name, array, store, stored.dimensions, _attributes(stored))
+
+
+def _whole_file(view: np.ndarray) -> np.ndarray:
+    return _whole_file(view.base) if isinstance(view.base, np.ndarray) else view
+
+
+def _attributes(holder: Any) -> dict[str, Any]:
+    """SciPy sets them as Python attributes, beside its own and its views of the file."""
+    return {
+        key: value
+        for key, value in vars(holder).items()
+        if isinstance(value, bytes | np.generic)
+        or (isinstance(value, np.ndarray) and value.flags.owndata and key != "data")
+    }

@@ -1,9 +1,11 @@
 """The one way in for rasters: open any format, apply the user's hints, pair with the scene."""
 
-import re
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import rasterio
 
 from qiemamba.errors import InputError, QiemambaError, reading
@@ -11,20 +13,23 @@ from qiemamba.formats.arrays import open_memory
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.grouping import whole_cubes
+from qiemamba.formats.listing import PICTURES as PICTURES
 from qiemamba.formats.readers import READERS
+from qiemamba.formats.sensors.quality import Flag
+from qiemamba.formats.side_layers import without_side_files, without_side_rasters
 from qiemamba.formats.source import Source
 from qiemamba.formats.stores import GDAL_OPTIONS
 from qiemamba.formats.units import vertical_unit
 from qiemamba.formats.unsupported import refuse_other_kinds
+from qiemamba.formats.wavelengths import in_names
+from qiemamba.geo.band_names import is_alpha
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Tile
-from qiemamba.geo.raster import Raster
+from qiemamba.geo.raster import Raster, one_or_each
 from qiemamba.limits import LIMITS
 from qiemamba.progress import note, stop_if_cancelled, track
 
 RASTERS = {suffix for reader in READERS for suffix in reader.suffixes.split()}
-PICTURES = {".png", ".bmp", ".gif"}
-SIDE_LAYERS = [re.compile(r.side_layers, re.IGNORECASE) for r in READERS if r.side_layers]
 
 
 def open_rasters(source: Source, expected: Expected) -> list[Raster]:
@@ -38,7 +43,8 @@ def open_rasters(source: Source, expected: Expected) -> list[Raster]:
             opening = track(files, "Opening files") if len(files) > 1 else files
             rasters = [_hinted(_open_file(f, source, expected), source, expected) for f in opening]
     if expected.is_image:
-        rasters = whole_cubes(rasters)
+        rasters = [_as_its_names_say(raster) for raster in rasters]
+        rasters = whole_cubes(without_side_rasters(rasters, _named_paths(source)))
     return [_with_chosen_bands(raster, source.use("bands")) for raster in rasters]
 
 
@@ -50,10 +56,7 @@ def _images(source: Source, expected: Expected) -> tuple[list[File], Source]:
     if named and (len(files) > 1 or source.name == named[0].basename) and source.use("name"):
         files, source = list(named), replace(source, name=None)
     if expected.is_image:
-        main = [f for f in files if not any(side.search(f.basename) for side in SIDE_LAYERS)]
-        if main and len(main) < len(files):
-            note("Left out files that are a product's side layers, such as masks and previews.")
-        files = main or files
+        files = without_side_files(files, _named_paths(source))
     for reader in READERS:
         if reader.image_of:
             files = list(map(reader.image_of, files))
@@ -74,15 +77,38 @@ def _open_file(file: File, source: Source, expected: Expected) -> Raster:
 
 
 def _hinted(raster: Raster, source: Source, expected: Expected) -> Raster:
-    if source.use("crs"):
+    if raster.stored.placed and source.use("crs"):
         raster = _with_stated_crs(raster, source)
     if source.use("nodata") is not None:
         raster = replace(raster, nodata=source.nodata, band_nodata=None, more_nodata=())
     if not expected.is_classes and (scale := source.use("scale")) is not None:
-        raster = replace(raster, scale=float(scale))
+        raster = _with_stated_scale(raster, float(scale))
     if expected.role in ("map", "mask") and (ignored := source.use("ignore")):
         raster = replace(raster, unlabelled=raster.unlabelled.union(ignored))
     return raster
+
+
+def _with_stated_scale(raster: Raster, scale: float) -> Raster:
+    """A declared offset is in the declared scale's unit, and so changes along with it."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shifts = np.where(raster.shift, np.divide(raster.shift, raster.scale) * scale, 0)
+    return replace(raster, scale=scale, shift=one_or_each(np.ravel(shifts)))
+
+
+def _as_its_names_say(raster: Raster) -> Raster:
+    """With the wavelengths in its bands' names, and masked by a band that is named alpha."""
+    names = raster.band_names
+    alphas = [band for band in raster.bands if len(names) > 1 and is_alpha(names[band])]
+    if alphas:
+        mask = Flag(raster.store, codes=(0,), bands=tuple(alphas))
+        raster = replace(raster, masks=(*raster.masks, mask))
+    return raster if raster.wavelength_nm else replace(raster, wavelength_nm=in_names(names))
+
+
+def _named_paths(source: Source) -> set[str]:
+    """The files that the user gave one by one, under the names that they are opened by."""
+    paths = (item.data for item in source.items if not item.in_memory)
+    return {str(Path(os.path.expanduser(path)).absolute()) for path in paths}
 
 
 def _with_stated_crs(raster: Raster, source: Source) -> Raster:

@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from qiemamba.formats import arrays, envi, gdal, hdf5, matlab, netcdf3, vrt, zarrs
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
-from qiemamba.formats.sensors import aviris, desis, emit, enmap, neon, prisma, tanager
+from qiemamba.formats.sensors import (
+    aviris,
+    desis,
+    emit,
+    enmap,
+    landsat,
+    neon,
+    prisma,
+    sentinel2,
+    tanager,
+)
 from qiemamba.formats.source import Source
 from qiemamba.geo.raster import Raster
 
@@ -31,6 +41,9 @@ READERS = (
     Reader("DESIS", desis.open_desis, ".tif", desis.is_desis, desis.SIDE_LAYERS),
     Reader("EnMAP", enmap.open_enmap, ".geotiff", enmap.is_enmap, enmap.SIDE_LAYERS,
            enmap.image_of),
+    Reader("Sentinel-2", sentinel2.open_sentinel2, ".jp2", sentinel2.is_sentinel2,
+           sentinel2.SIDE_LAYERS),
+    Reader("Landsat", landsat.open_landsat, ".tif", landsat.is_landsat, landsat.SIDE_LAYERS),
     Reader("EMIT", emit.open_emit, ".nc", emit.is_emit, emit.SIDE_LAYERS),
     Reader("PRISMA", prisma.open_prisma, ".he5", prisma.is_prisma),
     Reader("Tanager", tanager.open_tanager, ".h5", tanager.is_tanager, tanager.SIDE_LAYERS),
@@ -42,6 +55,6 @@ READERS = (
     Reader("NumPy", arrays.open_npy, ".npy"),
     Reader("VRT", vrt.open_vrt, ".vrt"),
     Reader("ENVI", envi.open_envi, ".hdr .img", envi.is_envi, envi.SIDE_LAYERS, envi.data_file),
-    Reader("GDAL", gdal.open_gdal, ".tif .tiff .jp2 .asc", lambda file: True),
+    Reader("GDAL", gdal.open_gdal, gdal.SUFFIXES, lambda file: True),
 )
 # fmt: on

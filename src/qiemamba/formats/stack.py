@@ -13,9 +13,12 @@ from qiemamba.geo.raster import Pixels, Raster
 FLOAT = np.dtype("float32")
 
 
-def stack(parts: Sequence[Raster], name: str) -> Raster:
-    """True values on the finest part's grid, by wavelength or else in the order of the parts."""
-    finest = min(parts, key=lambda part: round(part.grid.pixel_m or 0, 6))
+def stack(parts: Sequence[Raster], name: str, on: Raster | None = None) -> Raster:
+    """True values by wavelength, or else in the order of the parts.
+
+    They lie on the grid of `on`, or else of the finest part.
+    """
+    finest = on or min(parts, key=lambda part: round(part.grid.pixel_m or 0, 6))
     bands = [(part, band) for part in parts for band in part.bands]
     order, wavelengths = list(range(len(bands))), None
     centres = [part.wavelength_nm[band] for part, band in bands if part.wavelength_nm]

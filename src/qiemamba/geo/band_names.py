@@ -15,9 +15,9 @@ from qiemamba.wording import listed
 
 SPELLINGS = {
     r"red ?edge|re|reg": "rededge",
-    r"near ?infra ?red|near ir|nir": "nir",
-    r"short ?wave infra ?red|swir": "swir",
-    r"thermal( infra ?red| ir)?|lwir|tir": "thermal",
+    r"short ?wave infra ?red": "swir",
+    r"thermal (infra ?red|ir)|lwir|tir": "thermal",
+    r"(near ?)?(infra ?red|ir)": "nir",
     r"panchro(matic)?|pan": "pan",
     r"^r$": "red",
     r"^g$|gre": "green",
@@ -26,7 +26,11 @@ SPELLINGS = {
 SPECTRAL = re.compile(r"\b(coastal|blue|green|yellow|rededge|red|nir|swir|thermal|pan|[hv][hv])\b")
 SENSOR_BAND = re.compile(r"\bb \d+( a\b)?")
 KNOWN = (SENSOR_BAND, SPECTRAL)
+COUNT_OR_DATE = r"[0-9 ]+"
 NUMBERED_BAND = re.compile(r"\bband (\d+)\b")
+QUALITY = re.compile(
+    r"^(qa|msk|tci)\b|\b(qa( \d+| \w+)?|scl|c?fmask|aot|wvp|cloud ?mask|cldprb|zenith|azimuth)$"
+)
 
 
 def names_of(raster: Raster) -> tuple[str, ...]:
@@ -47,8 +51,10 @@ def pair_by_name(wanted: Sequence[str], raster: Raster) -> list[int] | None:
     ours, theirs = _keys(wanted), _keys(offered)
     if not ours or not theirs or len(ours) == len(theirs) == 1:  # often just the file's name
         return None
-    are_numbers = "".join(ours).replace(" ", "").isdigit()  # counts or dates
-    if set(ours) == set(theirs) or (set(ours) < set(theirs) and not are_numbers):
+    are_numbers = all(re.fullmatch(COUNT_OR_DATE, key) for key in ours)
+    # Landsat's B4 is red on one satellite and infrared on another. Only Sentinel-2 has a B12.
+    may_mean_others = are_numbers or (SENSOR_BAND.match(ours[0]) and "b 12" not in theirs)
+    if set(ours) == set(theirs) or (set(ours) < set(theirs) and not may_mean_others):
         return [theirs.index(key) for key in ours]
     if len(ours) != len(theirs) or _only_count(ours) or _only_count(theirs):
         return None
@@ -73,6 +79,21 @@ def in_order_of(wanted: Sequence[str], raster: Raster) -> Raster:
 def are_distinct(names: Sequence[str]) -> bool:
     """Whether each name tells its band from all the others."""
     return bool(_keys(names))
+
+
+def known_band(name: str) -> str | None:
+    """The well-known band that a name speaks of, such as "b 2" or "nir"."""
+    texts = [_plain(name)]
+    return next(filter(None, (_found(kind, texts)[0] for kind in (*KNOWN, NUMBERED_BAND))), None)
+
+
+def is_quality(name: str) -> bool:
+    """Whether a band of this name holds flags or angles, and no measurement of the ground."""
+    return bool(QUALITY.search(_plain(name))) or is_alpha(name)
+
+
+def is_alpha(name: str) -> bool:
+    return _plain(name) in ("alpha", "alpha band", "datamask", "transparency")
 
 
 def _contradict(ours: list[str], theirs: list[str]) -> bool:

@@ -40,7 +40,7 @@ class Raster(Tile):
     names: Mapping[int, str] = field(default_factory=dict)
     colours: Mapping[int, str] = field(default_factory=dict)
     unlabelled: frozenset[int] = frozenset()  # codes that the file itself says are no class
-    band_axis_guessed: bool = False
+    guessed_band_axis: int | None = None  # of a bare array, if only its values chose it
     band_nodata: tuple[float, ...] | None = None  # where bands differ; NaN for one without
     more_nodata: tuple[float, ...] = ()  # further fill values, in all bands
     valid_range: tuple[float, float] | None = None  # of stored values

@@ -8,6 +8,8 @@ import numpy as np
 FILL_BELOW = -9999  # no reflectance, radiance or height is this low
 FILL_ABOVE = 1e15  # nor this high, even as a count of photons
 SUSPECT_ABOVE = 1e6  # from here a value is held against the other bands of its pixel
+FLAT_FILLS = (255, 9999, 32767, 65535)  # fill, if all of a pixel's bands hold the same one
+FEWEST_FLAT_BANDS = 4  # fewer may agree by chance
 SPIKE = 1e4  # times the pixel's median
 
 
@@ -21,7 +23,7 @@ class Fill:
     floor: Any
     ceiling: Any
     codes: tuple[Any, ...]  # NaN where a band has none
-    zero_declared: bool
+    blank_code: int | None  # a declared nodata that counts only if all bands hold it
 
     @classmethod
     def of(
@@ -43,9 +45,11 @@ class Fill:
         if valid_range:
             floor = np.fmax(floor, _just_below(valid_range[0], dtype))
             ceiling = np.fmin(ceiling, valid_range[1])
-        zero_declared = bool((nodata == 0).all())  # in some bands only, a zero may be dark
+        # In some bands only, a zero may be dark, and the highest byte bright.
+        extremes = (0, 255) if dtype == np.uint8 else (0,)
+        blank_code = next((code for code in extremes if (nodata == code).all()), None)
         codes = [np.full_like(floor, code) for code in more_nodata]
-        codes += [] if zero_declared else [nodata]
+        codes += [nodata] if blank_code is None else []
         if dtype.kind == "i" and dtype.itemsize > 1:
             lowest = np.iinfo(dtype).min  # without an offset, these stay the customary fill values
             customary = (FILL_BELOW, lowest, lowest + 1)
@@ -55,11 +59,13 @@ class Fill:
         else:
             floor, ceiling = np.floor(floor), np.floor(ceiling)
         used = tuple(_as_stored(code, dtype) for code in codes if np.isfinite(code).any())
-        return cls(_as_stored(floor, dtype), _as_stored(ceiling, dtype), used, zero_declared)
+        return cls(_as_stored(floor, dtype), _as_stored(ceiling, dtype), used, blank_code)
 
     def values(self, values: np.ndarray) -> np.ndarray:
         """Which single values of (bands, rows, cols) are fill."""
         fill = ~((values > self.floor) & (values <= self.ceiling))  # NaN is neither
+        if self.blank_code:
+            fill |= (values == self.blank_code).all(axis=0)
         for code in self.codes:
             fill |= values == code
         return fill
@@ -85,8 +91,10 @@ class Fill:
             fill |= _blank(values, _telltale(middle, len(values)) & ~fill)
             if not most <= SUSPECT_ABOVE:
                 fill |= _spiked(values, ~fill)
-        elif self.zero_declared:
-            fill |= _blank(values, middle == 0)
+            if len(values) >= FEWEST_FLAT_BANDS and values.dtype.kind == "u":
+                fill |= _white_and_transparent(values, middle)
+        elif self.blank_code is not None:
+            fill |= _blank(values, middle == self.blank_code)
         return fill
 
 
@@ -115,7 +123,17 @@ def _telltale(band: np.ndarray, count: int) -> np.ndarray:
         telltale |= band == np.iinfo(band.dtype).max
     if count > 1:
         telltale |= (band <= FILL_BELOW) | (band > np.float64(SUSPECT_ABOVE))
+    if count >= FEWEST_FLAT_BANDS:
+        telltale |= (band < 0) | np.isin(band, FLAT_FILLS)
     return telltale
+
+
+def _white_and_transparent(values: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    """The border of a mosaic whose last band is an alpha band that nothing marks as one."""
+    candidates = middle == np.iinfo(values.dtype).max
+    if candidates.any():
+        candidates &= values[-1] == 0
+    return _blank(values[:-1], candidates)
 
 
 def _blank(values: np.ndarray, candidates: np.ndarray) -> np.ndarray:

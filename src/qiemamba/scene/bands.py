@@ -1,15 +1,19 @@
 """Which bands of a cube are worth reading, and finding the same ones in another cube."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qiemamba.errors import InputError
-from qiemamba.geo.band_names import names_of, pair_by_name
+from qiemamba.geo.band_names import is_quality, names_of, pair_by_name
 from qiemamba.geo.raster import Raster
 from qiemamba.geo.sampling import SAMPLE_PIXELS, sample_windows
-from qiemamba.progress import note
+from qiemamba.rules.declared import leave_out
+from qiemamba.settings import FEW_BANDS
+
+FEWEST_PIXELS_OF_A_TILE = 100
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,22 @@ class Bands:
         return places and [places[needed.index(band)] for band in self.kept]
 
     def _by_wavelength(self, ours: Sequence[float], theirs: Sequence[float]) -> list[int | None]:
-        """The place of the nearest of `theirs`, if it is within half the spacing of our bands."""
+        """The place of the nearest of `theirs`, if it is within half the spacing of our bands.
+
+        A stack of dates repeats its wavelengths, which then pair in their order. Where bands are
+        few and broad, one of theirs stands for only one of ours.
+        """
         spacing = np.diff(np.unique(ours))
         reach = np.median(spacing) / 2 if len(spacing) else 1
         gaps = np.abs(np.subtract.outer(np.take(ours, self.kept), theirs))
-        return [int(row.argmin()) if row.min() <= reach else None for row in gaps]
+        if is_interpolable(ours, theirs):
+            return [int(row.argmin()) if row.min() <= reach else None for row in gaps]
+        places: list[int | None] = [None] * len(gaps)
+        while gaps.min() <= reach:  # the closest pair first
+            band, place = np.unravel_index(gaps.argmin(), gaps.shape)
+            places[band] = int(place)
+            gaps[band], gaps[:, place] = np.inf, np.inf
+        return places
 
     def select(self, cube: Raster) -> Raster:
         found = self.find(cube)
@@ -74,6 +89,17 @@ class Bands:
                 "them bad. Train on the bands that both cubes have, chosen with #bands=."
             )
         return replace(cube, selection=tuple(band for band in found if band is not None))
+
+
+def is_interpolable(ours: Sequence[float], theirs: Sequence[float]) -> bool:
+    """Whether the values between their bands can be told from those bands.
+
+    They cannot where wavelengths repeat, or between the few bands of a multispectral sensor.
+    """
+    repeat = any(len(set(centres)) < 0.75 * len(centres) for centres in (ours, theirs))
+    steps = np.diff(np.unique(theirs))
+    is_multispectral = 0 < len(steps) < FEW_BANDS and steps.max() > 1.2 * steps.min()
+    return not (repeat or is_multispectral)
 
 
 def usable_bands(cubes: Sequence[Raster]) -> Bands:
@@ -95,18 +121,33 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
             f"{first.name} shares only {shared.sum()} of its {bands.count} bands with the other "
             "cubes. Give cubes from one sensor."
         )
-    kept = order[shared]
+    are_good = np.array([first.bands[band] not in first.bad_bands for band in order])
+    are_flags = np.array(
+        [is_quality(bands.names[band]) for band in order] if bands.names else False
+    )
+    _leave_out("bands that are marked bad", bands, order[~are_good])
+    _leave_out("bands that some cubes lack, or mark bad", bands, order[are_good & ~shared])
+    _leave_out("bands of flags or angles", bands, order[shared & are_flags & ~are_flags.all()])
+    kept = order[shared & (~are_flags | are_flags.all())]
     if len(kept):
         bands = replace(bands, kept=tuple(kept.tolist()))
-        kept = kept[_varying([bands.select(cube) for cube in cubes])]
+        are_varying = _varying([bands.select(cube) for cube in cubes])
+        _leave_out("bands that are empty or constant", bands, kept[~are_varying])
+        kept = kept[are_varying]
     if len(kept) == 0:
         remedy = "Check the file and its mask." if first.masks else "Check the file."
         raise InputError(f"{first.name} holds only nodata or constant values. {remedy}")
-    dropped = bands.count - len(kept)
-    if dropped:
-        which = "band that is" if dropped == 1 else "bands that are"
-        note(f"Dropped {dropped} {which} marked bad, empty or constant.")
     return replace(bands, kept=tuple(map(int, kept)))
+
+
+def _leave_out(what: str, bands: Bands, dropped: np.ndarray) -> None:
+    """Bands are listed by their numbers from 1, and a few that have names by those."""
+    numbers = np.sort(dropped) + 1
+    if bands.names and bands.count <= FEW_BANDS:
+        leave_out(what, [bands.names[number - 1] or number for number in numbers])
+        return
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    leave_out(what, [f"{run[0]}-{run[-1]}" if len(run) > 1 else run[0] for run in runs if len(run)])
 
 
 def wavelengths_of(cube: Raster) -> tuple[float, ...] | None:
@@ -116,19 +157,25 @@ def wavelengths_of(cube: Raster) -> tuple[float, ...] | None:
 
 def _varying(cubes: Sequence[Raster]) -> np.ndarray:
     """Which bands have differing values, on a sample of the pixels that are not all fill."""
-    spectra, seen = [], 0
+    by_tile: dict[int, list[np.ndarray]] = defaultdict(list)
+    seen = 0
     for tile, window in sample_windows([cube.grid.window for cube in cubes]):
         cube = cubes[tile]
         stored = cube.read(window)
         with np.errstate(over="ignore"):
             values = np.where(cube.missing(stored), np.nan, stored.astype("float32"))
         has_values = np.nan_to_num(values).any(axis=0) & cube.unmasked(window)
-        spectra.append(values[:, has_values])
+        by_tile[tile].append(values[:, has_values])
         seen += has_values.sum()
         if seen >= SAMPLE_PIXELS:
             break
-    sample = np.concatenate(spectra, axis=1)
+    tiles = [np.concatenate(parts, axis=1) for parts in by_tile.values()]
+    sample = np.concatenate(tiles, axis=1)
     if not seen:
         return np.zeros(len(sample), bool)
     mostly_there = np.isfinite(sample).mean(axis=1) > 0.5
+    for spectra in tiles:  # a band that one tile lacks would blank all of that tile
+        is_there = np.isfinite(spectra).any(axis=1)
+        if spectra.shape[1] >= FEWEST_PIXELS_OF_A_TILE and is_there.mean() > 0.5:
+            mostly_there &= is_there
     return mostly_there & (np.fmax.reduce(sample, axis=1) > np.fmin.reduce(sample, axis=1))

@@ -9,13 +9,14 @@ from qiemamba.errors import InputError
 from qiemamba.geo.grid import Window
 from qiemamba.geo.raster import Pixels, Raster
 from qiemamba.progress import note
-from qiemamba.scene.bands import Bands
+from qiemamba.scene.bands import Bands, is_interpolable, wavelengths_of
 
 # Each is in units of the spacing between bands.
 SAME_WITHIN = 0.02
 PAST_AN_END = 0.75
 INTO_A_GAP = 2.5  # such as a water-vapour window, which other sensors cut a little wider
 COARSEST = 4
+WIDEST_BAND_NM = 30  # bands that lie further apart than this have gaps between them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,8 @@ class Resampled(Raster):
 def on_bands(cube: Raster, bands: Bands) -> Raster:
     """The cube with just these bands: picked out where it has them, and else interpolated."""
     if not (bands.kept_nm and cube.wavelength_nm) or len(bands.kept) < 2:
+        return bands.select(cube)
+    if not is_interpolable(bands.wavelength_nm or (), wavelengths_of(cube) or ()):
         return bands.select(cube)
     wanted = np.array(bands.kept_nm)
     good = [band for band in cube.bands if band not in cube.bad_bands]
@@ -92,8 +95,9 @@ def _require_cover(cube: Raster, wanted: np.ndarray, offered: np.ndarray) -> Non
 
 def _weights(wanted: np.ndarray, offered: np.ndarray) -> np.ndarray:
     """Linear interpolation. From finer bands, it is averaged over each wanted band's width."""
-    points = max(round(_spacing(wanted) / _spacing(offered)), 1)
-    steps = ((np.arange(points) + 0.5) / points - 0.5) * _spacing(wanted)
+    width = min(_spacing(wanted), WIDEST_BAND_NM)
+    points = max(round(width / _spacing(offered)), 1)
+    steps = ((np.arange(points) + 0.5) / points - 0.5) * width
     at = np.add.outer(wanted, steps)
     shares = [np.interp(at, offered, alone).mean(axis=1) for alone in np.eye(len(offered))]
     return np.stack(shares, axis=1)

@@ -21,6 +21,7 @@ from qiemamba.progress import Watch, note
 from qiemamba.rules import opened
 from qiemamba.scene.bands import Bands, usable_bands, wavelengths_of
 from qiemamba.scene.regridding import AlignedReader, CubeReader, HeightReader, Reader
+from qiemamba.scene.units_of_tiles import require_one_unit
 from qiemamba.scene.view import HSI, LIDAR, Block, View
 from qiemamba.settings import FEW_BANDS
 
@@ -90,7 +91,7 @@ class Scene:
 
     @property
     def band_axis_guessed(self) -> bool:
-        return any(cube.band_axis_guessed for cube in self.cubes)
+        return any(cube.guessed_band_axis is not None for cube in self.cubes)
 
     def settled(
         self, shapes: Collection[tuple[int, int]] = (), bands: int | None = None
@@ -103,7 +104,10 @@ class Scene:
     def announced(self) -> "Scene":
         """This scene, after noting any guess about its axes that nothing has settled."""
         if self.band_axis_guessed:
-            note("Took the cube's last axis as its bands. If it is not, add #band-axis=0.")
+            taken, other = ("first", 2) if self.cubes[0].guessed_band_axis == 0 else ("last", 0)
+            note(
+                f"Took the cube's {taken} axis as its bands. If it is not, add #band-axis={other}."
+            )
         return self
 
     @cached_property
@@ -169,8 +173,9 @@ def _open_cubes(sources: Mapping[str, Source], expected: Expected) -> list[Raste
     with open_input(sources[HSI], "a cube") as cube:
         cubes = open_rasters(cube, expected)
     others = [source for name, source in sources.items() if name != HSI]
-    if others and any(one.band_axis_guessed for one in cubes):
+    if others and any(one.guessed_band_axis is not None for one in cubes):
         cubes = open_rasters(cube, replace(expected, shapes=peek_shapes(others[0])))
+    require_one_unit(cubes)
     return apart(cubes)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qiemamba.formats.cf.axes import BANDS_LAST, axes_by_shape, named_axes
+from qiemamba.formats.cf.axes import axes_by_shape, axes_by_values, check_hint, named_axes
 from qiemamba.formats.cf.coordinates import grid_of, has_positions
 from qiemamba.formats.cf.packing import with_packing
 from qiemamba.formats.cf.variables import Variable, Variables, attribute
@@ -17,9 +17,11 @@ from qiemamba.formats.source import Source
 from qiemamba.formats.stack import stack
 from qiemamba.formats.stores import Axes
 from qiemamba.formats.wavelengths import BAD_BAND_LISTS, flagged_bad, in_nanometres
+from qiemamba.geo.band_names import known_band
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.raster import Raster
 from qiemamba.limits import LIMITS, check_limit
+from qiemamba.rules.declared import leave_out
 
 WAVELENGTHS = re.compile(r"wav.*|wv?ls?|lambda|(cent(er|re|ral)|band|radiation)_wavelengths?", re.I)
 LENGTH_UNIT = re.compile(r"nm|[uµμ]m|(nano|micro)met(er|re)s?|microns?", re.IGNORECASE)
@@ -31,11 +33,33 @@ MOST_BLOCK_BYTES = 2**29
 
 def open_variables(variables: Variables, source: Source, expected: Expected) -> Raster:
     """The one variable that is meant, in a file of no known product."""
-    numbers = {int(found[1]): found[0] for found in map(GDAL_BAND.fullmatch, variables) if found}
-    if len(numbers) > 1 and not source.name:
-        bands = [variables[numbers[number]] for number in sorted(numbers)]
-        return stack([raster_of(variables, b, source, expected) for b in bands], variables.name)
+    bands = [] if source.name else _one_variable_a_band(variables, expected)
+    if len(bands) > 1:
+        parts = [raster_of(variables, band, source, expected) for band in bands]
+        named = zip(parts, bands, strict=True)
+        return stack([_named(part, band) for part, band in named], variables.name)
     return raster_of(variables, variables.choose(source.use("name"), expected), source, expected)
+
+
+def _one_variable_a_band(variables: Variables, expected: Expected) -> list[Variable]:
+    """As GDAL writes a cube, and as odc-stac, xee and SNAP give one."""
+    numbers = {int(found[1]): found[0] for found in map(GDAL_BAND.fullmatch, variables) if found}
+    if len(numbers) > 1:
+        return [variables[numbers[number]] for number in sorted(numbers)]
+    sides = {name: sum(side > 1 for side in v.shape) for name, v in variables.items()}
+    images = [variables[name] for name in variables if sides[name] == 2]
+    bands = [image for image in images if known_band(image.leaf)]
+    are_alike = len({band.shape for band in bands}) == 1
+    if not expected.is_image or len(bands) < 3 or not are_alike or max(sides.values()) > 2:
+        return []
+    others = [image.name for image in images if image not in bands]
+    leave_out(f"variables of {variables.name} that are no band", others)
+    return bands
+
+
+def _named(part: Raster, band: Variable) -> Raster:
+    """GDAL's variables only count the bands, and keep any name in an attribute."""
+    return part if GDAL_BAND.fullmatch(band.leaf) else replace(part, band_names=(band.leaf,))
 
 
 def raster_of(
@@ -51,8 +75,12 @@ def raster_of(
     wavelengths = _band_lists(variables, variable, WAVELENGTHS)
     named = axes or named_axes(variables, variable)
     lengths = {len(listed.values) for listed in wavelengths}
-    order = named or axes_by_shape(name, variable.shape, source.use("band_axis"), expected, lengths)
-    axes = order or BANDS_LAST
+    band_axis = source.use("band_axis") if len(named or shape) == 3 else None
+    if named:
+        check_hint(name, variable, named, band_axis)
+    order = named or axes_by_shape(name, variable.shape, band_axis, expected, lengths)
+    axes = order or axes_by_values(variable)
+    guessed = None if order else axes[0]
     if variable.reverse and not named:
         axes = tuple(len(shape) - 1 - axis for axis in axes)
     count = shape[axes[0]] if len(axes) == 3 else 1
@@ -68,7 +96,7 @@ def raster_of(
         variable.array.dtype.name,
         block=_block(name, variable, axes, count),
         units=(unit,) * count if isinstance(unit, str) else (),
-        band_axis_guessed=order is None,
+        guessed_band_axis=guessed,
         is_swath=not grid.placed and has_positions(variables, grid),
         files=variables.files,
     )

@@ -21,7 +21,7 @@ def open_desis(file: File, source: Source, expected: Expected) -> Raster:
     raster, metadata = open_envi(file, source, expected), dlr.metadata_of(file)
     if metadata and not raster.wavelength_nm:
         raster = dlr.with_metadata(raster, file, metadata)
-    layer = dlr.quality_layer(file, "QL_QUALITY-2") if source.clouds == "mask" else None
+    layer = dlr.quality_layer(file, "QL_QUALITY-2") if source.use("clouds") == "mask" else None
     if layer and layer.count == QUALITY_BANDS:
         raster = without(raster, layer, Flag(layer.store, bands=CLOUD_BANDS), "cloud")
     return raster

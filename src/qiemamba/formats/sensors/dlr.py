@@ -10,6 +10,7 @@ from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
 from qiemamba.formats.wavelengths import in_nanometres
+from qiemamba.formats.xml_files import parsed_xml
 from qiemamba.geo.raster import Raster, one_or_each
 
 IMAGE = re.compile(r"(.*)-SPECTRAL_IMAGE(?:_(VNIR|SWIR))?(?:_COG)?\.\w+", re.IGNORECASE)
@@ -33,6 +34,12 @@ def product_of(image: File) -> str | None:
     return match[1] if match else None
 
 
+def is_one_detector(image: File) -> bool:
+    """EnMAP's level 1B has a file for each."""
+    match = IMAGE.fullmatch(image.basename)
+    return bool(match and match[2])
+
+
 def metadata_of(image: File) -> File | None:
     product = product_of(image)
     return image.first_beside(f"{product}-METADATA", ".XML") if product else None
@@ -45,23 +52,20 @@ def quality_layer(image: File, name: str) -> Raster | None:
 
 def with_metadata(raster: Raster, image: File, metadata: File) -> Raster:
     """With the wavelengths, gains, offsets, fill value and empty bands that the XML lists."""
-    root = _parsed(metadata)
+    root = parsed_xml(metadata)
     bands = [_fields(band) for band in root.iterfind(".//{*}bandCharacterisation/*")]
     bands = [band for band in bands if "wavelengthcenterofband" in band]
     statistics = [_fields(band) for band in root.iterfind(".//{*}bandStatistics/*")]
-    detector = image.stem.upper().removesuffix("_COG")[-4:]  # level 1B has a file for each
-    by_detector = {"VNIR": slice(raster.count), "SWIR": slice(-raster.count, None)}
-    own = by_detector.get(detector, slice(None))
-    if len(bands[own]) != raster.count:
+    if len(bands) != raster.count:
         raise InputError(
             f"{metadata} describes {len(bands)} bands, but {image.basename} has {raster.count}. "
             "Give the product as delivered, or move the image away from this file."
         )
     try:
-        centres = in_nanometres([float(band["wavelengthcenterofband"]) for band in bands[own]])
-        gains = one_or_each(float(band.get("gainofband", 1)) for band in bands[own])
-        offsets = one_or_each(float(band.get("offsetofband", 0)) for band in bands[own])
-        means = [float(band.get("mean", 0)) for band in statistics[own]]
+        centres = in_nanometres([float(band["wavelengthcenterofband"]) for band in bands])
+        gains = one_or_each(float(band.get("gainofband", 1)) for band in bands)
+        offsets = one_or_each(float(band.get("offsetofband", 0)) for band in bands)
+        means = [float(band.get("mean", 0)) for band in statistics]
         background = float(root.findtext(".//{*}backgroundValue") or 0)
     except ValueError as error:
         raise InputError(f"{metadata} has a faulty band list ({error}). Copy it again.") from None
@@ -76,13 +80,6 @@ def with_metadata(raster: Raster, image: File, metadata: File) -> Raster:
         | {band for band, mean in enumerate(means) if mean == EMPTY_MEAN},
         files=(*raster.files, metadata),
     )
-
-
-def _parsed(metadata: File) -> ElementTree.Element:
-    try:
-        return ElementTree.fromstring(metadata.read_metadata())  # expat limits entity expansion
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f"{metadata} is no sound XML ({error}). Copy it again.") from None
 
 
 def _fields(element: ElementTree.Element) -> dict[str, str]:

@@ -12,8 +12,8 @@ from qiemamba.formats.cf.coordinates import geotransform
 from qiemamba.formats.cf.rasters import raster_of
 from qiemamba.formats.cf.variables import Variables, attribute
 from qiemamba.formats.expected import Expected
-from qiemamba.formats.files import File
-from qiemamba.formats.sensors.quality import Flag, without
+from qiemamba.formats.files import File, LocalFile
+from qiemamba.formats.sensors.quality import Flag, masks_clouds, without
 from qiemamba.formats.source import Source
 from qiemamba.geo.crs import usable_crs
 from qiemamba.geo.grid import Grid, Window
@@ -22,6 +22,8 @@ from qiemamba.geo.store import Store
 from qiemamba.progress import note
 
 SIDE_LAYERS = r"^EMIT_L[12][AB]_(RFLUNCERT|MASK|OBS)_"
+GRANULE = re.compile(r"EMIT_L[12][AB]_(RFL|RFLUNCERT|RAD)_\d{3}_(?P<time>\d{8}T\d{6})(?P<rest>.*)")
+MASK_VERSIONS = ("004", "003", "002", "001")  # a mask's version need not be its granule's
 FILL = -9999
 MIRRORED_BUILD = "010613"
 CLOUD_BAND = 0  # of the mask file; the next is cirrus
@@ -48,16 +50,37 @@ def open_emit(file: File, source: Source, expected: Expected) -> Raster:
     fill = _fill_of(swath)
     on_map = Lookup(swath, rows, cols, fill)
     raster = replace(swath, stored=grid, store=on_map, nodata=fill, block=(1, 1), is_swath=False)
-    mask_name = re.sub("_RFL(UNCERT)?_", "_MASK_", file.basename)
-    has_mask = expected.is_image and source.clouds == "mask" and mask_name != file.basename
-    mask = file.beside(mask_name) if has_mask else None
+    granule = GRANULE.search(file.basename)
+    if not (granule and masks_clouds(source, expected)):
+        return raster
+    mask = _mask_of(file, granule, source)
     if mask is None:
+        note(
+            f"{file.basename} has no mask, so its clouds are taken for ground. Put the file "
+            f"EMIT_L2A_MASK_*_{granule['time']}*.nc beside it, or give both."
+        )
         return raster
     with hdf5.opened(mask) as root:
         flags = _swath(hdf5.variables_of(root, mask), Source(mask.name, "mask"), expected)
     if flags.stored.shape == swath.stored.shape:
         flags = replace(flags, stored=grid, store=Lookup(flags, rows, cols, 0))
     return without(raster, flags, Flag(flags.store, bands=(CLOUD_BAND,)), "cloud")
+
+
+def _mask_of(file: File, granule: re.Match[str], source: Source) -> File | None:
+    """The newest mask with the granule's time stamp: beside it, or among the files given."""
+    time, start = granule["time"], file.basename[: granule.start()]
+    for version in MASK_VERSIONS:
+        for ending in dict.fromkeys((granule["rest"], ".nc")):
+            if mask := file.beside(f"{start}EMIT_L2A_MASK_{version}_{time}{ending}"):
+                return mask
+    others = source.entries({".nc", file.suffix})
+    if isinstance(file, LocalFile):
+        others += filter(
+            None, (file.beside(p.name) for p in file.location.parent.glob(f"*{time}*.nc"))
+        )
+    masks = [other for other in others if re.search(rf"_MASK_\d{{3}}_{time}", other.basename)]
+    return max(masks, key=lambda mask: mask.basename, default=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ from qiemamba.geo.raster import Raster
 SWATHS = [f"HDFEOS/SWATHS/PRS_{level}_HCO" for level in ("L2D", "L2C", "L2B", "L1")]
 DETECTORS = {"VNIR_Cube": "Vnir", "SWIR_Cube": "Swir"}
 FULL_SCALE = 65535
-INVALID = 1  # in an error matrix; 2 and 4 mark negative and saturated values
+INVALID = (1,)  # in an error matrix; 2 and 4 mark negative and saturated values
 
 
 def is_prisma(file: File) -> bool:
@@ -49,7 +49,7 @@ def _layer(variables: Variables, variable: Variable, source: Source, expected: E
         return raster
     raster = _calibrated(raster, variables, DETECTORS[variable.leaf])
     errors = variable.name.replace("_Cube", "_PIXEL_L2_ERR_MATRIX")
-    if errors not in variables or source.clouds == "keep":
+    if errors not in variables or source.use("clouds") == "keep":
         return raster
     # A dead detector element spoils one band of a column, which is no reason to lose the pixel.
     layer = raster_of(variables, variables[errors], source, expected, axes)

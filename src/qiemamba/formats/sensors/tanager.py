@@ -42,7 +42,7 @@ def open_tanager(file: File, source: Source, expected: Expected) -> Raster:
         raster = raster_of(variables, variable, source, expected, axes)
         if ORTHO in root:
             raster = replace(raster, stored=_grid(root, file, raster.stored), is_swath=False)
-        if source.clouds == "keep" or raster.count == 1:
+        if source.use("clouds") == "keep" or raster.count == 1:
             return raster
         for name, what in FLAGS.items():
             if f"{fields}.{name}" in variables:
