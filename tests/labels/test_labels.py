@@ -243,6 +243,7 @@ def test_real_labels_have_their_known_counts():
     ):
         labels = read_labels(DATA / f"idtrees/{name}.gpkg", plots.tiles, "taxon")
         assert (len(labels.classes), len(labels)) == (classes, pytest.approx(pixels, abs=15))
-    assert len(read_labels(DATA / "idtrees/as_published", plots.tiles, "indvdID").classes) > 809
+    with pytest.raises(InputError, match="832 classes"):
+        read_labels(DATA / "idtrees/as_published", plots.tiles, "indvdID")
     for name, pixels in (("allgrd", 30_214), ("split/TRLabel", 819), ("split/TSLabel", 29_395)):
         assert len(read_labels(DATA / f"trento/{name}.mat", trento.tiles)) == pixels

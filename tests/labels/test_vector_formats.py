@@ -152,7 +152,7 @@ def test_wkt_in_a_table(tmp_path, tiles):
     [
         (WKT_TABLE.replace('))",pine', '",pine'), "line 3: .* not a whole geometry"),
         (f'x,y,kind\n{X},{Y},"oak\n{X},{Y},pine', "line 2: a quotation mark"),
-        (f"x,y,lon,lat,kind\n{X},{Y},1,1,oak", "#xy="),
+        (f"x,y,east,north,kind\n{X},{Y},{X + 9},{Y - 9},oak", "#xy="),
         (f"WKT,kind\n{'GEOMETRYCOLLECTION(' * 9999},oak", "levels of nesting"),
     ],
     ids=["cut", "quote", "pairs", "nested"],

@@ -15,7 +15,7 @@ from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.geo.crs import convert
 from qiemamba.guard import claim
 from qiemamba.labels.pixels import Labels, runs
-from qiemamba.labels.reading import read_labels
+from qiemamba.labels.reading import read_labels, refuse_unused_field
 from qiemamba.progress import note
 from qiemamba.scene.labelled import settled_by
 from qiemamba.scene.scene import Scene
@@ -84,6 +84,8 @@ def suggest(
     search = Search.of(scene, mask, min_height, heights, offset)
     with claim([path] if path else [], overwrite):
         known = None if labels is None else read_labels(labels, scene.tiles, label_field)
+        if known is not None:
+            refuse_unused_field(label_field, known)
         chosen = _located(_choose(search, known, count, seed), known)
         if path:
             ranks = np.arange(1, len(chosen) + 1, dtype="int32")

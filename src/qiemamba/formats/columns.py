@@ -5,7 +5,8 @@ object arrays, with None for null.
 """
 
 import json
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -51,6 +52,16 @@ def read_layer(path: Path | str, **options: Any) -> VectorLayer:
             values = _objects(items, declared)
         fields[name] = values
     return VectorLayer(wkb, fields, meta["crs"])
+
+
+def without_curves(written: Sequence[str]) -> np.ndarray:
+    """Geometries from WKT or hexadecimal WKB. GDAL straightens the curves that Shapely lacks."""
+    table = "".join(f'"{" ".join(text.split())}",\n' for text in written)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "curves.csv")
+        path.write_text(f"shape,empty\n{table}", encoding="utf-8")
+        wkb = pyogrio.raw.read(path, force_2d=True, GEOM_POSSIBLE_NAMES="shape")[2]
+    return shapely.from_wkb(wkb, on_invalid="fix")
 
 
 def _objects(items: list[Any], declared: str) -> np.ndarray:
@@ -141,7 +152,7 @@ def _common_type(values: np.ndarray) -> str:
         ({"int"}, "int64"),
         ({"int", "float"}, "float64"),
         ({"date"}, "datetime64[D]"),
-        ({"datetime"}, "datetime64[ms]"),
+        ({"datetime", "Timestamp"}, "datetime64[ms]"),
     ):
         if kinds <= allowed:
             return dtype

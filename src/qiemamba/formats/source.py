@@ -1,4 +1,4 @@
-"""What a user passes as an input: files or an array, and hints written after `#`."""
+"""What a user passes as an input: files, an array or a data frame, and hints written after `#`."""
 
 import glob
 import os
@@ -17,6 +17,7 @@ from qiemamba.guard import protect
 from qiemamba.limits import LIMITS
 from qiemamba.rules import opened
 from qiemamba.rules.given import refuse_unused
+from qiemamba.wording import counted
 
 Z_UNITS = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937, "cm": 0.01, "dm": 0.1, "mm": 0.001}
 PATH_HINTS = ("#dtm=", "#join=")  # their values may hold slashes
@@ -26,7 +27,7 @@ PATH_HINTS = ("#dtm=", "#join=")  # their values may hold slashes
 class Source:
     """An input with hints. `Source("a.las", z_unit="ft")` is the text `"a.las#z-unit=ft"`."""
 
-    data: Any  # a file, folder, glob, archive or address, a list of them, or an array
+    data: Any  # a file, folder, glob, archive or address, an array, a data frame, or a list
     name: str | None = None  # the variable or layer inside the file
     crs: str | None = None
     nodata: float | None = None
@@ -39,8 +40,8 @@ class Source:
     xy: tuple[str, ...] | None = None
     colours: tuple[str, ...] | None = None
     text: str | None = None  # as it was typed, less any password or token
-    join: str | None = None
-    on: str | None = None
+    join: Any = None  # a table's file, or a data frame
+    on: str | tuple[str, ...] | None = None
     clouds: str = "mask"
     # Each hint that was applied, with the input that it was applied to. Its items share this.
     _used: set[tuple[str, str]] = field(default_factory=set, kw_only=True)
@@ -73,7 +74,7 @@ class Source:
         """Those that were given, by their names in Python."""
         given = (item for item in fields(self) if item.name in ("name", *_HINTS))
         values = {item.name: (getattr(self, item.name), item.default) for item in given}
-        return {key: value for key, (value, default) in values.items() if value != default}
+        return {key: value for key, (value, usual) in values.items() if not _same(value, usual)}
 
     def use(self, hint: str) -> Any:
         """A hint's value, for the code that applies it. `open_input` refuses all others."""
@@ -93,15 +94,23 @@ class Source:
     def in_memory(self) -> bool:
         return hasattr(self.data, "shape") or hasattr(self.data, "data_vars")
 
+    @property
+    def is_frame(self) -> bool:
+        """Whether this is a DataFrame, a GeoDataFrame or a GeoSeries, told without pandas."""
+        is_tabular = hasattr(self.data, "columns") or hasattr(self.data, "geom_type")
+        return hasattr(self.data, "iloc") and is_tabular
+
     def __str__(self) -> str:
         if not self.in_memory:
-            return ", ".join(_shown(str(pattern)) for pattern in self._patterns[:3])
+            return ", ".join(map(_described, self._patterns[:3]))
+        if self.is_frame:
+            return f"the {type(self.data).__name__} of {counted(len(self.data), 'row')}"
         if hasattr(self.data, "data_vars"):
             return "the xarray Dataset"
         return f"the array of shape {tuple(self.data.shape)}"
 
     def __repr__(self) -> str:
-        hints = (f"{key}={_shown(str(value))}" for key, value in self.hints.items())
+        hints = (f"{key}={_described(value)}" for key, value in self.hints.items())
         return f"Source({', '.join([str(self), *hints])})"
 
     @property
@@ -109,7 +118,7 @@ class Source:
         """What would give this to the command: each as the value of the same option."""
         if self.text or self.in_memory:
             return [self.text or str(self)]
-        return [_shown(str(pattern)) for pattern in self._patterns]
+        return list(map(_described, self._patterns))
 
     @property
     def _patterns(self) -> list[Any]:
@@ -143,10 +152,24 @@ def open_input(given: Any, role: str) -> Iterator[Source]:
     protect(files)
     used_by_any = {hint for hint, _ in source._used}.intersection(source.hints)
     for item in source.items:
-        asking = [key for key, value in item.hints.items() if _HAPPENS_ANYWAY.get(key) != value]
+        asking = [key for key, value in item.hints.items() if not _asks_nothing(key, value)]
         unused = [k for k in asking if k not in used_by_any and (k, str(item)) not in source._used]
         names = [f"#{item.name}" if key == "name" else _flag(key) for key in unused]
         refuse_unused(names, f"{item} takes no such hint as {role}")
+
+
+def _same(value: Any, plain: Any) -> bool:
+    """As `==`, which a data frame would answer cell by cell."""
+    return not hasattr(value, "iloc") and value == plain
+
+
+def _asks_nothing(hint: str, value: Any) -> bool:
+    return _same(value, _HAPPENS_ANYWAY.get(hint))
+
+
+def _described(given: Any) -> str:
+    """A path without its secrets, or what kind of object this is."""
+    return str(Source(given)) if hasattr(given, "iloc") else _shown(str(given))
 
 
 def _flag(key: str) -> str:

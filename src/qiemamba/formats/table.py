@@ -1,4 +1,4 @@
-"""Tables as spreadsheets save them: CSV of any dialect, and workbooks."""
+"""Tables as spreadsheets save them: CSV of any dialect, and workbooks. Also data frames."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ import pyogrio
 
 from qiemamba.errors import InputError, reading
 from qiemamba.formats.files import File
-from qiemamba.formats.source import open_input
+from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.text import decode_text
 from qiemamba.formats.zipped import checked_path
 from qiemamba.limits import check_limit
@@ -64,25 +64,55 @@ class Table:
 def read_table(given: Any, required: Collection[str]) -> Table:
     """The table whose header has the `required` columns."""
     is_header = set(map(heading, required)).issubset
-    return only_table(table_file(given), is_header, f"the columns {' and '.join(required)}")
+    return only_table(table_input(given), is_header, f"the columns {' and '.join(required)}")
 
 
-def only_table(file: File, is_header: IsHeader, sought: str) -> Table:
-    tables = read_tables(file, is_header)
+def only_table(given: File | Source, is_header: IsHeader, sought: str) -> Table:
+    """The one table of a file or a data frame. `sought` says what `is_header` looks for."""
+    if isinstance(given, File):
+        tables = read_tables(given, is_header)
+    else:
+        table = frame_table(given.data, str(given))
+        tables = [table] if is_header(set(map(heading, table.columns))) else []
     if not tables:
-        raise InputError(f"{file.name} has no header with {sought}. Add one.")
+        raise InputError(f"{given} has no header with {sought}. Add one.")
     if len(tables) > 1:
         sheets = ", ".join(str(table.sheet) for table in tables)
-        raise InputError(f"{file.name} has such tables in {sheets}. Save one sheet on its own.")
+        raise InputError(f"{given} has such tables in {sheets}. Save one sheet on its own.")
     return tables[0]
 
 
-def table_file(given: Any) -> File:
+def table_input(given: Any) -> File | Source:
+    """The one file that `given` means, or else its data frame."""
     with open_input(given, "a table") as source:
+        if source.is_frame:
+            return source
         files = source.entries(TABLES)
     if len(files) != 1:
         raise InputError(f"{source} is {len(files)} files. Name one table.")
     return files[0]
+
+
+def frame_table(frame: Any, name: str) -> Table:
+    """A data frame as the text that its CSV file would hold."""
+    columns = {
+        column: np.array(["" if cell is None else str(cell).strip() for cell in cells], object)
+        for column, cells in frame_columns(frame).items()
+    }
+    return Table(name, None, columns, list(range(2, len(frame) + 2)))
+
+
+def frame_columns(frame: Any) -> dict[str, np.ndarray]:
+    """The columns of a data frame, and its index if that has a name. A missing value is None."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    columns = {}
+    for name, column in (frame.reset_index(named) if named else frame).items():
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype != object
+        if is_plain and not column.hasnans:
+            columns[str(name)] = column.to_numpy()
+        else:
+            columns[str(name)] = np.where(column.isna(), np.array(None), column.astype(object))
+    return columns
 
 
 def read_tables(file: File, is_header: IsHeader) -> list[Table]:

@@ -6,24 +6,33 @@ from dataclasses import dataclass
 
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED, Features, require_one_layer
-from qiemamba.formats.vectors.values import Cell, cleaned, named_as_id, words
+from qiemamba.formats.vectors.values import (
+    CLASS_WORDS,
+    MEASURE_WORDS,
+    PLACE_WORDS,
+    REMARK_WORDS,
+    Cell,
+    cleaned,
+    is_fraction,
+    named_as_class,
+    named_as_counter,
+    named_as_id,
+    named_with,
+    words,
+)
 from qiemamba.labels.class_matching import folded
 from qiemamba.labels.colours import COLOUR_COLUMNS, RGB_COLUMNS
+from qiemamba.labels.paired_columns import partner_of
 from qiemamba.progress import note
+from qiemamba.rules.declared import leave_out
 from qiemamba.wording import listed
 
 CLASS = "class"  # the column that our own commands write
 BY_TITLE = ("file", "layer", "folder")  # as a label field, these ask for a class for each
-CLASS_WORDS = re.compile(
-    "class|klass|label|taxon|species|genus|cover|landuse|categor|^(type|kind|code|value|dn)$"
-)
-PLACE_WORDS = {"site", "plot", "tile", "stand", "transect"}  # never guessed to be the class
-REMARK_WORDS = {"date", "time", "year", "observer", "note", "notes", "comment", "comments"}
-COUNTERS = {
-    "id", "fid", "gid", "oid", "objectid", "ogc fid", "orig fid", "cat", "n", "no", "nr", "num",
-    "number", "row", "index", "unnamed",
-}  # fmt: skip
 MEASURES = {"shape length", "shape leng", "shape area"}  # ArcGIS adds these to every layer
+MAPPED_WORDS = {"classified", "predicted", "prediction", "pred", "mapped"}  # a map's own answers
+SPLIT_WORDS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d.*|\d\d?[-/.]\d\d?[-/.]\d{4}.*")
 DEFAULT_NAMES = re.compile("(untitled|unnamed)?(polygon|placemark|point|path|roi)?")
 # A column whose values hardly repeat is taken for classes only if it has at most this many.
 MOST_UNREPEATED = {"numbers": 4, "words": 16, "said to be classes": 32}
@@ -31,34 +40,56 @@ JOIN = "If the classes are in another table, add #join=TABLE.csv to the name of 
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ClassCells:
     cells: list[list[Cell]]  # the class of each feature of each layer
     field: str | None
 
 
 def class_cells(
     name: str, layers: Sequence[Features], field: str | None, usual: str | None
-) -> Chosen:
+) -> ClassCells:
     """`field` is the column that the user named, and `usual` the one to try before guessing."""
     if field is None and usual and any(layer.find(usual) for layer in layers):
         field = usual
     if field and not any(layer.find(field) for layer in layers):
         if field.lower() in BY_TITLE:
-            return Chosen([_title_cells(layer) for layer in layers], None)
+            return ClassCells([_title_cells(layer) for layer in layers], None)
         raise InputError(f"{name} has no column {field!r}. Choose from: {_listing(layers)}. {JOIN}")
-    ours = [layer for layer in layers if layer.find(CLASS)]
-    others = [layer for layer in layers if not layer.find(CLASS)]
+    ours = [layer for layer in layers if _has_our_column(layer)]
+    others = [layer for layer in layers if not _has_our_column(layer)]
     if field is None and _one_class_each(others, beside=ours):
         require_one_layer(ours)
-        titles = list(dict.fromkeys(layer.title for layer in others))
-        note(f"Took each file, layer or folder as one class: {listed(titles)}.")
+        take_as_classes([layer.title for layer in others], "file, layer or folder")
         cells = {layer: _title_cells(layer) for layer in others}
         cells |= {layer: _column_cells(layer, CLASS) for layer in ours}
-        return Chosen([cells[layer] for layer in layers], None)
-    require_one_layer(layers)
+        return ClassCells([cells[layer] for layer in layers], None)
     if field is None:
+        require_one_layer(layers)
         field = _only_candidate(name, others) if others else CLASS
-    return Chosen([_column_cells(layer, field) for layer in layers], field)
+    require_one_layer([layer for layer in layers if layer.find(field)])
+    by_layer = [_column_cells(layer, field) for layer in layers]
+    _account_for_layers_without(field, layers, by_layer)
+    return ClassCells(by_layer, field)
+
+
+def take_as_classes(titles: Sequence[str], kind: str) -> None:
+    """Note that each file is one class, or stop if they are named like parts of one set."""
+    titles = list(dict.fromkeys(titles))
+    stems = [stem for stem in map(_stem, titles) if stem and not named_as_class(stem)]
+    is_numbered = len(set(stems)) < len(stems)  # such as plot1 and plot2
+    splits = {frozenset(SPLIT_WORDS.intersection(words(title))) for title in titles}
+    if is_numbered or len(splits - {frozenset()}) > 1:
+        raise InputError(
+            f"Nothing tells classes apart in {listed(titles)}, and those names do not look like "
+            f"classes. If each {kind} is one class, say --label-field file. Otherwise give each "
+            f"class a code or a name of its own. {JOIN}"
+        )
+    note(f"Took each {kind} as one class: {listed(titles)}.")
+
+
+def _has_our_column(layer: Features) -> bool:
+    """In records of species, such as GBIF's, `class` is only a rank beside `phylum`."""
+    return bool(layer.find(CLASS)) and not layer.find("phylum")
 
 
 def _column_cells(layer: Features, field: str) -> list[Cell]:
@@ -67,6 +98,26 @@ def _column_cells(layer: Features, field: str) -> list[Cell]:
     if conflicts := layer.conflicts.get(column):
         note(f"Left out {conflicts} features of {layer.title} whose rows differ in {column}.")
     return cleaned(layer.column(column))
+
+
+def _account_for_layers_without(
+    field: str, layers: Sequence[Features], by_layer: list[list[Cell]]
+) -> None:
+    """List the layers that lack the class column. Stop if one has it under another name."""
+    lacking = [layer for layer in layers if not (layer.find(field) or layer.find(CLASS))]
+    if not lacking:
+        return
+    classes = {folded(str(cell)) for cells in by_layer for cell in set(cells) - {None}}
+    for layer in lacking:
+        for column, cells in _telling_columns(layer).items():
+            values = {folded(str(cell)) for cell in set(cells) - {None}}
+            is_text = any(isinstance(cell, str) for cell in cells)
+            if (is_text or named_as_class(column)) and not classes.isdisjoint(values):
+                raise InputError(
+                    f"{layer.name} has no column {field}, but its column {column} holds the same "
+                    "classes. Give the column one name in all files, or leave this one out."
+                )
+    leave_out(f"layers that have no column {field}", [layer.title for layer in lacking])
 
 
 def _listing(layers: Sequence[Features]) -> str:
@@ -90,15 +141,18 @@ def _one_class_each(layers: Sequence[Features], beside: Sequence[Features]) -> b
 
 
 def _telling_columns(layer: Features) -> dict[str, list[Cell]]:
-    """The columns that do more than count rows, measure shapes or give colours."""
+    """The columns that do more than count rows, place or measure shapes, or give colours."""
     telling = {}
+    coordinates = {name for pair in layer.pairs for name in pair.columns.split(",")}
     for name, values in layer.fields.items():
         spoken, cells = " ".join(words(name)), cleaned(values)
         filled = [cell for cell in cells if cell is not None]
-        if not filled or spoken in (SUGGESTED, *MEASURES, *COLOUR_COLUMNS, *RGB_COLUMNS):
+        if not filled or name in coordinates:
+            continue
+        if spoken in (SUGGESTED, *MEASURES, *COLOUR_COLUMNS, *RGB_COLUMNS):
             continue
         numbers = all(isinstance(cell, int) for cell in filled)
-        if spoken in COUNTERS and numbers and len(set(filled)) in (1, len(filled)):
+        if named_as_counter(name) and numbers and len(set(filled)) in (1, len(filled)):
             continue
         if spoken == "name" and _default_names(layer, filled):
             continue
@@ -119,7 +173,9 @@ def _stem(cell: Cell) -> str:
 
 
 @dataclass(frozen=True)
-class _Column:
+class _Candidate:
+    """A column that may hold the classes."""
+
     name: str
     by_layer: list[list[Cell]]  # without blanks
 
@@ -132,50 +188,78 @@ class _Column:
         return any(len(set(cells)) < len(cells) for cells in self.by_layer)
 
     @property
-    def said_to_be_classes(self) -> bool:
-        return bool(CLASS_WORDS.search("".join(words(self.name)).removesuffix("id")))
-
-    @property
     def measures(self) -> bool:
         if any(isinstance(value, float) for value in self.values):
             return True
-        decimals = (re.fullmatch(r"-?\d+[.,]\d+", str(value)) for value in self.values)
-        return any(decimals) and not self.said_to_be_classes
+        if all(isinstance(value, int) for value in self.values):
+            return named_with(self.name, MEASURE_WORDS)
+        return any(map(is_fraction, self.values)) and not named_as_class(self.name)
 
     @property
     def remarks(self) -> bool:
-        return not REMARK_WORDS.isdisjoint(words(self.name)) and not self.said_to_be_classes
+        """Whether it says who recorded a feature, when or how well, or what a map says there."""
+        are_dates = all(DATE.fullmatch(str(value)) for value in self.values)
+        is_mapped = not MAPPED_WORDS.isdisjoint(words(self.name))
+        return are_dates or is_mapped or named_with(self.name, REMARK_WORDS)
 
     @property
     def identifies(self) -> bool:
         """Whether it tells features apart, by its name or by its values."""
         distinct, stems = len(self.values), len(set(map(_stem, self.values)))
-        if self.said_to_be_classes:
+        if named_as_class(self.name):
             most = MOST_UNREPEATED["said to be classes"]
         elif named_as_id(self.name):
             return True
         elif all(isinstance(value, int) for value in self.values):
             most = MOST_UNREPEATED["numbers"] if len(self.by_layer) == 1 else 0
-        elif 2 * stems <= distinct:  # such as T001, T002 and T003
-            return True
+        elif 2 * stems <= distinct or (stems < distinct and not self.repeats):
+            return True  # such as T001, T002 and T003, or oak 1, oak 2 and pine 1
         else:
             most = MOST_UNREPEATED["words"]
         unrepeated = sum(len(set(cells)) for cells in self.by_layer)
         return distinct > most and unrepeated > 0.75 * sum(map(len, self.by_layer))
 
 
-def _only_candidate(name: str, layers: Sequence[Features]) -> str:
-    found: dict[str, _Column] = {}
+def _plausible_columns(layers: Sequence[Features]) -> list[str]:
+    found: dict[str, _Candidate] = {}
     for layer in layers:
         for own, cells in _telling_columns(layer).items():
-            column = found.setdefault(own.lower(), _Column(own, []))
+            column = found.setdefault(own.lower(), _Candidate(own, []))
             column.by_layer.append([cell for cell in cells if cell is not None])
-    plausible = [c for c in found.values() if not c.measures and not c.identifies]
-    plausible = [c for c in plausible if not c.remarks]
-    plausible = [c for c in plausible if len(c.values) > 1] or plausible
+    plausible = [c for c in found.values() if not (c.measures or c.identifies or c.remarks)]
+    if any(len(c.values) > 1 for c in plausible):
+        plausible = [c for c in plausible if len(c.values) > 1 or _says_class(c.name)]
     if any(column.repeats for column in plausible):
-        plausible = [c for c in plausible if c.repeats or c.said_to_be_classes]
+        plausible = [c for c in plausible if c.repeats or named_as_class(c.name)]
     names = [column.name for column in plausible]
+    return [c.name for c in plausible if not _are_codes_of_another(c, names, layers)]
+
+
+def _says_class(column: str) -> bool:
+    """As `named_as_class`, but for words such as "type", which any program may use for anything."""
+    return bool(CLASS_WORDS.search("".join(words(column))))
+
+
+def _are_codes_of_another(column: _Candidate, names: list[str], layers: Sequence[Features]) -> bool:
+    """Whether choosing one of the columns `names` would keep this one too."""
+    if not all(isinstance(value, int) for value in column.values):
+        return False
+    having = [layer for layer in layers if column.name in layer.fields]
+    return all(
+        any(partner_of(layer, name) == column.name for name in names if name in layer.fields)
+        for layer in having
+    )
+
+
+def _is_blank(layer: Features, column: str) -> bool:
+    return all(cell is None for cell in cleaned(layer.fields[column]))
+
+
+def _only_candidate(name: str, layers: Sequence[Features]) -> str:
+    names = _plausible_columns(layers)
+    if len(names) == 1 and not _says_class(names[0]):  # the class column may be still to fill in
+        blank = (own for layer in layers for own in layer.fields if _is_blank(layer, own))
+        names += [f"{own} (which is empty)" for own in dict.fromkeys(blank) if _says_class(own)]
     if len(names) == 1 and not PLACE_WORDS.issuperset(words(names[0]) or [""]):
         note(f"Took the column {names[0]} as the class.")
         return names[0]

@@ -4,21 +4,36 @@
 2. Then names that differ only in case, spacing or Unicode form.
 3. Then equal codes, where only one of the two classes has a name. If the names may have been
    numbered automatically, every bare code must find one.
+4. Then equal codes, where the user chose a column of codes and no name says otherwise.
 """
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
 from qiemamba.errors import InputError
 from qiemamba.progress import note
 from qiemamba.wording import listed
 
-if TYPE_CHECKING:
-    from qiemamba.labels.classes import Classes
-
 Pairs = dict[int, int]  # from a position among the given classes to one among the known
+NO_CLASS = {"unclassified", "unlabelled", "unlabeled", "nodata", "maskedpixels"}  # as `folded`
+
+
+class Matchable(Protocol):
+    """What the rule needs to know of `Classes`."""
+
+    @property
+    def codes(self) -> Sequence[int]: ...
+    @property
+    def names(self) -> Sequence[str]: ...
+    @property
+    def legend(self) -> Sequence[tuple[int, str, str]]: ...
+    @property
+    def textual(self) -> bool: ...
+    @property
+    def chosen_by_code(self) -> bool: ...
+    def is_named(self, index: int) -> bool: ...
 
 
 def folded(name: str) -> str:
@@ -38,7 +53,7 @@ def require_distinct(names: Iterable[str], file: object) -> None:
             )
 
 
-def matches(known: "Classes", given: "Classes", file: object) -> Pairs:
+def matches(known: Matchable, given: Matchable, file: object) -> Pairs:
     """Which of the `known` classes each of those `given` by `file` is, if any."""
     exact = _by_name(known, given, {}, str, file)
     loose = _by_name(known, given, exact, folded, file)
@@ -51,7 +66,7 @@ def matches(known: "Classes", given: "Classes", file: object) -> Pairs:
 
 
 def _by_name(
-    known: "Classes", given: "Classes", settled: Pairs, key: Callable[[str], str], file: object
+    known: Matchable, given: Matchable, settled: Pairs, key: Callable[[str], str], file: object
 ) -> Pairs:
     namesakes = defaultdict(list)
     for at, name in enumerate(known.names):
@@ -72,18 +87,20 @@ def _by_name(
     return pairs
 
 
-def _by_code(known: "Classes", given: "Classes", settled: Pairs, file: object) -> Pairs:
+def _by_code(known: Matchable, given: Matchable, settled: Pairs, file: object) -> Pairs:
     if known.textual and any(name.isdecimal() for name in known.names):
         return {}  # numbers are names there
     taken = set() if given.textual else set(settled.values())
     free = {code: at for at, code in enumerate(known.codes) if at not in taken}
+    codes_agree = all(given.codes[index] == known.codes[at] for index, at in settled.items())
+    codes_decide = given.chosen_by_code and codes_agree and not known.textual
     pairs, lacking = {}, []
     for index, (code, name, _) in enumerate(given.legend):
         if index in settled or (given.textual and not name.isdecimal()):
             continue
         bare = given.textual or not given.is_named(index)
         code = int(name) if given.textual else code  # a code that was typed among names
-        if code in free and (bare or not known.is_named(free[code])):
+        if code in free and (bare or codes_decide or not known.is_named(free[code])):
             pairs[index] = free[code]
         elif bare:
             lacking.append(code)
@@ -97,11 +114,11 @@ def _by_code(known: "Classes", given: "Classes", settled: Pairs, file: object) -
     return pairs
 
 
-def _numbered_automatically(classes: "Classes") -> bool:
+def _numbered_automatically(classes: Matchable) -> bool:
     """A map's file does not say so, but it shows: names in sorted order, or codes from 1 up."""
     if classes.textual:
         return True
-    if not classes.codes or not all(map(classes.is_named, range(len(classes)))):
+    if not classes.codes or not all(map(classes.is_named, range(len(classes.codes)))):
         return False
-    counted_up = classes.codes == tuple(range(1, len(classes) + 1))
+    counted_up = classes.codes == tuple(range(1, len(classes.codes) + 1))
     return counted_up or list(classes.names) == sorted(classes.names)

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Classes:
     names: tuple[str, ...]
     colours: tuple[str, ...]
     textual: bool = False  # the user gave names, and the codes are ours
+    chosen_by_code: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if fault := self._fault():
@@ -159,3 +161,9 @@ class Classes:
     @property
     def nodata(self) -> int:
         return int(np.iinfo(self.dtype).max) if 0 in self.codes else 0
+
+
+class ChosenByCode(Classes):
+    """Classes from a column of codes, whose names were only found beside them."""
+
+    chosen_by_code = True

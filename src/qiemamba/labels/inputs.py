@@ -1,14 +1,15 @@
 """Sorting what was given as labels into layers of features and rasters."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
 from qiemamba.formats.source import Source
-from qiemamba.formats.vectors import VECTORS, Features, read_layers
+from qiemamba.formats.vectors import VECTORS, Features, holds_features, read_layers
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
-from qiemamba.progress import note
+from qiemamba.rules.declared import leave_out
 
 SUFFIXES = {*VECTORS, *RASTERS, *PICTURES}
 
@@ -21,13 +22,15 @@ def open_files(
     layers, rasters = [], []
     for item in source.items:
         files = item.entries(SUFFIXES)
-        vectors = [file for file in files if file.suffix in VECTORS]
-        has_rasters = item.in_memory or len(vectors) < len(files)
+        vectors = [file for file in files if holds_features(file, RASTERS | PICTURES)]
+        has_rasters = (item.in_memory and not item.is_frame) or len(vectors) < len(files)
         own_layers = read_layers(item, vectors, optional=has_rasters)
         own_rasters = open_rasters(item, expected) if has_rasters else []
         if own_layers:
-            own_rasters = [raster for raster in own_rasters if _may_be_labels(raster, tiles)]
-        layers += own_layers
+            others = [raster.name for raster in own_rasters if not _may_be_labels(raster, tiles)]
+            leave_out("files that are not placed rasters of class codes", others)
+            own_rasters = [raster for raster in own_rasters if raster.name not in others]
+        layers += [replace(layer, ignored=item.ignore or ()) for layer in own_layers]
         rasters += [(item, raster) for raster in own_rasters]
     return layers, rasters
 
@@ -35,7 +38,4 @@ def open_files(
 def _may_be_labels(raster: Raster, tiles: Sequence[Tile]) -> bool:
     """A folder of polygons may also hold the scene, or a picture of it."""
     own = any(raster.name == tile.name for tile in tiles)
-    if own or len(raster.bands) > 1 or not raster.grid.placed:
-        note(f"Passed over {raster.name}, which is not a placed raster of class codes.")
-        return False
-    return True
+    return not own and len(raster.bands) == 1 and raster.grid.placed

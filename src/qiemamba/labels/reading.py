@@ -10,15 +10,23 @@ import shapely
 from qiemamba.errors import InputError
 from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.vectors import off_scene
+from qiemamba.formats.vectors.values import named_as_class
 from qiemamba.geo.grid import Tile, Window
+from qiemamba.labels.class_column import BY_TITLE, CLASS
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.from_rasters import READ_SIDE, Painted, painted_labels
 from qiemamba.labels.from_vectors import Drawn, group_names
 from qiemamba.labels.inputs import open_files
 from qiemamba.labels.pixels import Labels, class_counts, linked
 from qiemamba.progress import note, stop_if_cancelled
+from qiemamba.rules.declared import leave_out
+from qiemamba.rules.given import refuse_unused
+from qiemamba.rules.plausibility import implausible
+from qiemamba.wording import listed
 
 NO_FEATURE = -1  # of a raster's pixel
+MOST_UNNAMED_CLASSES = 150
+RASTER_COLUMNS = (CLASS, "value")  # as a label field, these ask for what a raster gives anyway
 
 
 def read_labels(
@@ -31,7 +39,36 @@ def read_labels(
     """`usual_field` is tried for the class, if `field` is not given, before a column is guessed."""
     if isinstance(given, Labels):
         return given
-    return LabelFiles.open(given, tiles, field, usual_field).whole(group_field)
+    labels = LabelFiles.open(given, tiles, field, usual_field).whole(group_field)
+    _refuse_hundreds_of_classes(labels)
+    return labels
+
+
+def refuse_unused_field(field: str | None, *read: "Labels | LabelFiles | None") -> None:
+    """Stop at a `--label-field` for which none of the labels that a call has `read` has columns."""
+    asks = field and field.lower() not in (*BY_TITLE, *RASTER_COLUMNS)
+    if asks and not any(labels.field for labels in read if labels is not None):
+        refuse_unused([f"--label-field {field}"], "the labels are a raster, which has no columns")
+
+
+def _refuse_hundreds_of_classes(labels: Labels) -> None:
+    """So many are believed only of a raster that names them, or a column that is named for them."""
+    present = np.flatnonzero(labels.counts).tolist()
+    if len(present) <= MOST_UNNAMED_CLASSES:
+        return
+    names = listed([labels.classes.names[at] for at in present], 3)
+    if labels.field and not named_as_class(labels.field):
+        raise implausible(
+            f"The column {labels.field} of {labels.name} gives {len(present):,} classes: {names}.",
+            "it holds ids or measurements",
+            f"Choose another --label-field. If these are classes, rename the column to {CLASS}.",
+        )
+    if not labels.field and not any(map(labels.classes.is_named, present)):
+        raise implausible(
+            f"{labels.name} has {len(present):,} classes: {names}.",
+            "it is an image, or holds heights or the ids of segments",
+            "Give a raster of class codes. If these are classes, name them in the raster.",
+        )
 
 
 def in_groups_of(labels: Labels, given: Any, group_field: str) -> np.ndarray:
@@ -39,13 +76,20 @@ def in_groups_of(labels: Labels, given: Any, group_field: str) -> np.ndarray:
     if labels.feature_group_names is None or isinstance(given, Labels):
         return np.zeros(len(labels), bool)
     layers, _ = open_files(Source.of(given), labels.tiles)
-    theirs = {name for layer in layers for name in group_names(layer.column(group_field))} - {""}
+    grouped = [layer for layer in layers if layer.find(group_field)]
+    if not grouped:
+        columns = listed(list(dict.fromkeys(name for layer in layers for name in layer.fields)), 30)
+        raise InputError(
+            f"{Source.of(given)} has no column {group_field} ({columns or 'it has none'}), so its "
+            "groups cannot be kept out of training. Add that column, or leave out --group-field."
+        )
+    theirs = {name for layer in grouped for name in group_names(layer.column(group_field))} - {""}
     shared = np.array([name in theirs for name in labels.feature_group_names])
     return np.isin(labels.group, labels.group[shared[labels.feature]])
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class LabelledWindow:
     """The labels in one window of a tile."""
 
     labels: Labels
@@ -77,7 +121,12 @@ class LabelFiles:
             name = str(source)
             layers, rasters = open_files(source, tiles)
             drawn = Drawn.of(name, layers, tiles, field, usual_field) if layers else None
-            painted = painted_labels(rasters, tiles)
+            painted = painted_labels(rasters, tiles, by_title=str(field).lower() in BY_TITLE)
+            if drawn:
+                drawn.refuse_stacked_points()
+                if drawn.has_codes:
+                    for item in source.items:
+                        item.use("ignore")  # it came with each layer
         parts = [part for part in (*painted, drawn) if part and len(part.classes)]
         if not parts and drawn:
             raise InputError(
@@ -108,15 +157,21 @@ class LabelFiles:
         return self.gathered(self.pieces(), group_field)
 
     @property
+    def field(self) -> str | None:
+        """The column that held the classes."""
+        return self.drawn.field if self.drawn else None
+
+    @property
     def suggested(self) -> bool:
         return self.drawn is not None and self.drawn.suggested
 
     def within(self, tile: int, window: Window) -> Labels:
         return self._piece(tile, window, self._claims(tile, window)).labels
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[LabelledWindow]:
         """Every window that has labels. What was left out is noted at the end."""
         disputed, found = 0, False
+        claimed, kept = np.zeros((2, len(self.classes)), bool)
         met = np.zeros(len(self.drawn.features) + 1 if self.drawn else 1, bool)
         for index, tile in enumerate(self.tiles):
             for window in tile.grid.window.pieces(READ_SIDE, READ_SIDE):
@@ -126,14 +181,17 @@ class LabelFiles:
                     found, met[claims[3]] = True, True
                     piece = self._piece(index, window, claims)
                     disputed += piece.disputed
+                    claimed[claims[2]], kept[piece.labels.target] = True, True
                     yield piece
         if not found:
             raise self._off_scene()
         self._note_strays(met[:-1])
         if disputed:
             note(f"Left {disputed} pixels unlabelled that two classes claim.")
+        lost = [self.classes.names[at] for at in np.flatnonzero(claimed & ~kept)]
+        leave_out("classes whose every pixel another class claims too", lost)
 
-    def gathered(self, pieces: Iterable[Piece], group_field: str | None = None) -> Labels:
+    def gathered(self, pieces: Iterable[LabelledWindow], group_field: str | None = None) -> Labels:
         """Pieces as one list, in reading order, with their groups."""
         pieces = list(pieces)
         labels = Labels.joined([piece.labels for piece in pieces])
@@ -170,21 +228,21 @@ class LabelFiles:
                 claims.append(np.stack(columns, dtype="int32"))
         return np.concatenate(claims, axis=1) if claims else np.zeros((4, 0), int)
 
-    def _piece(self, tile: int, window: Window, claims: np.ndarray) -> Piece:
+    def _piece(self, tile: int, window: Window, claims: np.ndarray) -> LabelledWindow:
         """Each pixel goes to its first claim, unless another gives it another class."""
         row, col, target, feature = claims.astype("int32", copy=False)
         place = row * window.cols + col
         columns = np.full_like(row, tile), row + window.row, col + window.col, target, feature
         labels = Labels(self.name, self.classes, self.tiles, *columns)
         if not len(place) or np.all(np.diff(np.sort(place))):
-            return Piece(labels, tile, window, np.zeros((2, 0), int), 0)
+            return LabelledWindow(labels, tile, window, np.zeros((2, 0), int), 0)
         _, first, pixel = np.unique(place, return_index=True, return_inverse=True)
         leader = first[pixel]
         agrees = target == target[leader]
         kept = first[np.bincount(pixel, ~agrees) == 0]
         twins = agrees & (feature != feature[leader]) & (feature != NO_FEATURE)
         pairs = np.unique(np.stack([feature[twins], feature[leader[twins]]]), axis=1)
-        return Piece(labels[kept], tile, window, pairs, len(first) - len(kept))
+        return LabelledWindow(labels[kept], tile, window, pairs, len(first) - len(kept))
 
     def _note_strays(self, met: np.ndarray) -> None:
         if self.drawn:

@@ -3,46 +3,63 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 import shapely
 
 from qiemamba.errors import InputError, reading
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
-from qiemamba.formats.table import TABLES, table_file
-from qiemamba.formats.vectors import envi_regions, kml, ogr, sheets
+from qiemamba.formats.table import TABLES, table_input
+from qiemamba.formats.vectors import envi_regions, frames, kml, ogr, sheets
+from qiemamba.formats.vectors.features import SUGGESTED as SUGGESTED
 from qiemamba.formats.vectors.features import Features as Features
 from qiemamba.formats.vectors.features import NoFeatures
 from qiemamba.formats.vectors.join import joined
-from qiemamba.geo.crs import convert, is_geographic, usable_crs
+from qiemamba.formats.vectors.placing import placed as placed
 from qiemamba.geo.grid import Tile
-from qiemamba.progress import note
-from qiemamba.wording import counted, listed
+from qiemamba.rules.declared import leave_out
+from qiemamba.wording import listed
 
+# These are taken from a folder. Any other file that is named is read if GDAL finds layers in it.
 READERS: dict[str, Callable[[File, Source], list[Features]]] = {
     **dict.fromkeys((".gpkg", ".shp", ".geojson", ".json", ".fgb", ".gml", ".gdb"), ogr.read),
     **dict.fromkeys((".kml", ".kmz"), kml.read),
+    **dict.fromkeys((".parquet", ".geoparquet"), frames.read_parquet),
+    **dict.fromkeys((".scp", ".scpx"), ogr.read_scp),
     **dict.fromkeys(TABLES, sheets.read),
+    ".sqlite": ogr.read,
+    ".gpx": ogr.read_gpx,
     ".xml": envi_regions.read,
 }
 VECTORS = set(READERS)
 SIDECARS = {".xml", *TABLES}  # beside a raster, these may only describe it
-SUGGESTED = "suggested"  # the column by which `suggest` and `label` mark their files
-FURTHEST = 1e12  # no coordinate is larger
+PLAIN_TEXT = ".txt"  # a table if it is named, but too common to be taken from a folder
 
 
 def is_vector(source: Source, rasters: Collection[str]) -> bool:
     """Whether to read features, and not files with the suffixes `rasters`."""
-    suffixes = {file.suffix for file in source.entries({*VECTORS, *rasters})}
-    return not VECTORS.isdisjoint((suffixes - SIDECARS) or suffixes)
+    if any(item.is_frame for item in source.items):
+        return True
+    files = [file for item in source.items for file in item.entries({*VECTORS, *rasters})]
+    main = [file for file in files if file.suffix not in SIDECARS]
+    return any(holds_features(file, rasters) for file in main or files)
+
+
+def holds_features(file: File, rasters: Collection[str]) -> bool:
+    """Whether a file is of polygons or points. GDAL is asked about a suffix that says nothing."""
+    if file.suffix in VECTORS:
+        return True
+    if file.suffix in rasters or file.companion(".hdr", f"{file.suffix}.hdr"):  # ENVI's raw data
+        return False
+    if file.suffix == PLAIN_TEXT:
+        return sheets.is_table(file)
+    return bool(file.suffix) and ogr.has_layers(file)
 
 
 def read_features(source: Source, tiles: Sequence[Tile]) -> Features:
     """Everything that `source` holds, in the scene's CRS."""
-    layers = read_layers(source, source.entries(VECTORS))
+    layers = [layer for item in source.items for layer in read_layers(item, item.entries(VECTORS))]
     require_one_layer(layers)
     features = Features.merged(str(source), [placed(layer, tiles) for layer in layers])
     if not any(len(features.near(tile.grid)) for tile in tiles):
@@ -51,32 +68,43 @@ def read_features(source: Source, tiles: Sequence[Tile]) -> Features:
 
 
 def read_layers(source: Source, files: Sequence[File], optional: bool = False) -> list[Features]:
-    """Layers in their own CRS. Files of other things are passed over, if not all or `optional`."""
-    field_table = _field_table(source, files)
-    layers, refusals = [], {}
+    """The layers of a data frame or of `files`, each in its own CRS.
+
+    Files that hold other things are passed over. If all do, that is a stop, unless `optional`.
+    """
+    field_table = _field_table(source, files) if files or source.is_frame else None
+    layers = [frames.read(source)] if source.is_frame else []
+    refusals = {}
     for file in (file for file in files if file != field_table):
+        read = sheets.read if file.suffix == PLAIN_TEXT else READERS.get(file.suffix, ogr.read)
         try:
             with reading(file.name, "polygons or points"):
-                layers += READERS.get(file.suffix, ogr.read)(file, source)
+                layers += read(file, source)
         except NoFeatures as refusal:
             refusals[file] = refusal
-    layers = [replace(layer, crs=source.use("crs") or layer.crs) for layer in layers if len(layer)]
+    layers = [_with_stated_crs(layer, source.use("crs")) for layer in layers if len(layer)]
     if not layers and not optional:
         raise next(iter(refusals.values()), _empty(source))
-    for file in (file for file in refusals if file.suffix in TABLES):
-        note(f"Passed over {file.basename}, which has no columns of coordinates.")
+    tables = [file.basename for file in refusals if file.suffix in TABLES]
+    leave_out("tables that have no columns of coordinates", tables)
     return joined(layers, field_table, source.use("on")) if field_table and layers else layers
 
 
-def _field_table(source: Source, files: Sequence[File]) -> File | None:
-    """The table of `#join=`: where its path says, or else beside the features."""
-    join = source.use("join") if files else None
+def _with_stated_crs(layer: Features, crs: str | None) -> Features:
+    if crs is None:
+        return layer
+    return replace(layer, crs=crs, pairs=[pair._replace(crs=crs) for pair in layer.pairs])
+
+
+def _field_table(source: Source, files: Sequence[File]) -> File | Source | None:
+    """The table of `#join=`: a data frame, or where its path says, or else beside the features."""
+    join = source.use("join")
     if join is None:
         return None
-    if not Path(join).exists() and Path(join).name == join:
+    if isinstance(join, str) and not Path(join).exists() and Path(join).name == join:
         beside = (file.beside(join) for file in files)
-        return next(filter(None, beside), None) or table_file(join)
-    return table_file(join)
+        return next(filter(None, beside), None) or table_input(join)
+    return table_input(join)
 
 
 def require_one_layer(layers: Sequence[Features]) -> None:
@@ -88,49 +116,6 @@ def require_one_layer(layers: Sequence[Features]) -> None:
             raise InputError(
                 f"{name} has the layers {listed(own, 30)}. Name one, as in {Path(name).name}#NAME."
             )
-
-
-def placed(layer: Features, tiles: Sequence[Tile]) -> Features:
-    """With valid geometries, in the scene's CRS."""
-    geometries = shapely.make_valid(_finite(layer.geometries))
-    to_scene = _from_image(layer, tiles) if layer.in_image else _from_map(layer, geometries, tiles)
-    with reading(layer.name, "features in a CRS that converts to the scene's"):
-        geometries = _finite(shapely.transform(geometries, to_scene, interleaved=False))
-    if skipped := np.sum(shapely.is_missing(geometries)):
-        note(f"Skipped {skipped} features of {Path(layer.name).name} that have no usable geometry.")
-    return replace(layer, geometries=geometries, crs=tiles[0].grid.crs, in_image=False)
-
-
-def _finite(geometries: np.ndarray) -> np.ndarray:
-    coordinates, owners = shapely.get_coordinates(geometries, return_index=True)
-    usable = ~shapely.is_empty(geometries)
-    usable[owners[~(np.abs(coordinates) < FURTHEST).all(axis=1)]] = False
-    return np.where(usable, geometries, np.array(None))
-
-
-def _from_image(layer: Features, tiles: Sequence[Tile]) -> Callable:
-    if len(tiles) > 1:
-        raise InputError(
-            f"{layer.name} is in pixel coordinates, but the scene has {counted(len(tiles), 'file')}"
-            ". Give the one image that it was drawn on."
-        )
-    return lambda cols, rows: tiles[0].stored.xy(rows, cols)
-
-
-def _from_map(layer: Features, geometries: np.ndarray, tiles: Sequence[Tile]) -> Callable:
-    if not tiles[0].grid.placed:
-        if len(tiles) == 1 and layer.find(SUGGESTED) and not usable_crs(layer.crs):
-            return lambda x, y: (x, y)  # our own file, on the grid that such a scene is given
-        raise InputError(
-            f"{tiles[0].name} has no georeferencing, so the features of {layer.name} cannot be "
-            "placed on it. Give a georeferenced scene, or a raster of the same shape."
-        )
-    crs = usable_crs(layer.crs)
-    if is_geographic(crs) and np.abs(shapely.get_coordinates(geometries)).max(initial=0) > 360:
-        crs = None  # GeoJSON says degrees by default, whatever it holds
-    if crs is None and tiles[0].grid.crs:
-        note(f"{Path(layer.name).name} states no usable CRS; took it to be the scene's.")
-    return partial(convert, source=crs, target=tiles[0].grid.crs)
 
 
 def off_scene(features: Features, tile: Tile) -> InputError:

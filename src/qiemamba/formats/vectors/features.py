@@ -9,9 +9,11 @@ import numpy as np
 import shapely
 
 from qiemamba.errors import InputError
+from qiemamba.formats.vectors.values import SHAPEFILE_LETTERS
 from qiemamba.geo.crs import convert
 from qiemamba.geo.grid import Grid, Window
 
+SUGGESTED = "suggested"  # the column by which `suggest` and `label` mark their files
 CENTRE = 0.500001  # the nudge gives a pixel's centre on a shared edge to one polygon only
 TESTED_SIDE = 40  # in a larger window, whole parts are first tried against a polygon
 LOOK_BEYOND = 16  # pixels past a grid, for a centre that a polygon holds
@@ -29,6 +31,14 @@ class Covered(NamedTuple):
     col: np.ndarray
 
 
+class CoordinatePair(NamedTuple):
+    """Where two columns of a table put its rows."""
+
+    columns: str  # such as "easting,northing"
+    geometries: np.ndarray
+    crs: str | None
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """A missing geometry or attribute is None."""
@@ -41,6 +51,8 @@ class Features:
     stands_alone: bool = False  # other layers of its file are other things, not more of this
     in_image: bool = False  # x and y are the scene's columns and rows
     conflicts: Mapping[str, int] = field(default_factory=dict)  # cells that a join left blank
+    pairs: Sequence[CoordinatePair] = ()  # all that a table has, for the scene to choose among
+    ignored: Sequence[int] = ()  # the class codes that `#ignore=` names
 
     def __len__(self) -> int:
         return len(self.geometries)
@@ -56,10 +68,12 @@ class Features:
         return cls(name, geometries, fields, layers[0].crs)
 
     def find(self, name: str) -> str | None:
-        """A column's name as it is spelt here."""
+        """A column's name as it is spelt here: in any case, or as a shapefile cuts it."""
         if name in self.fields:
             return name
-        return next((own for own in self.fields if own.lower() == name.strip().lower()), None)
+        spellings = {own.lower(): own for own in reversed(self.fields)}
+        wanted = name.strip().lower()
+        return spellings.get(wanted) or spellings.get(wanted[:SHAPEFILE_LETTERS])
 
     def column(self, name: str) -> np.ndarray:
         """A column, which is blank if there is none."""

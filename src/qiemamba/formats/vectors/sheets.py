@@ -1,9 +1,9 @@
-"""Points, or geometries written as WKT, in the rows of a table."""
+"""Features in the rows of a table: as columns of coordinates, or as a column of geometries."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,126 +13,194 @@ from qiemamba.errors import InputError
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
 from qiemamba.formats.table import Table, heading, read_tables
-from qiemamba.formats.vectors.features import Features, NoFeatures
+from qiemamba.formats.vectors.coordinates import (
+    DEGREES,
+    looks_like_geometry,
+    parse_coordinate,
+    parse_geometry,
+    thousands_mark,
+)
+from qiemamba.formats.vectors.features import CoordinatePair, Features, NoFeatures
 from qiemamba.formats.vectors.ogr import chosen_layers
 from qiemamba.formats.vectors.values import BLANKS
-from qiemamba.limits import check_limit
+from qiemamba.geo.crs import convert, is_geographic, usable_crs
 from qiemamba.progress import note
 
-Pair = tuple[str, ...]
-
-COLUMN_PAIRS = (
-    ("x", "y"),
-    ("easting", "northing"),
-    ("lon", "lat"),
-    ("long", "lat"),
-    ("lng", "lat"),
-    ("longitude", "latitude"),
-    ("decimallongitude", "decimallatitude"),
+# Two columns are a pair if their names differ only in these, as do POINT_X and POINT_Y.
+AXES = (
+    ("x", "y"), ("easting", "northing"), ("east", "north"), ("utm_e", "utm_n"), ("utme", "utmn"),
+    ("rechts", "hoch"), ("lon", "lat"), ("long", "lat"), ("lng", "lat"), ("longitud", "latitud"),
+)  # fmt: skip
+BOX = ("xmin", "ymin", "xmax", "ymax")
+GEOMETRY_NAME = re.compile(
+    r"([\w/-]*[-_./])?(wkt|wkb|geo|geom|geometry|geojson|geo(point|trace|shape))"
 )
-WKT_COLUMNS = ("wkt", "wkt_geom", "geometry", "geom", "the_geom")
-GROUPED = re.compile(r"-?\d{1,3}(?P<mark>[ ',.])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
-WKT = re.compile(r"(?:SRID=(\d+);)?\s*((?:MULTI|POINT|LINE|POLYGON|GEOMETRY).*)", re.I | re.S)
+CRS_NAME = re.compile(r"(.*[-_ ])?(crs|srs|srid|epsg)([-_ ]?code)?")
+DATUM_NAME = re.compile(r"(geodetic)?[-_ ]?datum")
 
 
 def read(file: File, source: Source) -> list[Features]:
-    xy = source.use("xy")
-    if xy and len(xy) != 2:
-        raise InputError(f"{file.name}: name two coordinate columns, as in #xy=EAST,NORTH.")
-    pairs = [tuple(map(heading, xy))] if xy else COLUMN_PAIRS
-    wkt_columns = () if xy else WKT_COLUMNS
-
-    def is_header(names: set[str]) -> bool:
-        return any(map(names.issuperset, pairs)) or not names.isdisjoint(wkt_columns)
-
+    is_header = partial(_names_places, xy=_named_pair(source))
     tables = {table.sheet or file.stem: table for table in read_tables(file, is_header)}
     if not tables:
-        raise NoFeatures(
-            f"{file.name} has no header with the columns {' or '.join(map(','.join, pairs[:3]))}, "
-            f"or WKT. Name the coordinate columns, as in {file.basename}#xy=EAST,NORTH."
-        )
+        raise _no_places(file.name)
     layers = []
     for name in chosen_layers(file, list(tables), source):
-        layer = _features(tables[name], pairs, wkt_columns)
         title = name if len(tables) > 1 else file.stem
+        layer = table_features(tables[name], source)
         layers.append(replace(layer, title=title, stands_alone=source.name is None))
     return layers
 
 
-def _features(table: Table, pairs: Sequence[Pair], wkt_columns: Sequence[str]) -> Features:
-    wkt = table.find(*wkt_columns)
-    found = [pair for pair in pairs if all(map(table.find, pair))]
-    if wkt and (not found or any(map(WKT.fullmatch, table.columns[wkt]))):
-        used: list[str] = [wkt]
-        geometries, crs = _from_wkt(table, wkt)
-    elif len(found) == 1:
-        used = [str(table.find(name)) for name in found[0]]
-        table = _without_units(table, used)
-        geometries = shapely.points(*(_coordinates(table, name) for name in used))
-        crs = "EPSG:4326" if re.match("(decimal)?lat", found[0][1]) else None
-    else:
-        names = " and ".join(map(",".join, found))
-        raise InputError(f"{table.name} has the coordinates {names}. Choose, as in #xy=X,Y.")
+def is_table(file: File) -> bool:
+    """Whether a text file has a header of three columns or more. A grid of numbers has none."""
+    return bool(read_tables(file, lambda names: len(names) > 2 and not _has_numbers(names)))
+
+
+def table_features(table: Table, source: Source) -> Features:
+    """A column of geometries comes before coordinates, which may only be their centres."""
+    xy = _named_pair(source)
+    pairs = _pairs_among(table.columns, xy)
+    named = [] if xy else [name for name in table.columns if GEOMETRY_NAME.fullmatch(heading(name))]
+    written = [name for name in named if any(map(looks_like_geometry, table.columns[name]))]
+    places = [_from_geometries(table, name) for name in written]
+    places = [place for place in places if shapely.get_num_coordinates(place.geometries).any()]
+    if not places and pairs:
+        table = _without_units(table, pairs[0])
+        places = _from_pairs(table, pairs)
+    if not places:
+        raise _no_places(table.name)
+    first, used = places[0], {*written, *places[0].columns.split(",")}
     fields = {name: values for name, values in table.columns.items() if name not in used}
-    return Features(table.name, geometries, fields, crs or _stated_crs(table))
+    return Features(table.name, first.geometries, fields, first.crs, table.name, pairs=places)
 
 
-def _stated_crs(table: Table) -> str | None:
-    name = table.find("crs", "epsg")
-    stated = set(table.columns[name]) - BLANKS if name else set()
-    if len(stated) > 1:
-        raise InputError(f"{table.name} has several values of {name}. Give a file for each CRS.")
-    return re.sub(r"^(?=\d+$)", "EPSG:", stated.pop()) if stated else None
+def _no_places(name: str) -> NoFeatures:
+    return NoFeatures(
+        f"{name} has no columns of coordinates, such as x,y or lon,lat, and none of geometries. "
+        f"Name the coordinate columns, as in {Path(name).name}#xy=EAST,NORTH."
+    )
 
 
-def _coordinates(table: Table, column: str) -> np.ndarray:
+def _has_numbers(cells: Collection[str]) -> bool:
+    return any(re.fullmatch(r"[-+\d.,]+", cell) for cell in cells)
+
+
+def _named_pair(source: Source) -> Sequence[str] | None:
+    xy = source.use("xy")
+    if xy and len(xy) != 2:
+        raise InputError(f"{source}: name two coordinate columns, as in #xy=EAST,NORTH.")
+    return xy
+
+
+def _names_places(names: set[str], xy: Sequence[str] | None) -> bool:
+    return bool(_pairs_among(names, xy)) or (not xy and any(map(GEOMETRY_NAME.fullmatch, names)))
+
+
+def _pairs_among(columns: Collection[str], xy: Sequence[str] | None) -> list[tuple[str, ...]]:
+    """The columns that `xy` names, or else all that are named as coordinates, plainest first."""
+    spellings: dict[str, list[str]] = {}
+    for name in columns:
+        spellings.setdefault(heading(name), []).append(name)
+    if xy:
+        east, north = ([n] if n in columns else spellings.get(heading(n), []) for n in xy)
+        return [(x, y) for x in east for y in north]
+    pairs: list[tuple[str, ...]] = []
+    for name in sorted(spellings, key=len):
+        for partner in _northings_of(name):
+            pairs += [(x, y) for x in spellings[name] for y in spellings.get(partner, [])]
+    if set(BOX) <= set(spellings):
+        corners = tuple(spellings[name][0] for name in BOX)
+        pairs = [corners, *(pair for pair in pairs if pair[0] not in corners)]
+    return list(dict.fromkeys(pairs))
+
+
+def _northings_of(name: str) -> list[str]:
+    """What the second column of a pair would be called, if this is the first."""
+    return [
+        name[: found.start()] + north + name[found.end() :]
+        for east, north in AXES
+        for found in re.finditer(east, name)
+    ]
+
+
+def _from_pairs(table: Table, pairs: Sequence[tuple[str, ...]]) -> list[CoordinatePair]:
+    """Those pairs that hold numbers. Only in the first is a cell of other text a stop."""
+    places: list[CoordinatePair] = []
+    filled = [p for p in pairs if all(any(map(_has_digit, table.columns[name])) for name in p)]
+    for pair in filled:
+        thousands = thousands_mark(cell for name in pair for cell in table.columns[name])
+        numbers = [_coordinates(table, name, thousands, strict=not places) for name in pair]
+        geometries = shapely.box(*numbers) if len(pair) == len(BOX) else shapely.points(*numbers)
+        in_degrees = "lon" in pair[0].lower() or "lng" in pair[0].lower()
+        systems = _stated_systems(table, in_degrees)
+        places.append(CoordinatePair(",".join(pair), *_in_one_crs(geometries, systems)))
+    return places
+
+
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
+def _coordinates(table: Table, column: str, thousands: str | None, strict: bool) -> np.ndarray:
     numbers = np.full(len(table.lines), np.nan)
     for row, text in enumerate(table.columns[column]):
         try:
             if text not in BLANKS:
-                numbers[row] = _number(text)
+                numbers[row] = parse_coordinate(text, thousands)
         except ValueError:
-            raise InputError(
-                f"{table.name}, line {table.lines[row]}: {text!r} is not a coordinate. "
-                "Write a plain number, or leave the cell empty."
-            ) from None
+            if strict:
+                raise InputError(
+                    f"{table.name}, line {table.lines[row]}: {text!r} is not a coordinate. "
+                    "Write a plain number, or leave the cell empty."
+                ) from None
     return numbers
-
-
-def _number(text: str) -> float:
-    """With a decimal point or comma. Thousands may be set apart, where that is beyond doubt."""
-    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    grouped = GROUPED.fullmatch(text)
-    if grouped and not re.fullmatch(r"-?\d+[.,]\d+", text):
-        text = text.replace(grouped["mark"], "")
-    return float(text.replace(",", "."))
 
 
 def _without_units(table: Table, columns: Sequence[str]) -> Table:
     """A first row with no digit in its coordinates, such as "m", continues the header."""
     first = [cell for name in columns for cell in table.columns[name][:1]]
-    if not first or any(cell in BLANKS or re.search(r"\d", cell) for cell in first):
+    if not first or any(cell in BLANKS or _has_digit(cell) for cell in first):
         return table
     note(f"Took line {table.lines[0]} of {Path(table.name).name} to be part of the header.")
     rest = {name: cells[1:] for name, cells in table.columns.items()}
     return replace(table, columns=rest, lines=table.lines[1:])
 
 
-def _from_wkt(table: Table, column: str) -> tuple[np.ndarray, str | None]:
-    geometries, systems = np.full(len(table.lines), None), set()
+def _from_geometries(table: Table, column: str) -> CoordinatePair:
+    geometries, systems = np.full(len(table.lines), None), _stated_systems(table, in_degrees=False)
     for row, text in enumerate(table.columns[column]):
         if text in BLANKS:
             continue
         where = f"{table.name}, line {table.lines[row]}"
-        check_limit(where, "levels of nesting", text.upper().count("COLLECTION"))
-        if written := WKT.fullmatch(text):
-            geometries[row] = shapely.from_wkt(written[2], on_invalid="fix")
-            systems.add(written[1] and f"EPSG:{written[1]}")
+        geometries[row], own_crs = parse_geometry(text, where)
+        systems[row] = own_crs or systems[row]
         if geometries[row] is None:
             raise InputError(
-                f"{where}: {text[:40]!r} is not a whole geometry in WKT. "
+                f"{where}: {text[:40]!r} is not a whole geometry in WKT or GeoJSON. "
                 "Put it in quotation marks, or export it again: a spreadsheet may have cut it."
             )
-    if len(systems) > 1:
-        raise InputError(f"{table.name} has several values of SRID. Give a file for each CRS.")
-    return shapely.force_2d(geometries), systems.pop() if systems else None
+    return CoordinatePair(column, *_in_one_crs(shapely.force_2d(geometries), systems))
+
+
+def _stated_systems(table: Table, in_degrees: bool) -> list[str | None]:
+    """Each row's CRS, from a column that states it. Degrees can only be in a geographic one."""
+    forms = (CRS_NAME, DATUM_NAME) if in_degrees else (CRS_NAME,)
+    names = (name for form in forms for name in table.columns if form.fullmatch(heading(name)))
+    cells = table.columns.get(next(names, ""), [""] * len(table.lines))
+    systems = {cell: usable_crs(cell.removesuffix(".0")) if cell else None for cell in set(cells)}
+    if in_degrees:
+        systems = {cell: crs if is_geographic(crs) else DEGREES for cell, crs in systems.items()}
+    return [systems[cell] for cell in cells]
+
+
+def _in_one_crs(
+    geometries: np.ndarray, systems: Sequence[str | None]
+) -> tuple[np.ndarray, str | None]:
+    """All rows in the first CRS that is stated. A row that states none is in that one already."""
+    first, *others = list(dict.fromkeys(filter(None, systems))) or [""]
+    for crs in others:
+        rows = np.array(systems, object) == crs
+        to_first = partial(convert, source=crs, target=first)
+        geometries[rows] = shapely.transform(geometries[rows], to_first, interleaved=False)
+    return geometries, first or None
