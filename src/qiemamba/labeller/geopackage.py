@@ -16,6 +16,7 @@ import numpy as np
 import shapely
 
 from qiemamba.errors import InputError, OutputError
+from qiemamba.formats.columns import without_curves
 from qiemamba.geo.crs import usable_crs
 from qiemamba.wording import listed
 
@@ -29,14 +30,14 @@ LEGEND = "gpkgext_qiemamba_classes"  # a GIS does not offer tables with this pre
 
 
 @contextmanager
-def opened(path: Path, layer: str | None, write: bool = False) -> Iterator["Table"]:
+def opened(path: Path, layer: str | None, write: bool = False) -> Iterator["FeatureTable"]:
     """The layer inside one transaction, which is kept only if the block completes."""
     try:
         address = f"{path.absolute().as_uri()}?mode=rw"
         with closing(sqlite3.connect(address, PATIENCE_S, uri=True)) as connection, connection:
             _add_index_functions(connection)
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield Table(connection, path, layer)
+            yield FeatureTable(connection, path, layer)
     except sqlite3.Error as error:
         if write:
             raise OutputError(
@@ -62,7 +63,10 @@ def all_decoded(blobs: Iterable[bytes | None]) -> np.ndarray:
     wkb = [
         blob[HEADER.size + ENVELOPE_BYTES[blob[3] >> 1 & 7] :] if blob else None for blob in blobs
     ]
-    return shapely.from_wkb(np.array(wkb, object), on_invalid="fix")
+    try:
+        return shapely.from_wkb(np.array(wkb, object), on_invalid="fix")
+    except NotImplementedError:  # some are curved
+        return without_curves([own.hex() if own else "" for own in wkb])
 
 
 def decoded(blob: bytes | None) -> shapely.Geometry | None:
@@ -73,7 +77,7 @@ def _quoted(name: str) -> str:
     return '"{}"'.format(name.replace('"', '""'))
 
 
-class Table:
+class FeatureTable:
     def __init__(self, connection: sqlite3.Connection, path: Path, layer: str | None) -> None:
         self.execute = connection.execute
         query = """SELECT table_name, column_name, upper(geometry_type_name), srs_id, z

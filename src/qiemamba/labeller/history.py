@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from qiemamba.errors import InputError
-from qiemamba.labeller.geopackage import Row, Table
+from qiemamba.labeller.geopackage import FeatureTable, Row
 
 
 class Change(NamedTuple):
@@ -24,11 +24,11 @@ class Edit:
     def __bool__(self) -> bool:
         return bool(self.changes) or self.legend_before != self.legend_after
 
-    def insert(self, table: Table, row: Row) -> None:
+    def insert(self, table: FeatureTable, row: Row) -> None:
         key = table.insert(row)
         self.changes.append(Change(key, None, table.get(key)))
 
-    def update(self, table: Table, key: int, cells: Row) -> None:
+    def update(self, table: FeatureTable, key: int, cells: Row) -> None:
         before = table.get(key) or {}
         table.update(key, cells)
         after = table.get(key) or {}  # as the column's type has stored them
@@ -36,11 +36,11 @@ class Edit:
             old, new = ({name: row[name] for name in cells} for row in (before, after))
             self.changes.append(Change(key, old, new))
 
-    def delete(self, table: Table, key: int) -> None:
+    def delete(self, table: FeatureTable, key: int) -> None:
         self.changes.append(Change(key, table.get(key), None))
         table.delete(key)
 
-    def reverse(self, table: Table) -> "Edit":
+    def reverse(self, table: FeatureTable) -> "Edit":
         """Take this edit back. Reversing the result makes it again."""
         changes = [Change(key, after, before) for key, before, after in reversed(self.changes)]
         for change in changes:
@@ -54,7 +54,7 @@ class ChangedOutside(InputError):
     """What an edit wrote is no longer there."""
 
 
-def _apply(table: Table, change: Change) -> None:
+def _apply(table: FeatureTable, change: Change) -> None:
     key, before, after = change
     if not _is_as_left(table.get(key), change):
         raise ChangedOutside(

@@ -19,7 +19,7 @@ from qiemamba.formats.vectors.values import cleaned
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import claim, finished, writing
 from qiemamba.labeller.canvas import Stroke
-from qiemamba.labeller.geopackage import Table, opened
+from qiemamba.labeller.geopackage import FeatureTable, opened
 from qiemamba.labeller.history import ChangedOutside, Edit
 from qiemamba.labeller.painting import Painter
 from qiemamba.labeller.snapshot import Contents, layer_of
@@ -146,7 +146,7 @@ class LabelFile:
                 self.done = [*self.done[-MOST_UNDONE:], edit]
                 self.undone, self._latest = [], None
 
-    def _usable(self, name: str, table: Table, others: Sequence[str]) -> str:
+    def _usable(self, name: str, table: FeatureTable, others: Sequence[str]) -> str:
         """The name as it will be read back."""
         (cell,) = cleaned([name])
         if cell is None or len(name) > LONGEST_NAME or (isinstance(cell, int) and cell < 0):
@@ -175,7 +175,7 @@ def _create(path: Path, layer: str, column: str, crs: str | None) -> None:
         write_layer(partial, layer, np.array([], object), fields, crs, "MultiPolygon")
 
 
-def _class_column(table: Table, path: Path, field: str | None) -> str:
+def _class_column(table: FeatureTable, path: Path, field: str | None) -> str:
     """The column that `train` would read. Only the usual one is added if it is missing."""
     found = table.find(field or CLASS)
     if found:

@@ -10,7 +10,7 @@ from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.geo.grid import Window
 from qiemamba.geo.shapes import in_crs
 from qiemamba.labeller.canvas import Stroke
-from qiemamba.labeller.geopackage import Row, Table, decoded
+from qiemamba.labeller.geopackage import FeatureTable, Row, decoded
 from qiemamba.labeller.history import Edit
 from qiemamba.labeller.snapshot import Contents
 from qiemamba.labels.colours import COLOUR_COLUMNS, parse_colour
@@ -23,7 +23,7 @@ SURELY_PIXELS = 100  # a part with this area is no sliver
 class Painter:
     """Makes one edit, inside one transaction."""
 
-    table: Table
+    table: FeatureTable
     contents: Contents
     column: str  # of the class
     edit: Edit

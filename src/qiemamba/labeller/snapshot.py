@@ -11,7 +11,7 @@ import shapely
 from qiemamba.errors import reading
 from qiemamba.formats.vectors import SUGGESTED, Features
 from qiemamba.geo.grid import Tile
-from qiemamba.labeller.geopackage import Table, all_decoded
+from qiemamba.labeller.geopackage import FeatureTable, all_decoded
 from qiemamba.labels import design
 from qiemamba.labels.class_matching import folded
 from qiemamba.labels.colours import COLOUR_COLUMNS, RGB_COLUMNS, spare_colours
@@ -20,7 +20,7 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles
 
 
-def layer_of(table: Table, path: Path, columns: Sequence[str]) -> Features:
+def layer_of(table: FeatureTable, path: Path, columns: Sequence[str]) -> Features:
     """With the key first among the fields, and those of `columns` that the table has."""
     names = list(dict.fromkeys([table.key, *filter(None, map(table.find, columns))]))
     rows = table.select([table.geometry, *names])
@@ -38,7 +38,9 @@ class Contents:
     legend: dict[str, str]  # colours by name, in the order that the page lists them
 
     @classmethod
-    def read(cls, table: Table, path: Path, column: str, tiles: Sequence[Tile]) -> "Contents":
+    def read(
+        cls, table: FeatureTable, path: Path, column: str, tiles: Sequence[Tile]
+    ) -> "Contents":
         wanted = [column, SUGGESTED, design.COLUMN, *COLOUR_COLUMNS, *RGB_COLUMNS]
         layer = layer_of(table, path, wanted)
         layer.fields.setdefault(column, layer.column(column))  # the first edit will add it
