@@ -20,6 +20,7 @@ from scipy import ndimage
 import qiemamba
 from qiemamba import Scene
 from qiemamba.assessment.metrics import Metrics
+from qiemamba.assessment.stems import CrownEvidence
 from qiemamba.crowns import canopy
 from qiemamba.errors import InputError, OutputError
 from qiemamba.mapping.writing import batches
@@ -136,9 +137,8 @@ def test_a_shifted_lidar_is_drawn_where_the_cube_has_it(tmp_path):
     by_stem(polygons[shapely.get_x(shapely.centroid(polygons)) < X + 108], STEMS[inland])
 
 
-def test_bare_ground_gives_an_empty_layer_and_min_height_drops_low_trees(tmp_path):
+def test_min_height_drops_low_trees(tmp_path):
     chm = as_files(tmp_path)[1]
-    assert outlined(tmp_path, None, write_tif(tmp_path / "a.tif", 0 * STAND.heights))[2].count == 0
     tall = outlined(tmp_path, None, chm, min_height=18)[2].count
     assert np.sum(STAND.trees[:, 3] > 19.5) <= tall <= np.sum(STAND.trees[:, 3] > 18)
 
@@ -170,6 +170,56 @@ def test_bad_calls_stop_and_nothing_is_lost(tmp_path):
     with pytest.raises(InputError, match=r"chm.tif changed"):
         qiemamba.trees(scene, out, overwrite=True)
     assert out.read_text() == "mine"
+
+
+def test_heights_that_no_wood_has_stop_the_call(tmp_path):
+    for heights, options, message in (
+        (0 * STAND.heights, {}, "no tree of 2 m.*ground model"),
+        (100 * STAND.heights, {}, "120 m or taller.*#z-unit="),
+        (STAND.heights + 300, {"heights": "above-ground"}, "120 m or taller.*#dtm="),
+    ):
+        with pytest.raises(InputError, match=message):
+            outlined(tmp_path, None, write_tif(tmp_path / "a.tif", heights), **options)
+        assert not (tmp_path / "t.gpkg").exists()
+
+
+def test_a_lone_tower_is_left_out(tmp_path):
+    heights = np.where(STAND.owner == 1, 140, STAND.heights)
+    polygons, _, found = outlined(tmp_path, None, write_tif(tmp_path / "chm.tif", heights))
+    by_stem(polygons, STEMS[1:])
+    assert any("120 m or taller" in text for text in found.notes)
+
+
+def test_a_closed_canopy_of_unknown_zero_needs_a_name_or_the_option(tmp_path):
+    closed = stand(spacing=4).heights.clip(8)
+    with pytest.raises(InputError, match=r"no open ground.*above-ground.*#dtm="):
+        outlined(tmp_path, None, write_tif(tmp_path / "plot/a.tif", closed))
+    told = outlined(tmp_path, None, tmp_path / "plot/a.tif", heights="above-ground")[1]
+    named = outlined(tmp_path, None, write_tif(tmp_path / "plot/a_CHM.tif", closed))[1]
+    np.testing.assert_array_equal(told["height_m"], named["height_m"])
+    assert named["height_m"].max() == pytest.approx(closed.max(), abs=0.5)
+
+
+def test_options_without_effect_are_refused(tmp_path):
+    (hsi, chm), cloud = as_files(tmp_path), as_points(tmp_path)[1]
+    for lidar, options, flag in (
+        (chm, {"match": chm}, "--match"),
+        (chm, {"device": "cuda"}, "--device"),
+        (chm, {"network": "a:b"}, "--network"),
+        (cloud, {"heights": "surface"}, "--heights surface"),
+    ):
+        with pytest.raises(InputError, match=f"{flag} would have no effect"):
+            outlined(tmp_path, None, lidar, **options)
+    with pytest.raises(InputError, match="--extra radar would have no effect"):
+        qiemamba.trees(Scene.open(lidar=chm, extra={"radar": hsi}), tmp_path / "t.gpkg")
+    anyway = {"heights": "above-ground", "match": "none", "device": "cpu"}
+    assert outlined(tmp_path, None, cloud, **anyway)[2].count == len(STEMS)
+
+
+def test_a_stand_of_one_species_is_counted():
+    stems = CrownEvidence("polygons", (20 * np.eye(3)).tolist(), 1, 1, 0).stems(np.r_[500, 0, 0])
+    assert np.isfinite(stems).all() and stems.estimate[0] == pytest.approx(500, abs=5)
+    assert stems.low[0] <= 500 <= stems.high[0].round()
 
 
 def test_the_command_needs_no_torch_without_a_run(tmp_path):

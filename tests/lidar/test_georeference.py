@@ -94,3 +94,35 @@ def test_a_ground_model_that_misses_the_points_stops(tmp_path, hsi, ground):
     dtm = write_tif(tmp_path / "g.tif", ground)
     with pytest.raises(InputError, match=r"g.tif is not the ground of .*a.las"):
         Scene.open(hsi, f"{cloud}#dtm={dtm}")
+
+
+US_FOOT = 1200 / 3937
+
+
+def test_the_key_for_the_linear_unit_overrules_the_codes_own(tmp_path, hsi):
+    *xyz, kind = points(4)
+    keys = geokeys((1024, 1), (3072, 32617), (3076, 9003), (4099, 9003))
+    cloud = write_cloud(tmp_path / "a.las", *np.divide(xyz, US_FOOT), kind, crs=None, vlrs=[keys])
+    assert tree_height(hsi, cloud) == pytest.approx(12.5, abs=0.1)
+    assert Scene.open(lidar=cloud).pixels == pytest.approx(36 * 48, rel=0.06)
+
+
+def test_feet_without_a_crs_are_not_taken_for_metres(tmp_path):
+    keys = geokeys((1024, 1), (3072, 32767), (3076, 9003))
+    with pytest.raises(InputError, match=r"not in metres.*#crs="):
+        Scene.open(lidar=write_cloud(tmp_path / "a.las", *points(1), crs=None, vlrs=[keys]))
+
+
+def test_a_projection_that_is_spelt_out_in_keys_is_read(tmp_path, hsi):
+    x, y, z, kind = points(4)
+    plain = [(1024, 1), (2048, 4326), (3072, 32767), (3074, 32767), (3075, 1), (3076, 9001)]
+    numbers = {3080: -81, 3081: 0, 3082: 400_000, 3083: 0, 3092: 0.9996}  # SHIFTED
+    table = [(key, 0, 1, value) for key, value in plain]
+    table += [(key, 34736, 1, index) for index, key in enumerate(numbers)]
+    records = {
+        34735: np.array([(1, 1, 0, 11), *table], "<u2"),
+        34736: np.array([*numbers.values()]),
+    }
+    vlrs = [laspy.VLR("LASF_Projection", tag, "", data.tobytes()) for tag, data in records.items()]
+    cloud = write_cloud(tmp_path / "a.las", x - 100_000, y, z, kind, crs=None, vlrs=vlrs)
+    assert tree_height(hsi, cloud) == pytest.approx(12.5, abs=0.1)

@@ -247,8 +247,8 @@ def test_heights_match_the_providers_canopy_rasters(hsi, cloud, chm):
 @pytest.mark.parametrize(
     ("name", "key", "kind"),
     [
-        ("muufl/LiDAR.mat", "LiDAR", "height above ground"),
-        ("muufl/variant/data_SAR_HR.mat", "lidar_data", "height above ground"),
+        ("muufl/LiDAR.mat", "LiDAR", "surface model"),  # its ground lies at 3 to 5 m
+        ("muufl/variant/data_SAR_HR.mat", "lidar_data", "surface model"),
         ("trento/Italy_lidar.mat", "data", "height above ground"),
         ("trento/split/LiDAR.mat", "LiDAR", "height above ground"),
         ("augsburg/data_DSM.mat", "data_DSM", "surface model"),

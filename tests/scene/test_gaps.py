@@ -8,6 +8,9 @@ from helpers import simulated, write_tif
 
 from qiemamba import Scene, Watch, evaluate, load, train
 from qiemamba.errors import InputError
+from qiemamba.labels.reading import read_labels
+from qiemamba.scene.min_height import chosen_height
+from qiemamba.scene.sensor import Sensor
 
 BRIEFLY = {"split": "none", "max_steps": 1}
 
@@ -61,3 +64,16 @@ def test_without_heights_only_zero_is_accepted(wood):
     for height, message in ((2, "needs LiDAR"), (-1, "from 0 to 120"), (np.nan, "from 0 to 120")):
         with pytest.raises(InputError, match=message):
             classifier.predict(scene, min_height=height)
+
+
+@pytest.mark.parametrize(
+    ("low", "tall", "min_height"),
+    [(42, 18, 2), (4, 0, 2), (40, 0, 0), (500, 200, 0)],
+    ids=["boxes mostly on gaps", "one sapling", "a stroke of road", "much grass by trees"],
+)
+def test_only_ground_that_was_meant_turns_the_rule_off(wood, low, tall, min_height):
+    labels, heights = 1 + (np.arange(36 * 48) % 2), np.full(36 * 48, 12, "float32")
+    labels[: low + tall], heights[:low], heights[-48:], labels[-48:] = 3, 0, 0, 0
+    scene = Scene.open(wood.cube, heights.reshape(36, 48))
+    known = read_labels(labels.reshape(36, 48), scene.tiles)
+    assert chosen_height("auto", known, scene.view, Sensor.of(scene)) == min_height

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qiemamba.errors import InputError
+from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.mask import Mask
 from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
@@ -25,6 +26,7 @@ class Search:
                 f"The files of {scene.name} have no georeferencing, so a point could not say which "
                 "of them it lies in. Give one file at a time."
             )
+        refuse_unused_heights(scene, heights)
         sensor = Sensor.of(scene.announced(), NetworkSettings(heights=heights).heights)
         if min_height and not sensor.has_heights:
             raise InputError("--min-height needs --lidar that gives heights above the ground.")

@@ -14,15 +14,19 @@ from qiemamba.crowns.tally import Trees
 from qiemamba.crowns.writing import write_crowns
 from qiemamba.errors import InputError
 from qiemamba.formats.columns import GEOPACKAGE
+from qiemamba.geo.layer import Layer
 from qiemamba.guard import claim, finished
+from qiemamba.lidar.height_kind import ABOVE_GROUND, SURFACE
 from qiemamba.mapping.writing.destinations import name_outputs
 from qiemamba.mapping.writing.height_raster import LAYOUT, write_heights
 from qiemamba.mapping.writing.writer import geotiff
 from qiemamba.progress import Watch, note, track
+from qiemamba.rules.evidence import Reading, settle
+from qiemamba.rules.given import options_given, refuse_unused
+from qiemamba.scene.heights import chosen_kind, levelled, note_kind, refuse_unused_heights
 from qiemamba.scene.min_height import CANOPY_FROM_M
 from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
-from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import HSI, LIDAR, View
 
 if TYPE_CHECKING:
@@ -32,7 +36,7 @@ if TYPE_CHECKING:
 
 AnyPath = str | os.PathLike[str]
 CELL_SIZES_M = (0.2, 10)
-HEIGHTS = ("auto", "above-ground", "surface")
+HEIGHTS = ("auto", ABOVE_GROUND, SURFACE)
 
 
 @one_call(rereads=True)
@@ -57,6 +61,9 @@ def trees(
     """
     scene, path = Scene.of(scene), Path(out)
     _check(scene, path, min_height, cell_size, heights)
+    refuse_unused_heights(scene, heights)
+    if run is None:
+        _refuse_options_of_a_run(scene, network=network, match=match, device=device)
     classifier = _loaded(run, network)
     usual_height = (classifier and classifier.min_height) or CANOPY_FROM_M
     min_height = usual_height if min_height is None else min_height
@@ -99,12 +106,17 @@ def _check(
         raise InputError(f"--heights is {heights!r}. Choose from {', '.join(HEIGHTS)}.")
 
 
+def _refuse_options_of_a_run(scene: Scene, **options: object) -> None:
+    """Without a run, nothing is matched and all work is on the processor."""
+    asking = {name: value for name, value in options.items() if value not in ("none", "cpu")}
+    extra = [f"--extra {name}" for name in scene.sources if name not in (HSI, LIDAR)]
+    refuse_unused([*options_given(**asking), *extra], "no run was given to name the crowns")
+
+
 def _loaded(
     run: "AnyPath | Classifier | None", network: "str | Factory | None"
 ) -> "Classifier | None":
     if run is None:
-        if network:
-            raise InputError("--network is the code of a run. Give that run too.")
         return None
     from qiemamba.classifier.classifier import loaded  # which loads torch
 
@@ -118,14 +130,28 @@ def _view(
     offset: str | tuple[float, float],
 ) -> View:
     """The scene with its LiDAR as heights above ground, aligned to the cube."""
-    if scene.sources.keys() - {HSI, LIDAR}:
-        scene = scene.only((HSI, LIDAR))
-        if not classifier:
-            note("Only a run reads extra sources, so they were left out.")
-    if not heights and classifier and classifier.settings.heights in HEIGHTS:
-        heights = classifier.settings.heights
-    view = Sensor.of(scene, heights or "auto").view(scene)
+    scene = scene.only((HSI, LIDAR))
+    view = scene.view
+    if scene.lidar and not scene.recipe:
+        kind = _kind(scene.lidar, classifier, heights)
+        note_kind(scene.lidar, kind)
+        view = levelled(view, (0,) if kind == SURFACE else ())
     return aligned(view, offset, classifier.offset if classifier else None)
+
+
+def _kind(lidar: Layer, classifier: "Classifier | None", heights: str | None) -> str:
+    """What the raster holds. Every tree's height depends on it, so it is never assumed."""
+    stated = classifier.settings.heights if classifier else "auto"
+    is_overruled = classifier is not None and not classifier.sensor.judges_heights
+    kind = chosen_kind(lidar, heights or (stated if is_overruled else "auto"))
+    if kind is None and classifier and classifier.sensor.has_heights:
+        kind = ABOVE_GROUND if classifier.sensor.has_canopy else SURFACE
+    readings = [
+        Reading(ABOVE_GROUND, "heights above ground", "give --heights above-ground"),
+        Reading(SURFACE, "a surface model", "add #dtm=GROUND.tif, or give --heights surface"),
+    ]
+    doubt = f"{lidar.rasters[0].name} shows no open ground, so its zero is not known."
+    return kind or settle(doubt, readings).value
 
 
 def _namer(classifier: "Classifier", scene: Scene, **options: Any) -> "Namer":

@@ -163,5 +163,7 @@ def _plausible(
     rates = _rates(random.gamma(weights).clip(1e-300))
     stems = estimate.round().astype(int)
     luck = random.multinomial(stems, rates).sum(axis=0) - stems @ rates
+    lucky = (mapped + luck).clip(0)  # a class that was never mapped cannot be mapped less
+    lucky *= mapped.sum() / lucky.sum()
     noise = np.sqrt(mapped + 1)
-    return _unconfused(rates, mapped + luck, noise, estimate, 1000 * noise)  # next to no prior
+    return _unconfused(rates, lucky, noise, estimate, 1000 * noise)  # next to no prior

@@ -20,7 +20,6 @@ from qiemamba.labels.pixels import linked, runs
 from qiemamba.lidar.cells import joined
 from qiemamba.lidar.delivery import canopy_layer
 from qiemamba.progress import note
-from qiemamba.scene.heights import ground_side
 from qiemamba.scene.regridding import HeightReader
 from qiemamba.scene.view import HSI, LIDAR, View
 
@@ -30,7 +29,7 @@ COLOURS, BANDS_A_COLOUR = 8, 3
 COARSEST_SPECTRA = 2  # cells a pixel; larger ones mix crowns
 
 
-class Piece(NamedTuple):
+class SheetWindow(NamedTuple):
     sheet: Grid
     window: Window
 
@@ -71,7 +70,7 @@ class Canopy:
             note(f"Pixels of {tile_m:.3g} m mix crowns, so outlines come from the LiDAR alone.")
         return cls(view.tiles, lidar, cube, cell_m, has_spectra)
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[SheetWindow]:
         for tiles in _neighbourhoods(self.tiles, self.cell_m):
             cells = self._cells(tiles[0].grid)
             places = np.array([cells.footprint(tile.grid) for tile in tiles])
@@ -81,7 +80,7 @@ class Canopy:
             for window in self._windows(sheet):
                 start, size = np.add(window[:2], whole[:2]), window[2:]
                 if np.any((starts < start + size).all(axis=1) & (start < stops).all(axis=1)):
-                    yield Piece(sheet, window)
+                    yield SheetWindow(sheet, window)
 
     def _cells(self, grid: Grid) -> Grid:
         ratio = (grid.pixel_m or 1) / self.cell_m
@@ -94,7 +93,7 @@ class Canopy:
         down = max(SIDE**2 // max(across, SIDE), FEWEST_ROWS)
         return sheet.window.pieces(math.ceil(sheet.rows / math.ceil(sheet.rows / down)), across)
 
-    def read(self, piece: Piece) -> Seen:
+    def read(self, piece: SheetWindow) -> Seen:
         window = piece.window.grown(REACH).overlap(piece.sheet.window.grown(EDGE))
         assert window is not None
         grid = piece.sheet.part(window)
@@ -110,8 +109,7 @@ class Canopy:
         fine = grid.finer(samples)
         scale = _pixel_m(self.tiles[0]) * samples / self._cell_of(self.tiles[0])
         rows, cols = (round(shift * scale) for shift in self.lidar.offset)
-        side = ground_side(self._cell_of(self.tiles[0]) / samples)
-        values, valid = replace(self.lidar, offset=(rows, cols), ground_side=side).read(fine, 0)
+        values, valid = replace(self.lidar, offset=(rows, cols)).read(fine, 0)
         return np.fmax.reduce(_in_cells(np.where(valid, values, np.nan), samples))
 
     def _cell_of(self, tile: Tile) -> float:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from qiemamba.crowns.canopy import Canopy, Piece
+from qiemamba.crowns.canopy import Canopy, SheetWindow
 from qiemamba.crowns.delineation import Tuning, find_crowns
 from qiemamba.crowns.rims import crown_polygons
 from qiemamba.geo.crs import convert
 from qiemamba.lidar.cells import bounding, first_pixel
+from qiemamba.lidar.height_kind import TALLEST_M
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call, track
 
@@ -44,6 +45,8 @@ class Inventory:
     min_height: float
     namer: "Namer | None" = None
     tuning: Tuning = field(default_factory=Tuning)
+    # For each window: its cells that are too tall for a tree, and all that are not too low.
+    cell_counts: list[tuple[int, int]] = field(default_factory=list, init=False)
 
     def stands(self) -> Generator[Stand, None, None]:
         pieces, work = list(self.canopy.pieces()), in_this_call(self._stand)
@@ -63,11 +66,13 @@ class Inventory:
             with ThreadPoolExecutor(workers) as pool:
                 yield pool, workers
 
-    def _stand(self, piece: Piece) -> Stand | None:
+    def _stand(self, piece: SheetWindow) -> Stand | None:
         seen = self.canopy.read(piece)
         grid = piece.sheet.part(seen.window)
-        corner = first_pixel(grid)
-        crowns = find_crowns(seen.heights, seen.spectra, self.min_height, corner, self.tuning)
+        corner, own = first_pixel(grid), seen.heights[piece.window.within(seen.window)]
+        self.cell_counts.append((np.sum(own >= TALLEST_M), np.sum(own >= self.min_height)))
+        heights = np.where(seen.heights >= TALLEST_M, 0, seen.heights)
+        crowns = find_crowns(heights, seen.spectra, self.min_height, corner, self.tuning)
         is_ours = np.zeros(grid.shape, bool)
         is_ours[piece.window.within(seen.window)] = True
         crowns = crowns.only(is_ours[crowns.rows, crowns.cols])

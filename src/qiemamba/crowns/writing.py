@@ -10,9 +10,14 @@ from qiemamba.crowns.tally import Trees
 from qiemamba.formats.columns import write_layer
 from qiemamba.guard import writing
 from qiemamba.labels.classes import Classes
+from qiemamba.lidar.height_kind import TALLEST_M
 from qiemamba.mapping.writing.batches import in_batches
 from qiemamba.mapping.writing.styles import add_polygon_style
+from qiemamba.rules.declared import leave_out
+from qiemamba.rules.plausibility import implausible
+from qiemamba.wording import counted
 
+MOST_TOO_TALL = 0.05  # of the canopy
 NULLABLE_CODES = np.dtype(object, metadata={"declared": "int64"})
 
 
@@ -30,11 +35,33 @@ def write_crowns(inventory: Inventory, partial: Path, path: Path) -> Trees:
             count += len(batch.polygons)
             area_m2 += float(batch.area_m2.sum())
             mapped += np.bincount(batch.kind[batch.kind >= 0], minlength=len(mapped))
+    _check_plausible(inventory, count)
     if classes:
         with writing(path, RuntimeError):
             add_polygon_style(partial, path.stem, classes)
     evidence = namer.evidence if namer else None
     return Trees(path, count, area_m2, inventory.min_height, classes, mapped, evidence)
+
+
+def _check_plausible(inventory: Inventory, count: int) -> None:
+    """A few towers are left out. More, or no tree at all, mean that the heights are misread."""
+    name = inventory.canopy.lidar.layer.rasters[0].name
+    too_tall, canopy = np.reshape(inventory.cell_counts, (-1, 2)).sum(axis=0)
+    if too_tall > MOST_TOO_TALL * canopy:
+        raise implausible(
+            f"{too_tall / canopy:.0%} of the canopy in {name} is {TALLEST_M} m or taller, which no "
+            "tree is.",
+            "its heights are not in metres, or are elevations, or include cloud",
+            "Add #z-unit= or #dtm= to its name, or check --heights.",
+        )
+    if not count:
+        raise implausible(
+            f"{name} has no tree of {inventory.min_height:g} m or more.",
+            "it is a ground model, or its heights are scaled, or --min-height is too high",
+            "Give a canopy model, a surface model or all the points.",
+        )
+    if too_tall:
+        leave_out(f"what is {TALLEST_M} m or taller, as no tree is", [counted(too_tall, "cell")])
 
 
 def _fields(stand: Stand, classes: Classes | None) -> dict[str, np.ndarray]:

@@ -33,7 +33,7 @@ def block_keys(window: Window) -> list[Key]:
 
 
 @dataclass(frozen=True)
-class Blocks:
+class BlockRaster:
     """One file of bare values a block. A block that was never written reads as `fill`."""
 
     folder: Path

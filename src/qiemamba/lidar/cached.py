@@ -9,16 +9,16 @@ import numpy as np
 
 from qiemamba.cache import cached_folder, digest, stamp
 from qiemamba.geo.grid import Window
-from qiemamba.lidar.blocks import Blocks, Key
-from qiemamba.lidar.rasterise import BANDS, Outcome, Rasteriser, Request
+from qiemamba.lidar.blocks import BlockRaster, Key
+from qiemamba.lidar.rasterise import BANDS, Rasterised, Rasteriser, Request
 from qiemamba.lidar.structure import RECIPE
 
-LAYOUT = 2  # of an entry; changes with whatever would make an old one wrong
+LAYOUT = 3  # of an entry; changes with whatever would make an old one wrong
 OUTCOME_FILE = "outcome.json"
 
 
 @dataclass(frozen=True)
-class _StampedBlocks(Blocks):
+class _StampedRaster(BlockRaster):
     """Raises OSError for a block that is no longer as it was."""
 
     stamps: Mapping[Key, object] = field(default_factory=dict)
@@ -48,11 +48,11 @@ class Entry:
 
     def _open(self) -> None:
         folder = cached_folder("clouds", self.key, self._build)
-        keys, extents, estimated = json.loads((folder / OUTCOME_FILE).read_bytes())
+        keys, extents, estimated, strays = json.loads((folder / OUTCOME_FILE).read_bytes())
         keys = [Key(*key) for key in keys]
-        self.outcome = Outcome(keys, [at and Window(*at) for at in extents], estimated)
-        stamps = {key: stamp(Blocks(folder, len(BANDS)).path(key)) for key in keys}
-        self._blocks = _StampedBlocks(folder, len(BANDS), stamps=stamps)
+        self.outcome = Rasterised(keys, [at and Window(*at) for at in extents], estimated, strays)
+        stamps = {key: stamp(BlockRaster(folder, len(BANDS)).path(key)) for key in keys}
+        self._blocks = _StampedRaster(folder, len(BANDS), stamps=stamps)
 
     def _build(self, folder: Path) -> None:
         (folder / OUTCOME_FILE).write_text(json.dumps(Rasteriser(folder, self.request).run()))

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from typing import cast
 
 import numpy as np
 from affine import Affine
@@ -18,6 +20,8 @@ from qiemamba.lidar.las import Cloud, no_points
 from qiemamba.lidar.rasterise import BANDS, Request
 from qiemamba.lidar.structure import FEATURES
 from qiemamba.progress import note
+from qiemamba.rules.declared import leave_out
+from qiemamba.wording import counted
 
 CONTEXT = GROUND_REACH + 48  # cells around a tile that its ground model and halo can read
 
@@ -65,7 +69,24 @@ def _entry(request: Request) -> Entry:
     entry = Entry(request)
     if entry.outcome.ground_was_estimated:
         note("Some of the cloud has no ground class, so its ground was estimated.")
+    if strays := entry.outcome.strays:
+        leave_out("strays far above all around them, such as birds", [counted(strays, "return")])
     return entry
+
+
+def with_plain_points(layer: Layer) -> Layer:
+    """The layer from each point's own z, strays included, as models of formats 1 to 3 read it."""
+
+    @cache
+    def plain(entry: Entry) -> Entry:
+        clouds = tuple(replace(cloud, height_field=None) for cloud in entry.request.clouds)
+        if clouds == entry.request.clouds and not entry.outcome.strays:
+            return entry
+        return Entry(replace(entry.request, clouds=clouds, drops_strays=False))
+
+    parts = [(raster, cast(Part, raster.store)) for raster in layer.rasters]
+    rasters = [replace(raster, store=Part(plain(part.entry), part.place)) for raster, part in parts]
+    return Layer(rasters, alone=True)
 
 
 def _raster(entry: Entry, place: Window) -> Raster:

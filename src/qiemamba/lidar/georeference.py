@@ -1,26 +1,35 @@
 """What a LAS header says of its CRS and of the unit of its heights."""
 
-from collections.abc import Iterator
+import struct
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from typing import Any
 
 import laspy
 import numpy as np
 import pyproj
 from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 from pyproj.exceptions import CRSError
+from rasterio.errors import RasterioError
+from rasterio.io import MemoryFile
 
 from qiemamba.errors import InputError
 from qiemamba.geo.crs import usable_crs
 
-MODEL_KEY, PROJECTED_KEY, VERTICAL_CRS_KEY, VERTICAL_UNIT_KEY = 1024, 3072, 4096, 4099
-PROJECTED_MODEL = 1
+LINEAR_UNIT_KEY, VERTICAL_CRS_KEY, VERTICAL_UNIT_KEY = 3076, 4096, 4099
+METRE = 9001
+DIRECTORY_TAG, NUMBERS_TAG, TEXTS_TAG = 34735, 34736, 34737  # in LAS as in TIFF
+PIXEL_TAGS = (256, 257, 262, 273, 279)  # its size, its colour model, and where its value lies
+TRANSFORM_TAG = 34264
+SHORT, DOUBLE, ASCII = (3, 2), (12, 8), (2, 1)  # TIFF types, and their bytes
+TAG_TYPES = {TRANSFORM_TAG: DOUBLE, NUMBERS_TAG: DOUBLE, TEXTS_TAG: ASCII}
 UNSTATED = (0, 32767)  # GeoTIFF's codes for "undefined" and "user-defined"
 
 
 @dataclass(frozen=True)
-class Reference:
+class Georeference:
     """The systems that a file states and that can be parsed, best first, and its GeoKeys."""
 
     name: str
@@ -29,15 +38,15 @@ class Reference:
     largest_coordinate: float
 
     @classmethod
-    def of(cls, name: str, header: laspy.LasHeader) -> "Reference":
+    def of(cls, name: str, header: laspy.LasHeader) -> "Georeference":
         records = [*header.vlrs, *(header.evlrs or ())]
         directories = [record for record in records if isinstance(record, GeoKeyDirectoryVlr)]
         keys = {key.id: key.value_offset for record in directories for key in record.geo_keys}
         texts = [record.string for record in records if isinstance(record, WktCoordinateSystemVlr)]
-        stated = [*_parsed(texts), *_from_geokeys(directories, keys)]
+        stated = [*_parsed(texts), *_from_geokeys(records)]
         return cls(name, stated, keys, np.abs([header.mins[:2], header.maxs[:2]]).max())
 
-    def with_text(self, wkt: str) -> "Reference":
+    def with_text(self, wkt: str) -> "Georeference":
         return replace(self, stated=[*self.stated, *_parsed([wkt])])
 
     @cached_property
@@ -48,6 +57,10 @@ class Reference:
             crs.to_wkt() for crs in self.stated if could_be_degrees or not crs.is_geographic
         ]
         return next(filter(None, map(usable_crs, possible)), None)
+
+    @property
+    def may_be_in_metres(self) -> bool:
+        return self.keys.get(LINEAR_UNIT_KEY, METRE) in (METRE, *UNSTATED)
 
     @property
     def metres_per_z(self) -> float | None:
@@ -75,14 +88,37 @@ def _parsed(texts: list[str]) -> Iterator[pyproj.CRS]:
             yield pyproj.CRS(text.strip("\0 \r\n"))
 
 
-def _from_geokeys(records: list[GeoKeyDirectoryVlr], keys: dict[int, int]) -> Iterator[pyproj.CRS]:
-    """For a projection without an EPSG code laspy gives its geographic base, which is no use."""
-    is_projected = keys.get(MODEL_KEY) == PROJECTED_MODEL or keys.get(PROJECTED_KEY)
-    for record in records:
-        with suppress(CRSError):
-            crs = record.parse_crs()
-            if crs and (crs.is_projected or not is_projected):
-                yield crs
+def _from_geokeys(records: Sequence[Any]) -> Iterator[pyproj.CRS]:
+    """As GDAL reads them, from a GeoTIFF of one pixel that has the same keys."""
+    tags = {r.record_id: r for r in records if r.user_id == "LASF_Projection"}
+    directory = tags.get(DIRECTORY_TAG)
+    if not isinstance(directory, GeoKeyDirectoryVlr):
+        return
+    keys = sorted((key for key in directory.geo_keys if key.id), key=lambda key: key.id)
+    values = {DIRECTORY_TAG: struct.pack("<4H", 1, 1, 0, len(keys)) + b"".join(map(bytes, keys))}
+    for tag in tags.keys() & {NUMBERS_TAG, TEXTS_TAG}:
+        values[tag] = tags[tag].record_data_bytes()
+    yield from _parsed([_read_by_gdal(_geotiff(values))])
+
+
+def _geotiff(geo_tags: dict[int, bytes]) -> bytes:
+    one = struct.pack("<H", 1)
+    tags = dict.fromkeys(PIXEL_TAGS, one) | geo_tags
+    tags[TRANSFORM_TAG] = np.diag([2, -2, 0, 1]).astype("<f8").tobytes()  # or rasterio warns
+    entries, data, start = b"", b"", 8 + 2 + 12 * len(tags) + 4
+    for tag, value in sorted(tags.items()):
+        kind, size = TAG_TYPES.get(tag, SHORT)
+        place = value if len(value) <= 4 else struct.pack("<I", start + len(data))
+        entries += struct.pack("<HHI4s", tag, kind, len(value) // size, place)
+        data += value
+    return b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4) + data
+
+
+@lru_cache(16)  # the tiles of a delivery share their keys
+def _read_by_gdal(geotiff: bytes) -> str:
+    with suppress(RasterioError), MemoryFile(geotiff) as file, file.open() as dataset:
+        return dataset.crs.to_wkt() if dataset.crs else ""
+    return ""
 
 
 @cache

@@ -12,6 +12,8 @@ NOISE_REACH = 7
 NOISE_DEPTH_M = 1
 FEWEST_ALIKE = 5  # cells of about the same height within NOISE_REACH, for a low one to be ground
 SHARE_ALIKE = 0.06  # of the cells, where it lies below an unbroken surface
+STRAY_GAP_M = 25  # of empty air below a stray high return
+FEWEST_HIGH = 8  # other cells within NOISE_REACH that reach into that gap, for it to be no stray
 GROUND_REACH = FILL_REACH + FILTER_STEPS[-1][0] + NOISE_REACH
 
 
@@ -64,6 +66,21 @@ def _is_low_noise(lowest: np.ndarray) -> np.ndarray:
     needed = np.maximum(needed, SHARE_ALIKE * cells * is_unbroken[suspect])
     suspect[suspect] = others < needed
     return suspect
+
+
+def ceilings(highest: np.ndarray) -> np.ndarray:
+    """For each cell's highest return, the level above which returns there are strays.
+
+    A treetop has company not far below it. A bird or a wisp of haze has not.
+    """
+    close = ndimage.minimum_filter(np.nan_to_num(highest, nan=np.inf), 5)
+    suspect = highest > close + STRAY_GAP_M
+    around = _windows(highest, NOISE_REACH)[suspect].reshape(-1, (2 * NOISE_REACH + 1) ** 2)
+    cells = np.isfinite(around).sum(axis=1)
+    company = np.minimum(FEWEST_HIGH, SHARE_ALIKE * cells).astype(int)  # a sparse cloud has less
+    ceiling = np.full(highest.shape, np.inf, "float32")
+    ceiling[suspect] = STRAY_GAP_M - np.sort(-around)[np.arange(len(around)), company]
+    return ceiling
 
 
 def _windows(values: np.ndarray, reach: int) -> np.ndarray:

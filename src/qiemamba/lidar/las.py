@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,11 +18,14 @@ from qiemamba.formats.source import Source
 from qiemamba.formats.units import height_factor, vertical_unit
 from qiemamba.geo.crs import convert, usable_crs
 from qiemamba.geo.grid import Grid, Tile
-from qiemamba.lidar.georeference import Reference
+from qiemamba.lidar.georeference import Georeference
 from qiemamba.progress import note, track
-from qiemamba.wording import listed
+from qiemamba.rules.declared import leave_out
 
 UNCLASSIFIED, GROUND, WATER, LOW_NOISE, HIGH_NOISE = 1, 2, 9, 7, 18
+# Buildings; wires, towers and their connectors; bridges; and overhead structures.
+IS_BUILT = np.isin(np.arange(256), (6, 13, 14, 15, 16, 17, 19))
+HEIGHT_FIELDS = ("heightaboveground", "hag")  # as PDAL, LAStools and lidR name them, less spaces
 CHUNK_POINTS = 1_000_000  # decoded together, on all cores
 PIECE_POINTS = 2**15  # computed on together, within the processor's cache
 MOST_POINTS_A_BYTE = 100  # far beyond what LAZ achieves
@@ -32,16 +35,17 @@ Layers = laspy.DecompressionSelection
 USED = Layers.base() | Layers.Z | Layers.CLASSIFICATION | Layers.FLAGS
 
 
-class Points(NamedTuple):
+class Returns(NamedTuple):
     """Returns that are not noise, with z in metres."""
 
     x: np.ndarray
     y: np.ndarray
     z: np.ndarray
     ground: np.ndarray
+    built: np.ndarray
 
-    def only(self, chosen: np.ndarray) -> "Points":
-        return self if chosen.all() else Points(*(column[chosen] for column in self))
+    def only(self, chosen: np.ndarray) -> "Returns":
+        return self if chosen.all() else Returns(*(column[chosen] for column in self))
 
 
 @dataclass(frozen=True)
@@ -53,21 +57,23 @@ class Cloud(Tile):
     count: int
     z_factor: float
     is_copc: bool
+    height_field: str | None = None  # a dimension that holds each height above ground
 
     @contextmanager
     def _reader(self, opener: Any = laspy.open) -> Iterator[Any]:
+        layers = USED | Layers.ALL_EXTRA_BYTES if self.height_field else USED
         try:
             with (
                 reading(self.name, "a point cloud"),
                 self.file.open() as stream,
-                opener(stream, decompression_selection=USED) as reader,
+                opener(stream, decompression_selection=layers) as reader,
             ):
                 yield reader
         except InputError:
             self.file.check_unchanged()  # which is the better explanation
             raise
 
-    def points(self) -> Iterator[Points]:
+    def points(self) -> Iterator[Returns]:
         with self._reader() as reader:
             chunks, count = (
                 reader.chunk_iterator(CHUNK_POINTS),
@@ -77,7 +83,7 @@ class Cloud(Tile):
                 track(chunks, "Decoding points", count) if count > 1 else chunks
             )
 
-    def points_on(self, areas: Iterable[Grid]) -> Iterator[Points]:
+    def points_on(self, areas: Iterable[Grid]) -> Iterator[Returns]:
         """Those of a COPC file that lie on these grids. No other part of it is read."""
         with self._reader(laspy.CopcReader.open) as reader:
             yield from self._pieces(self._query(reader, area) for area in areas)
@@ -91,7 +97,7 @@ class Cloud(Tile):
         rows, cols = map(cell_of, at)
         return records[(rows >= 0) & (rows < area.rows) & (cols >= 0) & (cols < area.cols)]
 
-    def _pieces(self, chunks: Iterable[Any]) -> Iterator[Points]:
+    def _pieces(self, chunks: Iterable[Any]) -> Iterator[Returns]:
         is_normalised = None
         for chunk in filter(len, chunks):
             if is_normalised is None:
@@ -102,14 +108,13 @@ class Cloud(Tile):
                 if len(points.z):
                     yield points
 
-    def _clean(self, records: Any, is_normalised: bool) -> Points:
+    def _clean(self, records: Any, is_normalised: bool) -> Returns:
         kind, withheld = np.asarray(records.classification), np.asarray(records.withheld)
-        z = np.asarray(records.z)
-        z *= self.z_factor
+        z = np.asarray(records[self.height_field or "z"], float) * self.z_factor
         ground = (kind == GROUND) | (kind == WATER)
         if is_normalised:  # heights that are already above ground stay so
             ground |= (kind <= UNCLASSIFIED) & (np.abs(z) < 0.1)
-        points = Points(np.asarray(records.x), np.asarray(records.y), z, ground)
+        points = Returns(np.asarray(records.x), np.asarray(records.y), z, ground, IS_BUILT[kind])
         return points.only((kind != LOW_NOISE) & (kind != HIGH_NOISE) & (withheld == 0))
 
     @cached_property
@@ -159,17 +164,20 @@ def open_clouds(files: Sequence[File], source: Source, scene_crs: str | None) ->
     empty = [one.file.basename for one in described if not one.header.point_count]
     if len(empty) == len(files):
         raise no_points(str(source))
-    if empty:
-        note(f"Skipped files that hold no points: {listed(empty)}.")
+    leave_out("files that hold no points", empty)
     described = [one for one in described if one.header.point_count]
     stated = [usable_crs(source.use("crs")) or one.reference.crs for one in described]
     shared = next(filter(None, stated), scene_crs)
     if shared and not all(stated):
         note("A point cloud has no usable CRS; took it to share that of the other inputs.")
     hinted_unit = source.use("z_unit") or vertical_unit(source.crs)
-    return [
+    clouds = [
         one.cloud(crs or shared, hinted_unit) for one, crs in zip(described, stated, strict=True)
     ]
+    if source.dtm or not all(cloud.height_field for cloud in clouds):
+        return [replace(cloud, height_field=None) for cloud in clouds]
+    note(f"Heights above ground are the points' own, from {clouds[0].height_field}.")
+    return clouds
 
 
 def no_points(name: str) -> InputError:
@@ -182,10 +190,15 @@ class _Described(NamedTuple):
     file: File
     prj: File | None
     header: laspy.LasHeader
-    reference: Reference
+    reference: Georeference
 
     def cloud(self, crs: str | None, hinted_unit: str | None) -> Cloud:
         header, name = self.header, self.file.name
+        if crs is None and not self.reference.may_be_in_metres:
+            raise InputError(
+                f"{name} has coordinates that are not in metres, and no usable CRS. "
+                "Add #crs=EPSG:NNNN to its name."
+            )
         corners = np.nan_to_num([header.mins[:2], header.maxs[:2]]).clip(-1e12, 1e12)
         (left, bottom), (right, top) = corners.tolist()
         bounds = Affine(max(right - left, 1e-9), 0, left, 0, min(bottom - top, -1e-9), top)
@@ -197,7 +210,13 @@ class _Described(NamedTuple):
             header.point_count,
             z_factor=height_factor(name, crs, hinted_unit or self.reference.metres_per_z),
             is_copc=isinstance(next(iter(header.vlrs), None), CopcInfoVlr),
+            height_field=self.height_field,
         )
+
+    @property
+    def height_field(self) -> str | None:
+        names = self.header.point_format.extra_dimension_names
+        return next((n for n in names if n.lower().replace(" ", "") in HEIGHT_FIELDS), None)
 
 
 def _described(file: File) -> _Described:
@@ -210,7 +229,7 @@ def _described(file: File) -> _Described:
             f"{file} is cut short: {header.point_count} points need at least {expected} bytes, "
             f"and it has {file.size}. Copy the file again."
         )
-    reference, prj = Reference.of(file.name, header), None
+    reference, prj = Georeference.of(file.name, header), None
     if reference.crs is None:
         prj = file.first_beside(file.stem, ".prj") or file.first_beside(file.basename, ".prj")
     if prj:

@@ -1,6 +1,6 @@
 """Points to features in bounded memory.
 
-Points are decoded once and sorted into square blocks on disk. Three passes over the blocks
+Returns are decoded once and sorted into square blocks on disk. Three passes over the blocks
 follow, each reading its neighbours' results from the pass before: lowest returns, height
 histograms above the ground model, and features.
 """
@@ -18,18 +18,27 @@ from qiemamba.errors import InputError
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.store import Origin
-from qiemamba.lidar.blocks import SIDE, Blocks, Key, block_keys
+from qiemamba.lidar.blocks import SIDE, BlockRaster, Key, block_keys
 from qiemamba.lidar.cells import bounding
 from qiemamba.lidar.flown import COARSE, GAP, flown, with_holes_filled
-from qiemamba.lidar.ground import FILL_REACH, GROUND_REACH, filled, ground_cells
-from qiemamba.lidar.las import Cloud, Points
-from qiemamba.lidar.sorting import GROUND_BIT, SortedPoints
+from qiemamba.lidar.ground import (
+    FILL_REACH,
+    GROUND_REACH,
+    NOISE_REACH,
+    ceilings,
+    filled,
+    ground_cells,
+)
+from qiemamba.lidar.height_kind import DEEPEST_M
+from qiemamba.lidar.las import Cloud, Returns
+from qiemamba.lidar.neighbours import highest_around
+from qiemamba.lidar.sorting import BUILT_BIT, GROUND_BIT, SortedPoints
 from qiemamba.lidar.structure import BINS, EDGES_M, FEATURES, REACH, height_bins, structure
 from qiemamba.parallel import side_by_side
 from qiemamba.progress import track
 
-BANDS = (*FEATURES, "highest return")  # the last keeps the dips that part crowns
-DEEPEST_M = 5  # below a given ground model, for most cells' lowest returns
+BANDS = (*FEATURES, "highest return")  # the last is for crowns: it keeps dips, and nothing built
+OFF_BIN_EDGES_M = np.float32(0.004)
 MOST_QUERIED = 0.5  # of a COPC file's area; more of it is read faster from end to end
 
 
@@ -41,6 +50,7 @@ class Request:
     lattice: Grid
     places: tuple[Window, ...]
     dtm: Layer | None
+    drops_strays: bool = True  # high returns that no class marks as noise
 
     @cached_property
     def files(self) -> tuple[Origin, ...]:
@@ -58,7 +68,7 @@ class Request:
                 wanted[key] = Window.hull([part, wanted.get(key, part)])
         return wanted or None
 
-    def points_of(self, cloud: Cloud) -> Iterator[Points]:
+    def points_of(self, cloud: Cloud) -> Iterator[Returns]:
         """At least those points of the cloud that lie on the places."""
         if self.wanted is None:
             return cloud.points()
@@ -71,10 +81,11 @@ class Request:
         return cloud.points_on(map(self.lattice.part, parts)) if parts else iter(())
 
 
-class Outcome(NamedTuple):
+class Rasterised(NamedTuple):
     keys: list[Key]  # the blocks that were written
     extents: list[Window | None]  # the cells that each cloud's points span, if any were read
     ground_was_estimated: bool
+    strays: int  # the returns that were dropped as such
 
 
 class Rasteriser:
@@ -82,17 +93,19 @@ class Rasteriser:
         self.request, self.scratch = request, folder / "scratch"
         several_files = len(request.clouds) > 1
         self.points = SortedPoints(self.scratch, request.lattice, request.wanted, several_files)
-        self.lowest = Blocks(self.scratch / "lowest", 1)
-        self.classified = Blocks(self.scratch / "classified", 1)
-        self.counts = Blocks(self.scratch / "counts", BINS, 0, "uint16")
-        self.top = Blocks(self.scratch / "top", 1, -np.inf)
-        self.surrounded = Blocks(self.scratch / "surrounded", 1, False, "bool")
-        self.features = Blocks(folder, len(BANDS))
+        self.lowest = BlockRaster(self.scratch / "lowest", 1)
+        self.highest = BlockRaster(self.scratch / "highest", 1)
+        self.classified = BlockRaster(self.scratch / "classified", 1)
+        self.counts = BlockRaster(self.scratch / "counts", BINS, 0, "uint16")
+        self.top = BlockRaster(self.scratch / "top", 2, -np.inf)  # of all returns, and of crowns
+        self.surrounded = BlockRaster(self.scratch / "surrounded", 1, False, "bool")
+        self.features = BlockRaster(folder, len(BANDS))
         self.extents: list[Window | None] = []
         self.ground_was_estimated = False
+        self.strays: list[int] = []
         self.misfits: list[tuple[int, int]] = []  # cells far from the given ground, and all cells
 
-    def run(self) -> Outcome:
+    def run(self) -> Rasterised:
         self.scratch.mkdir(parents=True)
         for file, cloud in enumerate(track(self.request.clouds, "Reading points")):
             pieces = self.request.points_of(cloud)
@@ -103,30 +116,34 @@ class Rasteriser:
         keys = self._mark_surrounded()
         self._each(self._derive, keys)
         shutil.rmtree(self.scratch)
-        return Outcome(
-            list(filter(self.features.has, keys)), self.extents, self.ground_was_estimated
-        )
+        written = list(filter(self.features.has, keys))
+        return Rasterised(written, self.extents, self.ground_was_estimated, sum(self.strays))
 
     def _each(self, step: Callable[[Key], None], keys: Collection[Key]) -> None:
         list(track(side_by_side(step, sorted(keys)), "Rasterising points", len(keys)))
 
     def _find_lowest(self, key: Key) -> None:
-        """Each cell's mean ground return and lowest return."""
+        """Each cell's mean ground return, and its lowest and highest returns."""
         self.points.drop_copies(key)
         total, count = np.zeros((2, SIDE**2))
         lowest = np.full(SIDE**2, np.inf, "float32")
+        highest = -lowest
         for points in self.points.read(key):
             cells, z = points["cell"].astype(int), points["z"].copy()
             np.minimum.at(lowest, cells, z)
+            np.maximum.at(highest, cells, z)
             ground = np.flatnonzero((points["tag"] & GROUND_BIT) > 0)
             np.add.at(total, cells[ground], z[ground].astype(float))
             np.add.at(count, cells[ground], 1.0)
         self.classified.write(key, total / np.where(count, count, np.nan))
         self.lowest.write(key, np.where(lowest < np.inf, lowest, np.nan))
+        self.highest.write(key, np.where(lowest < np.inf, highest, np.nan))
 
     def _ground(self, part: Window) -> np.ndarray:
         """From the given model, or else from the ground class, or else estimated."""
         around, fillable = part.grown(GROUND_REACH), part.grown(FILL_REACH)
+        if self.request.clouds[0].height_field:
+            return np.zeros((part.rows, part.cols))
         lowest = self.lowest.read(part)[0]
         ground = filled(self.classified.read(fillable)[0])
         if self.request.dtm:
@@ -156,16 +173,30 @@ class Rasteriser:
         assert used is not None
         ground = np.zeros((SIDE, SIDE), "float32")
         ground[used.slices] = self._ground(used.moved(key.window.row, key.window.col))
-        counts, top = np.zeros(BINS * SIDE**2, "uint32"), np.full(SIDE**2, -np.inf, "float32")
-        for points in self.points.read(key):
+        counts = np.zeros(BINS * SIDE**2, "uint32")
+        unbuilt, built = tops = np.full((2, SIDE**2), -np.inf, "float32")
+        for points in self._without_strays(key):
             cells = points["cell"].astype(int)
-            heights = (points["z"] - ground.take(cells)).round(2) + np.float32(
-                0.004
-            )  # off bin edges
+            heights = (points["z"] - ground.take(cells)).round(2) + OFF_BIN_EDGES_M
             np.add.at(counts, height_bins(heights) * SIDE**2 + cells, np.uint32(1))
-            np.maximum.at(top, cells, heights)
+            is_built = (points["tag"] & BUILT_BIT) > 0
+            np.maximum.at(tops.ravel(), cells + is_built * SIDE**2, heights)
         self.counts.write(key, np.minimum(counts, 2**16 - 1, out=counts))
-        self.top.write(key, top)
+        crown_top = np.where(np.isfinite(built), unbuilt.clip(0), unbuilt)
+        self.top.write(key, np.stack([tops.max(axis=0), crown_top]))
+
+    def _without_strays(self, key: Key) -> Iterator[np.ndarray]:
+        around = key.window.grown(NOISE_REACH)
+        highest, inside = self.highest.read(around)[0], key.window.within(around)
+        ceiling = ceilings(highest)[inside].ravel()
+        has_strays = self.request.drops_strays and np.any(highest[inside].ravel() > ceiling)
+        for points in self.points.read(key):
+            if has_strays:
+                is_stray = points["z"] > ceiling[points["cell"]]
+                is_stray &= (points["tag"] & (BUILT_BIT | GROUND_BIT)) == 0
+                self.strays.append(int(is_stray.sum()))
+                points = points[~is_stray]
+            yield points
 
     def _mark_surrounded(self) -> list[Key]:
         """Returns the wanted blocks that could hold flown ground."""
@@ -186,7 +217,7 @@ class Rasteriser:
 
     def _derive(self, key: Key) -> None:
         wide = key.window.grown(GAP)
-        (top,), (surrounded,) = self.top.read(wide), self.surrounded.read(wide)
+        (top, crown_top), (surrounded,) = self.top.read(wide), self.surrounded.read(wide)
         has_data = flown(np.isfinite(top), surrounded, self._spanned(wide))[key.window.within(wide)]
         used = bounding(has_data)
         if used is None:
@@ -196,7 +227,22 @@ class Rasteriser:
         bands = np.full((len(BANDS), SIDE, SIDE), np.nan, "float32")
         features, highest = bands[:-1][used.slices], bands[-1][used.slices]
         features[:] = structure(self.counts.read(around), top[around.within(wide)])
-        top = top[part.within(wide)]
-        highest[:] = np.where(np.isfinite(top), top.clip(0, EDGES_M[-1]), features[0])
+        nearby = around.within(wide)
+        highest[:] = _crown_heights(crown_top[nearby], top[nearby], features[0])
         np.copyto(bands, np.nan, where=~has_data)
         self.features.write(key, bands)
+
+
+def _crown_heights(crown_top: np.ndarray, top: np.ndarray, canopy: np.ndarray) -> np.ndarray:
+    """Each cell's highest return that is not built. A cell without returns takes the `canopy`.
+
+    Near anything built, that would be a roof's, so it takes its neighbours' instead. The tops
+    are REACH cells larger on each side.
+    """
+    inside, is_near_built = np.s_[REACH:-REACH, REACH:-REACH], crown_top < top
+    if is_near_built.any():
+        for _ in range(REACH):
+            is_near_built = highest_around(is_near_built)
+        closed = -highest_around(-highest_around(crown_top))
+        canopy = np.where(is_near_built[inside], closed[inside], canopy)
+    return np.where(np.isfinite(top[inside]), crown_top[inside], canopy).clip(0, EDGES_M[-1])

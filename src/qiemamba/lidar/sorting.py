@@ -12,12 +12,12 @@ from qiemamba.geo.crs import metres_per_unit
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.lidar.blocks import BITS, SIDE, Key
 from qiemamba.lidar.flown import coarse_cells
-from qiemamba.lidar.las import CHUNK_POINTS, PIECE_POINTS, Cloud, Points, cell_of
+from qiemamba.lidar.las import CHUNK_POINTS, PIECE_POINTS, Cloud, Returns, cell_of
 from qiemamba.progress import stop_if_cancelled
 
-# The lowest bit of `tag` marks ground. The others hash the point's place, to the millimetre.
+# The lowest bits of `tag` mark ground and built things. The rest hash the place, to a millimetre.
 POINT = np.dtype([("cell", "u2"), ("tag", "u2"), ("z", "f4")])
-GROUND_BIT = 1
+GROUND_BIT, BUILT_BIT = 1, 2
 HASH_FACTOR = 12_289  # a prime
 MOST_BLOCKS_AT_ONCE = 16_384  # about 1,000 square kilometres, for a million points
 FARTHEST = 2**30  # cells from the lattice's origin
@@ -35,7 +35,7 @@ class SortedPoints:
         self.seen: dict[Key, np.ndarray] = {}  # coarsely, and in the unwanted blocks too
         self._waiting: dict[Key, list[np.ndarray]] = defaultdict(list)
 
-    def add(self, file: int, cloud: Cloud, pieces: Iterable[Points]) -> Window | None:
+    def add(self, file: int, cloud: Cloud, pieces: Iterable[Returns]) -> Window | None:
         """Sort the points of the cloud with that number. Returns the cells that they span."""
         spans, waiting = [], 0
         for points in pieces:
@@ -61,13 +61,13 @@ class SortedPoints:
         self._flush(file)
         return Window.around(*np.concatenate(spans, axis=1)) if spans else None
 
-    def _records(self, points: Points, crs: str | None) -> np.ndarray:
+    def _records(self, points: Returns, crs: str | None) -> np.ndarray:
         records = np.empty(len(points.z), POINT)
-        records["z"], tag = points.z, points.ground
+        records["z"], tag = points.z, points.ground | points.built.view("uint8") << 1
         if self.several_files:
             millimetres = 1000 * metres_per_unit(crs)
             x, y = (np.rint(axis * millimetres).astype("int64") for axis in (points.x, points.y))
-            tag = ((x * HASH_FACTOR + y).astype("uint16") << 1) | tag
+            tag = ((x * HASH_FACTOR + y).astype("uint16") << 2) | tag
         records["tag"] = tag
         return records
 
@@ -144,7 +144,7 @@ def _span(rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
 
 def _identities(records: np.ndarray) -> np.ndarray:
     """A number for each point's place and height, whatever its class."""
-    records["tag"] |= GROUND_BIT
+    records["tag"] |= GROUND_BIT | BUILT_BIT
     return records.view("u8")
 
 

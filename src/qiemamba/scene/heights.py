@@ -1,40 +1,74 @@
-"""Telling what a LiDAR raster holds: heights above ground, or elevations."""
-
-import re
+"""The one rule for what a scene's LiDAR raster holds, and the view that reads it as heights."""
 
 import numpy as np
 
+from qiemamba.geo.layer import Layer
+from qiemamba.lidar.height_kind import ABOVE_GROUND, SURFACE, HeightSample, first_band
+from qiemamba.lidar.products import GROUND, named_kind
+from qiemamba.lidar.terrain import Terrain, has_ground_model
+from qiemamba.progress import note
+from qiemamba.rules.given import refuse_unused
+from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import LIDAR, View
 
-CANOPY_NAME = re.compile(r"(?<![a-z])(chm|ndsm|canopy)(?![a-z])[^/\\]*([/\\][^/\\]*)?$", re.I)
-GROUND_WINDOW_M = 100  # wider than most buildings
-LOWEST_M = (-5, 3)  # where heights above ground start
-TALLEST_M = 120
+SMOOTH_SHARE = 0.03  # of a band's level: elevations step less from cell to cell, and intensity more
 
 
-def ground_side(pixel_m: float | None) -> int:
-    """The odd number of pixels over which a surface model is levelled."""
-    return int(np.clip(GROUND_WINDOW_M / (pixel_m or 1.6), 15, 127)) | 1
+def kind_of(lidar: Layer) -> str | None:
+    """What the first band of a raster holds: ABOVE_GROUND, SURFACE, or None if nothing tells."""
+    if has_ground_model(lidar):
+        return ABOVE_GROUND
+    named = named_kind(lidar.rasters[0])
+    as_named = {ABOVE_GROUND: ABOVE_GROUND, SURFACE: SURFACE, GROUND: SURFACE}.get(named or "")
+    return HeightSample.of(lidar.rasters).kind(as_named)
 
 
-def surface_bands(view: View, heights: str) -> tuple[int, ...]:
-    """The bands that hold elevations. The setting `heights` can overrule the first."""
-    if heights == "above-ground":
-        return ()
-    low, level, high = np.percentile(view.sample_of(LIDAR), [0.1, 50, 99], axis=1)
-    surface = (low < LOWEST_M[0]) | (low > LOWEST_M[1]) | (high > TALLEST_M)
-    smooth = _roughness(view) < 0.03 * level
-    surface[1:] &= smooth[1:]  # intensity is rougher than elevation
-    if high[0] <= TALLEST_M and CANOPY_NAME.search(view.layers[LIDAR].rasters[0].name):
-        surface[0] = False  # a closed canopy never reaches zero, so only its name tells
-    surface[0] |= heights == "surface"
-    return tuple(np.flatnonzero(surface).tolist())
+def chosen_kind(lidar: Layer, heights: str) -> str | None:
+    """`kind_of`, unless the setting `heights` says. A ground model leaves nothing to say."""
+    is_stated = heights in (ABOVE_GROUND, SURFACE) and not has_ground_model(lidar)
+    return heights if is_stated else kind_of(lidar)
 
 
-def _roughness(view: View) -> np.ndarray:
-    """Each band's usual step from one pixel to the next."""
-    steps = []
-    for part in view.sample:
-        both_valid = part.valid[:, 1:] & part.valid[:, :-1]
-        steps.append(np.diff(part.lidar)[:, both_valid])
-    return np.median(np.abs(np.concatenate(steps, axis=1)), axis=1)
+def note_kind(lidar: Layer, kind: str | None) -> None:
+    if kind == SURFACE:
+        note(
+            "The LiDAR is a surface model, so heights are taken above the ground that it shows. "
+            "Under wide woods that is only an estimate: if there is a ground model, add #dtm=."
+        )
+    elif kind is None:
+        note(
+            "The LiDAR shows no ground, and is used as it is, as heights above ground. "
+            "If it is a surface model, add #dtm= or give --heights surface."
+        )
+    elif not has_ground_model(lidar):
+        note("The LiDAR holds heights above ground, which are used as they are.")
+
+
+def refuse_unused_heights(scene: Scene, heights: str | None) -> None:
+    """For a `heights` that was given by name. A run's own settings may serve any scene."""
+    if not scene.lidar and heights in (ABOVE_GROUND, SURFACE):
+        refuse_unused([f"--heights {heights}"], "there is no LiDAR")
+    if scene.recipe and heights == SURFACE:
+        refuse_unused([f"--heights {heights}"], "points always become heights above ground")
+
+
+def further_surface_bands(lidar: Layer) -> tuple[int, ...]:
+    """The bands after the first that hold elevations."""
+    samples = {
+        b: HeightSample.of(first_band(lidar.rasters, b).rasters) for b in range(1, lidar.count)
+    }
+    return tuple(b for b, one in samples.items() if _is_smooth(one) and one.kind() == SURFACE)
+
+
+def _is_smooth(sample: HeightSample) -> bool:
+    steps = HeightSample([np.abs(np.diff(square)) for square in sample.squares]).values
+    return len(steps) > 0 and bool(np.median(steps) < SMOOTH_SHARE * np.median(sample.values))
+
+
+def levelled(view: View, bands: tuple[int, ...]) -> View:
+    """The view with these LiDAR bands as heights above the ground that each shows."""
+    if not bands:
+        return view
+    rasters = view.layers[LIDAR].rasters
+    terrains = tuple(Terrain(first_band(rasters, band)) for band in bands)
+    return view.changed(LIDAR, surface_bands=bands, terrains=terrains)

@@ -6,6 +6,7 @@ import numpy as np
 
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.layer import Layer, Pixels
+from qiemamba.lidar.terrain import Terrain
 
 
 @dataclass(frozen=True)
@@ -63,22 +64,26 @@ class HeightReader(AlignedReader):
     """LiDAR, levelled where it holds elevations, and with its shift against the cube undone."""
 
     surface_bands: tuple[int, ...] = ()  # read as height above the local ground
-    ground_side: int = 0
+    terrains: tuple[Terrain, ...] = ()  # the ground of each of those bands
+    ground_side: int = 0  # without terrains, the ground is an opening of so many pixels
     offset: tuple[int, int] = (0, 0)
 
     def read(self, grid: Grid, tile: int) -> Pixels:
-        margin = max(map(abs, self.offset)) + (self.ground_side if self.surface_bands else 0)
+        margin = max(map(abs, self.offset)) + self.ground_side
         wide = grid.window.grown(margin)
         values, valid = self.delivered(grid.part(wide), tile)
         if self.surface_bands and valid.any():
-            self._level(values, valid)
+            self._level(grid.part(wide), values, valid)
         here, there = grid.window.within(wide), grid.window.moved(*self.offset).within(wide)
         # Along an edge the shift leaves a strip uncovered, which keeps its unshifted values.
         return np.where(valid[there], values[there], values[here]), valid[here]
 
-    def _level(self, values: np.ndarray, valid: np.ndarray) -> None:
+    def _level(self, grid: Grid, values: np.ndarray, valid: np.ndarray) -> None:
         from qiemamba.lidar.ground import opened
 
-        for band in self.surface_bands:
-            ground = opened(np.where(valid, values[band], np.nan), self.ground_side)
-            values[band] = np.where(valid, values[band] - ground, 0)
+        for index, band in enumerate(self.surface_bands):
+            if self.terrains:
+                values[band] = self.terrains[index].heights(grid, values[band], valid)
+            else:
+                ground = opened(np.where(valid, values[band], np.nan), self.ground_side)
+                values[band] = np.where(valid, values[band] - ground, 0)

@@ -1,16 +1,20 @@
 """What a model must remember of its training scene, and holding other scenes to it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from qiemamba.errors import InputError
+from qiemamba.geo.band_names import in_order_of, names_of
 from qiemamba.geo.crs import is_geographic, metres_per_unit
 from qiemamba.geo.grid import Grid
-from qiemamba.progress import note
+from qiemamba.geo.layer import Layer
+from qiemamba.lidar.height_kind import SURFACE
+from qiemamba.lidar.terrain import has_ground_model, without_ground_model
+from qiemamba.rules.given import refuse_unused
 from qiemamba.scene.bands import Bands
-from qiemamba.scene.heights import ground_side, surface_bands
+from qiemamba.scene.heights import chosen_kind, further_surface_bands, kind_of, levelled, note_kind
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR, View
 from qiemamba.settings import ProtocolSettings
@@ -36,32 +40,40 @@ class Sensor:
     lidar_bands: int
     recipe: str | None
     surface_bands: tuple[int, ...]
-    ground_side: int
+    ground_side: int = 0  # of the opening that levels them, if `plain_heights`
     above_ground: bool  # whether the first band of a LiDAR raster was height above ground
     extra: Mapping[str, Extra] = field(default_factory=dict)
     pixel_is_nominal: bool = False  # `pixel_m` is as the CRS draws it, not as it is on the ground
+    lidar_names: tuple[str, ...] = ()  # of a LiDAR raster's bands, where it names them
+    # It reads LiDAR as formats 1 to 3 do: bands in the file's order, surfaces levelled by an
+    # opening, and points without a search for strays.
+    plain_heights: bool = True
+    judges_heights: bool = False  # each raster that it maps is levelled only if it is a surface
 
     @classmethod
     def of(cls, scene: Scene, heights: str = "auto") -> "Sensor":
         """`heights` is auto, surface, above-ground, or raw to leave elevations as they are."""
-        view, pixel_m = scene.view, scene.tiles[0].grid.pixel_m
-        is_raster = bool(scene.lidar and not scene.recipe)
-        surface = surface_bands(view, heights) if is_raster else ()
-        if is_raster and heights != "raw":
-            note(
-                "The LiDAR is a surface model, so heights are taken above the local ground."
-                if 0 in surface
-                else "The LiDAR holds heights above ground, which are used as they are."
-            )
+        view, raster = scene.view, None if scene.recipe else scene.lidar
+        kind, is_overruled = None, False
+        surface: tuple[int, ...] = ()
+        if raster:
+            kind = chosen_kind(raster, heights)
+            is_overruled = kind == heights and kind_of(raster) not in (kind, None)
+        if raster and heights != "raw":
+            note_kind(raster, kind)
+            first = (0,) if kind == SURFACE else ()
+            surface = () if heights == "above-ground" else (*first, *further_surface_bands(raster))
         return cls(
             bands=scene.bands,
             brightness=_brightness(view, HSI) if scene.bands else None,
-            pixel_m=pixel_m,
+            pixel_m=scene.tiles[0].grid.pixel_m,
             lidar_bands=view.counts[LIDAR],
+            lidar_names=names_of(raster.rasters[0]) if raster else (),
             recipe=scene.recipe,
-            surface_bands=() if heights == "raw" else surface,
-            ground_side=ground_side(pixel_m),
-            above_ground=is_raster and 0 not in surface,
+            surface_bands=surface,
+            above_ground=bool(raster) and kind != SURFACE,
+            plain_heights=False,
+            judges_heights=bool(raster) and not is_overruled,
             extra={
                 name: Extra(bands, _brightness(view, name))
                 for name, bands in scene.usable_bands.items()
@@ -108,18 +120,53 @@ class Sensor:
         return height
 
     def view(self, scene: Scene) -> View:
-        view = scene.with_bands(self.chosen_bands)
-        if not self.surface_bands:
-            return view
-        return view.changed(LIDAR, surface_bands=self.surface_bands, ground_side=self.ground_side)
+        """The scene that the sensor was made from, as a model reads it."""
+        return self._view(scene, self.surface_bands)
 
     def conform(self, scene: Scene) -> View:
-        """The scene as the model needs to read it, or an InputError saying how it differs."""
+        """Any scene as the model needs to read it, or an InputError saying how it differs."""
         self._check_sources(scene)
-        view = self.view(scene.settled(bands=self.bands.count if self.bands else None))
-        self._check_pixels(view)
+        scene = scene.settled(bands=self.bands.count if self.bands else None)
+        if scene.lidar:
+            scene = replace(scene, lidar=self._as_learned(scene.lidar, scene))
+        self._check_lidar(scene)
+        view = self._view(scene, self._surface_bands_of(scene))
         self._check_ranges(view)
         return view
+
+    def _view(self, scene: Scene, surface_bands: tuple[int, ...]) -> View:
+        view = scene.with_bands(self.chosen_bands)
+        self._check_pixels(view)
+        if surface_bands and self.plain_heights:
+            return view.changed(LIDAR, surface_bands=surface_bands, ground_side=self.ground_side)
+        return levelled(view, surface_bands)
+
+    def _as_learned(self, lidar: Layer, scene: Scene) -> Layer:
+        """The LiDAR with its bands in the model's order, and no ground model that it cannot use."""
+        source = scene.sources[LIDAR]
+        if scene.recipe:
+            from qiemamba.lidar.cloud import with_plain_points
+
+            return with_plain_points(lidar) if self.plain_heights else lidar
+        if source.dtm and not self.has_heights:
+            refuse_unused(["#dtm="], "the model learned from elevations as they were given")
+        keeps_own_ground = self.plain_heights and 0 in self.surface_bands and not source.dtm
+        if keeps_own_ground or not self.has_heights:
+            lidar = without_ground_model(lidar)
+        if self.plain_heights and not source.bands:
+            return Layer([replace(r, selection=tuple(sorted(r.bands))) for r in lidar.rasters])
+        return Layer([in_order_of(self.lidar_names, raster) for raster in lidar.rasters])
+
+    def _surface_bands_of(self, scene: Scene) -> tuple[int, ...]:
+        """Those to level. Where the raster does not show its kind, it is of the model's own."""
+        if not scene.lidar or scene.recipe or not self.has_heights:
+            return self.surface_bands
+        is_judged = self.judges_heights or has_ground_model(scene.lidar)
+        kind = kind_of(scene.lidar) if is_judged else None
+        if kind is None or (kind == SURFACE) == (0 in self.surface_bands):
+            return self.surface_bands
+        note_kind(scene.lidar, kind)
+        return tuple(sorted({0}.symmetric_difference(self.surface_bands)))
 
     def _check_sources(self, scene: Scene) -> None:
         for name in self.sources:
@@ -133,6 +180,8 @@ class Sensor:
                 raise InputError(
                     f"The model was trained without {name}. Leave out {flag(name)}{source}."
                 )
+
+    def _check_lidar(self, scene: Scene) -> None:
         if scene.lidar and (scene.lidar.count, scene.recipe) != (self.lidar_bands, self.recipe):
             raise InputError(
                 f"{scene.sources[LIDAR]} gives {_kind(scene.lidar.count, scene.recipe)}, but the "
@@ -145,8 +194,9 @@ class Sensor:
             size = _nominal_pixel_m(tile.grid) if self.pixel_is_nominal else tile.grid.pixel_m
             if size and self.pixel_m and abs(size / self.pixel_m - 1) > PIXEL_TOLERANCE:
                 raise InputError(
-                    f"{tile.name} has pixels of {size:.3g} m, but the model learned from "
-                    f"{self.pixel_m:.3g} m. Resample it, or train at this resolution."
+                    f"{tile.name} has pixels of {size:.3g} m, but the model's are "
+                    f"{self.pixel_m:.3g} m. A model has one size of pixel: resample the file, or "
+                    "train another model at its resolution."
                 )
 
     def _check_ranges(self, view: View) -> None:
@@ -154,12 +204,13 @@ class Sensor:
             _check_brightness(view, HSI, self.brightness)
         for name, extra in self.extra.items():
             _check_brightness(view, name, extra.brightness)
-        lowest = np.percentile(view.sample_of(LIDAR)[0], 1) if self.above_ground else 0
+        is_taken_on_trust = self.above_ground and not self.judges_heights
+        lowest = np.percentile(view.sample_of(LIDAR)[0], 1) if is_taken_on_trust else 0
         if lowest > ELEVATIONS_FROM_M:
             raise InputError(
                 f"{view.sources[LIDAR]} starts at {lowest:.0f} m, so it holds elevations, but the "
-                "model learned from heights above ground. Give a canopy height model, or train "
-                "with --heights surface."
+                "model learned from heights above ground. Give a canopy height model, add #dtm=, "
+                "or train with --heights surface."
             )
 
 

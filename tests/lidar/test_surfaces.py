@@ -1,0 +1,198 @@
+"""Canopy, surface and ground models give the same heights, however they are delivered."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import rasterio
+from affine import Affine
+from crowns.stands import stand
+from helpers import DATA, TRANSFORM, needs_data, write_tif
+
+from qiemamba import Scene
+from qiemamba.errors import InputError
+from qiemamba.lidar.ground import opened
+from qiemamba.scene.heights import kind_of
+from qiemamba.scene.sensor import Sensor
+
+STAND = stand()
+CHM = STAND.heights
+
+
+def ridge(pixel=1):
+    row, col = (np.indices((60 // pixel, 84 // pixel)) + 0.5) * pixel
+    return (300 - 0.4 * np.abs(col - 42) - 0.1 * row).astype("float32")
+
+
+DTM = ridge()
+DSM = DTM + CHM
+PHOTO = np.random.default_rng(0).integers(1, 255, (3, *CHM.shape), "uint8")
+
+
+def heights(view, tile=0):
+    return view.read(tile, view.tiles[tile].grid.window).lidar[0]
+
+
+def as_read(lidar):
+    scene = Scene.open(lidar=lidar)
+    assert len(scene.tiles) == 1
+    return heights(Sensor.of(scene).view(scene))
+
+
+def with_names(path, **bands):
+    with rasterio.open(write_tif(path, list(bands.values())), "r+") as dataset:
+        dataset.descriptions = tuple(bands)
+    return path
+
+
+DELIVERIES = {
+    "hint": ({"a.tif": DSM, "b.tif": DTM}, "a.tif#dtm={}/b.tif"),
+    "ODM, the file": ({"odm_dem/dsm.tif": DSM, "odm_dem/dtm.tif": DTM}, "odm_dem/dsm.tif"),
+    "ODM, the folder": ({"odm_dem/dsm.tif": DSM, "odm_dem/dtm.tif": DTM}, "odm_dem"),
+    "Pix4D": ({"1_dsm/p_dsm.tif": DSM, "extras/dtm/p_dtm.tif": DTM}, "1_dsm/p_dsm.tif"),
+    "NEON": ({"DSMGtif/N_DSM.tif": DSM, "DTMGtif/N_DTM.tif": DTM}, "DSMGtif"),
+    "folders": ({"DSM/12.tif": DSM, "DTM/12.tif": DTM}, "*/12.tif"),
+    "DEM": ({"dem.tif": DTM, "dsm.tif": DSM, "dom.tif": PHOTO, "dsm_slope.tif": CHM / 9}, ""),
+    "all three": ({"a_dsm.tif": DSM, "a_dtm.tif": DTM, "b_chm.tif": CHM}, ""),
+    "canopy and ground": ({"dtm.tif": DTM, "vegetation_height.tif": CHM}, ""),
+    "unnamed": ({"M_25GN1.tif": DTM, "R_25GN1.tif": DSM}, ""),
+    "unnamed, at sea level": ({"M.tif": 0 * DTM - 0.5, "R.tif": CHM - 0.5}, ""),
+    "three unnamed": ({"a.tif": DTM, "b.tif": DSM, "c.tif": CHM}, ""),
+    "in feet": ({"dsm.tif": DSM / 0.3048, "dtm.tif": DTM / 0.3048}, "dsm.tif#z-unit=ft"),
+}
+
+
+@pytest.mark.parametrize("form", DELIVERIES)
+def test_any_delivery_gives_the_heights_above_ground(tmp_path, form):
+    files, given = DELIVERIES[form]
+    for name, values in files.items():
+        write_tif(tmp_path / "x" / name, values)
+    found = as_read(f"{tmp_path}/x/{given.format(tmp_path / 'x')}")
+    np.testing.assert_allclose(found, CHM, atol=1e-3)
+
+
+def test_a_pair_may_be_a_zip_a_list_bands_or_south_up(tmp_path):
+    pair = [write_tif(tmp_path / f"x/{n}.tif", v) for n, v in (("dtm", DTM), ("dsm", DSM))]
+    zipped = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "x")
+    bands = with_names(tmp_path / "bands.tif", DTM=DTM, DSM=DSM)
+    turned = write_tif(tmp_path / "a.tif", DSM[::-1], TRANSFORM @ Affine(1, 0, 0, 0, -1, 60))
+    for given in (pair, zipped, f"{zipped}/dsm.tif", bands, f"{turned}#dtm={pair[0]}"):
+        np.testing.assert_allclose(as_read(given), CHM, atol=1e-3)
+    assert set(Scene.open(lidar=pair[1]).files) == set(pair)
+
+
+def test_a_ground_model_may_be_coarse_or_have_holes(tmp_path):
+    dsm = write_tif(tmp_path / "a.tif", DSM)
+    coarse = write_tif(tmp_path / "b.tif", ridge(4), TRANSFORM @ Affine.scale(4))
+    holed = write_tif(tmp_path / "c.tif", np.where(STAND.owner, np.nan, DTM))
+    for dtm in (coarse, holed):
+        errors = np.abs(as_read(f"{dsm}#dtm={dtm}") - CHM)[2:-2, 2:-2]
+        assert errors.mean() < 0.2 and errors.max() < 2  # where the ridge itself is missing
+
+
+@pytest.mark.parametrize("wrong", [DTM - 45, DTM + 45, DSM + CHM], ids=["low", "high", "swapped"])
+def test_ground_that_does_not_fit_stops_if_given_and_is_left_out_if_found(tmp_path, wrong):
+    dsm, dtm = write_tif(tmp_path / "dsm.tif", DSM), write_tif(tmp_path / "dtm.tif", wrong)
+    for given in (f"{dsm}#dtm={dtm}", tmp_path):
+        with pytest.raises(InputError, match=r"dtm.tif is not the ground of .*dsm.tif"):
+            Scene.open(lidar=given)
+    assert "does not fit" in Scene.open(lidar=dsm).notes[0]
+    assert np.abs(as_read(dsm) - CHM).mean() < 0.3
+
+
+KINDS = {
+    "canopy, named as a surface": ("dsm.tif", CHM, None, "above-ground"),
+    "crowns, and 0 as nodata": ("a.tif", CHM * (STAND.owner > 0), 0, "above-ground"),
+    "crowns, and NaN": ("a.tif", np.where(STAND.owner, CHM, np.nan), None, "above-ground"),
+    "ground at 4 m, named as a canopy": ("chm.tif", CHM + 4, None, "surface"),
+    "ground at 2 m": ("a.tif", CHM + 2, None, "surface"),
+    "a polder": ("a.tif", CHM - 3, None, "surface"),
+    "a shore": ("a.tif", CHM + np.linspace(-5, 15, 84).clip(0), None, "surface"),
+    "a warehouse": ("a.tif", np.where(np.arange(84) > 20, 9, CHM), None, "above-ground"),
+    "trees in maize": ("chm.tif", CHM.clip(2.5), None, "above-ground"),
+}
+
+
+@pytest.mark.parametrize("case", KINDS)
+def test_open_ground_tells_what_a_raster_holds(tmp_path, case):
+    name, values, nodata, kind = KINDS[case]
+    lidar = Scene.open(lidar=write_tif(tmp_path / "x" / name, values, nodata=nodata)).lidar
+    assert kind_of(lidar) == kind
+
+
+@needs_data
+def test_no_real_canopy_is_taken_for_a_surface_whatever_its_name():
+    for path in (DATA / "idtrees/chm").iterdir():
+        with rasterio.open(path) as plot:
+            assert kind_of(Scene.open(lidar=plot.read(1)).lidar) != "surface", path
+
+
+def test_estimated_ground_follows_hills_however_they_are_cut(tmp_path):
+    trees, (row, col) = stand(180, 204).heights, np.indices((180, 204))
+    dsm = (trees + 25 * np.sin(col / 35) * np.cos(row / 45)).astype("float32")
+    found = as_read(write_tif(tmp_path / "a.tif", dsm))
+    assert np.percentile(np.abs(found - trees), 99) < 1 and abs(found.max() - trees.max()) < 1
+    write_tif(tmp_path / "cut/a.tif", dsm[:, 77:], TRANSFORM @ Affine.translation(77, 0))
+    write_tif(tmp_path / "cut/b.tif", dsm[:, :77])
+    scene = Scene.open(lidar=tmp_path / "cut")
+    view = Sensor.of(scene).view(scene)
+    np.testing.assert_array_equal(np.hstack([heights(view, 1), heights(view, 0)]), found)
+
+
+def test_fine_pixels_and_undeclared_zeros_do_not_cut_trees_short(tmp_path):
+    fine = stand(24, 36, pixel=0.05).heights
+    drone = write_tif(tmp_path / "a.tif", fine + 200, TRANSFORM @ Affine.scale(0.05))
+    assert np.abs(as_read(drone) - fine).max() < 0.3
+    flown = np.indices(CHM.shape).sum(axis=0) > 40
+    collared = write_tif(tmp_path / "b.tif", (CHM + 200) * flown)
+    assert np.abs(as_read(collared) - CHM * flown).max() < 0.3
+
+
+@pytest.mark.parametrize("trained_on", [CHM, DSM], ids=["canopy", "surface"])
+def test_a_model_reads_either_kind_as_heights(tmp_path, trained_on):
+    sensor = Sensor.of(Scene.open(lidar=write_tif(tmp_path / "a.tif", trained_on)))
+    write_tif(tmp_path / "x/dtm.tif", DTM)
+    for name, values, within in (("b", CHM, 0), ("c", CHM + 4, 0.2), ("x/dsm", DSM, 1e-3)):
+        view = sensor.conform(Scene.open(lidar=write_tif(tmp_path / f"{name}.tif", values)))
+        np.testing.assert_allclose(heights(view), CHM, atol=within)
+
+
+def test_a_stated_kind_holds_for_later_scenes():
+    scene = Scene.open(lidar=CHM + 4)
+    np.testing.assert_array_equal(heights(Sensor.of(scene, "above-ground").conform(scene)), CHM + 4)
+
+
+def test_earlier_models_and_raw_ones_keep_their_own_reading(tmp_path):
+    dsm, dtm = write_tif(tmp_path / "dsm.tif", DSM), write_tif(tmp_path / "dtm.tif", DTM)
+    alone = Scene.open(lidar=DSM)
+    earlier = replace(Sensor.of(alone), plain_heights=True, judges_heights=False, ground_side=15)
+    np.testing.assert_array_equal(
+        heights(earlier.conform(Scene.open(lidar=dsm))), DSM - opened(DSM, 15)
+    )
+    hinted, raw = Scene.open(lidar=f"{dsm}#dtm={dtm}"), Sensor.of(alone, "raw")
+    np.testing.assert_allclose(heights(earlier.conform(hinted)), CHM, atol=1e-3)
+    np.testing.assert_array_equal(heights(raw.conform(Scene.open(lidar=dsm))), DSM)
+    with pytest.raises(InputError, match="#dtm= would have no effect"):
+        raw.conform(hinted)
+
+
+def test_named_bands_pair_by_name_and_the_highest_leads(tmp_path):
+    bands = {"min": 0 * CHM, "max": CHM, "mean": CHM / 2}  # as PDAL writes them
+    scene = Scene.open(lidar=with_names(tmp_path / "x/a.tif", **bands))
+    other = with_names(tmp_path / "x/b.tif", **dict(reversed(bands.items())))
+    sensor, window = Sensor.of(scene), scene.tiles[0].grid.window
+    for view in (scene.view, sensor.conform(Scene.open(lidar=other))):
+        np.testing.assert_array_equal(view.read(0, window).lidar, [CHM, 0 * CHM, CHM / 2])
+    tiles = Scene.open(lidar=tmp_path / "x")
+    np.testing.assert_array_equal(tiles.read(0, window).lidar, tiles.read(1, window).lidar)
+    earlier = replace(sensor, plain_heights=True, judges_heights=False, lidar_names=())
+    np.testing.assert_array_equal(earlier.conform(scene).read(0, window).lidar, [*bands.values()])
+
+
+def test_a_model_cannot_learn_from_two_sizes_of_pixel(tmp_path):
+    write_tif(tmp_path / "a.tif", STAND.cube, TRANSFORM @ Affine.scale(0.5))
+    write_tif(tmp_path / "b.tif", STAND.cube, TRANSFORM @ Affine.scale(2))
+    scene = Scene.open(tmp_path)
+    with pytest.raises(InputError, match=r"b.tif has pixels of 2 m.* 0.5 m"):
+        Sensor.of(scene).view(scene)
