@@ -20,6 +20,7 @@ from qiemamba.labels.reading import read_labels
 from qiemamba.lidar.structure import FEATURES
 from qiemamba.parallel import side_by_side
 from qiemamba.progress import Watch, track
+from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.labelled import on_data, settled_by
 from qiemamba.scene.offset import measure_offset
 from qiemamba.scene.preview import Preview
@@ -91,6 +92,7 @@ def inspect(
     scene, known = Scene.of(scene), None
     with Watch() as watch:
         scene = (scene if labels is None else settled_by(scene, labels)).announced()
+        refuse_unused_heights(scene, heights)
         sensor = Sensor.of(scene, NetworkSettings(heights=heights).heights)
         if labels is not None:
             known = on_data(read_labels(labels, scene.tiles, label_field), scene.view)
