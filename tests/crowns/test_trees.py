@@ -200,6 +200,16 @@ def test_a_closed_canopy_of_unknown_zero_needs_a_name_or_the_option(tmp_path):
     assert named["height_m"].max() == pytest.approx(closed.max(), abs=0.5)
 
 
+def test_a_closed_surface_model_needs_its_ground(tmp_path):
+    closed = 300 + 0.3 * stand(spacing=4).heights.clip(12) + 15
+    dsm = write_tif(tmp_path / "a.tif", closed)
+    with pytest.raises(InputError, match=r"no open ground.*#dtm="):
+        outlined(tmp_path, None, dsm)
+    dtm = write_tif(tmp_path / "b.tif", 0 * closed + 300)
+    fields = outlined(tmp_path, None, f"{dsm}#dtm={dtm}")[1]
+    assert fields["height_m"].max() == pytest.approx(closed.max() - 300, abs=0.1)
+
+
 def test_options_without_effect_are_refused(tmp_path):
     (hsi, chm), cloud = as_files(tmp_path), as_points(tmp_path)[1]
     for lidar, options, flag in (

@@ -82,6 +82,13 @@ def test_a_pair_may_be_a_zip_a_list_bands_or_south_up(tmp_path):
     assert set(Scene.open(lidar=pair[1]).files) == set(pair)
 
 
+def test_a_ground_model_may_be_in_another_crs(tmp_path):
+    shifted = "+proj=tmerc +lon_0=-81 +k=0.9996 +x_0=400000 +datum=WGS84"
+    dtm = write_tif(tmp_path / "b.tif", DTM, Affine.translation(-100_000, 0) @ TRANSFORM, shifted)
+    found = as_read(f"{write_tif(tmp_path / 'a.tif', DSM)}#dtm={dtm}")
+    np.testing.assert_allclose(found, CHM, atol=1e-3)
+
+
 def test_a_ground_model_may_be_coarse_or_have_holes(tmp_path):
     dsm = write_tif(tmp_path / "a.tif", DSM)
     coarse = write_tif(tmp_path / "b.tif", ridge(4), TRANSFORM @ Affine.scale(4))

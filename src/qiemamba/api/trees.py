@@ -23,7 +23,14 @@ from qiemamba.mapping.writing.writer import geotiff
 from qiemamba.progress import Watch, note, track
 from qiemamba.rules.evidence import Reading, settle
 from qiemamba.rules.given import options_given, refuse_unused
-from qiemamba.scene.heights import chosen_kind, levelled, note_kind, refuse_unused_heights
+from qiemamba.rules.plausibility import implausible
+from qiemamba.scene.heights import (
+    chosen_kind,
+    hides_ground,
+    levelled,
+    note_kind,
+    refuse_unused_heights,
+)
 from qiemamba.scene.min_height import CANOPY_FROM_M
 from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
@@ -146,6 +153,13 @@ def _kind(lidar: Layer, classifier: "Classifier | None", heights: str | None) ->
     kind = chosen_kind(lidar, heights or (stated if is_overruled else "auto"))
     if kind is None and classifier and classifier.sensor.has_heights:
         kind = ABOVE_GROUND if classifier.sensor.has_canopy else SURFACE
+    if kind == SURFACE and heights != SURFACE and hides_ground(lidar):
+        raise implausible(
+            f"{lidar.rasters[0].name} is a surface model that shows no open ground, so its trees "
+            "would come out a few metres tall.",
+            "the canopy is closed",
+            "Add #dtm=GROUND.tif to its name. If the trees are that low, give --heights surface.",
+        )
     readings = [
         Reading(ABOVE_GROUND, "heights above ground", "give --heights above-ground"),
         Reading(SURFACE, "a surface model", "add #dtm=GROUND.tif, or give --heights surface"),

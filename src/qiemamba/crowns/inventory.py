@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Inventory:
     namer: "Namer | None" = None
     tuning: Tuning = field(default_factory=Tuning)
     # For each window: its cells that are too tall for a tree, and all that are not too low.
-    cell_counts: list[tuple[int, int]] = field(default_factory=list, init=False)
+    cell_counts: list[list[Any]] = field(default_factory=list, init=False)
 
     def stands(self) -> Generator[Stand, None, None]:
         pieces, work = list(self.canopy.pieces()), in_this_call(self._stand)
@@ -70,7 +70,7 @@ class Inventory:
         seen = self.canopy.read(piece)
         grid = piece.sheet.part(seen.window)
         corner, own = first_pixel(grid), seen.heights[piece.window.within(seen.window)]
-        self.cell_counts.append((np.sum(own >= TALLEST_M), np.sum(own >= self.min_height)))
+        self.cell_counts.append([np.sum(own >= TALLEST_M), np.sum(own >= self.min_height)])
         heights = np.where(seen.heights >= TALLEST_M, 0, seen.heights)
         crowns = find_crowns(heights, seen.spectra, self.min_height, corner, self.tuning)
         is_ours = np.zeros(grid.shape, bool)

@@ -7,7 +7,7 @@ Every step looks a fixed distance, so that no tiling shows in the result.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,10 @@ RADII = 17  # in cells: things up to 100 m wide are removed, which is wider than
 FIRST_DROP_M, LAST_DROP_M, DROP_A_RADIUS_M = 0.8, 2.5, 0.4
 SPREADS = (1, 3, 10)  # in cells, of the Gaussian weights that the planes are fitted with
 TREND_SPREAD = 8  # of the plane that is taken off before filtering, so that slopes hide nothing
-REACH = 3 * (TREND_SPREAD + RADII + SPREADS[-1])
 BLOCK = 256  # cells a side
-MOST_BLOCKS_KEPT = 128
+MOST_BLOCKS_KEPT = 64  # of each step
+
+Read = Callable[[Window], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -57,38 +58,45 @@ class BareEarth:
     def cells(self) -> Grid:
         return joined(self.surface.rasters[0].grid, self._pixels_a_cell)
 
-    def read(self, window: Window) -> np.ndarray:
-        """The ground in these of its cells, or NaN far from any data: (rows, cols)."""
-        return self._ground(window)
-
     @cached_property
-    def _ground(self) -> Callable[[Window], np.ndarray]:
-        return _in_kept_blocks(self._ground_in)
+    def read(self) -> Read:
+        """The ground in a window of its cells, or NaN far from any data: (rows, cols)."""
+        cell_m = self._pixel_m * self._pixels_a_cell
+        lowest = _in_kept_blocks(self._lowest)
+        relief = _step(_relief, RADII + 3 * TREND_SPREAD, lowest)
+        bare = _step(partial(_bare, cell_m=cell_m), 2 * RADII, lowest, relief)
+        return _step(self._ground, 3 * SPREADS[-1], lowest, bare)
 
-    @cached_property
-    def _lowest(self) -> Callable[[Window], np.ndarray]:
-        return _in_kept_blocks(self._lowest_in)
+    def _lowest(self, block: Window) -> np.ndarray:
+        side = self._samples
+        values = heights_on(self.surface, self.cells.part(block).finer(side))
+        return np.fmin.reduce([values[row::side, col::side] for row, col in np.ndindex(side, side)])
 
-    def _lowest_in(self, block: Window) -> np.ndarray:
-        values = heights_on(self.surface, self.cells.part(block).finer(self._samples))
-        squares = values.reshape(block.rows, self._samples, block.cols, self._samples)
-        return np.fmin.reduce(squares, axis=(1, 3))
-
-    def _ground_in(self, block: Window) -> np.ndarray:
-        around = block.grown(REACH)
-        lowest = self._lowest(around)
-        ground = np.full(lowest.shape, np.nan, "float32")
-        if used := bounding(np.isfinite(lowest)):
-            used = used.grown(2).overlap(Window(0, 0, *lowest.shape)) or used
-            bare = bare_cells(lowest[used.slices], self._pixel_m * self._pixels_a_cell)
-            fitted, down, across = local_planes(bare, SPREADS)
-            # On a slope, a cell's lowest value lies at its corner.
-            to_middle = (np.abs(down) + np.abs(across)) * (1 - 1 / self._samples) / 2
-            ground[used.slices] = np.where(np.isnan(bare), fitted, bare) + to_middle
-        return ground[block.within(around)]
+    def _ground(self, _: np.ndarray, bare: np.ndarray) -> np.ndarray:
+        fitted, down, across = local_planes(bare, SPREADS)
+        # On a slope, a cell's lowest value lies at its corner.
+        to_middle = (np.abs(down) + np.abs(across)) * (1 - 1 / self._samples) / 2
+        return np.where(np.isnan(bare), fitted, bare) + to_middle
 
 
-def _in_kept_blocks(compute: Callable[[Window], np.ndarray]) -> Callable[[Window], np.ndarray]:
+def _step(work: Callable[..., np.ndarray], reach: int, lowest: Read, *others: Read) -> Read:
+    """The result of `work`, which looks `reach` cells away in what these read."""
+
+    def compute(block: Window) -> np.ndarray:
+        values = np.full((block.rows, block.cols), np.nan, "float32")
+        near = block.grown(1)  # interpolation reads a cell beyond the data
+        if data := bounding(np.isfinite(lowest(near))):
+            part = data.moved(near.row, near.col).grown(1).overlap(block)
+            assert part is not None
+            around = part.grown(reach)
+            result = work(*(read(around) for read in (lowest, *others)))
+            values[part.within(block)] = result[part.within(around)]
+        return values
+
+    return _in_kept_blocks(compute)
+
+
+def _in_kept_blocks(compute: Read) -> Read:
     """`compute` for any window, put together from whole blocks that are each computed once."""
     kept = lru_cache(MOST_BLOCKS_KEPT)(compute)
 
@@ -105,14 +113,18 @@ def _in_kept_blocks(compute: Callable[[Window], np.ndarray]) -> Callable[[Window
     return read
 
 
-def bare_cells(lowest: np.ndarray, cell_m: float) -> np.ndarray:
+def _relief(lowest: np.ndarray) -> np.ndarray:
+    """The lowest values less their broad trend."""
+    lowest = _without_zero_fill(lowest)
+    return lowest - local_planes(lowest, (TREND_SPREAD,))[0]
+
+
+def _bare(lowest: np.ndarray, relief: np.ndarray, cell_m: float) -> np.ndarray:
     """The cells that are ground, with NaN for the rest.
 
     As the window of an opening grows, a hill sinks little by little, and a roof or a wood at once.
     """
-    lowest = _without_zero_fill(lowest)
-    relief = (lowest - local_planes(lowest, (TREND_SPREAD,))[0]).astype("float32")
-    is_bare, before = np.isfinite(lowest), relief
+    is_bare, before = np.isfinite(relief), relief
     for radius in range(1, RADII + 1):
         after = opened(relief, 2 * radius + 1)
         drop_m = min(FIRST_DROP_M + DROP_A_RADIUS_M * (radius - 1), LAST_DROP_M)

@@ -70,6 +70,7 @@ def _open_heights(source: Source, cubes: Sequence[Raster]) -> list[Raster]:
     rasters = paired(rasters, cubes) if cubes else apart(rasters)
     canopies = {raster.name for raster in rasters if named_kind(raster) == ABOVE_GROUND}
     surfaces = [raster for raster in rasters if raster.name not in canopies] or rasters
+    model: Layer | None
     if source.dtm:
         model = _required(_named_ground(source, surfaces), surfaces)
     elif ground:

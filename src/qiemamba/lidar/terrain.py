@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qiemamba.cache import digest
 from qiemamba.geo.band_names import names_of
+from qiemamba.geo.crs import same_crs
 from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
@@ -32,7 +33,9 @@ class Terrain:
 
     def under(self, grid: Grid, needed: np.ndarray) -> np.ndarray:
         """Its elevation, at least in the `needed` pixels, or NaN where none shows: (rows, cols)."""
-        ground = given_ground(self.given, grid) if self.given else np.full(grid.shape, np.nan)
+        ground = np.full(grid.shape, np.nan, "float32")
+        if self.given:
+            ground = given_ground(self.given, grid)
         for estimate in self._estimates:
             if np.isnan(ground[needed]).any():
                 estimated = _interpolated(estimate.read, estimate.cells, grid)
@@ -66,18 +69,38 @@ def _part_of(model: Layer, own: Grid, window: Window) -> np.ndarray:
 
 def _interpolated(read: Callable[[Window], np.ndarray], cells: Grid, grid: Grid) -> np.ndarray:
     """Bilinearly, from those of the four nearest cells that are not NaN."""
-    from scipy import ndimage
-
     window = cells.footprint(grid).grown(1)
     values = read(window)
-    centres = grid.xy(*(np.indices(grid.shape) + 0.5))
-    at = np.array(cells.pixels(*centres, grid.crs)) - 0.5
-    at = (at * 1024).round() / 1024 - np.reshape(window[:2], (2, 1, 1))  # alike in every window
-    total = ndimage.map_coordinates(np.nan_to_num(values), at, "float64", order=1)
+    rows, cols = _positions(grid, cells.part(window))
+    total = _bilinear(np.nan_to_num(values), rows, cols)
     if not np.isnan(values).any():
         return total
-    weight = ndimage.map_coordinates(np.isfinite(values).astype(float), at, order=1)
+    weight = _bilinear(np.isfinite(values).astype("float32"), rows, cols)
     return total / np.where(weight > 0, weight, np.nan)
+
+
+def _positions(grid: Grid, cells: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Of the pixels' centres among those of the cells. For parallel grids, a column and a row."""
+
+    def among_cells(rows: Any, cols: Any) -> np.ndarray:
+        exact = np.array(cells.pixels(*grid.xy(rows + 0.5, cols + 0.5), grid.crs))
+        return (exact * 1024).round() / 1024 - 0.5  # rounded, to be the same in every window
+
+    rows, cols = np.ogrid[: grid.rows, : grid.cols]
+    is_turned = any(each.transform.b or each.transform.d for each in (grid, cells))
+    if is_turned or not same_crs(grid.crs, cells.crs):
+        return tuple(among_cells(rows, cols))
+    return among_cells(rows, 0)[0], among_cells(0, cols)[1]
+
+
+def _bilinear(values: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    top, left = rows.astype(int), cols.astype(int)
+    down, across = (rows - top).astype("float32"), (cols - left).astype("float32")
+    width = values.shape[1]
+    first = top * width + left
+    a, b, c, d = (values.take(first + step, mode="clip") for step in (0, 1, width, width + 1))
+    upper, lower = a + across * (b - a), c + across * (d - c)
+    return upper + down * (lower - upper)
 
 
 @dataclass(frozen=True)

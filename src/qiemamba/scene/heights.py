@@ -3,7 +3,14 @@
 import numpy as np
 
 from qiemamba.geo.layer import Layer
-from qiemamba.lidar.height_kind import ABOVE_GROUND, SURFACE, HeightSample, first_band
+from qiemamba.lidar.height_kind import (
+    ABOVE_GROUND,
+    STEP_M,
+    SURFACE,
+    HeightSample,
+    first_band,
+    sampled_squares,
+)
 from qiemamba.lidar.products import GROUND, named_kind
 from qiemamba.lidar.terrain import Terrain, has_ground_model
 from qiemamba.progress import note
@@ -11,6 +18,7 @@ from qiemamba.rules.given import refuse_unused
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import LIDAR, View
 
+CANOPY_RELIEF_M = 6  # a closed canopy's crowns rise less than this above its own dips
 SMOOTH_SHARE = 0.03  # of a band's level: elevations step less from cell to cell, and intensity more
 
 
@@ -27,6 +35,19 @@ def chosen_kind(lidar: Layer, heights: str) -> str | None:
     """`kind_of`, unless the setting `heights` says. A ground model leaves nothing to say."""
     is_stated = heights in (ABOVE_GROUND, SURFACE) and not has_ground_model(lidar)
     return heights if is_stated else kind_of(lidar)
+
+
+def hides_ground(surface: Layer) -> bool:
+    """Whether a surface model is a closed canopy: rough all over, and with no deep gap."""
+    sample = list(sampled_squares(surface.rasters))
+    if len(HeightSample([square for _, square in sample]).open_ground()):
+        return False
+    terrain = Terrain(first_band(surface.rasters))
+    heights = HeightSample(
+        [square - terrain.under(grid, square > -np.inf) for grid, square in sample]
+    )
+    raised = heights.values[heights.values > STEP_M]
+    return len(raised) > 0 and bool(np.median(raised) < CANOPY_RELIEF_M)
 
 
 def note_kind(lidar: Layer, kind: str | None) -> None:
