@@ -10,7 +10,7 @@ from affine import Affine
 from crowns.stands import stand
 from helpers import DATA, TRANSFORM, needs_data, write_tif
 
-from qiemamba import Scene
+from qiemamba import Scene, inspect, train
 from qiemamba.errors import InputError
 from qiemamba.lidar.ground import opened
 from qiemamba.scene.heights import kind_of
@@ -203,3 +203,12 @@ def test_a_model_cannot_learn_from_two_sizes_of_pixel(tmp_path):
     scene = Scene.open(tmp_path)
     with pytest.raises(InputError, match=r"b.tif has pixels of 2 m.* 0.5 m"):
         Sensor.of(scene).view(scene)
+
+
+def test_heights_without_lidar_are_refused_unless_they_come_from_a_config(tmp_path):
+    scene, labels = Scene.open(STAND.cube), 1 + (STAND.owner > 0)
+    for command in (inspect, train):
+        with pytest.raises(InputError, match="--heights surface would have no effect"):
+            command(scene, labels, heights="surface")
+    (tmp_path / "config.toml").write_text('heights = "surface"\nsplit = "none"\nmax_steps = 1')
+    assert train(scene, labels, config=tmp_path / "config.toml").sensor.sources == ["hsi"]

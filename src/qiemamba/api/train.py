@@ -23,6 +23,7 @@ from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory, is_own, name_of, resolve
 from qiemamba.progress import Watch
+from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.matching import reference_of
 from qiemamba.scene.reference import Reference
 from qiemamba.scene.scene import Scene
@@ -55,6 +56,7 @@ def train(
     from qiemamba.report.run_page import Run, run_page
 
     started, scene = time.perf_counter(), Scene.of(scene)
+    refuse_unused_heights(scene, settings.get("heights"))
     name, own = _model_asked_for(model, network)
     start = None if start_from is None else loaded(start_from, own)
     chosen = layered(name, config, settings, start.settings if start else None)
