@@ -86,7 +86,8 @@ def judge(scores: Scores) -> Verdict:
     if claim is Claim.TOO_LITTLE:
         return _too_little(scores)
     headline, *caveats = _headline(claim, scores)
-    caveats += [*_interval(claim, scores), *_uneven(scores, NOTABLE_SKEW)]
+    caveats += _interval(claim, scores)
+    caveats += _uneven(scores, NOTABLE_SKEW, "labelled_pixels") or _uneven(scores, NOTABLE_SKEW)
     caveats += [*_worse_than_copying(scores), *_classes(scores), *_cut(scores)]
     details = [*_by_polygon(scores), *_copying(scores), *_gaps(scores), *_refit(scores)]
     return Verdict(claim, _figures(claim, scores), headline, tuple(caveats), tuple(details))
@@ -168,16 +169,16 @@ def _untested_labels(scores: Scores) -> list[str]:
     ]
 
 
-def _uneven(scores: Scores, most: float) -> list[str]:
-    """Where the score moves by over `most` if tested classes weigh as they do among all labels."""
-    weights = _shares(_column(scores, "train_pixels") * (_column(scores, "support") > 0))
+def _uneven(scores: Scores, most: float, labelled: str = "train_pixels") -> list[str]:
+    """Where the score moves by over `most` if tested classes weigh as they do in `labelled`."""
+    weights = _shares(_column(scores, labelled) * (_column(scores, "support") > 0))
     even = weights @ _column(scores, "recall")
     if scores.get("split") != "blocks" or not weights.any():
         return []
     if abs(even - _shares(_column(scores, "support")) @ _column(scores, "recall")) <= most:
         return []
     return [
-        "The classes could not be tested in the shares that they have among the labels. In those "
+        "The classes were not tested in the shares that they have among the labels. In those "
         f"shares, {even:.0%} of pixels would be right."
     ]
 

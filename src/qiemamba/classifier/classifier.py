@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from qiemamba.assessment.applicability import Applicability
-from qiemamba.assessment.calibration import FEWEST_PIXELS, Calibration
+from qiemamba.assessment.calibration import Calibration
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.cache import digest
 from qiemamba.call import one_call
@@ -113,8 +113,8 @@ class Classifier:
         if uncalibrated:
             raise InputError(
                 f"This model cannot give {' or '.join(sorted(uncalibrated))}, because its training "
-                f"held out under {FEWEST_PIXELS} pixels in spatial blocks to calibrate on. Train "
-                "with the default split, and with more labels or --folds 4."
+                "held out too little in spatial blocks to calibrate on. Train with the default "
+                "split, and label two classes or more in several places each, far apart."
             )
         height = self.min_height if min_height is None else self.sensor.min_height(min_height)
         view = aligned(self.sensor.conform(Scene.of(scene)), offset, self.offset)

@@ -28,9 +28,11 @@ from qiemamba.training.protocol.scoring import (
     count_labels,
     held_out,
     score,
+    stand_for,
 )
 from qiemamba.training.protocol.study import Study
 
+QUARTERS = 4
 AMPLE_LABELS = 50_000  # with fewer, one held-out quarter is too little to go by
 FEWEST_GROUPS = 3  # that are held out, to calibrate on
 
@@ -70,6 +72,8 @@ def learn(study: Study, fitter: Fitter) -> Learned:
     quarters_held = quarters_to_hold(study, fitter)
 
     splits = study.splits(settings, radius, quarters_held)
+    if kind == "blocks" and len(splits) == 1 and not stand_for(splits, study.labels):
+        splits = study.splits(settings, radius, QUARTERS)
     scored = [HeldOut.of(fitter, split) for split in splits]
     calibrating = scored if kind == "blocks" else []
     if kind == "test-labels" and fitter.declared.quick and settings.split != "none":
@@ -90,6 +94,9 @@ def learn(study: Study, fitter: Fitter) -> Learned:
     metrics["crowns"] = _crowns(calibrating, calibration)
     metrics["suggested_labels"] = (study.test or study.labels).suggested
     count_labels(metrics, labels)
+    if study.all_counts:
+        for row in metrics["per_class"]:
+            row["labelled_pixels"] = study.all_counts.get(row["name"], 0)
     if scored:
         _add_mapped_shares(metrics, fitted.classifier, study, fitter)
     if scored and kind == "blocks":
@@ -107,7 +114,7 @@ def learn(study: Study, fitter: Fitter) -> Learned:
 
 
 def quarters_to_hold(study: Study, fitter: Fitter) -> int:
-    return 4 if fitter.declared.quick and len(study.labels) < AMPLE_LABELS else 1
+    return QUARTERS if fitter.declared.quick and len(study.labels) < AMPLE_LABELS else 1
 
 
 def _score(trials: Sequence[HeldOut], study: Study, radius: int) -> Metrics:

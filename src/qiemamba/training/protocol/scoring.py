@@ -6,6 +6,7 @@ import numpy as np
 
 from qiemamba.assessment.intervals import block_intervals, leakage
 from qiemamba.assessment.metrics import Metrics
+from qiemamba.assessment.verdict import shortcomings
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split, interval_blocks, nearest
 
@@ -57,3 +58,11 @@ def count_labels(metrics: Metrics, labels: Labels) -> None:
     for row in metrics["per_class"]:
         row["train_pixels"] = counts.get(row["code"], 0)
     metrics["train_pixels"] = sum(counts.values())
+
+
+def stand_for(splits: Sequence[Split], labels: Labels) -> bool:
+    """Whether these blocks' test sides are enough to score even a perfect map of `labels`."""
+    test = held_out(splits)
+    perfect = Metrics.of(test.target, test.target, test.classes)
+    count_labels(perfect, labels)
+    return not shortcomings(perfect | {"split": "blocks"})

@@ -45,6 +45,7 @@ class Study:
     view: View
     labels: Labels
     test: Labels | None = None  # its classes are those of `labels`, and perhaps more
+    all_counts: dict[str, int] | None = None  # by class name, where `labels` are only a draw
     min_height: float = 0.0
     start: Classifier | None = None  # the one that is adapted
     is_matched: bool = False  # the view's spectra were brought to that one's flight
@@ -64,14 +65,16 @@ class Study:
             refuse_unused(idle, "--test-labels is a split of its own")
         scene = settled_by(Scene.of(scene), labels).announced()
         sensor = start.sensor if start else Sensor.of(scene, settings.heights)
-        view = sensor.conform(scene) if start else sensor.view(scene)
+        view = sensor.conform(scene)  # as `predict` will, so that it refuses nothing later
         view = aligned(view, settings.offset, start.offset if start else None)
         flown = view
         if start:
             view = matched(view, start.reference).view
         known = _read(labels, view, settings, start, settings.group_field or None)
         _require_two_classes(known)
+        all_counts = None
         if len(known) > MOST_LABELS:
+            all_counts = dict(zip(known.classes.names, known.counts.tolist(), strict=True))
             note(f"Drew {MOST_LABELS:,} of the {len(known):,} labelled pixels, in squares.")
             known = thinned(known, MOST_LABELS, settings.seed)
         test = None if test_labels is None else _read(test_labels, view, settings, start)
@@ -90,6 +93,7 @@ class Study:
             view=view,
             labels=known,
             test=test,
+            all_counts=all_counts,
             min_height=height,
             start=start,
             is_matched=view is not flown,
