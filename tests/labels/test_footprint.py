@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from affine import Affine
-from helpers import CRS, X, Y, simulated, write_tif
+from helpers import CRS, ROOT, X, Y, simulated, write_tif
 
-from qiemamba import Scene, Settings
+from qiemamba import Scene, Settings, load
+from qiemamba.classifier import file
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.footprint import Footprint, SplitRecipe
@@ -63,3 +64,26 @@ def test_a_selection_is_never_scored_and_all_the_rest_can_be(tmp_path, split):
     assert other_seed and (fewer_labels or split == "random")
     for scored in (*other_seed, *fewer_labels):
         assert not places(scored.test) & places(outer.train)
+
+
+def test_an_earlier_tuned_run_loses_its_exact_places_and_keeps_its_test(tmp_path, monkeypatch):
+    cube, _, truth = simulated(bands=3)
+    scene, settings = Scene.open(write_tif(tmp_path / "hsi.tif", cube)), Settings.of(split="random")
+    study = Study.of(scene, truth, None, settings)
+    (outer,) = study.splits(settings, 7)
+    exact = Footprint(scene.tiles[0].grid, 1, outer.train.position).text()
+
+    config = tmp_path / "config.toml"
+    config.write_text(f'format_version = 3\nsplit = "random"\nselected_on = "{exact}"\n')
+    tuned = Settings.of(config=config)
+    assert [footprint.side for footprint in Footprint.all_in(tuned.selected_on)] == [8]
+    assert places(study.splits(tuned, 7)[0].test) == places(outer.test)
+
+    saved = file.read(ROOT / "tests/format-3/run/model.safetensors")
+    saved.described["settings"]["selected_on"] = exact
+    monkeypatch.setattr(file, "FORMAT_VERSION", 3)
+    (tmp_path / "old.safetensors").write_bytes(file.encode(saved))
+    monkeypatch.undo()
+    run = load(tmp_path / "old.safetensors").save(tmp_path / "again")
+    for kept in (Settings.of(config=run / "config.toml"), load(run).settings):
+        assert [footprint.side for footprint in Footprint.all_in(kept.selected_on)] == [8]

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import tomli_w
 from affine import Affine
 from helpers import TRANSFORM, box, simulated, write_tif, write_vector
 
@@ -70,3 +71,32 @@ def test_cubes_of_two_pixel_sizes_are_refused_before_training(tmp_path):
     labels = write_vector(tmp_path / "y.gpkg", [box(0, 0, 8, 8), box(0, 30, 8, 8)], kind=[1, 2])
     with pytest.raises(InputError, match="pixels of 4 m"):
         study.Study.of(Scene.open(tmp_path / "cubes"), labels, None, Settings.of())
+
+
+@pytest.mark.parametrize(
+    ("given", "idle"),
+    [
+        ({"train_fraction": 0.5, "train_per_class": 9}, "--train-fraction"),
+        ({"train_per_class": 9, "split": "none"}, "--train-per-class"),
+        ({"train_fraction": 0.5, "split": "blocks"}, "--train-fraction"),
+    ],
+)
+def test_a_share_that_has_no_effect_is_refused(tmp_path, given, idle):
+    with pytest.raises(InputError, match=f"^{idle} would have no effect"):
+        Settings.of(**given)
+    values, config = {"split": "random"} | given, tmp_path / "config.toml"
+    config.write_text(tomli_w.dumps(values))
+    with pytest.raises(InputError, match=r"in .*config.toml would have no effect"):
+        Settings.of(config=config)
+    for own in (tomli_w.dumps(values | {"format_version": 3}), Settings(**values).toml()):
+        config.write_text(own)
+        assert Settings.of(config=config).split == values["split"]
+
+
+def test_shares_at_their_default_are_no_error_and_a_flag_overrules_a_file(tmp_path):
+    assert Settings.of(split="none", train_fraction=0.2, train_per_class=0).split == "none"
+    assert Settings.of(train_per_class=0).split == "blocks"
+    assert Settings.of(train_fraction=0.2, train_per_class=9).train_per_class == 9
+    (config := tmp_path / "config.toml").write_text(Settings.of(train_per_class=9).toml())
+    assert Settings.of(config=config, train_fraction=0.5).train_per_class == 0
+    assert Settings.of(config=config, split="blocks").split == "blocks"

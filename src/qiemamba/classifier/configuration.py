@@ -24,7 +24,7 @@ from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING
 from qiemamba.models.user import is_own
 from qiemamba.progress import note
 from qiemamba.rules.declared import leave_out
-from qiemamba.rules.given import refuse_unused
+from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.settings import Group, NetworkSettings, ProtocolSettings, TrainingSettings, setting
 from qiemamba.wording import listed
 
@@ -68,7 +68,9 @@ class Settings(TrainingSettings, NetworkSettings, ProtocolSettings, _ModelChoice
         import tomli_w
 
         values = asdict(self)
-        values |= _only(_defaults(self.model), unread(self.model, values))
+        values |= _only(
+            _defaults(self.model), [*unread(self.model, values), *_idle_shares(values)[0]]
+        )
         return tomli_w.dumps({"format_version": FORMAT_VERSION, **values})
 
 
@@ -180,7 +182,7 @@ def _for_each(models: Sequence[str], file: _File, call: Mapping[str, Any]) -> di
         _require_file_is_read(file, suited, call)
     else:
         _leave_out_recipe(file, models)
-    _require_random_split(file, call)
+    _require_shares_are_read(file, call)
     chosen = {
         model: Settings(**{**_defaults(model), **_without(asked[model], skipped[model])})
         for model in models
@@ -224,11 +226,25 @@ def _leave_out_recipe(file: _File, models: Sequence[str]) -> None:
     leave_out(f"settings of {file.name} that are {whose}", recipe)
 
 
-def _require_random_split(file: _File, call: Mapping[str, Any]) -> None:
-    if not file.version and "split" not in call and file.values.get("split") != "random":
-        shares = _only(file.values, RANDOM_SPLIT)
-        changed = [name for name, value in shares.items() if value != getattr(Settings, name)]
-        refuse_unused([f"{name} in {file.name}" for name in changed], 'split is not "random"')
+def _idle_shares(values: Mapping[str, Any]) -> tuple[list[str], str]:
+    """The settings of the random split that are changed to no effect, and why they have none."""
+    shares = _only(values, RANDOM_SPLIT)
+    changed = [name for name, value in shares.items() if value != getattr(Settings, name)]
+    if values.get("split") != "random":
+        return changed, "only --split random draws training pixels"
+    both = len(changed) == len(RANDOM_SPLIT)
+    return ["train_fraction"] * both, "a number of pixels a class is given in its place"
+
+
+def _require_shares_are_read(file: _File, call: Mapping[str, Any]) -> None:
+    """A flag may overrule a file's split, and so leave its shares unused."""
+    names, because = _idle_shares(file.values)
+    still_idle, _ = _idle_shares({**file.values, **call})
+    names = [name for name in names if name in still_idle and name not in call]
+    if file.version and file.version < FORMAT_VERSION:
+        leave_out(f"settings of {file.name}, because {because}", names)
+    else:
+        refuse_unused([f"{name} in {file.name}" for name in names], because)
 
 
 def _require_same_network(start: Settings, file: _File, call: Mapping[str, Any]) -> None:
@@ -257,12 +273,15 @@ def _network_of(model: str) -> NetworkSettings:
 
 
 def _call_layer(given: Mapping[str, Any]) -> dict[str, Any]:
-    call = {name: value for name, value in given.items() if value is not None}
-    if call.keys() & RANDOM_SPLIT:
+    """A share asks for the random split, and overrules the other kind of share in a file."""
+    call = _known({name: value for name, value in given.items() if value is not None}, "The call")
+    if "train_fraction" in call:
+        call.setdefault("train_per_class", 0)
+    if "train_fraction" in call or call.get("train_per_class"):
         call.setdefault("split", "random")
-        if call["split"] != "random":
-            raise InputError("--train-fraction and --train-per-class need --split random.")
-    return _known(call, "The call")
+    names, because = _idle_shares(call)
+    refuse_unused(options_given(**_only(call, names)), because)
+    return call
 
 
 def _known(values: Mapping[str, Any], giver: object) -> dict[str, Any]:

@@ -10,9 +10,11 @@ from torch import Tensor
 
 from qiemamba.errors import InputError
 from qiemamba.progress import note
+from qiemamba.settings import ProtocolSettings
 
 FORMAT_VERSION = 4
 FEWEST_IN_AN_OLD_RUN = 40  # its config.toml lists every setting, and no version
+RADIUS_OF_TUNED_MODELS = 7  # by default. With another, only the squares are left to go by
 RETIRED_SWITCHES = ("jitter", "cut_mix")
 RECIPE_OF_A_CONTEXT = (  # settings whose values for an earlier `qie` would not suit today's
     "context", "components", "height_steps", "dim", "dropout", "epochs", "batch_size", "optimiser",
@@ -61,6 +63,17 @@ def _from_3(saved: Saved) -> None:
             saved.retired.append(name)
     if settings.get("model", "qie") != "qie":  # other models stated a context, and had none
         settings.pop("context", None)
+    if settings.get("selected_on"):
+        _forget_exact_places(settings)
+
+
+def _forget_exact_places(settings: dict[str, Any]) -> None:
+    """`tune` wrote down every pixel that it selected on."""
+    from qiemamba.labels.footprint import SplitRecipe, coarsened  # slow to import
+
+    protocol = ProtocolSettings.among(settings)
+    recipe = SplitRecipe.of(protocol, RADIUS_OF_TUNED_MODELS)
+    settings["selected_on"] = coarsened(protocol.selected_on, recipe)
 
 
 _STEPS_OF_FORMAT_2 = {
