@@ -12,8 +12,8 @@ from typing import Any
 from qiemamba.call import one_call
 from qiemamba.classifier.classifier import AnyPath, Classifier, loaded
 from qiemamba.classifier.configuration import Settings, layered
-from qiemamba.classifier.contents import not_savable
 from qiemamba.classifier.run_folder import claim_run, model_file
+from qiemamba.classifier.trained import not_savable
 from qiemamba.errors import InputError
 from qiemamba.formats.source import Source
 from qiemamba.labels.pixels import Labels

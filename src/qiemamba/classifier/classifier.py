@@ -2,22 +2,16 @@
 
 import json
 import os
-import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from qiemamba.assessment.applicability import Applicability
-from qiemamba.assessment.calibration import Calibration
-from qiemamba.assessment.metrics import Metrics
-from qiemamba.cache import digest
 from qiemamba.call import one_call
 from qiemamba.classifier import contents, file
-from qiemamba.classifier.configuration import Settings
 from qiemamba.classifier.predictor import Predictor, unlike_share
 from qiemamba.classifier.run_folder import (
     CONFIG_FILE,
@@ -26,30 +20,26 @@ from qiemamba.classifier.run_folder import (
     claim_run,
     model_file,
 )
+from qiemamba.classifier.trained import Trained
 from qiemamba.errors import Cancelled, InputError, OutputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import open_rasters
 from qiemamba.formats.source import open_input
 from qiemamba.guard import claim, finished, protect, write_text
-from qiemamba.labels.classes import Classes
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.maps import Map
 from qiemamba.mapping.predict import HEIGHTS, predict
 from qiemamba.mapping.products import CALIBRATED
 from qiemamba.mapping.provenance import input_tags, model_tags
-from qiemamba.models.base import Model, Network
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.declaration import Declaration
-from qiemamba.models.prepare import Preparation
 from qiemamba.models.user import Factory, resolve
 from qiemamba.models.user_network import UserNetwork
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.scene.matching import Matched, matched, matched_as, with_gains
-from qiemamba.scene.offset import KeptOffset, aligned
-from qiemamba.scene.reference import Reference
+from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
-from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
 
 AnyPath = str | PathLike[str]
@@ -61,31 +51,8 @@ UNRELIABLE = (
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Classifier:
-    settings: Settings
-    classes: Classes
-    sensor: Sensor
-    preparation: Preparation
-    model: Model
-    calibration: Calibration | None = None
-    applicability: Applicability | None = None
-    metrics: Metrics = field(default_factory=Metrics)
-    min_height: float = 0.0  # by default, lower ground is left without a class
-    offset: KeptOffset | None = None
-    reference: Reference | None = None  # spectra of its flight, to match others to
-    learned_on: str | None = None  # the `Footprint` of its labels as text, if that is known
-    report: Callable[[], str] | None = None  # makes the HTML page
-    path: Path | None = None  # where it was loaded from
-
-    @cached_property
-    def key(self) -> str:
-        """Differs between any two that could map differently."""
-        described = self.settings, self.classes, self.sensor, self.calibration
-        if isinstance(self.model, Network):
-            weights = contents.tensors_of(self).values()
-            return digest(*described, *(tensor.numpy().data for tensor in weights))
-        prepared = [tensor.numpy().tobytes() for tensor in self.preparation.state_dict().values()]
-        return digest(*described, *prepared, pickle.dumps(self.model))
+class Classifier(Trained):
+    """A trained model that maps scenes, and can be saved and exported."""
 
     @property
     def own_network(self) -> Factory | None:

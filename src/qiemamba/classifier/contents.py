@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from qiemamba.assessment.applicability import Applicability
@@ -18,6 +16,7 @@ from qiemamba.assessment.metrics import Metrics
 from qiemamba.classifier.configuration import Settings
 from qiemamba.classifier.file import damaged
 from qiemamba.classifier.migrations import Saved
+from qiemamba.classifier.trained import Trained, not_savable, tensors_of
 from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
 from qiemamba.models.base import Network
@@ -31,11 +30,8 @@ from qiemamba.scene.offset import KeptOffset
 from qiemamba.scene.reference import Reference
 from qiemamba.scene.sensor import Extra, Sensor
 
-if TYPE_CHECKING:
-    from qiemamba.classifier.classifier import Classifier
 
-
-def of(classifier: "Classifier") -> Saved:
+def of(classifier: Trained) -> Saved:
     described = {
         "settings": asdict(classifier.settings),
         "classes": asdict(classifier.classes),
@@ -47,35 +43,6 @@ def of(classifier: "Classifier") -> Saved:
         "learned_on": classifier.learned_on,
     }
     return Saved(described, tensors_of(classifier))
-
-
-def tensors_of(classifier: "Classifier") -> dict[str, Tensor]:
-    parts = {
-        "preparation": classifier.preparation.state_dict(),
-        "network": network_of(classifier).state_dict(),
-    }
-    arrays = {"applicability": classifier.applicability, "reference": classifier.reference}
-    for name, part in arrays.items():
-        values = asdict(part) if part else {}
-        parts[name] = {key: torch.tensor(np.asarray(value)) for key, value in values.items()}
-    return {
-        f"{part}.{key}": tensor.clone(memory_format=torch.contiguous_format)  # tied weights too
-        for part, tensors in parts.items()
-        for key, tensor in tensors.items()
-    }
-
-
-def network_of(classifier: "Classifier") -> Network:
-    if not isinstance(classifier.model, Network):
-        raise not_savable(classifier.settings.model)
-    return classifier.model
-
-
-def not_savable(model: str) -> InputError:
-    return InputError(
-        f"{model} cannot be saved, because a model file holds no code. "
-        "Use it in `compare`, or train one of the networks that `models` lists."
-    )
 
 
 def fields_of(saved: Saved, path: Path, network: str | Factory | None) -> dict[str, Any]:

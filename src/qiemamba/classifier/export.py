@@ -7,19 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from qiemamba.classifier.contents import network_of
+from qiemamba.classifier.trained import Trained, network_of
 from qiemamba.errors import import_extra
 from qiemamba.guard import finished
 from qiemamba.models.base import PatchNetwork
 from qiemamba.models.device import Seeded
-
-if TYPE_CHECKING:
-    from qiemamba.classifier.classifier import Classifier
 
 OUTPUT = "probabilities"
 
@@ -27,7 +24,7 @@ OUTPUT = "probabilities"
 class Exported(nn.Module):
     """True values in, probabilities out. A source has every band that its training file had."""
 
-    def __init__(self, classifier: "Classifier") -> None:
+    def __init__(self, classifier: Trained) -> None:
         super().__init__()
         self.preparation, self.network = classifier.preparation, network_of(classifier).frozen()
         self.temperature = classifier.calibration.temperature if classifier.calibration else 1.0
@@ -60,7 +57,7 @@ def _every_window(network: PatchNetwork, sources: list[Tensor]) -> Tensor:
     return network.classify(*windows).T.reshape(1, -1, rows, cols)
 
 
-def export_onnx(classifier: "Classifier", path: Path) -> None:
+def export_onnx(classifier: Trained, path: Path) -> None:
     import_extra("onnxscript", "onnx")
     sensor, halo = classifier.sensor, classifier.model.radius
     counts = sensor.counts | {name: bands.count for name, bands in sensor.chosen_bands.items()}

@@ -4,13 +4,14 @@ import copy
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
+from qiemamba.classifier.trained import Trained
 from qiemamba.geo.grid import Window
 from qiemamba.mapping.engine import Job, even_pieces
 from qiemamba.mapping.products import CALIBRATED, FIXED_POINT
@@ -19,9 +20,6 @@ from qiemamba.models.device import choose_device, mixed_precision, own_stream
 from qiemamba.models.parts.layers import box_mean, inner
 from qiemamba.models.prepare import Preparation
 from qiemamba.scene.view import LIDAR, Block
-
-if TYPE_CHECKING:
-    from qiemamba.classifier.classifier import Classifier
 
 PIECE_SIDE = {"cpu": 224, "cuda": 2048}
 SMALLEST_PIECE = 16
@@ -39,7 +37,7 @@ class OnDevice(NamedTuple):
 class Predictor:
     """The tile engine's `Mapper` for a classifier. Each process makes its own working copy."""
 
-    def __init__(self, classifier: "Classifier", device: str) -> None:
+    def __init__(self, classifier: Trained, device: str) -> None:
         self.classifier, self.device = replace(classifier, report=None), device
         self.classes = classifier.classes
         self.radius, self.patchwise = classifier.model.radius, classifier.model.patchwise

@@ -1,0 +1,83 @@
+"""What training leaves: the parts that are saved, exported and mapped with."""
+
+import pickle
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qiemamba.assessment.applicability import Applicability
+from qiemamba.assessment.calibration import Calibration
+from qiemamba.assessment.metrics import Metrics
+from qiemamba.cache import digest
+from qiemamba.classifier.configuration import Settings
+from qiemamba.errors import InputError
+from qiemamba.labels.classes import Classes
+from qiemamba.models.base import Model, Network
+from qiemamba.models.prepare import Preparation
+from qiemamba.scene.offset import KeptOffset
+from qiemamba.scene.reference import Reference
+from qiemamba.scene.sensor import Sensor
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Trained:
+    """A trained model, and how it reads a scene. `Classifier` adds what users call."""
+
+    settings: Settings
+    classes: Classes
+    sensor: Sensor
+    preparation: Preparation
+    model: Model
+    calibration: Calibration | None = None
+    applicability: Applicability | None = None
+    metrics: Metrics = field(default_factory=Metrics)
+    min_height: float = 0.0  # by default, lower ground is left without a class
+    offset: KeptOffset | None = None
+    reference: Reference | None = None  # spectra of its flight, to match others to
+    learned_on: str | None = None  # the `Footprint` of its labels as text, if that is known
+    report: Callable[[], str] | None = None  # makes the HTML page
+    path: Path | None = None  # where it was loaded from
+
+    @cached_property
+    def key(self) -> str:
+        """Differs between any two that could map differently."""
+        described = self.settings, self.classes, self.sensor, self.calibration
+        if isinstance(self.model, Network):
+            weights = tensors_of(self).values()
+            return digest(*described, *(tensor.numpy().data for tensor in weights))
+        prepared = [tensor.numpy().tobytes() for tensor in self.preparation.state_dict().values()]
+        return digest(*described, *prepared, pickle.dumps(self.model))
+
+
+def tensors_of(trained: Trained) -> dict[str, Tensor]:
+    parts = {
+        "preparation": trained.preparation.state_dict(),
+        "network": network_of(trained).state_dict(),
+    }
+    arrays = {"applicability": trained.applicability, "reference": trained.reference}
+    for name, part in arrays.items():
+        values = asdict(part) if part else {}
+        parts[name] = {key: torch.tensor(np.asarray(value)) for key, value in values.items()}
+    return {
+        f"{part}.{key}": tensor.clone(memory_format=torch.contiguous_format)  # tied weights too
+        for part, tensors in parts.items()
+        for key, tensor in tensors.items()
+    }
+
+
+def network_of(trained: Trained) -> Network:
+    if not isinstance(trained.model, Network):
+        raise not_savable(trained.settings.model)
+    return trained.model
+
+
+def not_savable(model: str) -> InputError:
+    return InputError(
+        f"{model} cannot be saved, because a model file holds no code. "
+        "Use it in `compare`, or train one of the networks that `models` lists."
+    )
