@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+import struct
 import tarfile
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 from affine import Affine
-from helpers import CRS, TRANSFORM, simulated, whole, write_envi, write_tif
+from helpers import CRS, TRANSFORM, X, Y, simulated, whole, write_envi, write_tif
 from PIL import Image
 
 from qiemamba import Scene
@@ -209,3 +210,93 @@ def test_a_flipped_bit_in_a_tar_gz_is_noticed(tmp_path):
     (tmp_path / "a.tar.gz").write_bytes(packed)
     with pytest.raises(InputError, match="CRC"):
         Scene.open(tmp_path / "a.tar.gz")
+
+
+def test_folders_that_are_passed_over_are_listed(tmp_path):
+    write_tif(tmp_path / "a.tif", CUBE)
+    write_tif(tmp_path / "east" / "b.tif", CUBE, EAST)
+    assert "takes them): east" in " ".join(Scene.open(tmp_path).notes)
+    assert len(Scene.open(tmp_path / "**" / "*.tif").tiles) == 2
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a_10m": ("B2", "B3", "B4"), "a_20m": ("B5", "B6", "B7")},
+        {"a_SWIR": None, "a_VNIR": None},
+    ],
+)
+def test_files_that_hold_other_bands_of_the_same_ground_are_one_cube(tmp_path, files):
+    for values, (name, bands) in zip(np.split(CUBE, 2), files.items(), strict=True):
+        with rasterio.open(write_tif(tmp_path / f"{name}.tif", values), "r+") as dataset:
+            dataset.descriptions = bands or [""] * 3
+    np.testing.assert_array_equal(only_cube(tmp_path), CUBE)
+
+
+def test_band_files_of_an_extra_source_keep_their_nodata_of_zero(tmp_path):
+    for band, name in enumerate(("vv", "vh")):
+        write_tif(tmp_path / "radar" / f"{name}.tif", CUBE[band] * ~CLOUD, nodata=0)
+    scene = Scene.open(write_tif(tmp_path / "a.tif", CUBE), extra={"radar": tmp_path / "radar"})
+    np.testing.assert_array_equal(whole(scene)[2], ~CLOUD)
+
+
+def test_a_tile_without_a_crs_takes_that_of_the_others(tmp_path):
+    write_tif(tmp_path / "a.tif", CUBE, crs=None)
+    write_tif(tmp_path / "b.tif", CUBE, EAST)
+    first, second = Scene.open(tmp_path).tiles
+    assert first.grid.crs == second.grid.crs is not None
+    write_tif(tmp_path / "c.tif", CUBE, crs="EPSG:32618")
+    with pytest.raises(InputError, match="has no CRS"):
+        Scene.open(tmp_path)
+
+
+def test_a_picture_with_a_palette_gives_its_colours(tmp_path):
+    picture = Image.fromarray((CUBE[:3] // 20).astype("uint8").transpose(1, 2, 0)).quantize(50)
+    picture.save(tmp_path / "a.png")
+    colours = np.asarray(picture.convert("RGB")).transpose(2, 0, 1)
+    np.testing.assert_array_equal(only_cube(tmp_path / "a.png"), colours)
+
+
+def esri_grid(folder, values):
+    """One block of floats. Offsets and sizes count pairs of bytes."""
+    folder.mkdir()
+    rows, cols = values.shape
+    header = bytearray(b"GRID1.2".ljust(308, b"\0"))
+    struct.pack_into(">i", header, 16, 2)
+    struct.pack_into(">2d16x5i", header, 256, 1, 1, 1, 1, cols, 1, rows)
+    start = b"\0\0\x27\x0a\xff\xff".ljust(24, b"\0") + struct.pack(">i72x", 54)
+    block = values.astype(">f4").tobytes()
+    contents = {
+        "hdr": header,
+        "dblbnd": struct.pack(">4d", X, Y - rows, X + cols, Y),
+        "sta": struct.pack(">4d", values.min(), values.max(), values.mean(), values.std()),
+        "w001001x": start + struct.pack(">2i", 50, len(block) // 2),
+        "w001001": start + struct.pack(">h", len(block) // 2) + block,
+    }
+    for name, content in contents.items():
+        (folder / f"{name}.adf").write_bytes(content)
+
+
+def test_esri_grids_are_folders_that_stand_for_files(tmp_path):
+    for band in range(3):
+        esri_grid(tmp_path / f"band{band + 1}", CUBE[band])
+    np.testing.assert_array_equal(only_cube(tmp_path), CUBE[:3])
+    (tmp_path / "a.crf").mkdir()
+    with pytest.raises(InputError, match="Export it as a GeoTIFF"):
+        Scene.open(tmp_path / "a.crf")
+
+
+@pytest.mark.parametrize("wavelengths", [None, CENTRES])
+def test_a_cube_is_never_taken_for_a_side_layer_of_its_own_extracts(tmp_path, wavelengths):
+    write_tif(tmp_path / "cube.tif", CUBE)
+    for band, name in enumerate(("blue", "green", "red")):
+        centre = None if wavelengths is None else wavelengths[[band]]
+        write_tif(tmp_path / f"{name}.tif", CUBE[band], wavelengths=centre)
+    with pytest.raises(InputError, match="Choose cubes of one kind"):
+        whole(Scene.open(tmp_path))
+
+
+def test_a_thumbnail_does_not_hide_the_folder_beside_it(tmp_path):
+    write_tif(tmp_path / "data" / "a.tif", CUBE)
+    Image.new("RGB", (4, 4)).save(tmp_path / "site.jpg")
+    np.testing.assert_array_equal(only_cube(tmp_path), CUBE)

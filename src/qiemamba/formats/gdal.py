@@ -16,7 +16,9 @@ from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.gdal_opening import dataset_of, files_of
 from qiemamba.formats.legends import with_legend
+from qiemamba.formats.listing import ESRI_GRID_HEADER
 from qiemamba.formats.pages import PageStore, is_bare_array, open_bare_array, pages_of
+from qiemamba.formats.palettes import in_colour
 from qiemamba.formats.source import Source
 from qiemamba.formats.stack import stack
 from qiemamba.formats.stores import GdalMask, GdalStore, decoded_together
@@ -50,6 +52,16 @@ OFF_GRID = ("RPC", "GEOLOCATION")  # GDAL's ways of placing an image that lies o
 NAME_TAGS = ("bandname", "band_name", "name", "description")  # the first is ArcGIS's
 
 
+def image_of(file: File) -> File:
+    """The file that GDAL opens for one of Esri's rasters, which are folders."""
+    if not (isinstance(file, LocalFile) and file.location.is_dir()):
+        return file
+    if file.suffix == ".crf":
+        raise InputError(f"{file} is in Esri's Cloud Raster Format. Export it as a GeoTIFF.")
+    header = file.location / ESRI_GRID_HEADER
+    return LocalFile.of(header, file.name, file.archive) if header.is_file() else file
+
+
 def open_gdal(file: File, source: Source, expected: Expected) -> Raster:
     if isinstance(file, LocalFile) and (sidecar := file.beside(f"{file.basename}.aux.xml")):
         check_limit(sidecar, "bytes of metadata", sidecar.size)
@@ -72,6 +84,8 @@ def open_gdal(file: File, source: Source, expected: Expected) -> Raster:
             raster = stack([raster, *later], file.name)
         if expected.is_classes and raster.count == 1:
             raster = with_legend(raster, dataset, file, source)
+    if expected.role == "cube":
+        raster = in_colour(raster)
     return with_band_table(_with_projection_file(raster, file), file)
 
 

@@ -21,6 +21,7 @@ SAME_GROUND = 0.9  # of the larger footprint, for files of one band
 SHARED_GROUND = 0.5  # of the smaller footprint, for detectors whose swaths differ
 LIKE_RANGE = 0.5  # of the narrower range of wavelengths
 SAME_BAND_NM = 0.5
+DETECTOR = re.compile(r"(?<![a-z])(vnir|swir)(?![a-z])")
 
 
 def whole_cubes(rasters: Sequence[Raster]) -> list[Raster]:
@@ -31,9 +32,26 @@ def whole_cubes(rasters: Sequence[Raster]) -> list[Raster]:
         groups = _by_range(rasters)
     elif all(raster.count == 1 for raster in rasters):
         groups = _by_ground(rasters)
+    elif len(set(map(_contents, rasters))) > 1:
+        groups = [part for group in _by_ground(rasters) for part in _if_complementary(group)]
     else:
         return list(rasters)
     return [group[0] if len(group) == 1 else _stacked(group) for group in groups]
+
+
+def _contents(raster: Raster) -> frozenset[str]:
+    """The well-known bands that a file holds, or else the detector that it is named for."""
+    bands = [known_band(name) or "" for name in raster.band_names]
+    if bands and all(bands) and not any(map(str.isdigit, bands)):
+        return frozenset(bands)
+    return frozenset(DETECTOR.findall(PurePath(raster.name).stem.lower()))
+
+
+def _if_complementary(group: list[Raster]) -> list[list[Raster]]:
+    """Files of the same ground are one cube if each holds something else. Otherwise each is one."""
+    contents = list(map(_contents, group))
+    are_apart = all(contents) and len(frozenset().union(*contents)) == sum(map(len, contents))
+    return [group] if are_apart else [[raster] for raster in group]
 
 
 def _by_ground(rasters: Sequence[Raster]) -> list[list[Raster]]:

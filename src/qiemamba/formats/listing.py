@@ -13,12 +13,15 @@ from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.remote import RemoteFile, is_address
 from qiemamba.formats.servers import Absent, server_for
 from qiemamba.rules.declared import leave_out
+from qiemamba.wording import listed
 
 ENVI_DATA = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi", ".hyspex")
 MOSAIC = "mosaic.vrt"
 PICTURES = {".png", ".bmp", ".gif"}
 PHOTOGRAPHS = {".jpg", ".jpeg", ".webp"}
 UNREAD_RASTERS = {".ecw", ".sid", ".hdf", ".crf"}
+ESRI_GRID_HEADER = "hdr.adf"
+USUAL = (".tif", ".hdr", ".h5", ".nc", ".mat", ".npy", ".vrt", ".laz", ".gpkg", ".shp", ".csv")
 ZARR_INDEXES = ("zarr.json", ".zmetadata", ".zgroup", ".zarray")
 ARCHIVE_END = re.compile(rf"({'|'.join(map(re.escape, ARCHIVES))})(?=[/\\].)", re.IGNORECASE)
 
@@ -35,9 +38,10 @@ def list_files(pattern: str, suffixes: Collection[str]) -> list[File]:
         found = [file for file in found if file.basename != MOSAIC] or found
     if not found:
         exists = named or os.path.isdir(os.path.expanduser(pattern))
+        endings = listed(sorted(suffixes, key=lambda end: (end not in USUAL, end)), len(USUAL))
         raise InputError(
             f"{pattern} {'holds no usable file' if exists else 'does not exist'}. Give a file, or "
-            f"a folder, zip or quoted glob of files that end in {', '.join(sorted(suffixes))}."
+            f"a folder, zip or quoted glob of files that end in {endings}."
         )
     return found
 
@@ -59,27 +63,36 @@ class _Wanted:
     suffixes: Collection[str]
 
     def among(self, paths: Iterable[Path]) -> list[Path]:
-        """The usable files. Failing those, the archives, and then any other images."""
+        """The usable files or, if there are none, the archives."""
         visible = sorted(path for path in paths if not path.name.startswith("."))
         usable = [path for path in visible if self._is_file(path) or self.is_data_set(path)]
-        usable = usable or [path for path in visible if is_archive(path.name) and path.is_file()]
-        if ".tif" not in self.suffixes:
-            return usable
-        images = (PICTURES | PHOTOGRAPHS | UNREAD_RASTERS).difference(self.suffixes)
-        others = sorted({path for path in visible if path.suffix.lower() in images} - {*usable})
         if usable:
-            leave_out("images of other formats", [path.name for path in others])
-        return usable or others
+            others = set(self.other_images(visible)).difference(usable)
+            leave_out("images of other formats", sorted(path.name for path in others))
+        return usable or [path for path in visible if is_archive(path.name) and path.is_file()]
+
+    def other_images(self, paths: Iterable[Path]) -> list[Path]:
+        """Those that count only where there is nothing else: most are previews."""
+        suffixes = PICTURES | PHOTOGRAPHS | UNREAD_RASTERS if self.takes_rasters else ()
+        return sorted(p for p in paths if p.suffix.lower() in suffixes and not _is_litter(p.name))
+
+    @property
+    def takes_rasters(self) -> bool:
+        return ".tif" in self.suffixes
 
     def in_folder(self, folder: Path) -> list[Path]:
         """An unpacked delivery often has its files one folder further down."""
         if folder.suffix == ".SAFE":  # Sentinel-2 keeps its bands four folders down
             return self._under(folder)
         content = [path for path in folder.iterdir() if not _is_litter(path.name)]
-        folders = [path for path in content if path.is_dir() and not path.is_symlink()]
-        found = self.among(content)
+        folders = sorted(path for path in content if path.is_dir() and not path.is_symlink())
+        if found := self.among(content):
+            skipped = [path.name for path in folders if path not in found and self._has_files(path)]
+            leave_out(f"folders inside {folder.name} (a glob with ** takes them)", skipped)
+            return found
         products = [path for path in folders if path.suffix == ".SAFE" or len(folders) == 1]
-        return found or [path for product in products for path in self.in_folder(product)]
+        further_down = [path for product in products for path in self.in_folder(product)]
+        return further_down or self.other_images(content)
 
     def members(self, archive: File, pattern: str) -> list[File]:
         folder = unpacked(archive)
@@ -102,12 +115,15 @@ class _Wanted:
         """Whether this is a folder that stands for one file."""
         if not path.is_dir():
             return False
-        if ".tif" in self.suffixes and (path / "hdr.adf").is_file():  # an ESRI grid
+        if self.takes_rasters and (path / ESRI_GRID_HEADER).is_file():
             return True
         is_zarr = ".zarr" in self.suffixes and any((path / n).is_file() for n in ZARR_INDEXES)
         return is_zarr or path.suffix.lower() in {".gdb", ".zarr"}.intersection(self.suffixes) | {
             ".crf"
         }
+
+    def _has_files(self, folder: Path) -> bool:
+        return any(path.suffix.lower() in self.suffixes for path in folder.glob("*"))
 
     def _under(self, path: Path) -> list[Path]:
         if _is_litter(path.name):
@@ -120,7 +136,7 @@ class _Wanted:
     def _is_file(self, path: Path) -> bool:
         if path.suffix.lower() in self.suffixes:
             return path.is_file()
-        if ".tif" in self.suffixes and path.suffix.lower() in PICTURES | PHOTOGRAPHS:
+        if self.takes_rasters and path.suffix.lower() in PICTURES | PHOTOGRAPHS:
             return _has_world_file(path)
         if ".hdr" not in self.suffixes or path.suffix.lower() not in ENVI_DATA:
             return False
@@ -180,9 +196,9 @@ def _on_server(address: str, wanted: _Wanted) -> list[File]:
         return [RemoteFile.of(address)]
     except Absent:
         pattern = address if glob.has_magic(address) else f"{address.rstrip('/')}/*"
-        listed = server_for(address).listing(pattern)
-        usable = [name for name in listed if PurePath(name).suffix.lower() in wanted.suffixes]
-        usable = usable or list(filter(is_archive, listed))
+        names = server_for(address).listing(pattern)
+        usable = [name for name in names if PurePath(name).suffix.lower() in wanted.suffixes]
+        usable = usable or list(filter(is_archive, names))
         if not usable:
             raise
         return [RemoteFile.of(name) for name in usable]

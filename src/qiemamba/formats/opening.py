@@ -23,7 +23,7 @@ from qiemamba.formats.units import vertical_unit
 from qiemamba.formats.unsupported import refuse_other_kinds
 from qiemamba.formats.wavelengths import in_names
 from qiemamba.geo.band_names import is_alpha
-from qiemamba.geo.crs import usable_crs
+from qiemamba.geo.crs import same_crs, usable_crs
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster, one_or_each
 from qiemamba.limits import LIMITS
@@ -166,9 +166,19 @@ def with_crs(rasters: Sequence[Raster], crs: str | None) -> list[Raster]:
 
 
 def apart(rasters: Sequence[Raster]) -> list[Raster]:
-    """Keep arrays without georeferencing from seeming to cover each other."""
+    """Keep arrays without georeferencing from seeming to cover each other.
+
+    A tile with coordinates but no CRS takes the one that all the others share.
+    """
     if all(raster.stored.placed for raster in rasters):
-        return list(rasters)
+        stated = [raster.stored.crs for raster in rasters if raster.stored.crs]
+        if len(stated) in (0, len(rasters)):
+            return list(rasters)
+        if not all(same_crs(stated[0], crs) for crs in stated):
+            stray = next(raster for raster in rasters if not raster.stored.crs)
+            raise InputError(f"{stray.name} has no CRS, and the files beside it differ. Add it.")
+        note("Some files have coordinates but no CRS; took them to share the others'.")
+        return with_crs(rasters, stated[0])
     if any(raster.stored.placed for raster in rasters):
         stray = next(raster for raster in rasters if not raster.stored.placed)
         raise InputError(f"{stray.name} has no georeferencing, unlike the files beside it. Add it.")

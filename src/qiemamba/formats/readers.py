@@ -55,6 +55,6 @@ READERS = (
     Reader("NumPy", arrays.open_npy, ".npy"),
     Reader("VRT", vrt.open_vrt, ".vrt"),
     Reader("ENVI", envi.open_envi, ".hdr .img", envi.is_envi, envi.SIDE_LAYERS, envi.data_file),
-    Reader("GDAL", gdal.open_gdal, gdal.SUFFIXES, lambda file: True),
+    Reader("GDAL", gdal.open_gdal, gdal.SUFFIXES, lambda file: True, image_of=gdal.image_of),
 )
 # fmt: on

@@ -22,6 +22,7 @@ OF_ANY = re.compile(
     re.IGNORECASE,
 )
 FEWEST_BAND_FILES = 3
+PREVIEW_BANDS = 4
 MUCH_COARSER = 1.4  # times a pixel's side
 
 
@@ -66,20 +67,25 @@ def _behind_another(rasters: Sequence[Raster]) -> np.ndarray:
 
 
 def _lacking_wavelengths(rasters: Sequence[Raster]) -> np.ndarray:
-    """One with as many bands as the cubes is a tile that has lost its wavelengths."""
+    """One with as many bands as the cubes, or named for a band, has only lost its wavelengths."""
     are_main = np.array([bool(raster.wavelength_nm) for raster in rasters])
-    counts = {raster.count for raster in rasters if raster.wavelength_nm} - {1}
-    are_suspect = ~are_main & [raster.count not in counts for raster in rasters]
-    return _on_ground_of(rasters, are_suspect, are_main)
+    most_bands = max((raster.count for raster in rasters if raster.wavelength_nm), default=0)
+    if most_bands == 1:  # files of one band each
+        are_suspect = [raster.count <= PREVIEW_BANDS and not _band_of(raster) for raster in rasters]
+    else:
+        are_suspect = [raster.count < most_bands for raster in rasters]
+    return _on_ground_of(rasters, ~are_main & are_suspect, are_main)
 
 
 def _beside_band_files(rasters: Sequence[Raster]) -> np.ndarray:
+    """A file with more bands than they have together is a cube in its own right."""
     bands = list(map(_band_of, rasters))
     are_main = np.array([band is not None for band in bands])
-    are_suspect = ~are_main & [not raster.wavelength_nm for raster in rasters]
-    if len(set(filter(None, bands))) < FEWEST_BAND_FILES:
-        are_suspect[:] = False
-    return _on_ground_of(rasters, are_suspect, are_main)
+    count = len(set(filter(None, bands)))
+    if count < FEWEST_BAND_FILES:
+        return np.zeros(len(rasters), bool)
+    are_suspect = [r.count <= max(count, PREVIEW_BANDS) and not r.wavelength_nm for r in rasters]
+    return _on_ground_of(rasters, ~are_main & are_suspect, are_main)
 
 
 def _coarser_copies(rasters: Sequence[Raster]) -> np.ndarray:

@@ -33,6 +33,7 @@ def stack(parts: Sequence[Raster], name: str, on: Raster | None = None) -> Raste
         StackStore(tuple(parts), Tile(name, finest.stored), tuple(order)),
         len(bands),
         FLOAT.name,
+        nodata=0 if all(part.nodata == 0 and part.shift == 0 for part in parts) else None,
         wavelength_nm=wavelengths,
         band_names=tuple(names[band] for band in order) if any(names) else (),
         bad_bands=frozenset(place for place, band in enumerate(order) if is_bad[band]),

@@ -68,8 +68,6 @@ def refuse_other_kinds(file: File, expected: Expected, unrecognised: bool) -> No
     """For a file that failed to open: say what it is, unless it seems a damaged raster."""
     if is_zarr(file):
         return
-    if file.suffix == ".crf":
-        raise InputError(f"{file} is in Esri's Cloud Raster Format. Export it as a GeoTIFF.")
     head = file.head(64).lstrip()
     for kind in KINDS:
         if head.startswith(kind.starts) or file.suffix in kind.suffixes:

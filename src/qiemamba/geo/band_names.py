@@ -7,6 +7,7 @@ Names are compared by what tells them apart, so `20230501_B02_10m` is `B2`, and 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from qiemamba.errors import InputError
 from qiemamba.geo.raster import Raster
@@ -48,6 +49,8 @@ def pair_by_name(wanted: Sequence[str], raster: Raster) -> list[int] | None:
     The caller then pairs by position. Names that rule that out raise an InputError.
     """
     offered = names_of(raster)
+    if offered and tuple(wanted) == offered:
+        return list(range(len(offered)))
     ours, theirs = _keys(wanted), _keys(offered)
     if not ours or not theirs or len(ours) == len(theirs) == 1:  # often just the file's name
         return None
@@ -81,6 +84,7 @@ def are_distinct(names: Sequence[str]) -> bool:
     return bool(_keys(names))
 
 
+@lru_cache(maxsize=2**13)
 def known_band(name: str) -> str | None:
     """The well-known band that a name speaks of, such as "b 2" or "nir"."""
     texts = [_plain(name)]
@@ -115,6 +119,7 @@ def _keys(names: Sequence[str]) -> list[str]:
     return []
 
 
+@lru_cache(maxsize=2**13)  # every tile of a scene has the same names
 def _plain(name: str) -> str:
     """Lower-case words and numbers with single spaces between, in one spelling."""
     words = re.findall(r"[0-9]+|[^\W0-9_]+", name.lower())

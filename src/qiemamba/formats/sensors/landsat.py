@@ -12,7 +12,10 @@ from qiemamba.formats.text import decode_text
 from qiemamba.geo.raster import Raster
 
 PRODUCT = r"L([COET])0[4-9]_L[12][A-Z]{2}_\d{6}_\d{8}_\d{8}_02_(?:T1|T2|RT)"
-SIDE_LAYERS = rf"{PRODUCT}_(QA_|SR_(QA|ATMOS|CLOUD)|ST_(?!B)|[SV][AZ]A\.|GM_)"
+SIDE_LAYERS = (  # with the thermal, panchromatic and cirrus bands
+    rf"{PRODUCT}_(QA_|SR_(QA|ATMOS|CLOUD)|ST_|[SV][AZ]A\.|GM_|B(8|9|10|11|6_VCID_\d)\.)"
+    r"|^LT0[45]_L1.*_B6\."
+)
 BAND_FILE = re.compile(rf"({PRODUCT})_(?:SR_)?B([1-7])\.(?:TIF|tif)")
 # The centres of the reflective bands in nm, by their numbers.
 OLI = {1: 443.0, 2: 482.0, 3: 561.0, 4: 655.0, 5: 865.0, 6: 1609.0, 7: 2201.0}
