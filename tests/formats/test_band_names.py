@@ -1,5 +1,6 @@
 """Bands pair by their names, between tiles and between a model and a new scene."""
 
+import h5py
 import numpy as np
 import pytest
 import rasterio
@@ -79,7 +80,12 @@ def test_every_format_gives_its_names(tmp_path):
         write_tif(tmp_path / "files" / f"flight_7_{name}.tif", values)
     dims = ("band", "y", "x")
     scene = Scene.open(named(tmp_path / "a.tif", COLOURS))
+    with h5py.File(tmp_path / "b.nc", "w") as file:
+        file["cube"], file["band"] = CUBE[SWAPPED], swapped
+        file["band"].make_scale()
+        file["cube"].dims[0].attach_scale(file["band"])
     for given in (
+        tmp_path / "b.nc",
         write_envi(tmp_path / "b.img", CUBE[SWAPPED], extra=header),
         tmp_path / "files",
         xarray.DataArray(CUBE[SWAPPED], {"band": swapped}, dims),

@@ -1,5 +1,6 @@
 """HDF5 files, and so NetCDF-4 and MATLAB 7.3."""
 
+from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -81,7 +82,7 @@ def variables_of(root: Any, file: File) -> Variables:
             node,
             partial(Hdf5Store, file, node.name, contiguous=node.chunks is None),
             _dims(node),
-            node.attrs,
+            ChainMap(_band_names(node), node.attrs),
             node.chunks if node.id.get_create_plist().get_nfilters() else None,
             reverse=is_matlab,
         )
@@ -97,6 +98,13 @@ def _is_variable(dataset: Any) -> bool:
     if dataset.shape is None or (isinstance(name, bytes) and name.startswith(BARE_DIMENSION)):
         return False
     return dataset.dtype.kind in "buif" or (dataset.size == 1 and len(dataset.attrs) > 0)
+
+
+def _band_names(dataset: Any) -> dict[str, Any]:
+    """As an attribute, the coordinate of an axis that holds text."""
+    scales = [dim[0] for dim in dataset.dims if len(dim)] if _dims(dataset) else []
+    texts = [s for s in scales if s.dtype.kind in "OS" and s.size <= LIMITS["bands"]]
+    return {"band_names": texts[-1][()]} if texts else {}
 
 
 def _dims(dataset: Any) -> tuple[str, ...]:
