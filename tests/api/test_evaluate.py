@@ -142,7 +142,7 @@ def test_suggested_labels_do_not_pass_for_accuracy(tmp_path):
     columns = {"class": ["Oak", "Pine"], "suggested": [1, 1]}
     labels = write_vector(tmp_path / "y.gpkg", [box(0, 0, 2, 2), box(0, 12, 2, 2)], **columns)
     result = evaluate(write_map(tmp_path / "m.tif"), labels)
-    assert "not the map's accuracy" in result.headline() and "sample" in result.remarks()[0]
+    assert "not the map's accuracy" in result.headline() and "sample" in result.verdict_lines()[1]
     with pytest.raises(InputError, match="not a random sample"):
         evaluate(tmp_path / "m.tif", labels, probability_sample=True)
 
@@ -150,7 +150,8 @@ def test_suggested_labels_do_not_pass_for_accuracy(tmp_path):
 def test_the_report_is_one_page_whose_text_stays_text(tmp_path):
     path = write_map(tmp_path / "m.tif", names=("<script>x</script>", "=Pine"))
     zones = write_vector(tmp_path / "z.gpkg", [box(0, 0, 10, 15)], name=["<b>North</b>"])
-    arguments = path, "--labels", path, "--zones", zones, "--report", tmp_path / "page.html"
+    truth = write_map(tmp_path / "y.tif", names=("<script>x</script>", "=Pine"))
+    arguments = path, "--labels", truth, "--zones", zones, "--report", tmp_path / "page.html"
     done = command("evaluate", *arguments, "--json")
     assert json.loads(done.stdout)["overall_accuracy"] == 1
     page = (tmp_path / "page.html").read_text("utf-8")
@@ -173,7 +174,8 @@ def test_a_wall_to_wall_reference_streams(tmp_path, monkeypatch):
     peaks = []
     for cols in (2048, 8192):
         path = write_tif(tmp_path / f"{cols}.tif", np.ones((256, cols), "uint8"))
-        result, peak = peak_mb(lambda path=path: evaluate(path, path))
+        truth = write_tif(tmp_path / f"true{cols}.tif", np.ones((256, cols), "uint8"))
+        result, peak = peak_mb(lambda path=path, truth=truth: evaluate(path, truth))
         assert result.pixels == 256 * cols
         peaks.append(peak)
     assert peaks[1] < 1.25 * peaks[0]

@@ -112,7 +112,9 @@ def test_blank_and_deleted_rows_are_counted_and_bounded(tmp_path, drawn):
         result = evaluate(path, saved(tmp_path / "a.csv", kept))
         assert (result.overall_accuracy, result.sample["blank"]) == (1, wrong.sum())
         assert result.sample["overall_accuracy_bounds"] == pytest.approx([whole, 1])
-        assert f"{whole:.1%} (all wrong)" in result.remarks()[0]
+        worst = result.sample["widest_interval"][0]
+        assert worst < min(whole - 0.03, result.intervals["overall_accuracy"][0])
+        assert f"{worst:.1%} (all wrong)" in result.remarks()[0]
         assert result.intervals["overall_accuracy"][0] < 0.99
 
 

@@ -40,7 +40,8 @@ def test_json_output_is_only_json(world, tmp_path):
     assert (
         "Took 0 to mean unlabelled." in seen["notes"] and Image.open(tmp_path / "a.png").width > 500
     )
-    assert json.loads(command("evaluate", world.labels, *files[-2:], "--json").stdout)["kappa"] == 1
+    perfect = write_tif(tmp_path / "perfect.tif", world.truth)
+    assert json.loads(command("evaluate", perfect, *files[-2:], "--json").stdout)["kappa"] == 1
     shape = "--bands", 144, "--lidar-bands", 1, "--classes", 15
     assert json.loads(command("models", *shape, "--json").stdout)["cnn1d"]["parameters"] == 65_955
 

@@ -91,6 +91,21 @@ def test_a_full_disk_leaves_the_earlier_map(world, tmp_path):
     assert os.listdir(tmp_path) == ["m.tif"] and out.read_bytes() == b"earlier"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+@pytest.mark.parametrize(("name", "limit"), [("out.tif", 3072), ("out.gpkg", 100_000)])
+def test_a_full_disk_stops_finish_cleanly(tmp_path, name, limit):
+    import resource
+
+    codes = np.random.default_rng(0).integers(1, 5, (30, 30), "uint8").repeat(40, 0).repeat(40, 1)
+    done = command(
+        *("finish", write_tif(tmp_path / "m.tif", codes), "--out", tmp_path / name),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        timeout=300,
+    )
+    assert done.returncode == 1 and "disk space" in done.stderr and "Traceback" not in done.stderr
+    assert os.listdir(tmp_path) == ["m.tif"]
+
+
 def test_training_resumes_to_the_same_model(world, tmp_path, monkeypatch, caplog):
     options = {"split": "none", "max_steps": 12, "out": tmp_path / "run"}
     expected = train(world.scene, world.labels, **options | {"out": None}).key

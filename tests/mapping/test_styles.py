@@ -52,7 +52,7 @@ def test_every_map_and_the_mosaic_have_the_real_classes_and_no_others(folder):
 
 def test_the_folder_is_still_a_map(folder, tmp_path):
     assert Map.open(folder).counts.sum(axis=0).tolist() == [6, 5, 5]
-    assert evaluate(folder, folder).pixels == 16
+    assert sum(row["pixels"] for row in evaluate(folder).area) == 16
 
 
 def test_the_mosaic_grows_with_the_folder_unless_the_user_has_made_it_theirs(

@@ -10,22 +10,21 @@ import numpy as np
 
 from qiemamba.api.arguments import PAGES, output_path
 from qiemamba.assessment.evaluation import Evaluation
+from qiemamba.assessment.verdict import record_verdict
 from qiemamba.call import one_call
-from qiemamba.checking.comparison import (
-    Comparison,
-    as_sample_of_classes,
-    by_design,
-    by_pixel,
-)
+from qiemamba.checking.comparison import Comparison, by_pixel
 from qiemamba.checking.map_reader import GAP, NODATA, MapReader, Tally
+from qiemamba.checking.reference import open_reference, refuse_own_map, self_scored
+from qiemamba.checking.surveys import as_points, as_sample_of_classes, by_design, refuse_lost_design
 from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
 from qiemamba.guard import claim, protected, write_text
 from qiemamba.labels.classes import Classes
-from qiemamba.labels.design import read_tickets, refuse_lost_design
+from qiemamba.labels.design import read_tickets
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.mapping.maps import Map
+from qiemamba.mapping.provenance import Provenance
 from qiemamba.progress import Watch
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.wording import M2_A_HECTARE
@@ -55,19 +54,26 @@ def evaluate(
         refuse_unused(given, "there are no --labels")
     if zones is None:
         refuse_unused(options_given(zone_field=zone_field), "there are no --zones")
-    mapped = Map.open(map)
-    reader = MapReader(mapped)
     with claim([page] if page else [], overwrite), Watch() as watch:
+        mapped = Map.open(map)
+        if labels is map:
+            raise self_scored("The reference", "it is the map itself")
+        reader = MapReader(mapped)
         areas = None if zones is None else Zones.open(zones, reader.rasters, zone_field)
-        reference = _open(labels, reader, label_field)
         census = _Census.of(reader, areas)
-        comparison = _compare(reader, reference, census, probability_sample)
+        comparison, suggested = None, False
+        if labels is not None:
+            reference = open_reference(labels, reader, label_field)
+            comparison = _compare(reader, reference, census, probability_sample)
+            refuse_own_map(reader, reference, comparison.matrix, label_field)
+            suggested = reference.suggested
         result = _scores(reader, comparison, census)
-        result["suggested"] = reference is not None and reference.suggested
+        result.update(suggested=suggested, made_by=_made_by(reader.provenance))
         if areas:
             result["zones"] = list(_zones(reader, areas, census))
         if mapped.min_height_m:
             result["gaps"] = _gaps(mapped, reader, census, comparison)
+        record_verdict(result)
         if page:
             from qiemamba.report.evaluation_page import evaluation_page
 
@@ -85,10 +91,11 @@ def _without_folders(text: str, files: Sequence[Path]) -> str:
     return text
 
 
-def _open(labels: Any, reader: MapReader, field: str | None) -> LabelFiles | Labels | None:
-    if labels is None or isinstance(labels, Labels):
-        return labels
-    return LabelFiles.open(labels, reader.rasters, field)
+def _made_by(provenance: Provenance) -> dict[str, Any] | None:
+    if provenance.model is None:
+        return None
+    names = "model", "model_key", "version", "run_score"
+    return {name: getattr(provenance, name) for name in names}
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,10 +121,8 @@ class _Census:
 
 
 def _compare(
-    reader: MapReader, reference: LabelFiles | Labels | None, census: _Census, random: bool
-) -> Comparison | None:
-    if reference is None:
-        return None
+    reader: MapReader, reference: LabelFiles | Labels, census: _Census, random: bool
+) -> Comparison:
     drawn = reference.drawn if isinstance(reference, LabelFiles) else None
     if drawn and (tickets := read_tickets(drawn.features)):
         return by_design(reader, drawn, tickets)
@@ -126,11 +131,14 @@ def _compare(
             f"{reference.name} has places that `suggest` chose, so it is not a random sample. "
             "Draw one with `qiemamba sample`."
         )
-    if drawn and not random:
-        refuse_lost_design(drawn.features, reader.rasters[0].grid)
-    comparison = by_pixel(reader, reference)
     if not random:
-        return comparison
+        if drawn:
+            refuse_lost_design(reader, drawn.features, census.whole)
+        return by_pixel(reader, reference)
+    if isinstance(reference, LabelFiles):
+        reference = as_points(reference)
+        drawn = reference.drawn
+    comparison = by_pixel(reader, reference)
     areas = census.whole.among(comparison.classes, reader.classes).areas
     return as_sample_of_classes(reader, comparison, areas, drawn)
 
@@ -142,9 +150,11 @@ def _scores(reader: MapReader, comparison: Comparison | None, census: _Census) -
     result = Evaluation.of_matrix(matrix, classes, survey.sample.matrix() if survey else None)
     result["intervals"] = comparison.intervals if comparison else None
     result["area"] = _areas(reader, classes, census.whole.among(classes, reader.classes))
+    result["trained_share"] = comparison.trained_share if comparison else None
     if survey:
         result.add_estimates(survey.sample, survey.blank)
         result["sample"]["share_of_map_sampled"] = float(survey.area_m2 / census.whole.areas.sum())
+        result["sample"]["moved"] = list(survey.moved)
     return result
 
 
@@ -157,15 +167,21 @@ def _areas(reader: MapReader, classes: Classes, tally: Tally) -> list[dict[str, 
 
 
 def _zones(reader: MapReader, zones: Zones, census: _Census) -> Iterator[dict[str, Any]]:
+    """Zones share the rows of the classes that they lack, of which there may be millions."""
+    lacking = _areas(reader, reader.classes, Tally.empty(len(reader.classes)))
     beyond = zones.areas_beyond(reader.rasters)
     for name, tally, outside in zip(zones.names, census.zones, beyond, strict=True):
+        rows = list(lacking)
+        for at in np.flatnonzero(tally.pixels):
+            size = {"pixels": int(tally.pixels[at]), "hectares": _hectares(reader, tally.areas[at])}
+            rows[at] = lacking[at] | size
         yield {
             "name": name,
             "pixels": int(tally.pixels.sum()),
             "hectares": _hectares(reader, tally.areas.sum()),
             "gap_hectares": _hectares(reader, tally.all_areas[GAP]),
             "unmapped_hectares": _hectares(reader, tally.all_areas[NODATA] + outside),
-            "area": _areas(reader, reader.classes, tally),
+            "area": rows,
         }
 
 

@@ -113,12 +113,13 @@ def _draw(reader: MapReader, count: int, seed: int) -> SamplePoints:
     chosen = random.permutation(_race(reader, quotas, tally.areas, random))
     identity = zlib.crc32(chosen.tobytes())
     stratum = np.searchsorted(strata, chosen["kind"]).tolist()
-    facts = list(zip(quotas[strata].tolist(), pixels.tolist(), areas.tolist(), strict=True))
-    tickets = [
-        design.Ticket(identity, number, own, len(strata), *facts[own]).written()
-        for number, own in enumerate(stratum, 1)
-    ]
     crs, classes = reader.rasters[0].grid.crs, reader.classes.only(strata.tolist())
+    facts = list(zip(quotas[strata].tolist(), areas.tolist(), strict=True))
+    key, tickets = design.crs_key(crs), []
+    for number, (own, (x, y)) in enumerate(zip(stratum, chosen[["x", "y"]], strict=True), 1):
+        drawn, area = facts[own]
+        ticket = design.Ticket(identity, number, own, len(strata), drawn, area, x, y, key)
+        tickets.append(ticket.written())
     shares = areas / areas.sum()
     return SamplePoints(chosen["x"], chosen["y"], crs, tickets, classes, shares, quotas[strata])
 

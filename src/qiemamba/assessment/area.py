@@ -11,6 +11,7 @@ import numpy as np
 
 Z = 1.96
 DRAWS = 2000
+MANY_CLASSES = 50
 FEWEST_A_CLASS, ENOUGH_A_CLASS = 2, 50
 
 
@@ -79,6 +80,25 @@ class Sample:
             float((right + unknown) / (answered + unknown)),
         ]
 
+    def interval_with(self, blank: np.ndarray) -> list[float]:
+        """The 95% interval of overall accuracy, from all `blank` points wrong to all right."""
+        ends = []
+        for blanks_are_wrong in (1, 0):
+            filled = Sample(
+                stratum=np.r_[self.stratum, np.arange(len(blank))],
+                mapped=np.r_[self.mapped.clip(max=0), np.zeros(len(blank), int)],
+                truth=np.r_[self.mapped != self.truth, np.full(len(blank), blanks_are_wrong)],
+                count=np.r_[self.count, blank],
+                areas=self.areas,
+                classes=2,
+            )
+            ends += filled.overall_interval().tolist()
+        ends += self.overall_interval().tolist()
+        return [min(ends), max(ends)]
+
+    def overall_interval(self) -> np.ndarray:
+        return _wilson(self.estimates()["overall_accuracy"], self._worth(self.mapped >= 0))
+
     def _shares(self, column: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The share of each stratum's points that are `chosen`, by class: (strata, classes)."""
         tally = np.zeros((len(self.areas), self.classes))
@@ -107,7 +127,7 @@ class Sample:
             producers = right / truth
         return {
             "area": _central(truth, found["area"].value),
-            "overall_accuracy": _wilson(found["overall_accuracy"], self._worth(self.mapped >= 0)),
+            "overall_accuracy": self.overall_interval(),
             "users_accuracy": _wilson(
                 found["users_accuracy"],
                 np.array([self._worth(self.mapped == kind) for kind in range(self.classes)]),
@@ -124,10 +144,11 @@ class Sample:
         """Draws of each class's rightly mapped area and true area, both (draws, classes).
 
         Each stratum has a Dirichlet. Its prior is half a point that is right, and one point that
-        is wrong, shared among the other classes.
+        is wrong, shared among the other classes. Among many, nearly all of that point would fall
+        to one or two in any draw, so it is given to one, at random.
         """
         random = np.random.default_rng(0)
-        right, true = np.zeros((2, DRAWS, self.classes))
+        areas = np.zeros((2 * self.classes + 1, DRAWS))  # right, wrong, and then off the map
         agrees, on_map = self.mapped == self.truth, self.mapped >= 0
         for stratum, area in enumerate(self.areas):
             count = self.count * (self.stratum == stratum)
@@ -136,12 +157,21 @@ class Sample:
             if count @ on_map:
                 usual = np.arange(self.classes) == np.bincount(self.mapped + 1, count)[1:].argmax()
                 hits += usual / 2
-                misses += ~usual / max(self.classes - 1, 1)
+                if self.classes <= MANY_CLASSES:
+                    misses += ~usual / max(self.classes - 1, 1)
             shape = np.r_[hits, misses, count @ ~on_map]
-            parts = random.standard_gamma(shape, (DRAWS, len(shape)))
-            parts *= area / parts.sum(axis=1, keepdims=True)
-            right += parts[:, : self.classes]
-            true += parts[:, : self.classes] + parts[:, self.classes : -1]
+            cells = np.flatnonzero(shape)
+            parts = random.standard_gamma(shape[cells], (DRAWS, len(cells)))
+            has_stray = self.classes > MANY_CLASSES and count @ on_map > 0
+            stray = random.standard_exponential(DRAWS) if has_stray else np.zeros(DRAWS)
+            scale = area / (parts.sum(axis=1) + stray)
+            for cell, part in zip(cells, parts.T * scale, strict=True):
+                areas[cell] += part
+            if has_stray:
+                others = random.choice(np.flatnonzero(~usual), DRAWS)
+                areas[self.classes + others, np.arange(DRAWS)] += stray * scale
+        right = areas[: self.classes].T
+        true = right + areas[self.classes : -1].T
         return right, true
 
 

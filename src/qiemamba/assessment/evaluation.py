@@ -8,7 +8,8 @@ import numpy as np
 
 from qiemamba.assessment.area import Sample
 from qiemamba.assessment.metrics import SUMMARY, Metrics
-from qiemamba.wording import M2_A_HECTARE, AreaUnit, counted, html_table, percent
+from qiemamba.assessment.verdict import DRAW_A_SAMPLE, Claim, judge
+from qiemamba.wording import M2_A_HECTARE, AreaUnit, counted, html_table, listed, percent
 
 Table = list[list[str]]  # a header first
 
@@ -42,6 +43,7 @@ class Evaluation(Metrics):
             "blank": int(blank.sum()),
             "off_map": int(sample.count @ (sample.mapped < 0)),
             "overall_accuracy_bounds": sample.bounds_with(blank),
+            "widest_interval": sample.interval_with(blank),
             "strata": [
                 {"area": float(area), "answered": int(answered), "blank": int(left)}
                 for area, answered, left in zip(sample.areas, sample.sizes, blank, strict=True)
@@ -51,35 +53,45 @@ class Evaluation(Metrics):
     def headline(self) -> str:
         if self["overall_accuracy"] is None:
             return f"Mapped {self.mapped_area()}. No labels were given, so there is no accuracy."
-        if "estimates" in self:
-            low, high = map(percent, self["intervals"]["overall_accuracy"])
-            return (
-                f"Estimated OA {percent(self['overall_accuracy'])} (95% interval {low} to {high}), "
-                f"from a random sample of {counted(self['pixels'], 'point')}, weighted by area."
-            )
-        if self["suggested"]:
-            return f"On suggested places, which is not the map's accuracy: {super().headline()}"
         return super().headline()
 
+    def verdict_lines(self) -> list[str]:
+        """What the figures may claim. Without labels, that is the score of the map's run."""
+        if self["pixels"]:
+            return judge(self).brief
+        score = self["made_by"] and self["made_by"]["run_score"]
+        if not score:
+            return []
+        named = "The run that made this map gave its own verdict, from its held-out labels:"
+        if score["claim"] == Claim.NOTHING:
+            named = "The run that made this map held out no labels to score itself on."
+            return [named, DRAW_A_SAMPLE]
+        return [named, *score["verdict"]]
+
     def remarks(self) -> list[str]:
-        """What a reader must know to weigh the figures."""
-        said = [*self._on_blanks(), *self._on_gaps()]
-        if self["suggested"]:
-            said.append(
-                "`suggest` chose some of these places, not at random, and the model may have "
-                "learned from them. For the map's accuracy, draw points with `qiemamba sample`."
-            )
-        return said
+        """What a reader must know of the sample and the map, besides the verdict."""
+        return [*self._on_blanks(), *self._on_gaps(), *self._on_sameness()]
+
+    def _on_sameness(self) -> list[str]:
+        mapped = sum(row["pixels"] for row in self["area"])
+        if self["overall_accuracy"] != 1 or self["pixels"] < mapped or "estimates" in self:
+            return []
+        return ["The reference is the same as the map everywhere. If it is a copy, it is no test."]
 
     def _on_blanks(self) -> list[str]:
         sample, said = self.get("sample"), []
         if sample and sample["blank"]:
-            low, high = map(percent, sample["overall_accuracy_bounds"])
+            low, high = map(percent, sample["widest_interval"])
             said.append(
                 f"Of {counted(sample['drawn'], 'point')}, {sample['blank']:,} had no answer. The "
                 "estimates take those to be like the others of their class. If they were left out "
-                f"for being hard, the overall accuracy could be anywhere from {low} (all wrong) to "
+                f"for being hard, the 95% interval widens: from {low} (all wrong) to "
                 f"{high} (all right)."
+            )
+        if sample and sample["moved"]:
+            said.append(
+                "These points have left the pixels that were drawn, and count as having no answer: "
+                f"{listed(sample['moved'], 20)}."
             )
         if sample and sample["off_map"]:
             said.append(
@@ -168,7 +180,8 @@ class Evaluation(Metrics):
         return rows
 
     def _repr_html_(self) -> str:
-        words = "".join(f"<p>{escape(text)}</p>" for text in (self.headline(), *self.remarks()))
+        said = *self.verdict_lines(), *self.remarks(), self.headline()
+        words = "".join(f"<p>{escape(text)}</p>" for text in said)
         return words + "".join(map(html_table, self.tables()))
 
 

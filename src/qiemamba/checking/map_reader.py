@@ -1,9 +1,10 @@
-"""A map read as ground: a window at a time, with each place once, however its files overlap."""
+"""Reading a class map a window at a time, with each place once, however its files overlap."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +12,15 @@ from qiemamba.formats.vectors import Features
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer, nearest
 from qiemamba.geo.raster import Pixels
+from qiemamba.labels.class_matching import folded
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
+from qiemamba.mapping.class_codes import READ_SIDE, read_codes, zero_in_doubt
 from qiemamba.mapping.gaps import Gaps
-from qiemamba.mapping.maps import Map, read_codes
+from qiemamba.mapping.maps import Map
+from qiemamba.mapping.provenance import EarlierLegend, Provenance
 from qiemamba.progress import track
 
-READ_SIDE = 1024
 # A pixel's kind is the position of its class, or one of these. Each gives way to those before it.
 GAP, NODATA, ELSEWHERE = -1, -2, -3  # ELSEWHERE: another file counts the place, or none has it
 NO_CLASS = 3  # how many such kinds there are
@@ -34,7 +37,7 @@ class Patch:
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """The ground of each kind. Those that are no class come last, where their numbers lead."""
+    """The ground of each kind: the classes in order, and then ELSEWHERE, NODATA and GAP."""
 
     all_pixels: np.ndarray
     all_areas: np.ndarray
@@ -67,17 +70,50 @@ class Tally:
         return Tally(self.all_pixels + other.all_pixels, self.all_areas + other.all_areas)
 
 
+class Under(NamedTuple):
+    """For each of some points, the kind of the map's pixel under it, and where that pixel is."""
+
+    kinds: np.ndarray
+    tiles: np.ndarray
+    rows: np.ndarray
+    cols: np.ndarray
+
+
+def _by_name(classes: Classes) -> tuple[Classes, np.ndarray]:
+    """One class for each name, with its lowest code, and where each code stands among those."""
+    firsts: dict[str, int] = {}
+    first = [firsts.setdefault(folded(name), at) for at, name in enumerate(classes.names)]
+    return classes.only(list(firsts.values())), np.unique(first, return_inverse=True)[1]
+
+
 class MapReader:
-    """Where files overlap, the first that has a class supplies it."""
+    """Where files overlap, the first that has a class supplies it.
+
+    Codes that share a name, as in a coarse column of an attribute table, are one class.
+    """
 
     def __init__(self, mapped: Map) -> None:
-        self.classes, self.rasters = mapped.classes, mapped.rasters["map"]
+        self.rasters, self._coded = mapped.rasters["map"], mapped.classes
+        self.classes, self._class_of_code = _by_name(mapped.classes)
+        self.provenance = Provenance.of(self.rasters, mapped.classes)
         self.gaps = mapped.gaps or (Gaps(),) * len(self.rasters)
         self.placed = self.rasters[0].grid.placed
 
     @cached_property
     def _layer(self) -> Layer:
         return Layer(self.rasters)
+
+    @cached_property
+    def legends(self) -> Sequence[EarlierLegend]:
+        """The classes that have been merged into these or renamed, the oldest first."""
+        if len(self.classes) == len(self._coded):
+            return self.provenance.legends
+        merged = EarlierLegend(self._coded, [self.classes.codes[at] for at in self._class_of_code])
+        return [*(legend.followed_by(merged) for legend in self.provenance.legends), merged]
+
+    @property
+    def zero_in_doubt(self) -> bool:
+        return zero_in_doubt(self.rasters, self.classes)
 
     @property
     def files(self) -> list[Path]:
@@ -121,8 +157,8 @@ class MapReader:
     def _own(self, tile: int, window: Window) -> np.ndarray:
         raster, gaps = self.rasters[tile], self.gaps[tile]
         codes, has_class = read_codes(raster, window)
-        kinds = self.classes.positions(codes).astype("int16")
-        kinds[~has_class | (kinds < 0)] = NODATA
+        kinds = np.append(self._class_of_code, NODATA).astype("int16")[self._coded.positions(codes)]
+        kinds[~has_class] = NODATA
         if gaps.min_height_m:
             rows, cols = np.nonzero(kinds == NODATA)
             is_gap = gaps.among(raster.grid, rows + window.row, cols + window.col)
@@ -141,14 +177,16 @@ class MapReader:
             kinds[members] = self.kinds(tile, window)[labels.places(members, window)]
         return kinds
 
-    def at_points(self, points: Features) -> tuple[np.ndarray, np.ndarray]:
-        """The kind under each point, and the tile that gives it."""
-        kinds, tiles = np.full(len(points), ELSEWHERE), np.zeros(len(points), int)
+    def at_points(self, points: Features) -> Under:
+        """Where files overlap, from the one whose kind ranks highest."""
+        under = Under(np.full(len(points), ELSEWHERE), *np.zeros((3, len(points)), int))
         for tile, raster in enumerate(self.rasters):
             for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
                 point, rows, cols = points.covered(raster.grid.part(window))
                 if len(point):
-                    found = self._own(tile, window)[rows, cols]
-                    better = found.clip(max=0) > kinds[point].clip(max=0)
-                    kinds[point[better]], tiles[point[better]] = found[better], tile
-        return kinds, tiles
+                    kinds = self._own(tile, window)[rows, cols]
+                    better = kinds.clip(max=0) > under.kinds[point].clip(max=0)
+                    found = kinds, np.full(len(point), tile), rows + window.row, cols + window.col
+                    for column, values in zip(under, found, strict=True):
+                        column[point[better]] = values[better]
+        return under

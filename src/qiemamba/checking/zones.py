@@ -12,8 +12,9 @@ from qiemamba.errors import InputError
 from qiemamba.formats.opening import PICTURES, RASTERS
 from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.vectors import Features, is_vector, read_features
-from qiemamba.formats.vectors.values import cleaned, named_as_id, words
-from qiemamba.geo.crs import area_factor
+from qiemamba.formats.vectors.placing import REACH_M
+from qiemamba.formats.vectors.values import ID_WORDS, Cell, cleaned, named_as_id, words
+from qiemamba.geo.crs import area_factor, metres_per_unit
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.shapes import placed
 from qiemamba.labels.pixels import runs
@@ -22,6 +23,7 @@ from qiemamba.progress import note
 from qiemamba.rules.given import options_given, refuse_unused
 
 NAMING_WORDS = {"name", "zone", "district", "ward", "stand", "compartment", "parcel"}
+CODE_WORDS = {"code", "cd"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +50,21 @@ class Zones:
         return cls(list(positions), replace(features, geometries=whole, fields={}))
 
     def areas_beyond(self, tiles: Sequence[Tile]) -> np.ndarray:
-        """Each zone's square metres outside all the tiles. A raster's zones end where they do."""
+        """Each zone's square metres outside all the tiles. A raster's zones end where they do.
+
+        It is NaN for a zone so vast that the map's CRS cannot measure it.
+        """
         if not isinstance(self.shapes, Features):
             return np.zeros(len(self.names))
-        covered = shapely.union_all([_outline(tile.grid, self.shapes.crs) for tile in tiles])
-        beyond = shapely.difference(self.shapes.geometries, covered)
-        west, south, east, north = np.nan_to_num(shapely.bounds(self.shapes.geometries)).T
-        factors = area_factor(self.shapes.crs, (west + east) / 2, (south + north) / 2)
-        slivers = ~(shapely.area(beyond) > 1e-6 * shapely.area(self.shapes.geometries))
-        return np.where(slivers, 0, shapely.area(beyond) * factors)
+        shapes, crs = self.shapes.geometries, self.shapes.crs
+        beyond = shapely.difference(
+            shapes, shapely.union_all([_outline(t.grid, crs) for t in tiles])
+        )
+        west, south, east, north = np.nan_to_num(shapely.bounds(shapes)).T
+        factors = area_factor(crs, (west + east) / 2, (south + north) / 2)
+        is_vast = np.maximum(east - west, north - south) * metres_per_unit(crs) > REACH_M
+        is_sliver = ~(shapely.area(beyond) > 1e-6 * shapely.area(shapes))
+        return np.select([is_sliver, is_vast], [0, np.nan], shapely.area(beyond) * factors)
 
     def tallies(self, patch: Patch, classes: int) -> Iterator[tuple[int, Tally]]:
         """A pixel belongs to the zones that hold its centre."""
@@ -77,25 +85,42 @@ def _outline(grid: Grid, crs: str | None) -> shapely.Geometry:
 
 def _names(features: Features, field: str | None) -> list[str]:
     field = field or _naming_column(features)
-    cells = cleaned(features.require(field)) if field else [None] * len(features)
+    cells = _as_written(features.require(field)) if field else [None] * len(features)
     return [f"Polygon {n}" if cell is None else str(cell) for n, cell in enumerate(cells, 1)]
 
 
+def _as_written(values: np.ndarray) -> list[Cell]:
+    """Cleaned, but digits that were given as text stay text: 007 and 7 are two zones."""
+    return [
+        value.strip() if isinstance(value, str) and isinstance(cell, int) else cell
+        for value, cell in zip(values, cleaned(values), strict=True)
+    ]
+
+
 def _naming_column(features: Features) -> str | None:
-    """One that tells the polygons apart, or is called a name. Words come before numbers."""
-    merits = {}
-    for name, values in features.fields.items():
-        cells = cleaned(values)
-        if all(cell is None for cell in cells) or any(isinstance(c, float) for c in cells):
-            continue
-        called_so = not NAMING_WORDS.isdisjoint(words(name))
-        distinct = len(set(cells)) == len(cells)
-        textual = any(isinstance(cell, str) for cell in cells)
-        if called_so or (distinct and (textual or named_as_id(name))):
-            merits[name] = (called_so and distinct, called_so, textual, not named_as_id(name))
-    if not merits:
-        return None
-    best = max(merits, key=merits.__getitem__)
-    if len(merits) > 1:
+    ranks = {name: _rank(name, values) for name, values in features.fields.items()}
+    candidates = [name for name, rank in ranks.items() if rank]
+    best = max(candidates, key=ranks.__getitem__, default=None)
+    if len(candidates) > 1:
         note(f"Named the zones by the column {best}. --zone-field chooses another.")
     return best
+
+
+def _rank(column: str, values: np.ndarray) -> int:
+    """How well a column names zones, or 0 if it does not.
+
+    Polygons merge only by a column that is called a zone's own name: `name`, but not `county_name`.
+    """
+    cells = [cell for cell in _as_written(values) if cell is not None]
+    if not cells or any(isinstance(cell, float) for cell in cells):
+        return 0
+    said, kinds = set(words(column)), len(set(cells))
+    textual = any(isinstance(cell, str) for cell in cleaned(values))
+    if kinds < len(cells):
+        is_own_name = bool(said & NAMING_WORDS) and said <= {*NAMING_WORDS, *ID_WORDS, "id"}
+        return 0 if not is_own_name else 4 if kinds > 1 else 1
+    if said & NAMING_WORDS:
+        return 6 + textual + (not named_as_id(column))
+    if said & CODE_WORDS:
+        return 5
+    return 3 if textual and not named_as_id(column) else 2 if named_as_id(column) else 0

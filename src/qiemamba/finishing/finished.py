@@ -125,6 +125,9 @@ class Finisher:
             f"Patches under {self.min_area_m2:g} m2 joined their neighbours, which changed "
             f"{counted(self.changed, 'pixel')} ({share:.1%})."
         ]
+        pixel_m2 = min(raster.grid.pixel_m or 0 for raster in self.layer.rasters) ** 2
+        if self.min_area_m2 <= pixel_m2:
+            remarks.append(f"One pixel covers {pixel_m2:.4g} m2, and --min-area is in m2.")
         losses = (self.before - self.after) / self.before.clip(1)
         losers = np.flatnonzero(losses >= NOTABLE_LOSS)
         if len(losers):

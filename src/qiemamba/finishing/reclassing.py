@@ -95,27 +95,37 @@ def _by_class(rows: list[_Row], old: Classes, file: str) -> dict[int, _Row]:
     """The rows by the position of their class. A name is looked for first, and then a code."""
     cells = dict.fromkeys(row.old for row in rows)
     texts = [cell for cell in cells if cell in old.names or not CODE.fullmatch(cell)]
-    by_name = {texts[i]: at for i, at in matches(old, Classes.from_names(texts), file).items()}
+    by_name = _named(texts, old, file)
     found: dict[int, _Row] = {}
     unknown = []
     for row in rows:
-        at = by_name.get(row.old, _position_of_code(row.old, old))
-        if at is None:
+        positions = by_name.get(row.old) or _coded(row.old, old)
+        if not positions:
             unknown.append(row)
-            continue
-        first = found.setdefault(at, row)
-        if (first.name, first.colour) != (row.name, row.colour):
-            raise InputError(
-                f"{file}, lines {first.line} and {row.line}: the class {old.names[at]!r} is listed "
-                "twice, with different names or colours. Keep one."
-            )
+        for at in positions:
+            first = found.setdefault(at, row)
+            if (first.name, first.colour) != (row.name, row.colour):
+                raise InputError(
+                    f"{file}, lines {first.line} and {row.line}: the class {old.names[at]!r} is "
+                    "listed twice, with different names or colours. Keep one."
+                )
     _report_unknown(unknown, bool(found), old, file)
     return found
 
 
-def _position_of_code(text: str, classes: Classes) -> int | None:
+def _named(texts: list[str], old: Classes, file: str) -> dict[str, list[int]]:
+    """The positions of the classes that each text names. Several codes may share a name."""
+    namesakes = defaultdict(list)
+    for at, name in enumerate(old.names):
+        namesakes[name].append(at)
+    distinct = old.only([positions[0] for positions in namesakes.values()])
+    pairs = matches(distinct, Classes.from_names(texts), file)
+    return {texts[index]: namesakes[distinct.names[at]] for index, at in pairs.items()}
+
+
+def _coded(text: str, classes: Classes) -> list[int]:
     code = CODE.fullmatch(text)
-    return classes.codes.index(int(code[1])) if code and int(code[1]) in classes.codes else None
+    return [at for at, own in enumerate(classes.codes) if code and own == int(code[1])]
 
 
 def _report_unknown(unknown: list[_Row], others_matched: bool, old: Classes, file: str) -> None:

@@ -98,7 +98,7 @@ class Runs:
 
 def map_tile(mapped: "Map", canvas: Canvas, step: int, row: int, col: int) -> bytes:
     """A PNG of a finished map, laid out as the imagery's are."""
-    from qiemamba.mapping.maps import read_codes
+    from qiemamba.mapping.class_codes import read_codes
 
     window, image = blank_tile(step, row, col)
     for piece in canvas.pieces(window, step, window.rows):

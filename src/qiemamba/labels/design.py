@@ -8,19 +8,23 @@ unchanged through any format and any spreadsheet.
 
 import base64
 import hashlib
+import math
+import re
 import struct
+import zlib
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import Features
-from qiemamba.geo.grid import Grid
+from qiemamba.geo.crs import crs_name
 
 COLUMN = "design"
-PREFIX = "qs1"  # with its version
-LAYOUT = struct.Struct("<IIHHIQd")
+PREFIX = "qs2"  # with its version
+# The first version had each stratum's count of pixels, which is skipped, and no place.
+LAYOUTS = {"qs1": struct.Struct("<IIHHI8xd"), PREFIX: struct.Struct("<IIHHIdddH")}
+WRITTEN = re.compile(r"\s*qs[12][a-z2-7]{30}", re.IGNORECASE)  # how a ticket starts
 CHECK_BYTES = 8
 
 
@@ -32,24 +36,32 @@ class Ticket(NamedTuple):
     stratum: int
     strata: int
     drawn: int  # points in this stratum
-    pixels: int  # of this stratum
-    area_m2: float
+    area_m2: float  # of this stratum
+    x: float = math.nan  # the centre of the pixel that was drawn
+    y: float = math.nan
+    crs: int | None = None  # the `crs_key` of x and y
 
     def written(self) -> str:
-        facts = LAYOUT.pack(*self)
+        facts = LAYOUTS[PREFIX].pack(*self)
         check = _check(facts)
         return PREFIX + base64.b32encode(check + _scrambled(facts, check)).decode().lower()
 
     @classmethod
     def parse(cls, text: str) -> "Ticket | None":
         """None if it has been changed."""
+        version, letters = text[: len(PREFIX)].lower(), text[len(PREFIX) :]
         try:
-            content = base64.b32decode(text[len(PREFIX) :], casefold=True)
-        except ValueError:
+            content = base64.b32decode(letters, casefold=True)
+            check = content[:CHECK_BYTES]
+            facts = _scrambled(content[CHECK_BYTES:], check)
+            return cls(*LAYOUTS[version].unpack(facts)) if _check(facts) == check else None
+        except (ValueError, struct.error):
             return None
-        check = content[:CHECK_BYTES]
-        facts = _scrambled(content[CHECK_BYTES:], check)
-        return cls(*LAYOUT.unpack(facts)) if _check(facts) == check else None
+
+
+def crs_key(crs: str | None) -> int:
+    """Two bytes that tell coordinate systems apart."""
+    return zlib.crc32(crs_name(crs).encode()) % 2**16
 
 
 def _check(facts: bytes) -> bytes:
@@ -62,34 +74,40 @@ def _scrambled(facts: bytes, check: bytes) -> bytes:
     return (int.from_bytes(facts) ^ int.from_bytes(pad)).to_bytes(len(facts))
 
 
+def _design_column(features: Features) -> str | None:
+    """It is known by what it holds, since a join may have given it another name."""
+    counts = {name: _count_tickets(values) for name, values in features.fields.items()}
+    best = max(counts, key=lambda name: (counts[name], name.lower() == COLUMN), default=None)
+    return best if best and counts[best] else features.find(COLUMN)
+
+
+def _count_tickets(values: np.ndarray) -> int:
+    if values.dtype.kind not in "OUT":
+        return 0
+    return sum(isinstance(value, str) and bool(WRITTEN.match(value)) for value in values)
+
+
+def answer_column(features: Features) -> str | None:
+    """The column `class` of a sample whose columns a join has renamed, such as `p_class`."""
+    column = (_design_column(features) or COLUMN).lower()
+    is_renamed = column != COLUMN and COLUMN in column
+    return features.find(column.replace(COLUMN, "class")) if is_renamed else None
+
+
 def read_tickets(features: Features) -> dict[int, Ticket]:
     """The ticket of each feature that `sample` drew. Empty for other labels."""
-    tickets = {}
-    for feature, value in enumerate(features.column(COLUMN) if features.find(COLUMN) else ()):
+    column, tickets = _design_column(features), {}
+    for feature, value in enumerate(features.fields[column] if column else ()):
         text = str(value).strip()
-        if not text.lower().startswith(PREFIX):
+        if not text.lower().startswith(tuple(LAYOUTS)):
             continue
         ticket = Ticket.parse(text)
         if ticket is None:
             raise InputError(
-                f"The column {COLUMN} of {features.name} has been changed or cut short in row "
+                f"The column {column} of {features.name} has been changed or cut short in row "
                 f"{feature + 1}. Copy it back from the file that `sample` wrote."
             )
         tickets[feature] = ticket
     if len({ticket.sample for ticket in tickets.values()}) > 1:
         raise InputError(f"{features.name} holds points of several samples. Give one of them.")
     return tickets
-
-
-def refuse_lost_design(features: Features, grid: Grid) -> None:
-    """Stop at what was a sample. Scored without its weights, it would give a wrong accuracy."""
-    if not (features.find("point") and features.find("class") and features.are_points.all()):
-        return
-    x, y = shapely.get_coordinates(features.geometries).T
-    places = grid.pixels(x, y, features.crs)
-    if np.allclose(np.mod(places, 1), 0.5, atol=0.01):
-        raise InputError(
-            f"{features.name} looks like a file from `sample` that has lost its column {COLUMN}. "
-            "Copy that back, or say --probability-sample if it was drawn from this map. If it is "
-            "no random sample, rename its column point."
-        )

@@ -2,10 +2,11 @@
 
 import base64
 import io
+import itertools
 import math
-from collections import Counter
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -17,46 +18,21 @@ from qiemamba.errors import InputError, import_extra
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import apart, open_rasters
 from qiemamba.formats.source import Source, open_input
-from qiemamba.geo.grid import Tile, Window
+from qiemamba.geo.grid import Tile
 from qiemamba.geo.layer import Layer
-from qiemamba.geo.raster import Pixels, Raster
+from qiemamba.geo.raster import Raster
 from qiemamba.guard import protect
 from qiemamba.labels.classes import Classes
-from qiemamba.limits import check_limit
+from qiemamba.mapping.class_codes import (
+    READ_SIDE,
+    background_codes,
+    count_codes,
+    one_legend,
+    zero_in_doubt,
+)
 from qiemamba.mapping.gaps import Gaps
-from qiemamba.progress import track
+from qiemamba.progress import note
 from qiemamba.wording import counted, html_table
-
-READ_SIDE = 1024
-
-
-def read_codes(raster: Raster, window: Window) -> Pixels:
-    """A window of a class map as (rows, cols), and where it holds a class."""
-    values, valid = raster.pixels(window)
-    return values[0], valid & (values[0] >= 0)
-
-
-def count_codes(raster: Raster) -> Counter[int]:
-    counts = Counter[int]()
-    windows = list(raster.grid.window.pieces(READ_SIDE, READ_SIDE))
-    for window in track(windows, "Counting classes") if len(windows) > 1 else windows:
-        values, has_class = read_codes(raster, window)
-        found, pixels = np.unique_counts(values[has_class])
-        if found.dtype.kind == "f" and (found % 1).any():
-            raise InputError(f"{raster.name} holds fractions. Give a map of class codes.")
-        counts.update(dict(zip(map(int, found), pixels.tolist(), strict=True)))
-        check_limit(raster.name, "classes", len(counts), "Give a map of class codes.")
-    return counts
-
-
-def _require_one_legend(rasters: Sequence[Raster]) -> None:
-    for raster in rasters:
-        if len(raster.bands) != 1:
-            raise InputError(f"{raster.name} has {raster.count} bands. A class map has one.")
-        if raster.names != rasters[0].names:
-            raise InputError(
-                f"{raster.name} names other classes than {rasters[0].name}. Give one model's maps."
-            )
 
 
 def _opened(item: Raster | Path) -> Raster:
@@ -93,14 +69,20 @@ class Map:
 
     @classmethod
     def _counted(cls, rasters: Sequence[Raster]) -> "Map":
-        _require_one_legend(rasters)
-        first, tallies = rasters[0], [count_codes(raster) for raster in rasters]
-        named = set(first.names) - {first.nodata}
-        codes = sorted(named.union(*tallies))
+        tallies = [count_codes(raster) for raster in rasters]
+        names = one_legend(rasters, tallies)
+        if background := background_codes(rasters, set().union(*tallies), names):
+            rasters = [replace(r, unlabelled=r.unlabelled | background) for r in rasters]
+            for tally, code in itertools.product(tallies, background):
+                del tally[code]
+        codes = sorted(set(names).union(*tallies) - background)
         if not codes:
-            raise InputError(f"{first.name} holds only nodata. Give a class map.")
+            raise InputError(f"{rasters[0].name} holds only nodata. Give a class map.")
         counts = np.array([[tally[code] for code in codes] for tally in tallies])
-        classes = Classes.from_codes(codes, first.names, first.colours, counts.sum(axis=0))
+        colours = ChainMap(*(dict(raster.colours) for raster in rasters))
+        classes = Classes.from_codes(codes, names, colours, counts.sum(axis=0))
+        if zero_in_doubt(rasters, classes):
+            note("Took 0 in the map as a class. If it is ground without one, add #ignore=0.")
         gaps = [
             Gaps.of(raster, math.prod(raster.grid.shape) - tally.total())
             for raster, tally in zip(rasters, tallies, strict=True)

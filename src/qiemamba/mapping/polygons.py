@@ -15,8 +15,9 @@ from qiemamba.formats.vectors import Features, read_features
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.guard import claim, finished, scratch_for, writing
+from qiemamba.mapping.class_codes import READ_SIDE
 from qiemamba.mapping.engine import Job
-from qiemamba.mapping.maps import READ_SIDE, Map
+from qiemamba.mapping.maps import Map
 
 GEOPACKAGE_COLUMNS = ("fid", "geom")
 TIE_BREAK = 1e-9  # of two classes with as many pixels, the surer wins

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from qiemamba.assessment.evaluation import Evaluation
+from qiemamba.assessment.verdict import judge
 from qiemamba.checking.map_reader import MapReader
 from qiemamba.checking.zones import Zones
 from qiemamba.geo.crs import crs_name
@@ -26,6 +27,7 @@ def evaluation_page(
     overview, grid = Overview.of(reader), reader.rasters[0].grid
     first = Path(reader.rasters[0].name)
     on_map = [at for at, row in enumerate(result["area"]) if row["pixels"]]
+    verdict, said = judge(result), result.verdict_lines()
     result, kept = result.occurring()
     return render(
         "evaluation.html",
@@ -40,6 +42,8 @@ def evaluation_page(
         crs=crs_name(grid.crs) if grid.crs else None,
         matrix=result["pixels"] and len(kept) <= MOST_CLASSES_IN_A_MATRIX,
         download=data_uri(csv_text(_area_rows(result)).encode("utf-8-sig"), "text/csv"),
+        verdict=verdict,
+        said=said,
         remarks=result.remarks(),
         notes=notes,
     )
@@ -57,5 +61,6 @@ def _area_rows(result: Evaluation) -> list[list[object]]:
         [zone["name"], row["name"], row["pixels"], row["hectares"]]
         for zone in zones
         for row in zone["area"]
+        if row["pixels"]
     ]
     return [["zone", "class", "pixels", "hectares"], *rows]

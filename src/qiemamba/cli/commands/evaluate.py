@@ -44,8 +44,12 @@ def evaluate(
     )
     if as_json:
         return print_json(result)
+    if result["trained_share"]:  # said first, so that the table is not taken for a test
+        print(*result.verdict_lines(), sep="\n")
     for table in result.tables():
         print_table(table)
     if report:
         print(f"Wrote {report}.")
-    print(*result.remarks(), result.headline(), sep="\n")
+    ending = [] if result["trained_share"] else [*result.verdict_lines(), result.headline()]
+    for line in (*result.remarks(), *ending):
+        print(line)

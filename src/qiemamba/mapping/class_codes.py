@@ -1,0 +1,100 @@
+"""Which values of a raster are classes. Other programs' maps often leave some of that unsaid."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from qiemamba.errors import InputError
+from qiemamba.geo.grid import Window
+from qiemamba.geo.raster import Pixels, Raster
+from qiemamba.labels.class_matching import NO_CLASS, folded
+from qiemamba.labels.classes import Classes
+from qiemamba.limits import check_limit
+from qiemamba.progress import track
+from qiemamba.rules.declared import leave_out
+
+READ_SIDE = 1024
+TOP_VALUES = (255, 65_535)
+FILL_FROM = -1  # a class cannot have a negative code
+
+
+def read_codes(raster: Raster, window: Window) -> Pixels:
+    """A window of a class map as (rows, cols), and where it holds a class."""
+    values, valid = raster.pixels(window)
+    return values[0], valid
+
+
+def count_codes(raster: Raster) -> Counter[int]:
+    _require_one_band(raster)
+    counts = Counter[int]()
+    windows = list(raster.grid.window.pieces(READ_SIDE, READ_SIDE))
+    for window in track(windows, "Counting classes") if len(windows) > 1 else windows:
+        values, has_class = read_codes(raster, window)
+        found, pixels = np.unique_counts(values[has_class])
+        if found.dtype.kind == "f" and (found % 1).any():
+            raise InputError(
+                f"{raster.name} holds fractions, such as {found[found % 1 != 0][0]:g}. Give a map "
+                "of class codes. If it was resampled, do that again by nearest neighbour."
+            )
+        counts.update(dict(zip(map(int, found), pixels.tolist(), strict=True)))
+        check_limit(raster.name, "classes", len(counts), "Give a map of class codes.")
+    return counts
+
+
+def _require_one_band(raster: Raster) -> None:
+    if len(raster.bands) == 1:
+        return
+    remedy = "Choose the band of class codes, as in #bands=1."
+    if len(raster.bands) in (3, 4) and raster.dtype == "uint8":
+        remedy += " If it is a picture in colour, export the map's raw values instead."
+    raise InputError(
+        f"{raster.name} has {len(raster.bands)} bands, and a class map has one. {remedy}"
+    )
+
+
+def one_legend(rasters: Sequence[Raster], tallies: Sequence[Counter[int]]) -> dict[int, str]:
+    """The names of all the files' codes. A file may list only the classes that it holds."""
+    namers: dict[int, Raster] = {}
+    for raster in rasters:
+        for code in raster.names.keys() - {raster.nodata}:
+            namers.setdefault(code, raster)
+    for raster, tally in zip(rasters, tallies, strict=True):
+        for code in sorted({*tally, *raster.names} & namers.keys()):
+            name, other = raster.names.get(code), namers[code]
+            if name != other.names[code]:
+                own = repr(name) if name else "without a name"
+                raise InputError(
+                    f"{raster.name} names other classes than {other.name}: code {code} is {own} in "
+                    f"one and {other.names[code]!r} in the other. Give maps with one legend."
+                )
+    return {code: raster.names[code] for code, raster in namers.items()}
+
+
+def background_codes(
+    rasters: Sequence[Raster], held: Collection[int], names: Mapping[int, str]
+) -> set[int]:
+    """Those of the codes `held` that stand for no class, though they are not declared as nodata.
+
+    A bare 0 is not among them, since as many programs count classes from 0 as fill with it.
+    """
+    bare = set(held) - names.keys()
+    found = {code for code, name in names.items() if folded(name) in NO_CLASS}
+    found |= {code for code in bare if code <= FILL_FROM}
+    if names and bare - found <= {-1, 0, *TOP_VALUES}:  # the legend names every other code
+        found |= bare
+    elif all(map(_declares_no_fill, rasters)) and len(held) > 2:  # a mask's 255 is its class
+        found |= {top for top in TOP_VALUES if top == max(held) in bare and top - 1 not in held}
+    leave_out("codes of the map that stand for no class", sorted(found.intersection(held)))
+    return found
+
+
+def zero_in_doubt(rasters: Sequence[Raster], classes: Classes) -> bool:
+    """Whether 0 is taken for a class, though nothing says that it is not the background."""
+    is_bare = 0 in classes.codes and not any(0 in raster.names for raster in rasters)
+    return is_bare and all(map(_declares_no_fill, rasters))
+
+
+def _declares_no_fill(raster: Raster) -> bool:
+    """Whether neither the file nor a hint says which of its pixels have no class."""
+    return raster.nodata is None and not raster.masks and not raster.unlabelled
