@@ -5,9 +5,10 @@ import pyogrio
 import pytest
 import rasterio
 import shapely
-from helpers import CRS, box, write_tif, write_vector
+from helpers import CRS, box, simulated, write_tif, write_vector
 from PIL import Image
 
+from qiemamba import Scene, train
 from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.reading import in_groups_of, read_labels, refuse_unused_field
@@ -239,6 +240,13 @@ def test_a_row_counter_beside_the_real_key(tmp_path, tiles):
     assert read_labels(f"{given}#on=crown", tiles, "species").target.tolist() == [0, 2, 1]
 
 
+def test_a_join_finds_its_column_whatever_the_marks_between_words(tmp_path, tiles):
+    rows = ["Tree ID,Plot,class_name_en", "1,A,oak", "2,A,pine"]
+    given = joined(tmp_path, rows, tree_id=[1, 2], plot=["A", "A"], class_name=["Eiche", "Kiefer"])
+    for hint in ("", "#on=tree_id"):
+        assert names(given + hint, tiles, "class_name_en") == {"oak": 1, "pine": 1}
+
+
 def test_a_join_allows_other_measurements_and_another_case(tmp_path, tiles):
     rows = ["tag,height,species", "t1,12,oak", "T2,10,pine"]
     given = joined(tmp_path, rows, tag=["T1", "T2"], height=[10, 12])
@@ -314,6 +322,15 @@ def test_a_label_field_needs_some_labels_that_have_columns(tmp_path, tiles):
     refuse_unused_field("class", raster, None)
     with pytest.raises(InputError, match="--label-field species would have no effect"):
         refuse_unused_field("species", raster, None)
+
+
+def test_train_refuses_a_label_field_for_a_raster_unless_a_config_holds_it(tmp_path):
+    cube, _, truth = simulated(24, 48)
+    scene, quick = Scene.open(cube), {"model": "forest", "split": "none"}
+    with pytest.raises(InputError, match="--label-field species would have no effect"):
+        train(scene, truth, label_field="species", **quick)
+    (config := tmp_path / "config.toml").write_text('label_field = "species"')
+    assert train(scene, truth, config=config, **quick).classes.codes == (1, 2, 3)
 
 
 def test_each_item_of_a_list_uses_its_own_hint(tmp_path, tiles):

@@ -10,9 +10,9 @@ from helpers import CRS, X, Y, box, simulated, write_tif, write_vector
 import qiemamba
 from qiemamba import Scene, Source
 from qiemamba.errors import InputError, OutputError
+from qiemamba.formats.columns import read_layer
 from qiemamba.formats.table import read_table
 from qiemamba.labels.reading import in_groups_of, read_labels
-from qiemamba.mapping.polygons import Parcels
 from qiemamba.scene.mask import Mask
 
 
@@ -67,10 +67,9 @@ def test_a_dataframe_is_a_table(tmp_path, tiles, frame):
     assert [list(cells) for cells in legend.columns.values()] == [["1", "2"], ["a", ""]]
 
 
-def test_a_mask_and_polygons(tiles, frame):
+def test_a_mask(tiles, frame):
     for given in (frame, frame.geometry):
         assert Mask(given, tiles).read(tiles[0].grid).sum() == 36
-    assert list(Parcels(frame, tiles).features.fields["tag"]) == [7, 8, None]
 
 
 def test_a_forest_learns_from_frames_and_reports_by_their_zones(tmp_path):
@@ -80,12 +79,16 @@ def test_a_forest_learns_from_frames_and_reports_by_their_zones(tmp_path):
     kinds = ["bright" if truth[corner] == 3 else "dark" for corner in corners]
     shapes = [box(*corner, 6, 6) for corner in corners]
     labels = geopandas.GeoDataFrame({"kind": kinds}, geometry=shapes, crs=CRS)
+    labels["tag"] = pandas.array([2**53 + 1, None] * 4, "Int64")
     labels["seen"] = pandas.to_datetime(["2024-05-01 10:00", None] * 4, utc=True)
     model = qiemamba.train(scene, labels[:6], test_labels=labels[6:], model="forest")
     model.predict(scene, out=tmp_path / "map.tif", mask=labels)
     zones = Source(labels[["kind", "geometry"]])
     assert "bright" in str(qiemamba.evaluate(tmp_path / "map.tif", labels, zones=zones))
     model.predict(scene, polygons=labels, polygons_out=tmp_path / "parcels.gpkg")
+    assert list(read_layer(tmp_path / "parcels.gpkg").fields["tag"]) == [2**53 + 1, None] * 4
+    legend = pandas.DataFrame({"class": ["dark"], "name": ["shade"]})
+    assert "shade" in qiemamba.finish(tmp_path / "map.tif", legend=legend).classes.names
     parcels = pyogrio.read_dataframe(tmp_path / "parcels.gpkg")
     assert list(parcels["class"]) == kinds and parcels["seen"].equals(
         labels["seen"].dt.as_unit("ms")

@@ -82,6 +82,7 @@ TABLES = {
         "geometry": ["points"] * 6,
     },
     "survey123_degrees_in_xy": {"x": LON, "y": LAT},
+    "arcgis_online": dict(zip("xy", to("EPSG:3857")(EAST, NORTH), strict=True)),
     "x_is_northing": {"X": NORTH, "Y": EAST},
     "lat_is_longitude": {"lat": LON, "lon": LAT},
     "both_pairs_agree": {"x": EAST, "y": NORTH, "lon": LON.round(5), "lat": LAT.round(5)},
@@ -148,6 +149,12 @@ def test_degrees_that_a_spreadsheet_rounded_are_a_stop(tmp_path, tiles):
     columns = {"lon": LON.round(4), "lat": LAT.round(4), "kind": ["oak"] * 6}
     with pytest.raises(InputError, match="steps of 11 m"):
         read_labels(table(tmp_path / "y.csv", columns), tiles)
+
+
+def test_polygons_may_have_round_corners(tmp_path, tiles):
+    counties = [shapely.box(west, 36, west + 2, 37).wkt for west in range(-86, -76, 2)]
+    path = table(tmp_path / "y.csv", {"WKT": counties, "crs": [4326] * 5, "kind": list("abcde")})
+    assert counts(path, tiles)["c"] == 600
 
 
 def geoshape(shape):

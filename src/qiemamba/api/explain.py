@@ -14,6 +14,7 @@ from qiemamba.explaining.importance import importance
 from qiemamba.explaining.sources import benefit, not_measured
 from qiemamba.explaining.unseen import Unseen, refitting_settings, unseen_by
 from qiemamba.guard import claim, write_text
+from qiemamba.labels.reading import refuse_unused_field
 from qiemamba.labels.splits import Split
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory
@@ -90,6 +91,7 @@ class _Case:
         seed = settings.seed if seed is None else seed
         settings = replace(settings, label_field=label_field or "", seed=seed, offset=offset)
         study = Study.of(scene, labels, None, replace(settings, group_field=""), classifier)
+        refuse_unused_field(label_field, study.labels)
         unseen = unseen_by(classifier, study.labels)
         if settings.group_field and not unseen.labels:  # other labels need not have its column
             study = Study.of(scene, labels, None, settings, classifier)

@@ -16,7 +16,7 @@ from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.sampling import sample_windows
 from qiemamba.guard import claim, finished, protect, protected
 from qiemamba.labels.pixels import Labels
-from qiemamba.labels.reading import read_labels
+from qiemamba.labels.reading import read_labels, refuse_unused_field
 from qiemamba.lidar.structure import FEATURES
 from qiemamba.parallel import side_by_side
 from qiemamba.progress import Watch, track
@@ -96,6 +96,7 @@ def inspect(
         sensor = Sensor.of(scene, NetworkSettings(heights=heights).heights)
         if labels is not None:
             known = on_data(read_labels(labels, scene.tiles, label_field), scene.view)
+            refuse_unused_field(label_field, known)
         offset, coverage = measure_offset(scene.view), _coverage(scene.view)
     described = {name: _rasters(scene, name) for name in scene.rasters}
     if scene.lidar:

@@ -17,6 +17,7 @@ from qiemamba.classifier.trained import not_savable
 from qiemamba.errors import InputError
 from qiemamba.formats.source import Source
 from qiemamba.labels.pixels import Labels
+from qiemamba.labels.reading import refuse_unused_field
 from qiemamba.labels.sketch import Sketch
 from qiemamba.labels.splits import Split
 from qiemamba.models.catalogue import declaration_for
@@ -70,6 +71,7 @@ def train(
             stack.enter_context(claim_run(run, overwrite=overwrite))
         watch = stack.enter_context(Watch())
         study = Study.of(scene, labels, test_labels, chosen, start)
+        refuse_unused_field(settings.get("label_field"), study.labels, study.test)
         fitter = Fitter(
             view=study.view,
             sensor=study.sensor,

@@ -26,6 +26,7 @@ from qiemamba.labeller.snapshot import Contents, layer_of
 from qiemamba.labels.class_column import CLASS, class_cells
 from qiemamba.labels.class_matching import folded
 from qiemamba.labels.colours import colours_for, parse_colour
+from qiemamba.labels.from_vectors import means_no_class
 from qiemamba.limits import check_limit
 
 LONGEST_NAME = 100
@@ -149,10 +150,10 @@ class LabelFile:
     def _usable(self, name: str, table: FeatureTable, others: Sequence[str]) -> str:
         """The name as it will be read back."""
         (cell,) = cleaned([name])
-        if cell is None or len(name) > LONGEST_NAME or (isinstance(cell, int) and cell < 0):
+        if means_no_class(cell) or len(name) > LONGEST_NAME:
             raise InputError(
                 f"A class needs a name of up to {LONGEST_NAME} characters that does not read as "
-                "a blank, as NA and negative numbers do."
+                "a blank, as NA, Unclassified and negative numbers do."
             )
         kind = table.types.get(self.column, "TEXT")
         if not isinstance(cell, int) and not kind.startswith(("TEXT", "VARCHAR")):

@@ -62,7 +62,7 @@ def painted_labels(
 ) -> list[Painted]:
     """One for each legend. Each raster comes with the source whose hints apply to it.
 
-    `by_title` asks for one class for each file, under its name.
+    `by_title` makes masks one class each, whatever their names and the ground that they cover.
     """
     legends = defaultdict(list)
     for source, raster in rasters:
@@ -96,13 +96,13 @@ def _with_one_legend(
             if not source.colours:
                 check_limit(source, "classes", len(counts), _REMEDY[picture])
     classes, values = (_picture_classes if picture else _code_classes)(source, first, counts)
-    if not by_title and (len(values) != 1 or first.names or not _are_masks(apart)):
+    if len(values) != 1 or first.names or not (by_title or _are_masks(apart)):
         return [Painted(paired(rasters, tiles), classes, values, range(len(values)))]
     titles = [Path(raster.name).stem for raster in apart]
     if not by_title:
         take_as_classes(titles, "file")
     return [
-        Painted([mask], Classes.from_names([title]), values, [0] * len(values))
+        Painted([mask], Classes.from_names([title]), values, [0])
         for mask, title in zip(apart, titles, strict=True)
     ]
 

@@ -100,6 +100,13 @@ class Drawn:
         return not NOT_SUGGESTED.issuperset(cleaned(set(marks)))
 
 
+def means_no_class(cell: Cell) -> bool:
+    """Whether this is a blank, a negative code, or a word such as "Unclassified"."""
+    if isinstance(cell, str):
+        return folded(cell) in NO_CLASS or cell in PLACEHOLDERS
+    return cell is None or (isinstance(cell, int) and cell < 0)
+
+
 def group_names(values: np.ndarray) -> np.ndarray:
     """What a group column says of each feature, in one spelling. Empty where it says nothing."""
     return np.array(["" if cell is None else folded(str(cell)) for cell in cleaned(values)], object)
@@ -127,8 +134,8 @@ def _class_of_each(layers: Sequence[Features], chosen: ClassCells, paired: CodeN
 
 def _meaning(cell: Cell, paired: CodeNames, ignored: set[str]) -> Cell:
     if isinstance(cell, int):
-        cell = None if cell < 0 else paired.get(cell, cell)
-    return None if folded(str(cell)) in {*ignored, *NO_CLASS, *PLACEHOLDERS} else cell
+        cell = paired.get(cell, cell)
+    return None if means_no_class(cell) or folded(str(cell)) in ignored else cell
 
 
 def _refuse_codes_beside_names(layers: Sequence[Features], by_layer: list[list[Cell]]) -> None:

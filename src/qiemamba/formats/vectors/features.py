@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from qiemamba.errors import InputError
-from qiemamba.formats.vectors.values import SHAPEFILE_LETTERS
+from qiemamba.formats.vectors.values import SHAPEFILE_LETTERS, plain_name
 from qiemamba.geo.crs import convert
 from qiemamba.geo.grid import Grid, Window
 
@@ -68,12 +68,17 @@ class Features:
         return cls(name, geometries, fields, layers[0].crs)
 
     def find(self, name: str) -> str | None:
-        """A column's name as it is spelt here: in any case, or as a shapefile cuts it."""
+        """A column's name as it is spelt here: as `find_whole`, or as a shapefile cuts it."""
+        is_cut = max(map(len, self.fields), default=0) == SHAPEFILE_LETTERS
+        if is_cut or self.name.lower().endswith(".shp"):
+            return self.find_whole(name) or self.find_whole(name.strip()[:SHAPEFILE_LETTERS])
+        return self.find_whole(name)
+
+    def find_whole(self, name: str) -> str | None:
+        """A column's name as it is spelt here, whatever its case and the marks between words."""
         if name in self.fields:
             return name
-        spellings = {own.lower(): own for own in reversed(self.fields)}
-        wanted = name.strip().lower()
-        return spellings.get(wanted) or spellings.get(wanted[:SHAPEFILE_LETTERS])
+        return next((own for own in self.fields if plain_name(own) == plain_name(name)), None)
 
     def column(self, name: str) -> np.ndarray:
         """A column, which is blank if there is none."""

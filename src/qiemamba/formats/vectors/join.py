@@ -23,6 +23,7 @@ from qiemamba.formats.vectors.values import (
     named_as_counter,
     named_as_id,
     named_with,
+    plain_name,
 )
 from qiemamba.progress import note
 from qiemamba.wording import counted, listed
@@ -64,18 +65,20 @@ def joined(
 
 def _table(layers: Sequence[Features], given: File | Source, asked: list[str]) -> Table:
     own = asked or list(dict.fromkeys(name for layer in layers for name in layer.fields))
-    wanted = set(map(heading, own)) - {""}
+    wanted = {plain_name(heading(name)) for name in own} - {""}
 
     def is_header(names: set[str]) -> bool:
-        return not wanted.isdisjoint(names | {name[:SHAPEFILE_LETTERS] for name in names})
+        cut = {name[:SHAPEFILE_LETTERS] for name in names}
+        return not wanted.isdisjoint(map(plain_name, names | cut))
 
     return only_table(given, is_header, f"a column of the features ({listed(own)})")
 
 
 def _key_column(layers: Sequence[Features], table: Table, name: str) -> str:
     """The table's column that `#on=` means, perhaps by the name that a shapefile has cut."""
-    uncut = (own for own in table.columns if own[:SHAPEFILE_LETTERS].lower() == name.lower())
-    key = table.find(name) or next(uncut, None)
+    whole = {plain_name(own): own for own in table.columns}
+    cut = {plain_name(own[:SHAPEFILE_LETTERS]): own for own in table.columns}
+    key = table.find(name) or (cut | whole).get(plain_name(name))
     if key is None or not any(_own_name(layer, key) for layer in layers):
         raise InputError(
             f"#on={name} must name a column of both {layers[0].name} and {table.name}."
@@ -173,10 +176,12 @@ def _with_columns(
     """`rows` are those of each feature. A column that both have is filled in from the table."""
     fields, conflicts = dict(layer.fields), {}
     for name in (name for name in table.columns if name not in keys):
-        cells, own = cleaned(table.columns[name]), cleaned(layer.column(name))
+        shared = layer.find_whole(name)
+        cells = cleaned(table.columns[name])
+        own = cleaned(layer.fields[shared]) if shared else [None] * len(layer)
         found = [{cells[row] for row in its_rows} for its_rows in rows]
         found = [(values | {cell}) - {None} for values, cell in zip(found, own, strict=True)]
-        name = layer.find(name) or name
+        name = shared or name
         conflicts[name] = sum(len(values) > 1 for values in found)
         fields[name] = np.array([v.pop() if len(v) == 1 else None for v in found], object)
     return replace(layer, fields=fields, conflicts=conflicts)

@@ -33,6 +33,7 @@ REACH_M = 1_000_000  # from the scene; much further away, its projection folds o
 LARGE_M, LONGEST_EDGE_M = 100_000, 2_000  # the edges of a large shape bend in another CRS
 SAME_PLACE_M = 1.0  # two pairs of coordinates may differ by this much, from rounding
 COARSE_M, COARSE_PIXELS, FEWEST_ROUNDED = 10, 10, 5
+WEB_MERCATOR = "EPSG:3857"  # as web maps export their tables
 UTM_ZONE = re.compile(r"(\d{1,2})(?:\.0)? ?([A-Z]*)", re.IGNORECASE)
 UTM_NORTH, UTM_SOUTH = 32600, 32700  # EPSG codes, less the zone
 
@@ -175,7 +176,9 @@ def _placement(layer: Features, pair: CoordinatePair, extent: _Extent) -> _Place
     plainest = next(readings)
     if extent.meets(plainest.geometries).any():
         return plainest
-    return next((one for one in readings if extent.meets(one.geometries).any()), plainest)
+    # By their centres, since a vast shape would meet the scene under almost any reading.
+    on_scene = (one for one in readings if extent.meets(shapely.centroid(one.geometries)).any())
+    return next(on_scene, plainest)
 
 
 def _readings(layer: Features, pair: CoordinatePair, extent: _Extent) -> Iterator[_Placement]:
@@ -187,6 +190,7 @@ def _readings(layer: Features, pair: CoordinatePair, extent: _Extent) -> Iterato
     if stated is None and extent.crs:
         systems = {None: "states no usable CRS; took it to be the scene's"}
         systems[DEGREES] = "states no usable CRS; it meets the scene as WGS 84"
+        systems[WEB_MERCATOR] = "states no usable CRS; it meets the scene as Web Mercator"
     for crs, guess in systems.items():
         geometries = pair.geometries if crs else _from_utm_zones(layer, pair.geometries, extent)
         yield _Placement(pair._replace(crs=crs), extent.converted(geometries, crs), guess)
@@ -226,7 +230,7 @@ def _last_decimal_m(pair: CoordinatePair) -> float:
 def _refuse_rounded(name: str, pair: CoordinatePair, pixel_m: float | None) -> None:
     step = _last_decimal_m(pair)
     is_coarse = step > max(COARSE_M, COARSE_PIXELS * (pixel_m or np.inf))
-    if is_coarse and len(pair.geometries) >= FEWEST_ROUNDED:
+    if is_coarse and np.sum(shapely.get_dimensions(pair.geometries) == 0) >= FEWEST_ROUNDED:
         raise implausible(
             f"The degrees in {name} ({pair.columns}) go in steps of {step:.0f} m, and the scene's "
             f"pixels are {pixel_m:.2g} m wide.",

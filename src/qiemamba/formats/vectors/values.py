@@ -11,7 +11,8 @@ Cell = int | float | str | None
 QGIS_NULL = "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"  # what its drop-down lists store for NULL
 BLANKS = {
     "", "-", "nan", "NaN", "NaT", "NA", "N/A", "n/a", "<NA>", "NULL", "Null", "null", "(null)",
-    "<Null>", "<NULL>", "<null>", "\\N", "#N/A", "#NV", "#REF!", "#VALUE!", "#NAME?", QGIS_NULL,
+    "<Null>", "<NULL>", "<null>", "\\N", "#N/A", "#NV", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!",
+    QGIS_NULL,
 }  # fmt: skip
 DECIMAL = re.compile(r"[-+]?\d+[.,]\d+")
 SHAPEFILE_LETTERS = 10  # it cuts longer names of columns
@@ -63,6 +64,11 @@ def words(column: str) -> list[str]:
     """Such as ["taxon", "id"] for taxonID or TAXON_ID."""
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", column)
     return re.findall(r"[^\W\d_]+", spaced.lower())
+
+
+def plain_name(column: str) -> str:
+    """What "Tree ID", "tree_id" and R's "Tree.ID" have in common."""
+    return re.sub(r"[\s_.-]", "", column.lower())
 
 
 def named_as_id(column: str) -> bool:
