@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -261,7 +261,7 @@ def _band_names(
 ) -> tuple[str, ...]:
     descriptions = dataset.descriptions
     described = [descriptions[index - 1] or "" for index in indexes]
-    tagged = [_first(band, *NAME_TAGS) or "" for band in tags]
+    tagged = [(band and _first(band, *NAME_TAGS)) or "" for band in tags]
     names = tagged if all(map(known_band, tagged)) or not any(described) else described
     return tuple(names) if any(names) else ()
 
@@ -270,8 +270,9 @@ def _wavelengths(
     dataset: Any, indexes: tuple[int, ...], tags: list[dict[str, str]]
 ) -> tuple[float, ...] | None:
     """From each band's tags, or else from a list in the tags of the whole file."""
-    own = [_wavelength(dataset, *band) for band in zip(indexes, tags, strict=True)]
-    if all(centre is not None for centre in own):
+    centres_by_band = (_wavelength(dataset, *band) for band in zip(indexes, tags, strict=True))
+    own = list(takewhile(lambda centre: centre is not None, centres_by_band))
+    if len(own) == len(indexes):
         return in_nanometres(own, tags[0].get("wavelength_units"))
     domains = [None] if dataset.driver == "ENVI" else [None, "ENVI"]
     for listing in (_lower(dataset.tags(ns=domain)) for domain in domains):
