@@ -1,5 +1,6 @@
 """Canopy, surface and ground models give the same heights, however they are delivered."""
 
+import pickle
 import shutil
 from dataclasses import replace
 
@@ -108,6 +109,15 @@ def test_ground_that_does_not_fit_stops_if_given_and_is_left_out_if_found(tmp_pa
     assert np.abs(as_read(dsm) - CHM).mean() < 0.3
 
 
+def test_names_alone_lose_no_tile_and_a_damaged_neighbour_stops_nothing(tmp_path):
+    write_tif(tmp_path / "x/north_slope.tif", CHM)
+    write_tif(tmp_path / "x/valley.tif", CHM, TRANSFORM @ Affine.translation(84, 0))
+    assert len(Scene.open(lidar=tmp_path / "x").tiles) == 2
+    (tmp_path / "dtm.tif").write_text("cut short")
+    scene = Scene.open(lidar=write_tif(tmp_path / "dsm.tif", DSM))
+    assert "Left out a ground model" in scene.notes[0]
+
+
 KINDS = {
     "canopy, named as a surface": ("dsm.tif", CHM, None, "above-ground"),
     "crowns, and 0 as nodata": ("a.tif", CHM * (STAND.owner > 0), 0, "above-ground"),
@@ -167,7 +177,21 @@ def test_a_model_reads_either_kind_as_heights(tmp_path, trained_on):
 
 def test_a_stated_kind_holds_for_later_scenes():
     scene = Scene.open(lidar=CHM + 4)
-    np.testing.assert_array_equal(heights(Sensor.of(scene, "above-ground").conform(scene)), CHM + 4)
+    sensor = Sensor.of(scene, "above-ground")
+    np.testing.assert_array_equal(heights(sensor.conform(scene)), CHM + 4)
+    with pytest.raises(InputError, match="holds elevations"):
+        sensor.conform(Scene.open(lidar=DSM))
+
+
+@pytest.mark.parametrize("given", ["dsm.tif", "a.tif"])
+def test_levelled_heights_travel_to_other_processes(tmp_path, given):
+    for name, values in (("a", DSM), ("dsm", DSM), ("dtm", np.where(STAND.owner, np.nan, DTM))):
+        write_tif(tmp_path / f"{name}.tif", values)
+    scene = Scene.open(lidar=tmp_path / given)
+    view = Sensor.of(scene).view(scene)
+    here, sent = heights(view), pickle.loads(pickle.dumps(view))
+    np.testing.assert_array_equal(heights(sent), here)
+    assert sent.key == view.key
 
 
 def test_earlier_models_and_raw_ones_keep_their_own_reading(tmp_path):

@@ -163,13 +163,14 @@ def test_scenes_unlike_the_training_one_stop(world, tmp_path):
         "Give --lidar": (cube, None),
         "a raster of 2 bands": (cube, np.stack([heights] * 2)),
         "pixels of 2 m": (write_tif(tmp_path / "b.tif", cube, coarse), heights),
-        "holds elevations": (cube, heights + 300),
     }
     for message, sources in refusals.items():
         with pytest.raises(InputError, match=message):
             world.classifier.predict(Scene.open(*sources))
     rescaled = Scene.open(Source(cube / 10_000, scale=10_000), heights)
     np.testing.assert_array_equal(world.classifier.predict(rescaled), world.expected)
+    levelled = world.classifier.predict(Scene.open(cube, heights + 300)).read()
+    assert np.mean(levelled == world.expected) > 0.99
 
 
 def test_an_offset_is_corrected_unless_overruled(world):

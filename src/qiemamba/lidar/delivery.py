@@ -74,7 +74,7 @@ def _open_heights(source: Source, cubes: Sequence[Raster]) -> list[Raster]:
     if source.dtm:
         model = _required(_named_ground(source, surfaces), surfaces)
     elif ground:
-        model = _required(Layer(paired(ground, surfaces)), surfaces)
+        model = _required(first_band(paired(ground, surfaces)), surfaces)
     elif canopies or not (model := _found_ground(source, surfaces)):
         return rasters
     note(f"Heights are those of the surface model above {_shown(model)}.")
@@ -95,17 +95,25 @@ def _required(model: Layer, surfaces: Sequence[Raster]) -> Layer:
 
 def _found_ground(source: Source, surfaces: Sequence[Raster]) -> Layer | None:
     """A ground model in a band of the surface models, or in files beside them, if it fits."""
-    ground = ground_bands(surfaces)
-    if not ground and (files := ground_files_beside(surfaces)):
-        names = [file.name for file in files]
-        beside = Source(names, crs=source.crs, nodata=source.nodata, scale=source.scale)
-        ground = [in_metres(r, source.z_unit) for r in open_rasters(beside, Expected("LiDAR"))]
-        ground = paired(ground, surfaces)
-    model = first_band(ground) if ground else None
-    if model and (why := misfit_of(surfaces, model)):
-        leave_out(f"a ground model that does not fit, as {why}", [_shown(model)])
+    try:
+        ground = ground_bands(surfaces) or _ground_beside(source, surfaces)
+        why = misfit_of(surfaces, first_band(ground)) if ground else None
+    except InputError as error:  # the user did not ask for it, so it must not stop the call
+        note(f"Left out a ground model beside {source}. {error}")
         return None
-    return model
+    if why:
+        leave_out(f"a ground model that does not fit, as {why}", [_shown(first_band(ground))])
+    return first_band(ground) if ground and not why else None
+
+
+def _ground_beside(source: Source, surfaces: Sequence[Raster]) -> list[Raster]:
+    """It shares the hints that say what the surface model's numbers mean."""
+    names = [file.name for file in ground_files_beside(surfaces)]
+    if not names:
+        return []
+    beside = Source(names, crs=source.crs, nodata=source.nodata, scale=source.scale)
+    rasters = open_rasters(beside, Expected("LiDAR"))
+    return paired([in_metres(raster, source.z_unit) for raster in rasters], surfaces)
 
 
 def _shown(model: Layer) -> str:

@@ -87,23 +87,33 @@ def sorted_products(
 
     A provider's own canopy model is taken before the surface model of the same ground.
     """
-    useful = [r for r in rasters if named_kind(r) != BY_PRODUCT and not _is_picture(r)]
-    if useful:
-        leave_out("rasters that hold no heights", _names(rasters, without=useful))
-    rasters = list(map(in_metres, useful or rasters))
+    rasters = list(map(in_metres, _without_by_products(rasters)))
     by_kind: dict[str | None, list[Raster]] = defaultdict(list)
     for raster, kind in zip(rasters, _kinds(rasters), strict=True):
         by_kind[kind].append(raster)
     ground = by_kind[GROUND]
     kept: list[Raster] = []
-    for kind in (ABOVE_GROUND, SURFACE, None):
+    for kind in (ABOVE_GROUND, SURFACE, None, BY_PRODUCT):
         kept += _uncovered(by_kind[kind], kept)
     if not kept:  # "DEM" is also said of surface models
         return list(rasters), []
     if len(kept) == len(by_kind[ABOVE_GROUND]):
         ground = []
     leave_out("other rasters of the same ground", _names(rasters, without=[*kept, *ground]))
-    return sorted(kept, key=lambda raster: raster.name.split("/")), ground
+    return _by_name(kept), ground
+
+
+def _without_by_products(rasters: Sequence[Raster]) -> Sequence[Raster]:
+    """One that is named like a by-product, as "north_slope" is, stays if its ground is its own."""
+    plain = [raster for raster in rasters if not _is_picture(raster)] or rasters
+    useful = [raster for raster in plain if named_kind(raster) != BY_PRODUCT]
+    useful += _uncovered([raster for raster in plain if named_kind(raster) == BY_PRODUCT], useful)
+    leave_out("rasters that hold no heights", _names(rasters, without=useful))
+    return _by_name(useful)
+
+
+def _by_name(rasters: Sequence[Raster]) -> list[Raster]:
+    return sorted(rasters, key=lambda raster: raster.name.split("/"))
 
 
 def _is_picture(raster: Raster) -> bool:
