@@ -100,3 +100,27 @@ def test_what_is_not_one_band_of_codes_says_what_to_do(tmp_path):
         with pytest.raises(InputError, match=message):
             evaluate(path)
     assert pixels(f"{two}#bands=1") == {"1": 12}
+
+
+def test_two_maps_of_one_grid_are_not_tiles(tmp_path):
+    stripes(tmp_path / "2019.tif", 1, 2, 0, nodata=0)
+    stripes(tmp_path / "2020.tif", 0, 1, 1, nodata=0)  # a flight line, padded to the common grid
+    assert pixels(tmp_path) == {"1": 20, "2": 10}
+    stripes(tmp_path / "2020.tif", 1, 1, 0, nodata=0)
+    with pytest.raises(InputError, match="two maps, such as of two years"):
+        evaluate(tmp_path)
+
+
+def test_degrees_without_a_crs_are_not_metres(tmp_path):
+    path = stripes(tmp_path / "m.tif", 1, transform=Affine(1e-4, 0, 10, 0, -1e-4, 60), crs=None)
+    with pytest.raises(InputError, match="#crs=EPSG:4326"):
+        evaluate(path)
+    assert evaluate(f"{path}#crs=EPSG:4326").area[0]["hectares"] == pytest.approx(0.0622, rel=0.01)
+
+
+def test_a_chosen_column_of_codes_decides_over_the_names_beside_it(tmp_path):
+    path = stripes(tmp_path / "m.tif", 10, 40, names={10: "Open water", 40: "Woodland"})
+    shapes = shapely.points(X + np.array([0.5, 0.6, 1.5, 1.6]), Y - np.arange(4) - 0.5)
+    columns = {"Classname": ["Water", "Water", "Forest", "Forest"], "Classvalue": [10, 10, 40, 40]}
+    labels = write_vector(tmp_path / "y.gpkg", shapes, **columns)
+    assert evaluate(path, labels, label_field="Classvalue").overall_accuracy == 1

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from helpers import CRS, X, Y, write_tif, write_vector
+from affine import Affine
+from helpers import CRS, TRANSFORM, X, Y, write_tif, write_vector
 
 from qiemamba import evaluate, finish, sample
 from qiemamba.errors import InputError
@@ -126,3 +127,21 @@ def test_a_sample_of_release_0_3_is_weighted_as_points_or_as_plots(tmp_path):
         columns = {"class": [1, 2, 1, 1], "design": OF_RELEASE_0_3}
         result = evaluate(path, write_vector(tmp_path / "y.gpkg", shapes, **columns))
         assert result.overall_accuracy == pytest.approx(0.9)
+
+
+def test_a_map_that_only_partly_overlaps_the_sample_says_so(survey, tmp_path):
+    beside = write_tif(
+        tmp_path / "m.tif", np.roll(CODES, -30, 1), TRANSFORM @ Affine.translation(30, 0)
+    )
+    labels = write_vector(
+        tmp_path / "y.gpkg", survey.points, **survey.columns | {"class": survey.codes}
+    )
+    result = evaluate(beside, labels)
+    assert 0.5 <= result.sample["share_of_map_sampled"] < 0.7
+    assert "for that ground only" in result.remarks()[-1]
+
+
+def test_a_coarse_raster_is_no_sample_of_fine_pixels(survey, tmp_path):
+    coarse = write_tif(tmp_path / "y.tif", CODES[::3, ::3], TRANSFORM @ Affine.scale(3))
+    with pytest.raises(InputError, match="covers several of the map's"):
+        evaluate(survey.map, coarse, probability_sample=True)

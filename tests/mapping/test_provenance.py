@@ -124,3 +124,8 @@ def test_polygons_keep_no_confidence_layer_and_leave_no_file(world, tmp_path):
 def test_a_layer_that_the_model_cannot_make_is_refused(world):
     with pytest.raises(InputError, match="--applicability would have no effect"):
         replace(world.classifier, applicability=None).predict(world.scene, applicability=True)
+
+
+def test_a_map_does_not_take_another_formats_suffix(world, tmp_path):
+    with pytest.raises(OutputError, match="would hold a GeoTIFF"):
+        world.classifier.predict(world.scene, tmp_path / "map.gpkg")

@@ -136,7 +136,7 @@ def _compare(
             refuse_lost_design(reader, drawn.features, census.whole)
         return by_pixel(reader, reference)
     if isinstance(reference, LabelFiles):
-        reference = as_points(reference)
+        reference = as_points(reference, reader.rasters[0].grid)
         drawn = reference.drawn
     comparison = by_pixel(reader, reference)
     areas = census.whole.among(comparison.classes, reader.classes).areas
@@ -153,7 +153,8 @@ def _scores(reader: MapReader, comparison: Comparison | None, census: _Census) -
     result["trained_share"] = comparison.trained_share if comparison else None
     if survey:
         result.add_estimates(survey.sample, survey.blank)
-        result["sample"]["share_of_map_sampled"] = float(survey.area_m2 / census.whole.areas.sum())
+        sampled = survey.sample.most_on_map()
+        result["sample"]["share_of_map_sampled"] = float(sampled / census.whole.areas.sum())
         result["sample"]["moved"] = list(survey.moved)
     return result
 

@@ -96,6 +96,12 @@ class Sample:
         ends += self.overall_interval().tolist()
         return [min(ends), max(ends)]
 
+    def most_on_map(self) -> float:
+        """How much of the sampled ground the map may cover: the top of the 95% interval."""
+        on_map = self._shares(np.zeros_like(self.mapped), self.mapped >= 0)[:, :1]
+        share = self._ratio(on_map, np.ones_like(on_map))
+        return float(min(share.value[0] + share.margin[0], 1) * self.areas.sum())
+
     def overall_interval(self) -> np.ndarray:
         return _wilson(self.estimates()["overall_accuracy"], self._worth(self.mapped >= 0))
 

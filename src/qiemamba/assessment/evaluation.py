@@ -100,8 +100,8 @@ class Evaluation(Metrics):
             )
         if sample and sample["share_of_map_sampled"] < 0.99:
             said.append(
-                f"The sample was drawn from {sample['share_of_map_sampled']:.0%} as much ground as "
-                "this map has. The estimates are for that ground only."
+                f"The sample was drawn from at most {sample['share_of_map_sampled']:.0%} of this "
+                "map's ground. The estimates are for that ground only."
             )
         return said
 

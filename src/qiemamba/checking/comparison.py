@@ -27,7 +27,6 @@ class Survey:
 
     sample: Sample
     blank: np.ndarray
-    area_m2: float  # that it was drawn from
     moved: Sequence[int] = ()  # the numbers of points that count as blank for leaving their pixels
 
 

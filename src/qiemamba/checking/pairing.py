@@ -33,7 +33,8 @@ class Pairing:
         followed, others = present[list(heirs)], np.delete(present, list(heirs))
         classes, truth = reader.classes, np.full(len(reference) + 1, -1)
         if len(others):
-            rest = reference.only(others.tolist())
+            legend = reference.legend  # its kind of `Classes` says whether codes or names decide
+            rest = type(reference).from_legend([legend[at] for at in others], reference.textual)
             classes, truth[others] = classes.met_with(rest, name, all_new=bool(heirs))
         truth[followed] = classes.positions(np.array(list(heirs.values()), int))
         return cls(classes, truth, np.append(classes.positions_of(reader.classes), -1))
@@ -97,7 +98,7 @@ def check_codes(
     right = pairing.truth[:-1, None] == pairing.mapped[:-1]
     if len(present) < 2 or tally.sum() < FEWEST_TO_JUDGE:
         return
-    named = any(map(reference.is_named, present.tolist()))
+    named = not reference.chosen_by_code and any(map(reference.is_named, present.tolist()))
     map_named = any(map(reader.classes.is_named, range(len(reader.classes))))
     same_codes = not named and not map_named and right[present].any(axis=1).all()
     recalls = tally[present] / tally[present].sum(axis=1, keepdims=True)

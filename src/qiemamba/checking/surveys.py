@@ -24,11 +24,18 @@ from qiemamba.wording import counted, listed
 
 CENTRED = 0.8  # the mean cosine of places within their pixels: 1 at the centres, 0 if anywhere
 FEWEST_ALLOTTED, ALLOTMENT_SLACK = 30, 0.05  # points; and the share that may be in other classes
+COARSER = 1.4  # times the side of the map's pixels, which doubles the area
 UNEVEN_WEIGHTS = 1.2
 
 
-def as_points(reference: LabelFiles) -> LabelFiles:
+def as_points(reference: LabelFiles, grid: Grid) -> LabelFiles:
     """With each plot as its centre. Its pixels err together, so it is one unit of a sample."""
+    for raster in (raster for part in reference.painted for raster in part.rasters):
+        if (raster.grid.pixel_m or 0) > COARSER * (grid.pixel_m or np.inf):
+            raise InputError(
+                f"Each pixel of {raster.name} covers several of the map's, which would count as "
+                "so many points. Give the sample as points, or leave out --probability-sample."
+            )
     if not reference.drawn:
         return reference
     features = _centres(reference.drawn.features)
@@ -62,7 +69,7 @@ def as_sample_of_classes(
     if drawn and np.any(unanswered := (drawn.targets < 0) & drawn.features.are_points):
         kinds = reader.at_points(drawn.features).kinds[unanswered]
         np.add.at(blank, classes.positions_of(reader.classes)[kinds[kinds >= 0]], 1)
-    survey = Survey(Sample.by_map_class(counts, areas), blank[areas > 0], areas.sum())
+    survey = Survey(Sample.by_map_class(counts, areas), blank[areas > 0])
     return replace(comparison, survey=survey)
 
 
@@ -92,7 +99,7 @@ def by_design(reader: MapReader, drawn: Drawn, tickets: Mapping[int, Ticket]) ->
         classes=len(pairing.classes),
     )
     blank = np.array([ticket.drawn for ticket in strata]) - np.bincount(stratum)
-    return replace(comparison, survey=Survey(sample, blank, areas.sum(), moved))
+    return replace(comparison, survey=Survey(sample, blank, moved))
 
 
 def _drawn_places(

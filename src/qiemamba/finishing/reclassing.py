@@ -14,6 +14,7 @@ from qiemamba.labels.classes import Classes
 from qiemamba.labels.colours import parse_colour
 from qiemamba.mapping.provenance import EarlierLegend
 from qiemamba.progress import note
+from qiemamba.rules.declared import leave_out
 from qiemamba.wording import listed
 
 CODE = re.compile(r"(\d+)([.,]0*)?")  # as a spreadsheet may write it
@@ -72,6 +73,8 @@ def _rows(table: Table) -> list[_Row]:
         column = table.column(*headings)
         return [""] * len(table.lines) if column is None else column.tolist()
 
+    used = {table.find("class"), table.find("name"), table.find("colour", "color")}
+    leave_out(f"columns of {table.name}", [name for name in table.columns if name not in used])
     rows = []
     columns = table.lines, cells("class"), cells("name"), cells("colour", "color")
     for line, old, name, colour in zip(*columns, strict=True):

@@ -1,4 +1,4 @@
-"""Which values of a raster are classes. Other programs' maps often leave some of that unsaid."""
+"""Whether rasters are one class map, and which values are its classes. Many leave that unsaid."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -6,15 +6,17 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from qiemamba.errors import InputError
-from qiemamba.geo.grid import Window
+from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.raster import Pixels, Raster
 from qiemamba.labels.class_matching import NO_CLASS, folded
 from qiemamba.labels.classes import Classes
 from qiemamba.limits import check_limit
 from qiemamba.progress import track
 from qiemamba.rules.declared import leave_out
+from qiemamba.rules.plausibility import implausible
 
 READ_SIDE = 1024
+FINEST_METRES = 0.005  # of a pixel from the air; as many degrees are 500 m
 TOP_VALUES = (255, 65_535)
 FILL_FROM = -1  # a class cannot have a negative code
 
@@ -98,3 +100,40 @@ def zero_in_doubt(rasters: Sequence[Raster], classes: Classes) -> bool:
 def _declares_no_fill(raster: Raster) -> bool:
     """Whether neither the file nor a hint says which of its pixels have no class."""
     return raster.nodata is None and not raster.masks and not raster.unlabelled
+
+
+def refuse_degrees_without_crs(raster: Raster) -> None:
+    """Coordinates without a CRS are taken as metres, which a world file in degrees is not."""
+    grid = raster.grid
+    if not grid.placed or grid.crs:
+        return
+    x, y = grid.centre
+    if abs(x) <= 360 and abs(y) <= 90 and (grid.pixel_m or 0) < FINEST_METRES:
+        raise implausible(
+            f"{raster.name} has no CRS, and pixels of {grid.pixel_m:.2g} at {x:.5g}, {y:.5g}.",
+            "these are degrees, and its areas would be wrong",
+            "Add its CRS to its name, as in #crs=EPSG:4326.",
+        )
+
+
+def refuse_rival_maps(rasters: Sequence[Raster]) -> None:
+    """Stop at a file that another on its very grid would hide, though the two disagree."""
+    firsts: dict[Grid, Raster] = {}
+    for raster in rasters:
+        first = firsts.setdefault(raster.grid, raster)
+        if first is not raster and _is_hidden_rival(raster, first):
+            raise implausible(
+                f"{first.name} and {raster.name} give the same pixels different classes.",
+                "they are two maps, such as of two years, and not tiles of one",
+                "Give one of them.",
+            )
+
+
+def _is_hidden_rival(raster: Raster, first: Raster) -> bool:
+    differs = False
+    for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
+        (own, has_own), (theirs, has_theirs) = read_codes(raster, window), read_codes(first, window)
+        if (has_own & ~has_theirs).any():
+            return False
+        differs |= bool((own != theirs)[has_own].any())
+    return differs

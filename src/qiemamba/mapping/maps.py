@@ -28,6 +28,8 @@ from qiemamba.mapping.class_codes import (
     background_codes,
     count_codes,
     one_legend,
+    refuse_degrees_without_crs,
+    refuse_rival_maps,
     zero_in_doubt,
 )
 from qiemamba.mapping.gaps import Gaps
@@ -60,7 +62,11 @@ class Map:
             return given
         with open_input(given, "a map") as source:
             rasters = open_rasters(source, Expected("map"))
-        return cls._counted(apart(rasters))
+        rasters = apart(rasters)
+        refuse_degrees_without_crs(rasters[0])
+        mapped = cls._counted(rasters)
+        refuse_rival_maps(mapped.rasters["map"])
+        return mapped
 
     @classmethod
     def reopen(cls, path: Path) -> "Map":

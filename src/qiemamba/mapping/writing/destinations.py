@@ -23,6 +23,7 @@ from qiemamba.mapping.writing.writer import GDAL_ERRORS, FileSink, Layout, check
 from qiemamba.progress import note
 
 GEOTIFFS = (".tif", ".tiff")
+OTHER_FORMATS = (".gpkg", ".shp", ".geojson", ".png", ".jpg", ".jp2", ".nc", ".h5", ".npy", ".mat")
 # Inputs are checked before files take their names. With thousands of both, files wait their turn,
 # so that checking takes no more than this share of the time.
 CHECKING_SHARE = 0.02
@@ -39,6 +40,8 @@ def name_outputs(given: str, tiles: Sequence[Tile], source: Source | None) -> li
     )
     if len(tiles) > 1 or names_folder or (from_listing and not path.suffix):
         return [path / f"{Path(tile.name).stem}.tif" for tile in tiles]
+    if path.suffix.lower() in OTHER_FORMATS:
+        raise OutputError(f"{path} would hold a GeoTIFF. Give a name that ends in .tif.")
     return [path]
 
 
