@@ -102,7 +102,7 @@ def record_verdict(scores: MutableMapping[str, Any]) -> None:
     """Add `claim` and `verdict` to finished scores, so that their JSON says what the words say.
 
     Where our own choice of test labels tested too little, the overall figures become None. Each
-    class's figures stay, and so does everything about test labels that the user chose.
+    class's figures stay, and so does the OA of test labels that the user chose.
     """
     claim = _claim(scores)
     if np.count_nonzero(_column(scores, "support")) == 1:

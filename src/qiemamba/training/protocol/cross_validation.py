@@ -94,12 +94,9 @@ def learn(study: Study, fitter: Fitter) -> Learned:
     metrics["crowns"] = _crowns(calibrating, calibration)
     metrics["suggested_labels"] = (study.test or study.labels).suggested
     count_labels(metrics, labels)
-    if study.all_counts:
-        for row in metrics["per_class"]:
-            row["labelled_pixels"] = study.all_counts.get(row["name"], 0)
     if scored:
+        _add_labelled_pixels(metrics, study)
         _add_mapped_shares(metrics, fitted.classifier, study, fitter)
-    if scored and kind == "blocks":
         _mark_cut_classes(metrics, splits)
     record_verdict(metrics)
     classifier = replace(
@@ -131,6 +128,13 @@ def _why_unscored(kind: str, study: Study, fitter: Fitter) -> str:
     if fitter.settings.selected_on:
         return "`tune` chose these settings on all the labels that could be held out."
     return "No labels could be held out. Label more ground, in places further apart."
+
+
+def _add_labelled_pixels(metrics: Metrics, study: Study) -> None:
+    """Where only a draw of the labels was used, keep how many each class really has."""
+    if study.all_counts:
+        for row in metrics["per_class"]:
+            row["labelled_pixels"] = study.all_counts.get(row["name"], 0)
 
 
 def _add_mapped_shares(
