@@ -232,6 +232,12 @@ def test_trees_that_are_numbered_within_plots(tmp_path, tiles):
     assert names(f"{given}#on=plot,tree_id", tiles, "species") == {"oak": 1, "pine": 1, "yew": 1}
 
 
+def test_ids_that_repeat_in_the_table_are_a_stop(tmp_path, tiles):
+    rows = ["plot,tree,species", "A,1,oak", "A,2,pine", "B,1,yew", "B,2,oak", "B,3,oak"]
+    with pytest.raises(InputError, match=r"2 of the 3 features.*ids repeat"):
+        read_labels(joined(tmp_path, rows, tree=[1, 2, 3]), tiles, "species")
+
+
 def test_a_row_counter_beside_the_real_key(tmp_path, tiles):
     rows = ["id,crown,species", "1,a,oak", "2,c,pine", "3,b,yew"]
     given = joined(tmp_path, rows, id=[1, 2, 3], crown=["a", "b", "c"])
@@ -253,8 +259,8 @@ def test_a_join_allows_other_measurements_and_another_case(tmp_path, tiles):
     assert names(given, tiles, "species") == {"oak": 1, "pine": 1}
 
 
-@pytest.mark.parametrize(("fill", "dtype"), [(65535, "u2"), (32767, "i2")])
-def test_the_highest_value_of_a_type_is_a_background(tiles, fill, dtype):
+@pytest.mark.parametrize(("fill", "dtype"), [(65535, "u2"), (32767, "i2"), (9999, "f4")])
+def test_a_usual_fill_value_is_a_background(tiles, fill, dtype):
     codes = np.where(STRIPES, STRIPES, fill).astype(dtype)
     assert names(codes, tiles) == {"1": 120, "2": 180}
 

@@ -11,6 +11,8 @@ import pyproj
 import pytest
 import shapely
 from helpers import CRS, X, Y, box, write_vector
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from qiemamba.errors import InputError
 from qiemamba.formats.source import Source
@@ -46,13 +48,13 @@ def table(path, columns, delimiter=","):
     return path
 
 
-def counts(given, tiles, field=None):
-    labels = read_labels(given, tiles, field)
+def counts(path, tiles, field=None):
+    labels = read_labels(path, tiles, field)
     return dict(zip(labels.classes.names, labels.counts.tolist(), strict=True))
 
 
-def assert_stems(given, tiles, field=None):
-    labels = read_labels(given, tiles, field)
+def assert_stems(path, tiles, field=None):
+    labels = read_labels(path, tiles, field)
     assert labels.position.tolist() == PIXELS
     assert [labels.classes.names[at] for at in labels.target] == KINDS
 
@@ -118,6 +120,29 @@ TABLES = {
 @pytest.mark.parametrize("name", TABLES)
 def test_tables_of_points(tmp_path, tiles, name):
     assert_stems(table(tmp_path / "y.csv", {**TABLES[name], "kind": KINDS}), tiles, "kind")
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(
+    form=st.sampled_from(["csv", "gpkg", "shp", "geojson", "sqlite"]),
+    crs=st.sampled_from([CRS, "EPSG:4326", "EPSG:3857", "EPSG:32616", "EPSG:2264"]),
+    name=st.sampled_from(["species", "Tree species", "CLASS", "Baumart"]),
+    order=st.permutations(range(6)),
+    swapped=st.booleans(),
+)
+@pytest.mark.filterwarnings("ignore:Normalized/laundered field name")
+def test_any_format_crs_and_order_gives_the_same_labels(
+    tmp_path_factory, tiles, form, crs, name, order, swapped
+):
+    path = tmp_path_factory.mktemp("stems") / f"y.{form}"
+    x, y = to(crs)(EAST[order], NORTH[order])[:: -1 if swapped else 1]
+    columns = {"tree_id": order, name: [KINDS[at] for at in order], "dbh": EAST % 7}
+    if form == "csv":
+        table(path, {"x": x, "y": y, "crs": [crs] * 6, **columns})
+    else:
+        write_vector(path, shapely.points(x, y), crs, **columns)
+    assert_stems(path, tiles)
+    assert_stems(path, tiles, name)
 
 
 def test_a_named_text_file_is_a_table(tmp_path, tiles):

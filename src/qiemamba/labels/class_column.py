@@ -25,6 +25,7 @@ from qiemamba.labels.colours import COLOUR_COLUMNS, RGB_COLUMNS
 from qiemamba.labels.paired_columns import partner_of
 from qiemamba.progress import note
 from qiemamba.rules.declared import leave_out
+from qiemamba.rules.plausibility import implausible
 from qiemamba.wording import listed
 
 CLASS = "class"  # the column that our own commands write
@@ -95,7 +96,15 @@ def _has_our_column(layer: Features) -> bool:
 def _column_cells(layer: Features, field: str) -> list[Cell]:
     """A layer without that column may have the one that our own commands write."""
     column = layer.find(field) or layer.find(CLASS) or field
-    if conflicts := layer.conflicts.get(column):
+    conflicts = layer.conflicts.get(column, 0)
+    if conflicts > len(layer) / 2:
+        raise implausible(
+            f"{conflicts:,} of the {len(layer):,} features of {layer.name} were joined to rows "
+            f"that differ in {column}.",
+            "the ids repeat, as where trees are numbered within plots",
+            "Join on columns that together are unique, as in #on=plot,tree.",
+        )
+    if conflicts:
         note(f"Left out {conflicts} features of {layer.title} whose rows differ in {column}.")
     return cleaned(layer.column(column))
 

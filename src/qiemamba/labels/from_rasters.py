@@ -14,22 +14,17 @@ from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
+from qiemamba.labels.background import NODATA, background_colour, listed_colours, unlabelled_codes
 from qiemamba.labels.class_column import take_as_classes
-from qiemamba.labels.class_matching import NO_CLASS, folded, require_distinct
+from qiemamba.labels.class_matching import require_distinct
 from qiemamba.labels.classes import Classes, positions_among
-from qiemamba.labels.colours import parse_colour
 from qiemamba.limits import check_limit
-from qiemamba.progress import note, track
-from qiemamba.rules.evidence import Reading, settle
+from qiemamba.progress import track
 from qiemamba.rules.plausibility import implausible
 from qiemamba.wording import listed
 
-BLACK, WHITE = 0x000000, 0xFFFFFF
-NODATA = -1  # stands for declared nodata, negatives and NaN alike
 READ_SIDE = 1024
-FILLS = (255, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)  # the highest value of each type
 FEWEST_BLENDED_CODES = 12
-BACKGROUNDS = {"background", "undefined", "0", "255", *NO_CLASS}  # as a name of 0 or 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,91 +147,13 @@ def _codes(raster: Raster, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def _code_classes(
     source: Source, raster: Raster, counts: Counter[int]
 ) -> tuple[Classes, list[int]]:
-    codes = sorted(set(counts) - {NODATA, *_unlabelled_codes(source, raster, counts)})
+    codes = sorted(set(counts) - {NODATA, *unlabelled_codes(source, raster, counts)})
     if len(codes) > FEWEST_BLENDED_CODES and not (raster.names or raster.colours or source.ignore):
         _refuse_interpolated(raster, codes, counts)
     require_distinct((raster.names[code] for code in codes if code in raster.names), raster.name)
     colours = {code: c for code, c in raster.colours.items() if c != "#000000"}
     sizes = [counts[code] for code in codes]
     return Classes.from_codes(codes, raster.names, colours, sizes), codes
-
-
-def _unlabelled_codes(source: Source, raster: Raster, counts: Counter[int]) -> set[int]:
-    if source.colours and raster.colours:
-        present = {
-            code: int(raster.colours.get(code, "#0")[1:], 16) for code in counts if code >= 0
-        }
-        wanted = _listed_colours(source, set(present.values()))
-        others = {code for code, colour in present.items() if colour not in wanted}
-        return others.union(source.ignore or ())
-    if source.ignore is None:
-        return _background(raster, counts)
-    ignored = set(source.ignore)
-    if not ignored or any(code <= 0 or code in FILLS for code in ignored):
-        return ignored  # the user has said what the background is
-    ignored |= _declared_unlabelled(raster, counts)
-    if 0 in ignored or 0 in raster.names or counts[0] <= sum(counts[code] for code in ignored):
-        return ignored
-    codes = ",".join(map(str, source.ignore))
-    raise InputError(
-        f"{raster.name} has {counts[0]} pixels of 0, which #ignore={codes} leaves as a class. "
-        f"Write #ignore={codes},0 if 0 is unlabelled too, or #ignore={codes},-1 if it is a class."
-    )
-
-
-def _named_codes(raster: Raster) -> set[int]:
-    return {code for code, name in raster.names.items() if folded(name) not in BACKGROUNDS}
-
-
-def _declared_unlabelled(raster: Raster, counts: Counter[int]) -> set[int]:
-    """The codes that the file's own legend gives to no class."""
-    names = {code: folded(name) for code, name in raster.names.items()}
-    declared = {*raster.unlabelled, *(code for code, name in names.items() if name in NO_CLASS)}
-    declared |= {code for code in (0, 255) if names.get(code) in BACKGROUNDS - {str(code)}}
-    named = _named_codes(raster)
-    if named and 0 not in named and named.issuperset(set(counts) - {NODATA, 0, *declared}):
-        declared.add(0)  # the one code that the legend leaves out
-    return declared
-
-
-def _background(raster: Raster, counts: Counter[int]) -> set[int]:
-    """The codes that mean unlabelled: as the file declares them, or else as is usual."""
-    declared, named = _declared_unlabelled(raster, counts), _named_codes(raster)
-    black = {code for code in counts if raster.colours.get(code) == "#000000"} - named
-    if black and raster.colours.get(0) not in ("#000000", "#ffffff") and 0 in counts:
-        return black | declared  # a palette whose first entry is a class
-    if 0 in named and 0 in counts and (raster.nodata or declared):
-        return declared  # a map that names its class 0
-    fill = [code for code in sorted({255, max(counts)}) if code in FILLS and code in counts]
-    fill = [code for code in fill if code not in named]
-    suspects = [code for code in (0, *fill, NODATA) if code in counts]
-    if 0 in declared and not fill:
-        return declared
-    if 0 in suspects and (len(suspects) > 1 or 0 in named):
-        raise _unclear_background(raster, {code: counts[code] for code in suspects})
-    if len(suspects) == 1 and suspects != [NODATA]:
-        note(f"Took {suspects[0]} to mean unlabelled.")
-        return {suspects[0], *declared}
-    if (
-        fill
-        and fill[-1] == max(counts)
-        and len(counts) > 2
-        and fill[0] not in {*declared, *raster.names}
-    ):
-        raise _unclear_background(raster, {code: counts[code] for code in suspects})
-    return declared
-
-
-def _unclear_background(raster: Raster, counts: dict[int, int]) -> InputError:
-    """For a raster with several usual backgrounds. The first of them is the one in doubt."""
-    names = {NODATA: "nodata"} | {code: f"{code} ({name})" for code, name in raster.names.items()}
-    listing = ", ".join(f"{count} pixels of {names.get(c, c)}" for c, count in counts.items())
-    codes = [str(code) for code in counts if code != NODATA]
-    return InputError(
-        f"{raster.name} has {listing}, so {codes[0]} may be a class or may mean unlabelled. Add "
-        f"#ignore={','.join(codes)} to its name if unlabelled, or "
-        f"#ignore={','.join(codes[1:]) or -1} if a class."
-    )
 
 
 def _refuse_interpolated(raster: Raster, codes: list[int], counts: Counter[int]) -> None:
@@ -255,45 +172,16 @@ def _picture_classes(
     source: Source, raster: Raster, counts: Counter[int]
 ) -> tuple[Classes, list[int]]:
     if source.colours:
-        codes = sorted(_listed_colours(source, set(counts)))
+        codes = sorted(listed_colours(source, set(counts)))
     else:
         solid = _solid_codes(raster)
         if len(solid) > 1 and len(counts) > 2 * len(solid):
             raise InputError(
                 f"{source} has {len(counts)} colours, many only at edges. {_REMEDY[True]}"
             )
-        codes = sorted(set(counts) - {_background_colour(source, counts)})
+        codes = sorted(set(counts) - {background_colour(source, counts)})
     names = [f"#{code:06x}" for code in codes]
     return Classes.from_names(names, names), codes
-
-
-def _background_colour(source: Source, counts: Counter[int]) -> int:
-    """Transparent, or else black or white. More white than black leaves that in doubt."""
-    if NODATA in counts or not (BLACK in counts or WHITE in counts):
-        return NODATA
-
-    def others(background: int) -> str:
-        return "add #colours=" + ",".join(f"{c:06x}" for c in sorted(counts) if c != background)
-
-    readings = [
-        Reading(BLACK, "a black background", others(BLACK), BLACK in counts),
-        Reading(WHITE, "a white one", others(WHITE), counts[WHITE] > counts[BLACK]),
-    ]
-    return settle(f"{source} has both black and white.", readings).value
-
-
-def _listed_colours(source: Source, present: set[int]) -> set[int]:
-    """The colours of `#colours=`, as 0xRRGGBB. The picture must have each of them."""
-    listed_colours = set()
-    for text in source.colours or ():
-        colour = parse_colour(text)
-        if colour is None:
-            raise InputError(f"{source}: write colours as in #colours=ff0000,00ff00.")
-        if int(colour[1:], 16) not in present:
-            own = [f"{code:06x}" for code in sorted(present - {NODATA})]
-            raise InputError(f"{source} has no pixel of {text}. Choose from {listed(own, 30)}.")
-        listed_colours.add(int(colour[1:], 16))
-    return listed_colours
 
 
 def _solid_codes(raster: Raster) -> set[int]:

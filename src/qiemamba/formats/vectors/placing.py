@@ -11,8 +11,8 @@ import shapely
 from rasterio.crs import CRS
 
 from qiemamba.errors import InputError, reading
-from qiemamba.formats.vectors.coordinates import DEGREES
 from qiemamba.formats.vectors.features import SUGGESTED, CoordinatePair, Features
+from qiemamba.formats.vectors.notation import DEGREES
 from qiemamba.formats.vectors.values import words
 from qiemamba.geo.crs import (
     METRES_PER_DEGREE,

@@ -13,14 +13,14 @@ from qiemamba.errors import InputError
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
 from qiemamba.formats.table import Table, heading, read_tables
-from qiemamba.formats.vectors.coordinates import (
+from qiemamba.formats.vectors.features import CoordinatePair, Features, NoFeatures
+from qiemamba.formats.vectors.notation import (
     DEGREES,
     looks_like_geometry,
     parse_coordinate,
     parse_geometry,
     thousands_mark,
 )
-from qiemamba.formats.vectors.features import CoordinatePair, Features, NoFeatures
 from qiemamba.formats.vectors.ogr import chosen_layers
 from qiemamba.formats.vectors.values import BLANKS
 from qiemamba.geo.crs import convert, is_geographic, usable_crs
