@@ -51,10 +51,10 @@ def test_background_is_no_class_where_the_file_shows_it(tmp_path, codes, options
 
 def test_labels_on_a_bare_zero_need_to_know_what_it_is(tmp_path):
     path, labels = stripes(tmp_path / "m.tif", 1, 2, 0), points(tmp_path / "y.gpkg", 1, 2, 2)
-    with pytest.raises(InputError, match=r"#ignore=-1.*#ignore=0"):
+    with pytest.raises(InputError, match=r"#nodata=-9999.*#ignore=0"):
         evaluate(path, labels)
     assert evaluate(f"{path}#ignore=0", labels).overall_accuracy == 1
-    assert evaluate(f"{path}#ignore=-1", labels).overall_accuracy == pytest.approx(2 / 3)
+    assert evaluate(f"{path}#nodata=-9999", labels).overall_accuracy == pytest.approx(2 / 3)
     assert evaluate(path, points(tmp_path / "a.gpkg", 1, 2, 0)).overall_accuracy == 1
     assert evaluate(path, points(tmp_path / "b.gpkg", 1, 2)).overall_accuracy == 1
 

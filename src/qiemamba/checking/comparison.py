@@ -8,7 +8,7 @@ import numpy as np
 from qiemamba.assessment.area import Sample
 from qiemamba.assessment.intervals import block_intervals
 from qiemamba.checking.map_reader import GAP, NO_CLASS, NODATA, MapReader
-from qiemamba.checking.pairing import Pairing, check_codes, settle_zero
+from qiemamba.checking.pairing import Pairing, check_codes, settle_background
 from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels, runs
@@ -81,7 +81,7 @@ class Tallier:
         leave_out("labels on nodata", counts)
         pairing = Pairing.of(self.reader, self.reference, present, self.name)
         check_codes(self.reader, self.reference, pairing, scored, self.name)
-        settle_zero(self.reader, pairing, scored, self.name)
+        settle_background(self.reader, pairing, scored, self.name)
         comparison = Comparison(
             classes=pairing.classes,
             matrix=pairing.matrix(scored),

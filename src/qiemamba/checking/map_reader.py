@@ -15,7 +15,7 @@ from qiemamba.geo.raster import Pixels
 from qiemamba.labels.class_matching import folded
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
-from qiemamba.mapping.class_codes import READ_SIDE, read_codes, zero_in_doubt
+from qiemamba.mapping.class_codes import READ_SIDE, codes_in_doubt, read_codes
 from qiemamba.mapping.gaps import Gaps
 from qiemamba.mapping.maps import Map
 from qiemamba.mapping.provenance import EarlierLegend, Provenance
@@ -112,8 +112,8 @@ class MapReader:
         return [*(legend.followed_by(merged) for legend in self.provenance.legends), merged]
 
     @property
-    def zero_in_doubt(self) -> bool:
-        return zero_in_doubt(self.rasters, self.classes)
+    def codes_in_doubt(self) -> list[int]:
+        return codes_in_doubt(self.rasters, self.classes)
 
     @property
     def files(self) -> list[Path]:

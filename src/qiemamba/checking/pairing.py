@@ -121,17 +121,15 @@ def check_codes(
         )
 
 
-def settle_zero(reader: MapReader, pairing: Pairing, tally: np.ndarray, file: str) -> None:
-    """Stop where labels lie on a code 0 that may be a class or may be the map's background."""
-    if not reader.zero_in_doubt:
-        return
-    zero = reader.classes.codes.index(0)
-    on_zero = int(tally[:, zero].sum())
-    is_labelled = pairing.mapped[zero] in pairing.truth
-    settle(
-        f"{file} has no class 0, but {counted(on_zero, 'labelled pixel')} where the map holds 0.",
-        [
-            Reading(on_zero, "a class, and so errors", "add #ignore=-1 to the map's name"),
-            Reading(0, "ground that was not mapped", "add #ignore=0", fits=not is_labelled),
-        ],
-    )
+def settle_background(reader: MapReader, pairing: Pairing, tally: np.ndarray, file: str) -> None:
+    """Stop where labels lie on a code that may be a class or may be the map's background."""
+    for code in reader.codes_in_doubt:
+        at = reader.classes.codes.index(code)
+        errors, is_labelled = int(tally[:, at].sum()), pairing.mapped[at] in pairing.truth
+        settle(
+            f"{file} has no class {code}, but {counted(errors, 'pixel')} where the map holds that.",
+            [
+                Reading(errors, "a class, and so errors", "add #nodata=-9999 to the map's name"),
+                Reading(0, "ground that was not mapped", f"add #ignore={code}", not is_labelled),
+            ],
+        )

@@ -17,6 +17,7 @@ from qiemamba.rules.plausibility import implausible
 
 READ_SIDE = 1024
 FINEST_METRES = 0.005  # of a pixel from the air; as many degrees are 500 m
+USUAL_FILLS = (-1, 0)  # which are just as often classes
 TOP_VALUES = (255, 65_535)
 FILL_FROM = -1  # a class cannot have a negative code
 
@@ -83,7 +84,7 @@ def background_codes(
     bare = set(held) - names.keys()
     found = {code for code, name in names.items() if folded(name) in NO_CLASS}
     found |= {code for code in bare if code <= FILL_FROM}
-    if names and bare - found <= {-1, 0, *TOP_VALUES}:  # the legend names every other code
+    if names and bare - found <= {*USUAL_FILLS, *TOP_VALUES}:  # the legend names every other code
         found |= bare
     elif all(map(_declares_no_fill, rasters)) and len(held) > 2:  # a mask's 255 is its class
         found |= {top for top in TOP_VALUES if top == max(held) in bare and top - 1 not in held}
@@ -91,10 +92,12 @@ def background_codes(
     return found
 
 
-def zero_in_doubt(rasters: Sequence[Raster], classes: Classes) -> bool:
-    """Whether 0 is taken for a class, though nothing says that it is not the background."""
-    is_bare = 0 in classes.codes and not any(0 in raster.names for raster in rasters)
-    return is_bare and all(map(_declares_no_fill, rasters))
+def codes_in_doubt(rasters: Sequence[Raster], classes: Classes) -> list[int]:
+    """Those that are taken for classes, though nothing says that they are not the background."""
+    if not all(map(_declares_no_fill, rasters)):
+        return []
+    named = {code for raster in rasters for code in raster.names}
+    return [code for code in classes.codes if code in USUAL_FILLS and code not in named]
 
 
 def _declares_no_fill(raster: Raster) -> bool:

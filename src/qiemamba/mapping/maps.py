@@ -26,11 +26,11 @@ from qiemamba.labels.classes import Classes
 from qiemamba.mapping.class_codes import (
     READ_SIDE,
     background_codes,
+    codes_in_doubt,
     count_codes,
     one_legend,
     refuse_degrees_without_crs,
     refuse_rival_maps,
-    zero_in_doubt,
 )
 from qiemamba.mapping.gaps import Gaps
 from qiemamba.progress import note
@@ -87,8 +87,8 @@ class Map:
         counts = np.array([[tally[code] for code in codes] for tally in tallies])
         colours = ChainMap(*(dict(raster.colours) for raster in rasters))
         classes = Classes.from_codes(codes, names, colours, counts.sum(axis=0))
-        if zero_in_doubt(rasters, classes):
-            note("Took 0 in the map as a class. If it is ground without one, add #ignore=0.")
+        for code in codes_in_doubt(rasters, classes):
+            note(f"Took {code} in the map as a class. If it is background, add #ignore={code}.")
         gaps = [
             Gaps.of(raster, math.prod(raster.grid.shape) - tally.total())
             for raster, tally in zip(rasters, tallies, strict=True)
