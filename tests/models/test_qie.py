@@ -55,8 +55,8 @@ def test_what_is_taught_from_means_is_what_maps_images():
     sources = [torch.randn(1, bands, 17, 19) for bands in (5, 2, 1)]
     means = window_means(sources)
     torch.testing.assert_close(means[0, 1, 2, 2, :5], sources[0][0, :, 5:12, 6:13].mean(dim=(1, 2)))
-    taught = network.from_means(means.flatten(0, 2)).T.reshape(1, 3, 3, 5)
-    torch.testing.assert_close(taught, network(*sources))
+    distilled = network.from_means(means.flatten(0, 2)).T.reshape(1, 3, 3, 5)
+    torch.testing.assert_close(distilled, network(*sources))
 
 
 @pytest.fixture(params=["means", "smoothing", "blocks"])

@@ -39,7 +39,7 @@ def test_training_learns_and_mixed_precision_agrees(kind, device):
     network = kind(5, 1, 2, settings)
     examples = crops(network.radius)
     source = WindowBatches(examples, 2, settings)
-    if network.taught:
+    if network.distilled:
         shares = torch.eye(2)[examples.targets.flatten()]
         targets = SoftTargets(
             labelled_means(examples.in_batches()), shares, torch.ones(len(shares))

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 from scipy.spatial import KDTree
 
+from qiemamba.balancing import round_robin
 from qiemamba.labels.pixels import Labels, numbered_places, runs
 
 BOOTSTRAP_SIDE = 30  # pixels: two windows
@@ -210,14 +211,10 @@ class _Search:
 
 
 def thinned(labels: Labels, limit: int, seed: int) -> Labels:
-    """At most about `limit` pixels, in whole squares, with the commonest classes cut first."""
+    """At most `limit` pixels, in whole squares, with the commonest classes cut first."""
     if len(labels) <= limit:
         return labels
     square = np.unique(labels.squares(24), return_inverse=True)[1]
     rank = np.random.default_rng(seed).permutation(square.max() + 1)[square]
-    keep = np.zeros(len(labels), bool)
-    classes = sorted(runs(labels.target), key=len)
-    for done, members in enumerate(classes):
-        quota = (limit - keep.sum()) // (len(classes) - done)
-        keep[members[np.argsort(rank[members], kind="stable")[:quota]]] = True
-    return labels[keep]
+    order = round_robin(np.argsort(rank, kind="stable"), labels.target)
+    return labels[np.sort(order[:limit])]

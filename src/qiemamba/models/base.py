@@ -45,7 +45,7 @@ class Network(nn.Module):
 
     radius: int
     patchwise = False
-    taught = False  # it learns soft targets through `from_means`, and not labelled windows
+    distilled = False  # it learns soft targets through `from_means`, and not labelled windows
 
     def from_means(self, means: Tensor) -> Tensor:
         """Logits (..., classes) from window means (..., radii, channels)."""

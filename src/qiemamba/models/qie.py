@@ -128,9 +128,9 @@ class Qie(Network):
         s = settings or NetworkSettings()
         s = replace(s, dim=_token_width(s, classes))
         counts = [count for count in (bands, lidar_bands, *extra_bands) if count]
-        self.counts, self.taught = counts, s.context == "means"
+        self.counts, self.distilled = counts, s.context == "means"
         self.smooths = s.context == "smoothing"
-        if self.taught:
+        if self.distilled:
             widest, width, self.token_reach = WIDTH_FOR_MEANS * s.dim, s.dim, 0
         else:
             widest, width, self.token_reach = s.dim, s.dim // 2, TOKEN_REACH
@@ -146,7 +146,7 @@ class Qie(Network):
         return [self.join, self.blocks]
 
     def _encode(self, sources: Sources) -> list[Tensor]:
-        if self.taught:
+        if self.distilled:
             return self._tokens([window_means([image]).flatten(-2) for image in present(sources)])
         return self._tokens([image.permute(0, 2, 3, 1) for image in present(sources)])
 

@@ -127,7 +127,7 @@ def _curves(run: Run) -> list[charts.Chart]:
     history, model = run.history, run.classifier.model
     if not history.step:
         return []
-    taught = isinstance(model, Network) and model.taught
-    right = "Agreement with the committee" if taught else "Accuracy, on augmented batches"
+    distilled = isinstance(model, Network) and model.distilled
+    right = "Agreement with its teachers" if distilled else "Accuracy, on augmented batches"
     series = {"Loss": (history.step, history.loss), right: (history.step, history.accuracy)}
     return [charts.lines("Training", series, "Step", "")]

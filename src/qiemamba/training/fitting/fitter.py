@@ -92,7 +92,7 @@ class Fitter:
         else:
             preparation.fit(cropping.examples())
         return_freed_memory()
-        is_distilled = isinstance(model, Network) and model.taught
+        is_distilled = isinstance(model, Network) and model.distilled
         read = cropping.streamed if is_distilled and not observe else cropping.crops
         crops, in_order = read(preparation)
         if isinstance(model, Network):
@@ -120,7 +120,7 @@ class Fitter:
         labels: Labels,
         test: Labels | None,
     ) -> BatchSource:
-        if network.taught:
+        if network.distilled:
             distillation = Distillation(
                 view=self.view, preparation=preparation, settings=self.settings, start=self.start
             )
