@@ -13,8 +13,7 @@ from qiemamba import Scene, Watch, load, train
 from qiemamba.errors import InputError
 from qiemamba.labels.reading import read_labels
 from qiemamba.scene.bands import Bands
-from qiemamba.scene.flights import fitted_gains
-from qiemamba.scene.matching import reference_of
+from qiemamba.scene.matching import fitted_gains, reference_of
 
 GAINS = np.random.default_rng(1).uniform(0.7, 1.4, (2, 20, 1, 1))
 

@@ -1,13 +1,16 @@
 """Telling a scene's flights apart, and finding the gains of each."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from qiemamba.geo.grid import Window
 from qiemamba.labels.pixels import linked
-from qiemamba.scene.reference import FEWEST_PIXELS, Reference
+from qiemamba.scene.agreement import FEWEST_COMPARED, FEWEST_FITTED, Finding, examine, may_differ
+from qiemamba.scene.reference import Reference
 from qiemamba.scene.shuffling import cells, corner_of, ranks
 from qiemamba.scene.view import HSI, Sampled, View
 
@@ -19,21 +22,22 @@ MOST_FILES_EXAMINED = 12
 Tiles = Sequence[int]
 
 
-def fitted_gains(view: View, reference: Reference) -> dict[int, np.ndarray]:
-    """Gains for the tiles that need them. Files are one flight unless their spectra say not."""
-    found = {}
+def examined_flights(view: View, reference: Reference) -> list[tuple[Tiles, Finding]]:
+    """Each flight's tiles, and its gains or why it has none.
+
+    The files of a site are one flight unless their spectra say otherwise.
+    """
+    found = []
     sites = _sites(view)
     for site in sites:
         glance = view.sample if len(sites) == 1 else _read(view, site, GLANCE_PIXELS)
-        differs = reference.differs(_drawn(view, glance))
-        gains = _gains(view, site, reference) if differs else None
-        flights = (
-            _flights(view, site, reference) if _has_strays(view, site, gains, reference) else []
-        )
-        for flight in flights or [site]:
-            own = _gains(view, flight, reference) if flights else gains
-            if own is not None:
-                found.update(dict.fromkeys(flight, own))
+        differs = may_differ(_drawn(view, glance), reference)
+        finding = _examined(view, site, reference) if differs else Finding()
+        if len(site) > 1 and _has_strays(view, site, finding.gains, reference):
+            flights = _flights(view, site, reference)
+            found += [(flight, _examined(view, flight, reference)) for flight in flights]
+        else:
+            found.append((site, finding))
     return found
 
 
@@ -42,8 +46,8 @@ def sampled_spectra(view: View, pixels: int) -> np.ndarray:
     return _drawn(view, view.sample, pixels)
 
 
-def _gains(view: View, tiles: Tiles, reference: Reference) -> np.ndarray | None:
-    return reference.gains_for(_drawn(view, _read(view, tiles, LOOK_PIXELS)))
+def _examined(view: View, tiles: Tiles, reference: Reference) -> Finding:
+    return examine(_drawn(view, _read(view, tiles, LOOK_PIXELS)), reference)
 
 
 def _sites(view: View) -> list[Tiles]:
@@ -79,37 +83,63 @@ def _centres(view: View, tiles: Tiles) -> np.ndarray:
 
 
 def _has_strays(view: View, site: Tiles, gains: np.ndarray | None, reference: Reference) -> bool:
-    """Whether some file of a site still needs gains of its own, after the site's."""
-    if len(site) == 1:
+    """Whether some file is of another flight than its site, whose gains these are.
+
+    Some files are examined for gains of their own. Every file is checked for harm.
+    """
+    large = [tile for tile in site if math.prod(view.tiles[tile].grid.shape) >= FEWEST_FITTED]
+    for tile in large[:: len(large) // MOST_FILES_EXAMINED + 1]:
+        spectra = _glance(view, tile) * (1 if gains is None else gains)
+        if examine(spectra, reference).gains is not None:
+            return True
+    if gains is None:
         return False
-    shared = 1 if gains is None else gains
-    examined = site[:: len(site) // MOST_FILES_EXAMINED + 1]
-    return any(reference.gains_for(_glance(view, tile) * shared) is not None for tile in examined)
+    return any(_is_harmed(_glance(view, tile), gains, reference) for tile in site)
+
+
+def _is_harmed(spectra: np.ndarray, gains: np.ndarray, reference: Reference) -> bool:
+    """Whether spectra pass for the reference's flight as they are, and not with the gains."""
+    few = spectra[:FEWEST_COMPARED]
+    before, after = (reference.pairs(some).distance.sum() for some in (few, few * gains))
+    if after <= before or may_differ(spectra, reference):
+        return False
+    return not examine(spectra * gains, reference).is_same_flight
+
+
+class _Flight(NamedTuple):
+    gains: np.ndarray | float
+    tiles: list[int]
+
+    def suits(self, spectra: np.ndarray, reference: Reference) -> bool:
+        return examine(spectra * self.gains, reference).is_same_flight
 
 
 def _flights(view: View, site: Tiles, reference: Reference) -> list[Tiles]:
-    """Files that the same gains suit. One too small to tell goes with the nearest that is not."""
-    flights: list[list[int]] = []
-    suiting: list[np.ndarray | float] = []
-    small = []
+    """Groups of files that the same gains suit.
+
+    A file that cannot show its own gains joins the nearest flight that suits it. The rest are two
+    more groups: those that pass for the reference's flight, and those that do not.
+    """
+    flights: list[_Flight] = []
+    undecided = []
     for tile in site:
         spectra = _glance(view, tile)
-        if len(spectra) < FEWEST_PIXELS:
-            small.append(tile)
-            continue
-        for flight, gains in zip(flights, suiting, strict=True):
-            if reference.gains_for(spectra * gains) is None:
-                flight.append(tile)
-                break
+        if len(spectra) < FEWEST_FITTED:
+            undecided.append(tile)
+        elif suiting := next((one for one in flights if one.suits(spectra, reference)), None):
+            suiting.tiles.append(tile)
+        elif (own := examine(spectra, reference)).doubt:
+            undecided.append(tile)
         else:
-            own = reference.gains_for(spectra)
-            flights.append([tile])
-            suiting.append(1.0 if own is None else own)
-    centres = [_centres(view, flight) for flight in flights]
-    for tile in small:
-        distances = [np.abs(own - _centres(view, [tile])).sum(axis=1).min() for own in centres]
-        flights[np.argmin(distances)].append(tile)
-    return list(flights)
+            flights.append(_Flight(1.0 if own.gains is None else own.gains, [tile]))
+    centres = [_centres(view, flight.tiles) for flight in flights]
+    unchanged, others = _Flight(1.0, []), _Flight(1.0, [])
+    for tile in undecided:
+        spectra, centre = _glance(view, tile), _centres(view, [tile])
+        distances = [np.abs(own - centre).sum(axis=1).min() for own in centres]
+        choices = [*(flights[index] for index in np.argsort(distances)), unchanged]
+        next((one for one in choices if one.suits(spectra, reference)), others).tiles.append(tile)
+    return [flight.tiles for flight in (*flights, unchanged, others) if flight.tiles]
 
 
 def _glance(view: View, tile: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,8 +14,10 @@ from qiemamba.geo.grid import Grid
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
 from qiemamba.progress import note
-from qiemamba.scene.flights import fitted_gains, sampled_spectra
-from qiemamba.scene.reference import KEPT_SPECTRA, Reference
+from qiemamba.rules.evidence import Reading, settle
+from qiemamba.scene.agreement import Doubt
+from qiemamba.scene.flights import Tiles, examined_flights, sampled_spectra
+from qiemamba.scene.reference import KEPT_SPECTRA, UNLABELLED, Reference
 from qiemamba.scene.view import HSI, View
 from qiemamba.wording import counted
 
@@ -31,11 +33,16 @@ def reference_of(view: View, labels: "Labels") -> Reference | None:
     """Half from the labelled ground, and half from any, since a new flight will show both."""
     if view.counts[HSI] < FEWEST_BANDS:
         return None
-    spectra, drawn = [sampled_spectra(view, KEPT_SPECTRA // 2)], labels.evenly(KEPT_SPECTRA // 2)
+    spectra, classes = [], []
+    drawn = labels.evenly(KEPT_SPECTRA // 2)
     for tile, window, members in drawn.windows(READ_SIDE):
         cube, _ = view.read_source(HSI, tile, window)
         spectra.append(cube[:, *drawn.places(members, window)].T * np.float32(view.scales[HSI]))
-    return Reference.of(np.unique(np.concatenate(spectra), axis=0))
+        classes.append(drawn.target[members])
+    spectra.append(sampled_spectra(view, KEPT_SPECTRA // 2))
+    classes.append(np.full(len(spectra[-1]), UNLABELLED))
+    distinct, first = np.unique(np.concatenate(spectra), axis=0, return_index=True)
+    return Reference.of(distinct, np.concatenate(classes)[first])
 
 
 class Matched(NamedTuple):
@@ -48,6 +55,30 @@ def matched(view: View, reference: Reference | None) -> Matched:
     return with_gains(view, reference, fitted_gains(view, reference) if reference else {})
 
 
+def fitted_gains(view: View, reference: Reference) -> dict[int, np.ndarray]:
+    """Gains by tile. Tiles that differ from the reference but get none are named in a note."""
+    gains: dict[int, np.ndarray] = {}
+    left_alone: dict[Doubt, list[int]] = defaultdict(list)
+    for tiles, finding in examined_flights(view, reference):
+        if finding.gains is not None:
+            gains.update(dict.fromkeys(tiles, finding.gains))
+        elif finding.doubt:
+            left_alone[finding.doubt] += tiles
+    for doubt, tiles in left_alone.items():
+        _note_left_alone(view, tiles, doubt)
+    return gains
+
+
+def _note_left_alone(view: View, tiles: Tiles, doubt: Doubt) -> None:
+    others = f" and {counted(len(tiles) - 1, 'other cube')}" if len(tiles) > 1 else ""
+    note(
+        f"The spectra of {view.tiles[tiles[0]].name}{others} differ from the model's flight, and "
+        f"were left alone: {doubt.value}. If this is another flight, map it together with more of "
+        "its mixed, unchanged ground, or give --match a map of such ground. If the ground is new "
+        "or has changed, label some of it and use `qiemamba train --from`."
+    )
+
+
 def matched_as(view: View, reference: Reference | None, maps: Sequence[Raster]) -> Matched:
     """With the gains that earlier maps record. Each tile takes those of the nearest map."""
     for earlier in maps:
@@ -58,8 +89,14 @@ def matched_as(view: View, reference: Reference | None, maps: Sequence[Raster]) 
             )
     gains = {}
     for index, tile in enumerate(view.tiles):
-        nearest = min(maps, key=lambda earlier: _apart(tile.grid, earlier.grid))
-        if recorded := json.loads(nearest.tags[GAINS_TAG]):
+        apart = [_apart(tile.grid, earlier.grid) for earlier in maps]
+        readings = [
+            Reading(one.tags[GAINS_TAG], f"the gains of {one.name}", "give --match that map alone")
+            for one, distance in zip(maps, apart, strict=True)
+            if distance < min(apart) + 1
+        ]
+        doubt = f"Maps with different gains lie equally near {tile.name}."
+        if recorded := json.loads(settle(doubt, readings).value):
             gains[index] = np.array(recorded)
     return with_gains(view, reference, gains)
 
