@@ -22,6 +22,8 @@ REACH = 7  # the largest shift tried, in pixels
 BAND_GROUPS = 12
 FEWEST_PIXELS = 1500
 LEAST_EXPLAINED = 0.03
+PEAK_RADIUS = 2  # pixels: shifts further from the best are its rivals
+MOST_RIVAL = 0.5  # of what the best explains. On real scenes, rivals reach a third.
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def _content_key(view: View, tile: int) -> str | None:
 
 
 def measure_offset(view: View) -> Offset:
-    """Zero for a scene without both sources, or one too small or featureless to tell."""
+    """Zero for a scene without both sources, or one too small, featureless or regular to tell."""
     if not {HSI, LIDAR} <= view.layers.keys():
         return Offset()
     if sum(part.valid.sum() for part in view.sample) < FEWEST_PIXELS:
@@ -79,13 +81,33 @@ def measure_offset(view: View) -> Offset:
     halves = list(map(_Sums.of, np.array_split(spectra, 2), np.array_split(heights, 2)))
     explained = _Sums(*map(np.add, *halves)).explained()
     row, col = np.unravel_index(explained.argmax(), explained.shape)
-    if explained.max() < LEAST_EXPLAINED or {row, col} & {0, 2 * REACH}:
+    if explained.max() < LEAST_EXPLAINED:
+        return Offset()
+    if {row, col} & {0, 2 * REACH} or _has_rival(explained, int(row), int(col)):
+        _note_if_misaligned(explained)
         return Offset()
     peaks = np.array([np.unravel_index(h.explained().argmax(), explained.shape) for h in halves])
     rows = row - REACH + _vertex(explained[row - 1 : row + 2, col])
     cols = col - REACH + _vertex(explained[row, col - 1 : col + 2])
     clear = np.abs(peaks - (row, col)).max() <= 1 and max(abs(rows), abs(cols)) >= 0.75
     return Offset(round(float(rows), 2), round(float(cols), 2), bool(clear))
+
+
+def _has_rival(explained: np.ndarray, row: int, col: int) -> bool:
+    """Whether another shift does nearly as well as the best, as in a plantation or a row crop."""
+    rows, cols = np.indices(explained.shape)
+    is_apart = np.maximum(np.abs(rows - row), np.abs(cols - col)) > PEAK_RADIUS
+    return bool(explained[is_apart].max() > MOST_RIVAL * explained[row, col])
+
+
+def _note_if_misaligned(explained: np.ndarray) -> None:
+    """Where no shift can be chosen, but some do far better than none."""
+    best = explained.max()
+    if best > 3 * LEAST_EXPLAINED and explained[REACH, REACH] < MOST_RIVAL * best:
+        note(
+            "The LiDAR seems to be offset from the cube, and was left alone: no one shift of under "
+            f"{REACH} pixels stands clear. Compare the two in a GIS, and give --offset ROWS,COLS."
+        )
 
 
 def aligned(view: View, offset: str | tuple[float, float], kept: KeptOffset | None = None) -> View:
