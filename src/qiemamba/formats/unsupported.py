@@ -42,7 +42,7 @@ KINDS = (
     Kind(
         "a PLY point cloud", "Convert it to LAZ, with PDAL or CloudCompare.", (b"ply\n", b"ply\r")
     ),
-    Kind("a Parquet table", "Save it as a GeoPackage or CSV, if it holds labels.", (b"PAR1",)),
+    Kind("a Parquet table", NOT_AN_IMAGE, (b"PAR1",)),
     Kind("a binary ENVI region file", "Export its regions as XML or a Shapefile.", (), (".roi",)),
     Kind("a spreadsheet", "Save it as .xlsx or CSV, if it holds labels.", (), (".xls", ".xlsx")),
     Kind("a Shapefile", NOT_AN_IMAGE, (b"\x00\x00\x27\x0a",)),
