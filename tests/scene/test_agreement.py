@@ -12,7 +12,7 @@ from qiemamba.api.simulation import COVERS, SPECIES, WAVELENGTH_NM
 from qiemamba.errors import InputError
 from qiemamba.scene.agreement import Doubt, examine
 from qiemamba.scene.matching import fitted_gains
-from qiemamba.scene.reference import Reference
+from qiemamba.scene.reference import FlightSample
 
 KINDS = {name: spectrum for name, (spectrum, _) in (COVERS | SPECIES).items()}
 WOOD, TOWN = ("Grass", "Oak", "Birch", "Pine"), ("Grass", "Oak", "Road", "Soil")
@@ -33,7 +33,7 @@ def ground(*names, pixels=600, seed=1):
 
 
 def reference(names):
-    return Reference.of(ground(*names, pixels=800, seed=0), np.arange(800) % len(names))
+    return FlightSample.of(ground(*names, pixels=800, seed=0), np.arange(800) % len(names))
 
 
 @pytest.fixture(scope="module", params=["with classes", "of format 3"])
@@ -80,7 +80,7 @@ def test_bare_ground_tells_gains_from_browning():
 def test_crops_of_a_real_training_flight_are_left_alone():
     cube = read(DATA / "chiapas/2002.tif").astype("float32")
     spectra = cube.reshape(len(cube), -1).T[::31]
-    own = Reference.of(spectra, np.zeros(len(spectra)))
+    own = FlightSample.of(spectra, np.zeros(len(spectra)))
     for row, col in np.random.default_rng(0).integers(0, 225, (12, 2)):
         crop = cube[:, row : row + 25, col : col + 25]
         assert examine(crop.reshape(len(cube), -1).T, own).gains is None

@@ -26,7 +26,7 @@ from qiemamba.models.user import Factory, is_own, name_of, resolve
 from qiemamba.progress import Watch
 from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.matching import reference_of
-from qiemamba.scene.reference import Reference
+from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import flag
 from qiemamba.training.fitting.fitter import Fitter
@@ -128,7 +128,7 @@ def _checkpoints(run: Path) -> Path:
     return model_file(run).with_name(f".resume-{model_file(run).stem}")
 
 
-def _reference(study: Study) -> Reference | None:
+def _reference(study: Study) -> FlightSample | None:
     """A model that learned from matched spectra needs its scene matched the same way again."""
     if study.start and study.is_matched:
         return study.start.reference

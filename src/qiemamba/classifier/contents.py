@@ -27,7 +27,7 @@ from qiemamba.models.user import Factory, is_own, name_of, resolve
 from qiemamba.models.user_network import Misfit, UsersFault
 from qiemamba.scene.bands import Bands
 from qiemamba.scene.offset import KeptOffset
-from qiemamba.scene.reference import Reference
+from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.sensor import Extra, Sensor
 
 
@@ -111,7 +111,7 @@ def _fields(
         "model": network.eval(),
         "calibration": calibration and Calibration(**calibration),
         "applicability": _of_arrays(Applicability, parts["applicability"]),
-        "reference": _of_arrays(Reference, parts["reference"]),
+        "reference": _of_arrays(FlightSample, parts["reference"]),
         "metrics": Metrics(described["metrics"]),
         "min_height": described["min_height"],
         "offset": offset and KeptOffset(**_tupled(offset)),

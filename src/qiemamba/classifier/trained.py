@@ -20,7 +20,7 @@ from qiemamba.labels.classes import Classes
 from qiemamba.models.base import Model, Network
 from qiemamba.models.prepare import Preparation
 from qiemamba.scene.offset import KeptOffset
-from qiemamba.scene.reference import Reference
+from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.sensor import Sensor
 
 
@@ -38,7 +38,7 @@ class Trained:
     metrics: Metrics = field(default_factory=Metrics)
     min_height: float = 0.0  # by default, lower ground is left without a class
     offset: KeptOffset | None = None
-    reference: Reference | None = None  # spectra of its flight, to match others to
+    reference: FlightSample | None = None  # spectra of its flight, to match others to
     learned_on: str | None = None  # the `Footprint` of its labels as text, if that is known
     report: Callable[[], str] | None = None  # makes the HTML page
     path: Path | None = None  # where it was loaded from

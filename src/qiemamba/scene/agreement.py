@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qiemamba.scene.gains import QUICK_PIXELS, Difference, best_gains
-from qiemamba.scene.reference import UNLABELLED, Pairs, Reference, bin_starts, coarse
+from qiemamba.scene.reference import UNLABELLED, FlightSample, Pairs, bin_starts, coarse
 
 FEWEST_COMPARED, FEWEST_FITTED = 50, 500  # pixels
 FARTHEST_PAIR = 0.25  # in coarse shape: no gain within the limits moves a spectrum so far
@@ -52,7 +52,7 @@ class Finding(NamedTuple):
         return self.gains is None and self.doubt is None
 
 
-def may_differ(spectra: np.ndarray, reference: Reference) -> bool:
+def may_differ(spectra: np.ndarray, reference: FlightSample) -> bool:
     """Whether true values (pixels, bands) are worth examining. It is quick."""
     if len(spectra) < FEWEST_COMPARED:
         return False
@@ -60,7 +60,7 @@ def may_differ(spectra: np.ndarray, reference: Reference) -> bool:
     return known is None or Difference.of(known, reference).is_worth_fitting
 
 
-def examine(spectra: np.ndarray, reference: Reference) -> Finding:
+def examine(spectra: np.ndarray, reference: FlightSample) -> Finding:
     """Gains for true values (pixels, bands), if they need some and there is evidence for them."""
     if len(spectra) < FEWEST_COMPARED:
         return Finding()
@@ -80,7 +80,7 @@ def examine(spectra: np.ndarray, reference: Reference) -> Finding:
     return Finding(doubt=doubt if difference.is_clear else None)
 
 
-def _known(spectra: np.ndarray, reference: Reference) -> np.ndarray | None:
+def _known(spectra: np.ndarray, reference: FlightSample) -> np.ndarray | None:
     """Those that gains could bring to the reference, or None where they are under a fifth."""
     known = spectra[reference.pairs(spectra).distance < FARTHEST_PAIR]
     return known if len(known) >= len(spectra) / 5 else None
@@ -92,7 +92,7 @@ class Agreement:
 
     spectra: np.ndarray
     gains: np.ndarray
-    reference: Reference
+    reference: FlightSample
 
     def doubt(self, difference: Difference) -> Doubt | None:
         if np.median(self.reference.spacings_away(self._after)) > NEAR:

@@ -10,7 +10,7 @@ import numpy as np
 from qiemamba.geo.grid import Window
 from qiemamba.labels.pixels import linked
 from qiemamba.scene.agreement import FEWEST_COMPARED, FEWEST_FITTED, Finding, examine, may_differ
-from qiemamba.scene.reference import Reference
+from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.shuffling import cells, corner_of, ranks
 from qiemamba.scene.view import HSI, Sampled, View
 
@@ -22,7 +22,7 @@ MOST_FILES_EXAMINED = 12
 Tiles = Sequence[int]
 
 
-def examined_flights(view: View, reference: Reference) -> list[tuple[Tiles, Finding]]:
+def examined_flights(view: View, reference: FlightSample) -> list[tuple[Tiles, Finding]]:
     """Each flight's tiles, and its gains or why it has none.
 
     The files of a site are one flight unless their spectra say otherwise.
@@ -46,7 +46,7 @@ def sampled_spectra(view: View, pixels: int) -> np.ndarray:
     return _drawn(view, view.sample, pixels)
 
 
-def _examined(view: View, tiles: Tiles, reference: Reference) -> Finding:
+def _examined(view: View, tiles: Tiles, reference: FlightSample) -> Finding:
     return examine(_drawn(view, _read(view, tiles, LOOK_PIXELS)), reference)
 
 
@@ -82,7 +82,7 @@ def _centres(view: View, tiles: Tiles) -> np.ndarray:
     return places[:, :2] + places[:, 2:] / 2
 
 
-def _has_strays(view: View, site: Tiles, gains: np.ndarray | None, reference: Reference) -> bool:
+def _has_strays(view: View, site: Tiles, gains: np.ndarray | None, reference: FlightSample) -> bool:
     """Whether some file is of another flight than its site, whose gains these are.
 
     Some files are examined for gains of their own. Every file is checked for harm.
@@ -97,7 +97,7 @@ def _has_strays(view: View, site: Tiles, gains: np.ndarray | None, reference: Re
     return any(_is_harmed(_glance(view, tile), gains, reference) for tile in site)
 
 
-def _is_harmed(spectra: np.ndarray, gains: np.ndarray, reference: Reference) -> bool:
+def _is_harmed(spectra: np.ndarray, gains: np.ndarray, reference: FlightSample) -> bool:
     """Whether spectra pass for the reference's flight as they are, and not with the gains."""
     few = spectra[:FEWEST_COMPARED]
     before, after = (reference.pairs(some).distance.sum() for some in (few, few * gains))
@@ -110,11 +110,11 @@ class _Flight(NamedTuple):
     gains: np.ndarray | float
     tiles: list[int]
 
-    def suits(self, spectra: np.ndarray, reference: Reference) -> bool:
+    def suits(self, spectra: np.ndarray, reference: FlightSample) -> bool:
         return examine(spectra * self.gains, reference).is_same_flight
 
 
-def _flights(view: View, site: Tiles, reference: Reference) -> list[Tiles]:
+def _flights(view: View, site: Tiles, reference: FlightSample) -> list[Tiles]:
     """Groups of files that the same gains suit.
 
     A file that cannot show its own gains joins the nearest flight that suits it. The rest are two

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiemamba.scene.reference import Reference, unit
+from qiemamba.scene.reference import FlightSample, unit
 
 QUICK_PIXELS, QUICK_ROUNDS, ROUNDS = 500, 4, 12
 MOST_GAIN = 2.0  # or one over it, apart from a change in brightness
@@ -29,7 +29,7 @@ class Difference(NamedTuple):
     brightness: float  # the factor between them and their pairs, as 1 or more
 
     @classmethod
-    def of(cls, spectra: np.ndarray, reference: Reference) -> "Difference":
+    def of(cls, spectra: np.ndarray, reference: FlightSample) -> "Difference":
         """From a quick fit to true values (pixels, bands)."""
         spectra = spectra[:QUICK_PIXELS]
         gains = _improved(np.ones_like(reference.mean), spectra, reference, QUICK_ROUNDS)
@@ -61,7 +61,7 @@ class Difference(NamedTuple):
         return is_far or self.fine > CLEAR_FINE or self.brightness > CLEAR_BRIGHTNESS
 
 
-def best_gains(spectra: np.ndarray, reference: Reference) -> np.ndarray | None:
+def best_gains(spectra: np.ndarray, reference: FlightSample) -> np.ndarray | None:
     """For true values (pixels, bands). None where they would have to pass their limits."""
     starts = np.ones_like(reference.mean), _ratio(reference.mean, unit(spectra).mean(axis=0))
     fits = [_improved(start, spectra, reference, ROUNDS) for start in starts]
@@ -73,7 +73,7 @@ def best_gains(spectra: np.ndarray, reference: Reference) -> np.ndarray | None:
 
 
 def _improved(
-    gains: np.ndarray, spectra: np.ndarray, reference: Reference, rounds: int
+    gains: np.ndarray, spectra: np.ndarray, reference: FlightSample, rounds: int
 ) -> np.ndarray:
     """Gains for the shape of the spectra alone: their median is 1."""
     for _ in range(rounds):
@@ -83,13 +83,13 @@ def _improved(
     return gains
 
 
-def _brightness(spectra: np.ndarray, reference: Reference) -> float:
+def _brightness(spectra: np.ndarray, reference: FlightSample) -> float:
     """The factor that makes spectra as bright as their pairs."""
     close, pairs = _close_pairs(spectra, reference)
     return float(np.median(reference.lengths[pairs]) / np.median(np.linalg.norm(close, axis=1)))
 
 
-def _close_pairs(spectra: np.ndarray, reference: Reference) -> tuple[np.ndarray, np.ndarray]:
+def _close_pairs(spectra: np.ndarray, reference: FlightSample) -> tuple[np.ndarray, np.ndarray]:
     """The spectra that have a close pair, and their pairs' indices."""
     nearest, distance = reference.pairs(spectra)
     is_close = distance <= 2.5 * np.quantile(distance, 0.3) + 1e-4

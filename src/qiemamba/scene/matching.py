@@ -17,7 +17,7 @@ from qiemamba.progress import note
 from qiemamba.rules.evidence import Reading, settle
 from qiemamba.scene.agreement import Doubt
 from qiemamba.scene.flights import Tiles, examined_flights, sampled_spectra
-from qiemamba.scene.reference import KEPT_SPECTRA, UNLABELLED, Reference
+from qiemamba.scene.reference import KEPT_SPECTRA, UNLABELLED, FlightSample
 from qiemamba.scene.view import HSI, View
 from qiemamba.wording import counted
 
@@ -29,7 +29,7 @@ FEWEST_BANDS = 4
 READ_SIDE = 256
 
 
-def reference_of(view: View, labels: "Labels") -> Reference | None:
+def reference_of(view: View, labels: "Labels") -> FlightSample | None:
     """Half from the labelled ground, and half from any, since a new flight will show both."""
     if view.counts[HSI] < FEWEST_BANDS:
         return None
@@ -42,7 +42,7 @@ def reference_of(view: View, labels: "Labels") -> Reference | None:
     spectra.append(sampled_spectra(view, KEPT_SPECTRA // 2))
     classes.append(np.full(len(spectra[-1]), UNLABELLED))
     distinct, first = np.unique(np.concatenate(spectra), axis=0, return_index=True)
-    return Reference.of(distinct, np.concatenate(classes)[first])
+    return FlightSample.of(distinct, np.concatenate(classes)[first])
 
 
 class Matched(NamedTuple):
@@ -50,12 +50,12 @@ class Matched(NamedTuple):
     tags: Sequence[Mapping[str, str]]  # for each tile's maps, so that its gains can be used again
 
 
-def matched(view: View, reference: Reference | None) -> Matched:
+def matched(view: View, reference: FlightSample | None) -> Matched:
     """With gains fitted for each flight. Without a reference, the view is left as it is."""
     return with_gains(view, reference, fitted_gains(view, reference) if reference else {})
 
 
-def fitted_gains(view: View, reference: Reference) -> dict[int, np.ndarray]:
+def fitted_gains(view: View, reference: FlightSample) -> dict[int, np.ndarray]:
     """Gains by tile. Tiles that differ from the reference but get none are named in a note."""
     gains: dict[int, np.ndarray] = {}
     left_alone: dict[Doubt, list[int]] = defaultdict(list)
@@ -79,7 +79,7 @@ def _note_left_alone(view: View, tiles: Tiles, doubt: Doubt) -> None:
     )
 
 
-def matched_as(view: View, reference: Reference | None, maps: Sequence[Raster]) -> Matched:
+def matched_as(view: View, reference: FlightSample | None, maps: Sequence[Raster]) -> Matched:
     """With the gains that earlier maps record. Each tile takes those of the nearest map."""
     for earlier in maps:
         if not reference or earlier.tags.get(REFERENCE_TAG) != reference.key:
@@ -108,7 +108,9 @@ def _apart(grid: Grid, other: Grid) -> float:
     )
 
 
-def with_gains(view: View, reference: Reference | None, gains: Mapping[int, np.ndarray]) -> Matched:
+def with_gains(
+    view: View, reference: FlightSample | None, gains: Mapping[int, np.ndarray]
+) -> Matched:
     """`gains` are by tile. They are rounded as they are recorded, so that a reuse is exact."""
     if reference is None:
         return Matched(view, [])

@@ -21,7 +21,7 @@ class Pairs(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Reference:
+class FlightSample:
     """A sample of the training flight. Its unit spectra are `mean + scores @ axes`, plus noise."""
 
     mean: np.ndarray  # (bands,)
@@ -34,7 +34,7 @@ class Reference:
     classes: np.ndarray = field(default_factory=lambda: np.empty(0, "float32"))
 
     @classmethod
-    def of(cls, spectra: np.ndarray, classes: np.ndarray) -> "Reference":
+    def of(cls, spectra: np.ndarray, classes: np.ndarray) -> "FlightSample":
         """From true values (pixels, bands), and each pixel's class."""
         from scipy.spatial.distance import cdist
 
