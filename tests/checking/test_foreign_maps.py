@@ -124,3 +124,10 @@ def test_a_chosen_column_of_codes_decides_over_the_names_beside_it(tmp_path):
     columns = {"Classname": ["Water", "Water", "Forest", "Forest"], "Classvalue": [10, 10, 40, 40]}
     labels = write_vector(tmp_path / "y.gpkg", shapes, **columns)
     assert evaluate(path, labels, label_field="Classvalue").overall_accuracy == 1
+
+
+def test_a_qgis_style_names_the_classes(tmp_path):
+    labels = {0: "0 - Unclassified", 1: "1 - Water", 2: "Oak", 3: "3"}
+    entries = "".join(f'<paletteEntry value="{v}" label="{text}"/>' for v, text in labels.items())
+    (tmp_path / "m.qml").write_text(f"<qgis><colorPalette>{entries}</colorPalette></qgis>")
+    assert list(pixels(stripes(tmp_path / "m.tif", 0, 1, 2, 3))) == ["Water", "Oak", "3"]

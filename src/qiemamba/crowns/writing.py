@@ -7,12 +7,9 @@ import numpy as np
 
 from qiemamba.crowns.inventory import Inventory, Stand
 from qiemamba.crowns.tally import Trees
-from qiemamba.formats.columns import write_layer
-from qiemamba.guard import writing
 from qiemamba.labels.classes import Classes
 from qiemamba.lidar.height_kind import TALLEST_M
-from qiemamba.mapping.writing.batches import in_batches
-from qiemamba.mapping.writing.styles import add_polygon_style
+from qiemamba.mapping.writing.batches import write_in_batches
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.plausibility import implausible
 from qiemamba.wording import counted
@@ -25,22 +22,19 @@ def write_crowns(inventory: Inventory, partial: Path, path: Path) -> Trees:
     """Write to `partial`, which is to take the name `path`."""
     namer, crs = inventory.namer, inventory.canopy.tiles[0].grid.crs
     classes = namer.job.classes if namer else None
-    count, area_m2, mapped = 0, 0.0, np.zeros(len(classes or ()), int)
+    areas_m2, mapped = [], np.zeros(len(classes or ()), int)
+
+    def counted_columns(parts: list[Stand]) -> dict[str, np.ndarray]:
+        batch = Stand.joined(parts)
+        areas_m2.append(float(batch.area_m2.sum()))
+        mapped[:] += np.bincount(batch.kind[batch.kind >= 0], minlength=len(mapped))
+        return _fields(batch, classes)
+
     with closing(inventory.stands()) as stands:
-        for index, parts in enumerate(in_batches(stands)):
-            batch = Stand.joined(parts)
-            fields = _fields(batch, classes)
-            with writing(path, RuntimeError):
-                write_layer(partial, path.stem, batch.polygons, fields, crs, "Polygon", index > 0)
-            count += len(batch.polygons)
-            area_m2 += float(batch.area_m2.sum())
-            mapped += np.bincount(batch.kind[batch.kind >= 0], minlength=len(mapped))
+        count = write_in_batches(partial, path, stands, counted_columns, crs, classes)
     _check_plausible(inventory, count)
-    if classes:
-        with writing(path, RuntimeError):
-            add_polygon_style(partial, path.stem, classes)
     evidence = namer.evidence if namer else None
-    return Trees(path, count, area_m2, inventory.min_height, classes, mapped, evidence)
+    return Trees(path, count, sum(areas_m2), inventory.min_height, classes, mapped, evidence)
 
 
 def _check_plausible(inventory: Inventory, count: int) -> None:

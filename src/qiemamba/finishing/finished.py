@@ -9,8 +9,7 @@ import numpy as np
 
 from qiemamba.finishing.reclassing import Reclassing
 from qiemamba.finishing.sieve import NODATA, Sieve
-from qiemamba.geo.common_grid import common_grid
-from qiemamba.geo.grid import Grid, Window
+from qiemamba.geo.grid import Grid, Window, common_grid
 from qiemamba.geo.layer import Layer
 from qiemamba.labels.pixels import linked, runs
 from qiemamba.mapping.maps import Map

@@ -1,4 +1,4 @@
-"""The class names of a raster: our own tags, GDAL's categories, or an attribute table."""
+"""The class names of a raster: our own tags, GDAL's categories, an attribute table or a style."""
 
 import re
 from collections.abc import Mapping
@@ -40,7 +40,12 @@ def with_legend(raster: Raster, dataset: Any, file: File, source: Source) -> Ras
     dbase = None if table else file.first_beside(file.basename, ".vat.dbf")
     if dbase:
         table, raster = _dbase_table(dbase), replace(raster, files=(*raster.files, dbase))
-    return with_names(raster, _names_in(table, raster.name, source) or dict(enumerate(categories)))
+    names: Mapping[int, str | None] = _names_in(table, raster.name, source)
+    names = names or dict(enumerate(categories))
+    style = None if any(names.values()) else file.companion(".qml")
+    if style and (names := _styled_names(style)):
+        raster = replace(raster, files=(*raster.files, style))
+    return with_names(raster, names)
 
 
 def with_names(raster: Raster, names: Mapping[int, str | None]) -> Raster:
@@ -53,6 +58,26 @@ def with_names(raster: Raster, names: Mapping[int, str | None]) -> Raster:
         if code not in unlabelled and code != raster.nodata
     }
     return replace(raster, names=classes, unlabelled=unlabelled)
+
+
+def _styled_names(style: File) -> dict[int, str]:
+    """From a QGIS style, the only place where EnMAP-Box and SCP keep them.
+
+    A style of ours is passed over: its map has tags, so this raster has replaced that map.
+    """
+    text = style.read_metadata()
+    if b"qiemamba-seal" in text:
+        return {}
+    try:
+        entries = ElementTree.fromstring(text).iter("paletteEntry")
+    except ElementTree.ParseError:
+        return {}
+    labels = {entry.get("value", ""): entry.get("label", "") for entry in entries}
+    return {
+        int(code): label.removeprefix(f"{code} - ")  # as SCP numbers them
+        for code, label in labels.items()
+        if re.fullmatch("-?[0-9]+", code) and label != code
+    }
 
 
 def _described(dataset: Any) -> ElementTree.Element:

@@ -1,7 +1,7 @@
 """Windows of pixels, and grids that place them on the ground."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
@@ -176,6 +176,12 @@ class Grid:
             f"x {x.min():.10g} to {x.max():.10g}, y {y.min():.10g} to {y.max():.10g} "
             f"({crs_name(self.crs)})"
         )
+
+
+def common_grid(grids: Sequence[Grid]) -> Grid:
+    """The finest of the grids, grown to hold them all."""
+    finest = min(grids, key=lambda grid: round(grid.pixel_m or 0, 4))
+    return finest.part(Window.hull(map(finest.footprint, grids)))
 
 
 def _applied(terms: Terms, u: Any, v: Any) -> tuple[Any, Any]:

@@ -15,6 +15,7 @@ from qiemamba.labels.pixels import Labels, runs
 
 BITS_A_GROUP = 8  # for the largest polygon or patch; smaller ones get fewer
 FEWEST_BITS, MOST_BITS = 48, 2048
+LARGE_PIXELS, LARGE_BITS = 2000, 96  # a few shapes so large are fields, and not plots to hide
 FEWEST_PIXELS = FEWEST_BITS // BITS_A_GROUP
 MOST_SUMMED = 4000  # of more pixels, their hashes choose about so many
 SURE = 3.5  # standard deviations from chance: unrelated labels pass once in 4,000 times
@@ -35,7 +36,8 @@ class Sketch:
         if len(labels) < FEWEST_PIXELS:
             return None
         groups = len(labels) // np.unique_counts(labels.group).counts.max()
-        bits = int(np.clip(BITS_A_GROUP * groups, FEWEST_BITS, MOST_BITS))
+        fewest = LARGE_BITS if len(labels) >= LARGE_PIXELS else FEWEST_BITS
+        bits = int(np.clip(BITS_A_GROUP * groups, fewest, MOST_BITS))
         sums = Sums(cls(len(labels), np.zeros(bits, bool)))
         sums.add_labels(labels)
         return cls(len(labels), sums.values > 0)

@@ -37,7 +37,7 @@ def write_in_batches(
     `columns_of` is called once for each batch. With `classes`, QGIS colours by `class_code`.
     """
     count = 0
-    for index, batch in enumerate(in_batches(parts)):
+    for index, batch in enumerate(_in_batches(parts)):
         polygons = np.concatenate([np.empty(0, object), *(part.polygons for part in batch)])
         columns = columns_of(batch)
         with writing(path, RuntimeError):
@@ -52,7 +52,7 @@ def write_in_batches(
     return count
 
 
-def in_batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
+def _in_batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
     """Lists of parts with about POINTS_AT_ONCE points. The last one may be empty."""
     held: list[Part] = []
     points = 0

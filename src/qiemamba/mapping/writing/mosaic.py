@@ -11,9 +11,8 @@ from rasterio.vrt import WarpedVRT
 
 from qiemamba.formats.gdal_opening import open_dataset
 from qiemamba.formats.legends import CLASS_TAG
-from qiemamba.geo.common_grid import common_grid
 from qiemamba.geo.crs import same_crs
-from qiemamba.geo.grid import Grid, Tile
+from qiemamba.geo.grid import Grid, Tile, common_grid
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.styles import add_names, as_sealed_file, as_text, child
 
