@@ -13,7 +13,8 @@ from qiemamba.crowns.canopy import Canopy, SheetWindow
 from qiemamba.crowns.delineation import Tuning, find_crowns
 from qiemamba.crowns.rims import crown_polygons
 from qiemamba.geo.crs import convert
-from qiemamba.lidar.cells import bounding, first_pixel
+from qiemamba.geo.grid import first_pixel
+from qiemamba.lidar.cells import bounding
 from qiemamba.lidar.height_kind import TALLEST_M
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call, track

@@ -244,3 +244,9 @@ class Tile:
         row_step = -1 if self._turn.flip_rows else 1
         col_step = -1 if self._turn.flip_cols else 1
         return values[..., ::row_step, ::col_step]
+
+
+def first_pixel(grid: Grid) -> tuple[int, int]:
+    """The row and column of a grid's first pixel, counted from the origin of its CRS."""
+    row, col = grid.pixels(0, 0, None)
+    return -round(row + 0.01), -round(col + 0.01)

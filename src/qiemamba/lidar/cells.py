@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from qiemamba.geo.grid import Grid, Window
-
-
-def first_pixel(grid: Grid) -> tuple[int, int]:
-    """Its row and column when counted from the origin of the CRS."""
-    row, col = grid.pixels(0, 0, None)
-    return -round(row + 0.01), -round(col + 0.01)
+from qiemamba.geo.grid import Grid, Window, first_pixel
 
 
 def joined(grid: Grid, pixels: int) -> Grid:

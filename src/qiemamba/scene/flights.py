@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiemamba.geo.grid import Window
+from qiemamba.geo.grid import Window, first_pixel
 from qiemamba.labels.pixels import linked
 from qiemamba.scene.agreement import FEWEST_COMPARED, FEWEST_FITTED, Finding, examine, may_differ
 from qiemamba.scene.reference import FlightSample
-from qiemamba.scene.shuffling import cells, corner_of, ranks
+from qiemamba.scene.shuffling import cells, ranks
 from qiemamba.scene.view import HSI, Sampled, View
 
 SITE_M = 10_000  # ground further from all the rest was flown apart from it
@@ -170,7 +170,7 @@ def _drawn(view: View, parts: Iterable[Sampled], pixels: int = FITTED_PIXELS) ->
     """True values (pixels, bands), drawn by their places on the ground, each place once."""
     spectra, order = [np.empty((0, view.counts[HSI]), "float32")], [np.empty(0, "uint64")]
     for part in parts:
-        (top, left), (rows, cols) = corner_of(view.tiles[part.tile].grid), np.nonzero(part.valid)
+        (top, left), (rows, cols) = first_pixel(view.tiles[part.tile].grid), np.nonzero(part.valid)
         rank = ranks(rows + part.window.row + top, cols + part.window.col + left)
         first = np.argsort(rank)[:pixels]
         spectra.append(part.hsi[:, rows[first], cols[first]].T.astype("float32"))

@@ -5,17 +5,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from qiemamba.geo.grid import Grid, Window
+from qiemamba.geo.grid import Grid, Window, first_pixel
 
 SIDE = 64  # pixels
 MOST_CANDIDATES = 1_000_000
 MOST_CELLS = 5000
-
-
-def corner_of(grid: Grid) -> tuple[int, int]:
-    """The row and column of a grid's first pixel, counted from the origin of its CRS."""
-    rows, cols = grid.pixels(0, 0, None)
-    return -math.floor(rows + 0.01), -math.floor(cols + 0.01)
 
 
 def ranks(rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
@@ -33,7 +27,7 @@ def cells(areas: Mapping[int, tuple[Grid, Window]]) -> Iterator[list[tuple[int, 
     """
     pixels = sum(area.rows * area.cols for _, area in areas.values())
     stride = math.ceil(math.sqrt(pixels / SIDE**2 / MOST_CANDIDATES))
-    corners = {tile: corner_of(grid) for tile, (grid, _) in areas.items()}
+    corners = {tile: first_pixel(grid) for tile, (grid, _) in areas.items()}
     found = []
     for tile, (_, area) in areas.items():
         placed = area.moved(*corners[tile])
