@@ -127,7 +127,7 @@ def as_batch(values: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_dlpack(values).to(device, non_blocking=True)[None].float()
 
 
-class Absent(Step):
+class NoSource(Step):
     """For a source that was left out."""
 
     channels = 0
@@ -194,7 +194,7 @@ class Steps(NamedTuple):
         lidar = self.lidar if counts[0] else self.lidar_alone or self.lidar
         builders = [self.cube, lidar, *[self.extra] * (len(counts) - 2)]
         steps = [
-            build(bands, classes, settings) if bands else Absent()
+            build(bands, classes, settings) if bands else NoSource()
             for build, bands in zip(builders, counts, strict=True)
         ]
         return Preparation(steps, classes)
