@@ -7,7 +7,7 @@ import shapely
 from affine import Affine
 from helpers import TRANSFORM, X, Y, write_tif, write_vector
 
-from qiemamba import evaluate, finish
+from qiemamba import evaluate, finish, sample
 from qiemamba.errors import InputError
 
 
@@ -131,3 +131,18 @@ def test_a_qgis_style_names_the_classes(tmp_path):
     entries = "".join(f'<paletteEntry value="{v}" label="{text}"/>' for v, text in labels.items())
     (tmp_path / "m.qml").write_text(f"<qgis><colorPalette>{entries}</colorPalette></qgis>")
     assert list(pixels(stripes(tmp_path / "m.tif", 0, 1, 2, 3))) == ["Water", "Oak", "3"]
+
+
+def test_negative_codes_are_classes_through_every_command(tmp_path):
+    path = stripes(tmp_path / "m.tif", -1, 0, 1, -999, dtype="int16")
+    assert [row["code"] for row in evaluate(path).area] == [-1, 0, 1]
+    result = evaluate(path, points(tmp_path / "y.gpkg", -1, 0, -1))
+    assert result.confusion_matrix == [[10, 0, 10], [0, 10, 0], [0, 0, 0]]
+    assert sample(path, 9).counts.tolist() == [3, 3, 3]
+    (tmp_path / "legend.csv").write_text("class,name\n-1,Loss\n0,Same\n1,Gain\n")
+    done = finish(path, tmp_path / "out.tif", legend=tmp_path / "legend.csv")
+    assert done.read()[0].tolist() == [-1, 0, 1, 32767]
+    assert pixels(tmp_path / "out.tif") == {"Loss": 10, "Same": 10, "Gain": 10}
+    assert evaluate(tmp_path / "out.tif", tmp_path / "y.gpkg").pixels == 30
+    with pytest.raises(InputError, match="#ignore=-1"):
+        evaluate(stripes(path, -1, 1, dtype="int8"), points(tmp_path / "a.gpkg", 1, 1))

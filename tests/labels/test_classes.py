@@ -71,7 +71,7 @@ def test_old_classes_stay_as_they_were_and_new_ones_differ(pair):
     [
         {"codes": (2, 1)},
         {"codes": (1, 1)},
-        {"codes": (-1, 2)},
+        {"codes": (-99, 2)},
         {"codes": (1, 2.5)},
         {"codes": (1, 2**32)},
         {"codes": None},

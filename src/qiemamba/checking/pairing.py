@@ -57,7 +57,7 @@ def _heirs(reader: MapReader, reference: Classes, file: str) -> dict[int, int]:
     unchanged = {(folded(name), code) for code, name, _ in today.rows()}
     heirs = {}
     for at, (name, heir) in enumerate(zip(reference.names, by_name, strict=True)):
-        if heir is None and name.isdecimal() and int(name) not in today.heirs:
+        if heir is None and name.removeprefix("-").isdecimal() and int(name) not in today.heirs:
             heir = by_code.get(int(name))
         if heir is not None and (folded(name), heir) not in unchanged:
             heirs[at] = heir

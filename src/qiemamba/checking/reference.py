@@ -1,16 +1,20 @@
 """Opening the labels that a map is held against, and making sure that they are not the map."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from qiemamba.checking.map_reader import MapReader
+from qiemamba.formats.vectors.values import cleaned
 from qiemamba.geo.layer import Layer
 from qiemamba.labels import design
+from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles, refuse_unused_field
 from qiemamba.mapping.provenance import KEY_TAG
+from qiemamba.progress import note
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.rules.plausibility import implausible
 from qiemamba.wording import listed
@@ -38,7 +42,25 @@ def open_reference(labels: Any, reader: MapReader, field: str | None) -> LabelFi
                 "a model filled them in, so they would hold the map against itself",
                 "Name the column of true classes with --label-field.",
             )
-    return files
+    return _with_negative_classes(files, reader.classes)
+
+
+def _with_negative_classes(files: LabelFiles, mapped: Classes) -> LabelFiles:
+    """In labels, a negative code means no class, unless the map has that class."""
+    drawn, negative = files.drawn, [code for code in mapped.codes if code < 0]
+    if not (negative and drawn and drawn.field) or files.painted or drawn.classes.textual:
+        return files
+    cells = np.array(cleaned(drawn.features.column(drawn.field)), object)
+    added = [code for code in negative if code in cells]
+    if not added:
+        return files
+    note(f"Took {listed(added)} in {files.name} as classes after all, since the map has them.")
+    legend = [*Classes.from_codes(added).legend, *drawn.classes.legend]
+    classes = type(drawn.classes).from_legend(legend, textual=False)
+    drawn = drawn.numbered(classes, range(len(added), len(classes)))
+    for at, code in enumerate(added):
+        drawn.targets[cells == code] = at
+    return replace(files, classes=classes, drawn=drawn)
 
 
 def refuse_own_map(

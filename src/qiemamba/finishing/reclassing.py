@@ -17,7 +17,7 @@ from qiemamba.progress import note
 from qiemamba.rules.declared import leave_out
 from qiemamba.wording import listed
 
-CODE = re.compile(r"(\d+)([.,]0*)?")  # as a spreadsheet may write it
+CODE = re.compile(r"(-?\d+)([.,]0*)?")  # as a spreadsheet may write it
 
 
 class _Row(NamedTuple):

@@ -28,7 +28,7 @@ def with_legend(raster: Raster, dataset: Any, file: File, source: Source) -> Ras
     tagged = {
         int(key.removeprefix(CLASS_TAG)): name
         for key, name in dataset.tags(1).items()
-        if re.fullmatch(rf"{CLASS_TAG}[0-9]+", key)
+        if re.fullmatch(rf"{CLASS_TAG}-?[0-9]+", key)
     }
     if tagged:
         return replace(raster, names=tagged)

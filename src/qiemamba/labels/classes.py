@@ -14,6 +14,7 @@ from qiemamba.labels.colours import colours_for, spare_colours
 from qiemamba.progress import note
 from qiemamba.wording import listed
 
+LOWEST_CODE = -98  # only other programs' maps have negative classes; -99 and below mark no class
 HIGHEST_CODE = 2**32 - 2  # a map holds 32 bits, and needs a nodata value
 
 
@@ -49,8 +50,9 @@ class Classes:
         if not isinstance(self.textual, bool):
             return f"`textual` is {self.textual!r}, and must be true or false"
         for code, name, colour in self.legend:
-            if type(code) is not int or not 0 <= code <= HIGHEST_CODE:
-                return f"the code {code!r} must be a whole number from 0 to {HIGHEST_CODE:,}"
+            if type(code) is not int or not LOWEST_CODE <= code <= HIGHEST_CODE:
+                allowed = f"from {LOWEST_CODE} to {HIGHEST_CODE:,}"
+                return f"the code {code!r} must be a whole number {allowed}"
             if not isinstance(name, str):
                 return f"the name {name!r} must be text"
             if not re.fullmatch("#[0-9a-fA-F]{6}", str(colour)):
@@ -156,7 +158,13 @@ class Classes:
     @property
     def dtype(self) -> str:
         """The smallest type that holds every code and a nodata value besides."""
-        return np.min_scalar_type(max(self.codes) + 1).name
+        highest = np.min_scalar_type(max(*self.codes, 0) + 1)
+        return (np.result_type(highest, "int16") if self.codes[0] < 0 else highest).name
+
+    @property
+    def fits_colour_table(self) -> bool:
+        """A TIFF's runs from 0 to 65,535."""
+        return self.dtype in ("uint8", "uint16")
 
     @property
     def nodata(self) -> int:

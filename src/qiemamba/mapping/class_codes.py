@@ -9,7 +9,7 @@ from qiemamba.errors import InputError
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.raster import Pixels, Raster
 from qiemamba.labels.class_matching import NO_CLASS, folded
-from qiemamba.labels.classes import Classes
+from qiemamba.labels.classes import LOWEST_CODE, Classes
 from qiemamba.limits import check_limit
 from qiemamba.progress import track
 from qiemamba.rules.declared import leave_out
@@ -19,7 +19,6 @@ READ_SIDE = 1024
 FINEST_METRES = 0.005  # of a pixel from the air; as many degrees are 500 m
 USUAL_FILLS = (-1, 0)  # which are just as often classes
 TOP_VALUES = (255, 65_535)
-FILL_FROM = -1  # a class cannot have a negative code
 
 
 def read_codes(raster: Raster, window: Window) -> Pixels:
@@ -79,11 +78,11 @@ def background_codes(
 ) -> set[int]:
     """Those of the codes `held` that stand for no class, though they are not declared as nodata.
 
-    A bare 0 is not among them, since as many programs count classes from 0 as fill with it.
+    A bare 0 or -1 is not among them, since it is as often a class as the background.
     """
     bare = set(held) - names.keys()
     found = {code for code, name in names.items() if folded(name) in NO_CLASS}
-    found |= {code for code in bare if code <= FILL_FROM}
+    found |= {code for code in (*held, *names) if code < LOWEST_CODE}
     if names and bare - found <= {*USUAL_FILLS, *TOP_VALUES}:  # the legend names every other code
         found |= bare
     elif all(map(_declares_no_fill, rasters)) and len(held) > 2:  # a mask's 255 is its class

@@ -84,6 +84,7 @@ def model_tags(model: str, key: str, metrics: Mapping[str, Any]) -> dict[str, st
     score = {
         "claim": found.claim.value,
         "overall_accuracy": metrics["overall_accuracy"] if found.quotable else None,
+        "interval": (metrics.get("intervals") or {}).get("overall_accuracy"),
         "verdict": found.brief,
     }
     tags = {

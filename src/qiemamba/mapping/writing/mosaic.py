@@ -49,7 +49,7 @@ def _add_legend(band: Element, classes: Classes) -> None:
     for code, name, _ in classes.legend:
         child(tags, "MDI", name, key=f"{CLASS_TAG}{code}")
     add_names(band, classes)
-    if classes.dtype != "uint32":
+    if classes.fits_colour_table:
         child(band, "ColorInterp", "Palette")
         table = child(band, "ColorTable")
         for red, green, blue, alpha in classes.paint(

@@ -152,7 +152,7 @@ def _describe(dataset: Any, layout: Layout) -> None:
     if classes is None:
         return
     dataset.update_tags(1, **{f"{CLASS_TAG}{code}": name for code, name, _ in classes.legend})
-    if classes.dtype != "uint32":  # a TIFF's colour table ends at 65,535
+    if classes.fits_colour_table:
         colours = {code: (*bytes.fromhex(colour[1:]), 255) for code, _, colour in classes.legend}
         dataset.write_colormap(1, colours | {classes.nodata: (0, 0, 0, 0)})
 
