@@ -42,8 +42,9 @@ def evaluate(
     report: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
-    """`map` is what `predict` returned, or rasters or an array of class codes.
+    """Measure each class's area, in zones too, and score the map against `labels`.
 
+    `map` is what `predict` returned, or rasters or an array of class codes.
     Points that `sample` drew are recognised. Say `probability_sample` only if other labels are a
     simple random sample of the map, or one stratified by its classes. For either, the scores are
     estimates for the whole map, weighted by area.
@@ -60,15 +61,14 @@ def evaluate(
             raise self_scored("The reference", "it is the map itself")
         reader = MapReader(mapped)
         areas = None if zones is None else Zones.open(zones, reader.rasters, zone_field)
-        census = _Census.of(reader, areas)
-        comparison, suggested = None, False
-        if labels is not None:
-            reference = open_reference(labels, reader, label_field)
+        reference = None if labels is None else open_reference(labels, reader, label_field)
+        census, comparison = _Census.of(reader, areas), None
+        if reference is not None:
             comparison = _compare(reader, reference, census, probability_sample)
             refuse_own_map(reader, reference, comparison.matrix, label_field)
-            suggested = reference.suggested
         result = _scores(reader, comparison, census)
-        result.update(suggested=suggested, made_by=_made_by(reader.provenance))
+        result["suggested"] = reference is not None and reference.suggested
+        result["made_by"] = _made_by(reader.provenance)
         if areas:
             result["zones"] = list(_zones(reader, areas, census))
         if mapped.min_height_m:
