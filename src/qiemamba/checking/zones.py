@@ -98,29 +98,32 @@ def _as_written(values: np.ndarray) -> list[Cell]:
 
 
 def _naming_column(features: Features) -> str | None:
-    ranks = {name: _rank(name, values) for name, values in features.fields.items()}
-    candidates = [name for name, rank in ranks.items() if rank]
-    best = max(candidates, key=ranks.__getitem__, default=None)
+    merits = {name: _merits(name, values) for name, values in features.fields.items()}
+    candidates = [name for name, own in merits.items() if any(own)]
+    best = max(candidates, key=merits.__getitem__, default=None)
     if len(candidates) > 1:
         note(f"Named the zones by the column {best}. --zone-field chooses another.")
     return best
 
 
-def _rank(column: str, values: np.ndarray) -> int:
-    """How well a column names zones, or 0 if it does not.
+def _merits(column: str, values: np.ndarray) -> tuple[bool, ...]:
+    """The reasons to name zones by a column, the strongest first.
 
     Polygons merge only by a column that is called a zone's own name: `name`, but not `county_name`.
     """
     cells = [cell for cell in _as_written(values) if cell is not None]
     if not cells or any(isinstance(cell, float) for cell in cells):
-        return 0
-    said, kinds = set(words(column)), len(set(cells))
-    textual = any(isinstance(cell, str) for cell in cleaned(values))
-    if kinds < len(cells):
-        is_own_name = bool(said & NAMING_WORDS) and said <= {*NAMING_WORDS, *ID_WORDS, "id"}
-        return 0 if not is_own_name else 4 if kinds > 1 else 1
-    if said & NAMING_WORDS:
-        return 6 + textual + (not named_as_id(column))
-    if said & CODE_WORDS:
-        return 5
-    return 3 if textual and not named_as_id(column) else 2 if named_as_id(column) else 0
+        return ()
+    said, distinct = set(words(column)), len(set(cells)) == len(cells)
+    is_id, is_name = named_as_id(column), not said.isdisjoint(NAMING_WORDS)
+    is_own_name = is_name and said <= {*NAMING_WORDS, *ID_WORDS, "id"}
+    is_wordy = not is_id and any(isinstance(cell, str) for cell in cleaned(values))
+    return (
+        distinct and is_name and is_wordy,
+        distinct and is_name,
+        distinct and not said.isdisjoint(CODE_WORDS),
+        is_own_name and len(set(cells)) > 1,
+        distinct and is_wordy,
+        distinct and is_id,
+        is_own_name,
+    )
