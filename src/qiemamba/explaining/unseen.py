@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qiemamba.classifier.classifier import Classifier
-from qiemamba.classifier.configuration import SHARED, Settings
+from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.labels.footprint import Footprint
 from qiemamba.labels.pixels import Labels
@@ -59,14 +59,8 @@ def _of_known_classes(labels: Labels, classifier: Classifier) -> Labels:
 
 
 def refitting_settings(classifier: Classifier) -> Settings:
-    """The run's own, on spatial blocks. What was made gentle for adapting is undone.
-
-    A network of an earlier release cannot be trained, so today's recipe stands in for its own.
-    """
+    """The run's own, on spatial blocks. What was made gentle for adapting is undone."""
     settings = replace(classifier.settings, split="blocks", min_height=classifier.min_height)
-    if settings.context != "means":
-        kept = {key: getattr(settings, key) for key in SHARED}
-        return replace(Settings.of(settings.model), **kept)
     if not classifier.metrics.get("adapted"):
         return settings
     usual = Settings.of(settings.model)

@@ -65,7 +65,7 @@ class Source:
         while _may_end_in_hint(path):
             path, _, hint = path.rpartition("#")
             key, value = _parse_hint(hint, text)
-            if hints.setdefault(key, value) != value:
+            if repr(hints.setdefault(key, value)) != repr(value):  # NaN is not equal to itself
                 raise InputError(f"{text} has the hint {_flag(key)} twice. Give it once.")
         return cls(path, text=text, **hints)
 

@@ -3,6 +3,7 @@
 The text is a SimHash (Charikar 2002). Each place adds a pseudo-random number to each of some
 sums, and only the sums' signs are kept. The share of signs on which two sets differ is the angle
 between them, over pi. A polygon sways about eight signs, and naming its place would take twenty.
+A point sways one, so that even with the model's coarse footprint its pixel cannot be found.
 """
 
 import math
@@ -14,9 +15,9 @@ from qiemamba.geo.grid import Grid
 from qiemamba.labels.pixels import Labels, runs
 
 BITS_A_GROUP = 8  # for the largest polygon or patch; smaller ones get fewer
-FEWEST_BITS, MOST_BITS = 48, 2048
+USUAL_BITS, MOST_BITS = 48, 2048
 LARGE_PIXELS, LARGE_BITS = 2000, 96  # a few shapes so large are fields, and not plots to hide
-FEWEST_PIXELS = FEWEST_BITS // BITS_A_GROUP
+FEWEST_PIXELS = 16  # a sketch has at most one bit a pixel, and fewer bits would agree by chance
 MOST_SUMMED = 4000  # of more pixels, their hashes choose about so many
 SURE = 3.5  # standard deviations from chance: unrelated labels pass once in 4,000 times
 MOST_DILUTION = 20  # among so many times more labels, those that were sketched no longer matter
@@ -36,8 +37,8 @@ class Sketch:
         if len(labels) < FEWEST_PIXELS:
             return None
         groups = len(labels) // np.unique_counts(labels.group).counts.max()
-        fewest = LARGE_BITS if len(labels) >= LARGE_PIXELS else FEWEST_BITS
-        bits = int(np.clip(BITS_A_GROUP * groups, fewest, MOST_BITS))
+        fewest = LARGE_BITS if len(labels) >= LARGE_PIXELS else USUAL_BITS
+        bits = min(max(BITS_A_GROUP * int(groups), fewest), MOST_BITS, len(labels) // 8 * 8)
         sums = Sums(cls(len(labels), np.zeros(bits, bool)))
         sums.add_labels(labels)
         return cls(len(labels), sums.values > 0)
@@ -50,7 +51,7 @@ class Sketch:
     def parse(cls, word: str) -> "Sketch":
         pixels, digits = word.split(":")
         signs = np.unpackbits(np.frombuffer(bytes.fromhex(digits), "uint8")).astype(bool)
-        if int(pixels) < FEWEST_PIXELS or not FEWEST_BITS <= len(signs) <= MOST_BITS:
+        if int(pixels) < FEWEST_PIXELS or not FEWEST_PIXELS <= len(signs) <= MOST_BITS:
             raise ValueError(f"{word[:40]} is no sketch of labels")
         return cls(int(pixels), signs)
 

@@ -5,6 +5,7 @@ Open ground tells them apart. It lies at zero in the first, and anywhere in the 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -55,9 +56,8 @@ class HeightSample:
             return SURFACE
         at_zero = np.mean(np.abs(values) <= AT_ZERO_M)
         may_be_crop = at_zero >= SOME or named == ABOVE_GROUND
-        ground = self.open_ground()
-        is_off_zero = (ground < -AT_ZERO_M) | (ground > (CROP_M if may_be_crop else AT_ZERO_M))
-        if is_off_zero.sum() / len(values) > max(MUCH, at_zero / 2):
+        highest_m = CROP_M if may_be_crop else AT_ZERO_M
+        if self._has_ground_off_zero(highest_m, cells=max(MUCH, at_zero / 2) * len(values)):
             return SURFACE
         if at_zero >= SOME:
             return ABOVE_GROUND
@@ -72,6 +72,15 @@ class HeightSample:
     def open_ground(self) -> np.ndarray:
         """The values of smooth stretches that more things rise from than fall away from."""
         return np.concatenate([[], *(square[_is_open(square)] for square in self.squares)])
+
+    def _has_ground_off_zero(self, highest_m: float, cells: float) -> bool:
+        """Open ground is smooth, so most canopy models are passed without the search for it."""
+
+        def is_much(ground: np.ndarray) -> bool:
+            return bool(np.sum((ground < -AT_ZERO_M) | (ground > highest_m)) > cells)
+
+        smooth = [square[_with_rims(_smooth_cores(square))] for square in self.squares]
+        return is_much(np.concatenate(smooth)) and is_much(self.open_ground())
 
     def _holds_only_crowns(self) -> bool:
         """Whether the ground was made nodata, which leaves many islands or holes."""
@@ -109,19 +118,39 @@ def sampled_squares(rasters: Sequence[Raster]) -> Iterator[tuple[Grid, np.ndarra
             return
 
 
+def _around(combine: np.ufunc, values: np.ndarray, side: int) -> np.ndarray:
+    """Each cell combined with those in a square around it. SciPy would be slow to import."""
+    rows, cols = values.shape
+    padded = np.pad(values, side // 2, "edge")
+    down = reduce(combine, (padded[row : row + rows] for row in range(side)))
+    return reduce(combine, (down[:, col : col + cols] for col in range(side)))
+
+
+def _unevenness(square: np.ndarray) -> np.ndarray:
+    return np.abs(square - _around(np.add, square, 3) / 9)
+
+
+def _smooth_cores(square: np.ndarray) -> np.ndarray:
+    return _around(np.logical_and, _unevenness(square) < SMOOTH_M, 3)
+
+
+def _with_rims(cores: np.ndarray) -> np.ndarray:
+    """With the two cells on each side that finding the cores has cost."""
+    return _around(np.logical_or, cores, 5)
+
+
 def _is_open(square: np.ndarray) -> np.ndarray:
     from scipy import ndimage
 
-    unevenness = np.abs(square - ndimage.correlate(square, np.full((3, 3), 1 / 9), mode="nearest"))
-    stretches, _ = ndimage.label(ndimage.minimum_filter(unevenness < SMOOTH_M, 3))
-    rises = ndimage.maximum_filter(np.nan_to_num(square, nan=-np.inf), 9) > square + STEP_M
-    falls = ndimage.minimum_filter(np.nan_to_num(square, nan=np.inf), 9) < square - STEP_M
+    stretches, _ = ndimage.label(_smooth_cores(square))
+    rises = _around(np.fmax, square, 9) > square + STEP_M
+    falls = _around(np.fmin, square, 9) < square - STEP_M
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(stretches.ravel(), np.nan_to_num(values).ravel())
 
     cells = total(np.ones(square.shape))
-    is_open = (cells >= FEWEST_OPEN_CELLS) & (total(unevenness) < USUALLY_SMOOTH_M * cells)
+    is_open = (cells >= FEWEST_OPEN_CELLS) & (total(_unevenness(square)) < USUALLY_SMOOTH_M * cells)
     is_open &= total(rises) > total(falls)
     is_open[0] = False
-    return ndimage.maximum_filter(is_open[stretches], 5)  # with the rims that the filters cost
+    return _with_rims(is_open[stretches])

@@ -14,12 +14,14 @@ from qiemamba.formats.source import open_input
 from qiemamba.formats.vectors import Features, is_vector, read_features
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
+from qiemamba.rules.given import refuse_unused
 
 
 class Mask:
     def __init__(self, given: Any, tiles: Sequence[Tile]) -> None:
         self.area: Features | Layer
         with open_input(given, "a mask") as source:
+            refuse_unused(["#join="] if source.join is not None else [], "a mask has no columns")
             if is_vector(source, RASTERS | PICTURES):
                 self.area = features = read_features(source, tiles)
                 self.key = digest([shape and shape.wkb for shape in features.geometries])

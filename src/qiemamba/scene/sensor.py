@@ -241,7 +241,8 @@ def _check_brightness(view: View, name: str, learned: Brightness) -> None:
     too_bright = found_dark > bright * BRIGHTNESS_TOLERANCE > 0
     too_dark = 0 < found_bright < dark / BRIGHTNESS_TOLERANCE
     if too_bright or too_dark:
-        scale = view.layers[name].scale * 10.0 ** round(np.log10(bright / found_bright))
+        factor = 10.0 ** round(np.log10(bright / found_bright))
+        scale = factor * np.ravel(view.layers[name].rasters[0].scale)[0]
         raise InputError(
             f"{view.sources[name]} has mean values of {found_dark:.4g} to {found_bright:.4g}, but "
             f"the model learned from {dark:.4g} to {bright:.4g}. If only the unit differs, "
