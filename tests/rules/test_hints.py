@@ -50,8 +50,9 @@ def folder(tmp_path_factory):
     write_vector(folder / "shapes.gpkg", STRIPES, tree=["a", "b", "c"], **{"class": [1, 2, 3]})
     (folder / "field.csv").write_text("tree,class,name\na,3,north\nb,1,middle\nc,2,south\n")
     (folder / "legend.csv").write_text("class,name\n1,oak\n2,oak\n3,pine\n")
-    points = (f"{X + 1.5},{Y - 4 * c + 1.5},{X + 5.5},{Y - 4 * c + 1.5},{c}" for c in (1, 2, 3))
-    (folder / "points.csv").write_text("\n".join(["x,y,east,north,class", *points]))
+    norths = {"a": Y - 2.5, "b": Y - 6.5, "c": Y - 10.5}
+    points = (f"{X + 1.5},{y},{X + 5.5},{y},{tree},{tree * 3}" for tree, y in norths.items())
+    (folder / "points.csv").write_text("\n".join(["x,y,east,north,tree,class", *points]))
     header = laspy.LasHeader(version="1.4", point_format=6)
     header.scales, header.offsets = [0.01] * 3, [X, Y, 0]
     header.add_crs(Crs(CRS))
