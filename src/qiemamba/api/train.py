@@ -20,9 +20,11 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import refuse_unused_field
 from qiemamba.labels.sketch import Sketch
 from qiemamba.labels.splits import Split
+from qiemamba.models.base import Network
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.device import choose_device
-from qiemamba.models.user import Factory, is_own, name_of, resolve
+from qiemamba.models.user import Factory, GivenModel, OwnModel, name_of, own_model, resolve
+from qiemamba.models.user_estimator import Unfitted
 from qiemamba.progress import Watch
 from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.matching import reference_of
@@ -41,7 +43,7 @@ def train(
     *,
     out: AnyPath | None = None,
     test_labels: Any = None,
-    model: str | Factory | None = None,
+    model: GivenModel | None = None,
     network: str | Factory | None = None,
     config: AnyPath | None = None,
     start_from: AnyPath | Classifier | None = None,
@@ -51,7 +53,8 @@ def train(
 ) -> Classifier:
     """Train a model, and say how good it is. Any field of `Settings` can be given by name.
 
-    `model` is a name of ours or a user's own network, which may also be given as `network`.
+    `model` is a name of ours, a scikit-learn classifier or pipeline, or a user's own network, which
+    may also be given as `network`.
     With `out`, the run is saved there, and the same call resumes after an interruption.
     """
     from qiemamba.report.run_page import Run, run_page
@@ -59,7 +62,7 @@ def train(
     started, scene = time.perf_counter(), Scene.of(scene)
     refuse_unused_heights(scene, settings.get("heights"))
     name, own = _model_asked_for(model, network)
-    start = None if start_from is None else loaded(start_from, own)
+    start = None if start_from is None else _model_to_adapt(start_from, own)
     chosen = layered(name, config, settings, start.settings if start else None)
     declared = start.declared if start else declaration_for(chosen.model, own)
     run = None if out is None else Path(out)
@@ -112,16 +115,25 @@ def train(
 
 
 def _model_asked_for(
-    model: str | Factory | None, network: str | Factory | None
-) -> tuple[str | None, Factory | None]:
+    model: GivenModel | None, network: str | Factory | None
+) -> tuple[str | None, OwnModel | None]:
     """Its name and, if it is a user's own, what builds it."""
-    if model and network and model != network:
+    if model is not None and network is not None and model != network:
         raise InputError("--model and --network each name the network. Give one of them.")
-    if model and not is_own(model):
-        return str(model), None
-    given = network or model
-    own = resolve(given) if given else None
-    return name_of(own) if own else None, own
+    if model is None:
+        own = None if network is None else own_model(network) or resolve(network)
+        return name_of(own) if own else None, own
+    own = own_model(model)
+    return name_of(own) if own else str(model), own
+
+
+def _model_to_adapt(start_from: AnyPath | Classifier, own: OwnModel | None) -> Classifier:
+    if isinstance(own, Unfitted):
+        raise InputError(f"{own.name} is always fitted afresh. Leave out --from.")
+    start = loaded(start_from, own)
+    if not isinstance(start.model, Network):
+        raise InputError(f"{start.settings.model} is always fitted afresh. Leave out --from.")
+    return start
 
 
 def _checkpoints(run: Path) -> Path:

@@ -35,6 +35,7 @@ from qiemamba.mapping.provenance import input_tags, model_tags
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.user import Factory, resolve
+from qiemamba.models.user_estimator import UserEstimator
 from qiemamba.models.user_network import UserNetwork
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.scene.matching import Matched, matched, matched_as, with_gains
@@ -61,7 +62,8 @@ class Classifier(Trained):
 
     @property
     def declared(self) -> Declaration:
-        return declaration_for(self.settings.model, self.own_network)
+        own = self.model.unfitted if isinstance(self.model, UserEstimator) else self.own_network
+        return declaration_for(self.settings.model, own)
 
     def job(
         self,
@@ -227,8 +229,7 @@ def load(path: AnyPath, network: str | Factory | None = None) -> Classifier:
     fields = contents.fields_of(file.read(source), source, network)
     page = path / REPORT_FILE
     if page.is_file():
-        text = page.read_text("utf-8", errors="replace")
-        fields["report"] = lambda: text
+        fields["report"] = partial(str, page.read_text("utf-8", errors="replace"))
     return Classifier(**fields, path=source)
 
 

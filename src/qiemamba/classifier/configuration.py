@@ -19,8 +19,7 @@ from qiemamba.classifier.migrations import (
     migrated_config,
 )
 from qiemamba.errors import InputError, reading
-from qiemamba.models.catalogue import DEFAULT_MODEL, MODELS
-from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING
+from qiemamba.models.catalogue import DEFAULT_MODEL, MODELS, recipe_of, settings_read_by
 from qiemamba.models.user import is_own
 from qiemamba.progress import note
 from qiemamba.rules.declared import leave_out
@@ -150,7 +149,7 @@ def unread(model: str, values: Mapping[str, Any]) -> list[str]:
     """Those of `values` that differ from the model's defaults, and that it would not read."""
     defaults = _defaults(model)
     network = NetworkSettings.among({**defaults, **values})
-    reads = {*READ_BY_ALL, *(MODELS[model].reads(network) if model in MODELS else TRAINING)}
+    reads = {*READ_BY_ALL, *settings_read_by(model, network)}
     return [name for name in values if name not in reads and values[name] != defaults[name]]
 
 
@@ -264,8 +263,7 @@ def _share_a_recipe(model: str, other: str) -> bool:
 
 
 def _defaults(model: str) -> dict[str, Any]:
-    recipe = MODELS[model].recipe if model in MODELS else PLAIN_RECIPE
-    return {**asdict(Settings()), **recipe, "model": model}
+    return {**asdict(Settings()), **recipe_of(model), "model": model}
 
 
 def _network_of(model: str) -> NetworkSettings:

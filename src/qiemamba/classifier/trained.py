@@ -3,9 +3,10 @@
 import pickle
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
 from qiemamba.models.base import Model, Network
 from qiemamba.models.prepare import Preparation
+from qiemamba.rules.declared import leave_out
 from qiemamba.scene.offset import KeptOffset
 from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.sensor import Sensor
@@ -51,7 +53,22 @@ class Trained:
             weights = tensors_of(self).values()
             return digest(*described, *(tensor.numpy().data for tensor in weights))
         prepared = [tensor.numpy().tobytes() for tensor in self.preparation.state_dict().values()]
-        return digest(*described, *prepared, pickle.dumps(self.model))
+        return digest(*described, *prepared, cloudpickle.dumps(self.model))
+
+    def __getstate__(self) -> bytes:
+        """Pickled with cloudpickle, because a user's model may hold a lambda or a local class."""
+        return cloudpickle.dumps(vars(self) | {"key": self.key, "report": self._finished_report()})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
+    def _finished_report(self) -> Callable[[], str] | None:
+        """The page as text. What makes the page holds the scene and the labels."""
+        try:
+            return self.report and partial(str, self.report())
+        except InputError as error:
+            leave_out("the report, whose scene cannot be read", [str(error).rstrip(".")])
+            return None
 
 
 def tensors_of(trained: Trained) -> dict[str, Tensor]:
@@ -79,5 +96,6 @@ def network_of(trained: Trained) -> Network:
 def not_savable(model: str) -> InputError:
     return InputError(
         f"{model} cannot be saved, because a model file holds no code. "
-        "Use it in `compare`, or train one of the networks that `models` lists."
+        "Use it in `compare`, or train one of the networks that `models` lists. In Python, train "
+        "it without `out`, and pickle the classifier."
     )

@@ -11,7 +11,6 @@ from qiemamba.assessment.metrics import Metrics
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.layer import Pixels
 from qiemamba.models.declaration import Shape
-from qiemamba.models.user_network import UserNetwork
 from qiemamba.progress import track
 from qiemamba.scene.regridding import Reader
 from qiemamba.scene.view import HSI, LIDAR
@@ -67,7 +66,7 @@ def _without(name: str, fitter: Fitter) -> Fitter:
     others = {other: reader for other, reader in view.readers.items() if other != name}
     readers = {HSI: Reader(), LIDAR: Reader()} | others
     shape = Shape([reader.count for reader in readers.values()], classes=2)
-    if fitter.declared.objection(shape) or isinstance(fitter.untrained, UserNetwork):
+    if fitter.declared.objection(shape) or fitter.declared.needs_every_source:
         readers = {**view.readers, name: _Blank(bands=view.counts[name])}
     return replace(fitter, view=replace(view, readers=readers))
 

@@ -1,6 +1,7 @@
 """The table of models. To add one, declare it in a file of its own and give it a row here."""
 
 import shlex
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -9,8 +10,9 @@ from qiemamba.errors import InputError
 from qiemamba.limits import check_limit
 from qiemamba.models import qie, qie_paper
 from qiemamba.models.baselines import calc, cnn1d, coupled, forest, hybridsn, mft, svm
-from qiemamba.models.declaration import Declaration, Shape
-from qiemamba.models.user import Factory, declare, is_own
+from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING, Declaration, Shape
+from qiemamba.models.user import OwnModel, declare, is_own
+from qiemamba.models.user_estimator import NAME_PREFIX
 from qiemamba.settings import NetworkSettings
 
 _ROWS = (
@@ -36,8 +38,8 @@ def declaration_of(name: str) -> Declaration:
     return MODELS[name]
 
 
-def declaration_for(name: str, own: Factory | None) -> Declaration:
-    """One of ours, or else the user's network `own`, which only a caller can give."""
+def declaration_for(name: str, own: OwnModel | None) -> Declaration:
+    """One of ours, or else the user's model `own`, which only a caller can give."""
     if own:
         return declare(name, own)
     if is_own(name):
@@ -46,6 +48,20 @@ def declaration_for(name: str, own: Factory | None) -> Declaration:
             f"If you trust its code, give --model {shlex.quote(name)}"
         )
     return declaration_of(name)
+
+
+def recipe_of(name: str) -> Mapping[str, Any]:
+    """The settings in which a model differs from the defaults. It may be a user's own."""
+    if name in MODELS:
+        return MODELS[name].recipe
+    return {} if name.startswith(NAME_PREFIX) else PLAIN_RECIPE
+
+
+def settings_read_by(name: str, settings: NetworkSettings) -> Collection[str]:
+    """Besides those that all models read. It may be a user's own."""
+    if name in MODELS:
+        return MODELS[name].reads(settings)
+    return () if name.startswith(NAME_PREFIX) else TRAINING
 
 
 def list_models(bands: int, lidar_bands: int, classes: int) -> dict[str, dict[str, Any]]:

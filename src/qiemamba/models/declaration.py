@@ -68,6 +68,7 @@ class Declaration:
     fewest_bands: int = 0
     needs_lidar: bool = False
     takes_extra: bool = False
+    needs_every_source: bool = False  # to do without one, it must be given that one blank
     savable: bool = True
     quick: bool = False  # it trains in seconds, so each quarter of the labels can be held out
     follows_paper: bool = False  # the paper's probes can look inside it

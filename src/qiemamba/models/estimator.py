@@ -1,4 +1,4 @@
-"""scikit-learn models, on `qie`'s input channels and their neighbourhood means."""
+"""Models that scikit-learn fits. Ours read `qie`'s input channels and their window means."""
 
 from typing import Any, Self
 
@@ -19,11 +19,16 @@ class Estimator:
 
     radius = MEAN_REACH
     patchwise = False
-    most_pixels: int
+    most_pixels: int | None = None
     fitted: Any
 
     def __init__(self, classes: int) -> None:
         self.classes = classes
+
+    @staticmethod
+    def features(sources: Sources) -> Tensor:
+        """(batch, rows, cols, features) of prepared sources that are padded by `radius`."""
+        return window_means(sources).flatten(-2).float()
 
     def learn(self, features: np.ndarray, targets: np.ndarray, crops: np.ndarray, seed: int) -> Any:
         """A fitted scikit-learn classifier, from pixels in a random order."""
@@ -32,6 +37,12 @@ class Estimator:
     def scores(self, features: np.ndarray) -> np.ndarray:
         """Logits for the fitted estimator's own classes."""
         raise NotImplementedError
+
+    def logits(self, features: np.ndarray) -> np.ndarray:
+        """(pixels, classes), with the classes that had no training pixel too."""
+        logits = np.full((len(features), self.classes), ABSENT_LOGIT, "float32")
+        logits[:, self.fitted.classes_] = self.scores(features)
+        return logits
 
     def fit(self, features: np.ndarray, targets: np.ndarray, crops: np.ndarray, seed: int) -> None:
         """`crops` numbers each pixel's crop, so that tuning can hold out whole crops."""
@@ -45,10 +56,7 @@ class Estimator:
         return self
 
     def at(self, sources: Sources, rows: Tensor, cols: Tensor) -> Tensor:
-        features = window_means(sources)[0, rows, cols].flatten(1).float().cpu().numpy()
-        logits = np.full((len(features), self.classes), ABSENT_LOGIT, "float32")
-        logits[:, self.fitted.classes_] = self.scores(features)
-        return torch.from_numpy(logits)
+        return torch.from_numpy(self.logits(self.features(sources)[0, rows, cols].cpu().numpy()))
 
     def over(self, sources: Sources, wanted: Tensor) -> Tensor:
         return only_where_wanted(self, sources, wanted)

@@ -1,4 +1,4 @@
-"""A researcher's own network: finding it by the name that they give, and declaring it a model.
+"""A user's own model: finding it by the name that they give, and declaring it.
 
 Only a name that the caller gave may reach `resolve`. One that was read from a file never does.
 """
@@ -12,25 +12,36 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from torch import nn
 
 from qiemamba.cache import digest
 from qiemamba.errors import InputError
 from qiemamba.models.declaration import PLAIN_RECIPE, TRAINING, Declaration, Shape
+from qiemamba.models.user_estimator import ScikitClassifier, Unfitted, is_estimator
 from qiemamba.models.user_network import Factory as Factory
 from qiemamba.models.user_network import UserNetwork, UsersFault, users_code
 from qiemamba.settings import NetworkSettings
 from qiemamba.wording import without_home
 
+GivenModel = str | Factory | ScikitClassifier  # what a caller may give as a model
+OwnModel = Factory | Unfitted
+
 FORMS = "FILE.py:Class or package.module:Class"
 _IMPORTING = threading.RLock()  # sys.path belongs to the whole process
 
 
-def is_own(model: str | Factory) -> bool:
-    """Whether this is a user's network, or the name of one. No name of ours has a colon."""
-    return callable(model) or ":" in str(model)
+def is_own(model: GivenModel) -> bool:
+    """Whether this is a user's model, or the name of their network. None of ours has a colon."""
+    return callable(model) or is_estimator(model) or ":" in str(model)
+
+
+def own_model(model: GivenModel) -> OwnModel | None:
+    """What builds the model that a caller gave, or None if that is the name of one of ours."""
+    if is_estimator(model):
+        return Unfitted.of(model)
+    return resolve(cast("str | Factory", model)) if is_own(model) else None
 
 
 @dataclass(frozen=True)
@@ -106,8 +117,10 @@ def _importing_from(folder: Path) -> Iterator[None]:
             sys.path[:] = before
 
 
-def name_of(factory: Factory) -> str:
-    """What to give `resolve` to find this factory again, as far as that can be told."""
+def name_of(factory: OwnModel) -> str:
+    """Its setting `model`. A network's is what `resolve` finds it by, as far as that is known."""
+    if isinstance(factory, Unfitted):
+        return factory.name
     if isinstance(factory, Imported):
         return without_home(factory.name)
     named = factory if hasattr(factory, "__name__") else type(factory)
@@ -116,7 +129,11 @@ def name_of(factory: Factory) -> str:
     return f"{place}:{named.__name__}"
 
 
-def declare(name: str, factory: Factory) -> Declaration:
+def declare(name: str, own: OwnModel) -> Declaration:
+    return own.declared_as(name) if isinstance(own, Unfitted) else _declare_network(name, own)
+
+
+def _declare_network(name: str, factory: Factory) -> Declaration:
     """Its inputs are scaled to [0, 1]. It takes extra sources if it is built with `extra_bands`."""
     if isinstance(inspect.unwrap(factory), nn.Module):
         raise UsersFault(f"{name} is already built. Give its class, or a function that builds it.")
@@ -124,7 +141,12 @@ def declare(name: str, factory: Factory) -> Declaration:
     def build(shape: Shape, _: NetworkSettings) -> UserNetwork:
         return UserNetwork(name, factory, shape)
 
-    takes_extra = "extra_bands" in inspect.signature(factory).parameters
     return Declaration(
-        name, name, build, reads=lambda _: TRAINING, recipe=PLAIN_RECIPE, takes_extra=takes_extra
+        name,
+        name,
+        build,
+        reads=lambda _: TRAINING,
+        recipe=PLAIN_RECIPE,
+        takes_extra="extra_bands" in inspect.signature(factory).parameters,
+        needs_every_source=True,
     )

@@ -26,13 +26,13 @@ LARGEST_RADIUS = 64
 NOT_THE_USERS = (
     "<",  # such as <frozen importlib._bootstrap>
     sysconfig.get_path("stdlib"),
-    str(Path(torch.__file__).parent),
+    str(Path(torch.__file__).parents[1]),  # and the libraries beside it
     str(Path(__file__).parents[1]),
 )
 
 
 class UsersFault(InputError):
-    """Something is wrong with a user's network."""
+    """Something is wrong with a user's own model."""
 
 
 class Misfit(UsersFault):

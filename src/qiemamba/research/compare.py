@@ -1,6 +1,7 @@
 """`compare`: several models on the same splits and seeds."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -10,7 +11,8 @@ from qiemamba.classifier.configuration import Settings, layered_for_each
 from qiemamba.errors import InputError
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import declaration_of
-from qiemamba.models.user import Factory, is_own, name_of, resolve
+from qiemamba.models.user import GivenModel, OwnModel, name_of, own_model
+from qiemamba.models.user_estimator import NAME_PREFIX, Unfitted, is_estimator
 from qiemamba.progress import note
 from qiemamba.report.sections import Results, file_patterns
 from qiemamba.research.comparison_tables import TABLES, Outcomes, standings
@@ -31,7 +33,7 @@ METRICS_FILE = "metrics.json"
 def compare(
     scene: Scene,
     labels: Any,
-    models: str | Sequence[str | Factory] = ("qie", "forest", "svm"),
+    models: GivenModel | Sequence[GivenModel] = ("qie", "forest", "svm"),
     *,
     out: str | PathLike[str] | None = None,
     test_labels: Any = None,
@@ -44,17 +46,20 @@ def compare(
     overwrite: bool = False,
     **settings: Any,
 ) -> Results:
-    """Each model is a name, or a callable from (bands, lidar_bands, classes) to a torch module.
+    """Train several models on the same splits and seeds, and say which differences are real.
+
+    A model is a name, a scikit-learn classifier or pipeline, or a callable from
+    (bands, lidar_bands, classes) to a torch module.
 
     Each keeps its own recipe, and takes those of the given settings that it reads. If `config`
     names a model, the others take only its protocol. All are tested against the first. If `out`
     holds the same study, the models that it lacks are added to it.
     """
-    factories = _factories(models)
-    base, chosen = layered_for_each(list(factories), config, settings)
+    own_models = _own_models(models)
+    base, chosen = layered_for_each(list(own_models), config, settings)
     each_seed = seeds_from(base.seed, seeds)
     ledger = Ledger() if overwrite else Ledger.read(out)
-    new_maps = map_patterns(name for name in factories if name not in ledger.models)
+    new_maps = map_patterns(name for name in map(_title, own_models) if name not in ledger.models)
     patterns = [*file_patterns(TABLES), *new_maps, METRICS_FILE, LEDGER_FILE]
     with results_folder(out, patterns, overwrite, ledger.wrote) as folder:
         study = Study.of(scene, labels, test_labels, base)
@@ -64,8 +69,8 @@ def compare(
         ledger.require_design(design)
         entrants = ledger.missing(
             {
-                name: Entrant(runner.budgeted(chosen[name]), factory)
-                for name, factory in factories.items()
+                _title(name): Entrant(runner.budgeted(chosen[name]), own)
+                for name, own in own_models.items()
             }
         )
         radius = _shared_radius(runner, entrants, ledger)
@@ -83,22 +88,38 @@ def compare(
         return results
 
 
-def _factories(models: str | Sequence[str | Factory]) -> dict[str, Factory | None]:
-    """By name. Our own models have none."""
-    named = [_named(model) for model in (models.split(",") if isinstance(models, str) else models)]
-    stems = {file_stem(name).casefold() for name, _ in named}
+def _own_models(models: GivenModel | Sequence[GivenModel]) -> dict[str, OwnModel | None]:
+    """By the setting `model`; ours have None. Estimators of one type are numbered, as "SVC-2"."""
+    named, seen = [], Counter[str]()
+    for name, own in map(_named, _as_list(models)):
+        seen[name] += 1
+        is_repeat = isinstance(own, Unfitted) and seen[name] > 1
+        named.append((f"{name}-{seen[name]}" if is_repeat else name, own))
+    stems = {file_stem(_title(name)).casefold() for name, _ in named}
     if not named or len(stems) < len(named):
         given = listed([name for name, _ in named]) or "none"
         raise InputError(f"Give one or more models, each with a name of its own, not {given}.")
     return dict(named)
 
 
-def _named(model: str | Factory) -> tuple[str, Factory | None]:
-    if callable(model):
-        return getattr(model, "__name__", type(model).__name__), model
-    if is_own(model):
-        return name_of(factory := resolve(model)), factory
-    return declaration_of(model.strip()).name, None
+def _as_list(models: Any) -> list[GivenModel]:
+    if isinstance(models, str):
+        return [*models.split(",")]
+    return [models] if callable(models) or is_estimator(models) else list(models)
+
+
+def _named(model: GivenModel) -> tuple[str, OwnModel | None]:
+    own = own_model(model)
+    if own is None:
+        return declaration_of(str(model).strip()).name, None
+    if own is model:  # a network's class or function
+        return getattr(model, "__name__", type(model).__name__), own
+    return name_of(own), own
+
+
+def _title(model: str) -> str:
+    """What the tables, the maps and `data` call a model."""
+    return model.removeprefix(NAME_PREFIX)
 
 
 def _shared_radius(runner: Runner, entrants: Mapping[str, Entrant], ledger: Ledger) -> int:
@@ -126,10 +147,11 @@ def plan_comparison(
 
 
 def _joined(earlier: Outcomes, new: Outcomes) -> Outcomes:
-    """A user's network that now gives other answers stands beside its earlier self, numbered."""
+    """A user's model that gives other answers stands beside its earlier self, numbered."""
     joined = dict(earlier)
     for name, runs in new.items():
-        selves = [old for old in earlier.values() if old[0].trial.settings.model == name]
+        model = runs[0].trial.settings.model
+        selves = [old for old in earlier.values() if old[0].trial.settings.model == model]
         if _answers(runs) not in map(_answers, selves):
             joined[f"{name} ({len(selves) + 1})" if selves else name] = runs
     return joined
@@ -153,4 +175,7 @@ def _results(runner: Runner, outcomes: Outcomes, base: Settings, seeds: range) -
         "Leakage is the share of test pixels whose window overlaps a training pixel's. "
         "Where it is high, expect lower scores on new ground.",
     ]
+    for name, runs in outcomes.items():
+        if isinstance(own := runs[0].trial.entrant.own, Unfitted):
+            remarks.append(f"{name} is {own}, on each pixel's own values.")
     return Results("Comparison of models", sections, remarks, stated, runner.budget(base), data)

@@ -78,8 +78,8 @@ class Ledger:
             self._require_same(self.design, design, "its")
 
     def missing(self, entrants: Mapping[str, Entrant]) -> dict[str, Entrant]:
-        """Those that have yet to run. A user's network may have been edited, so it always has."""
-        done = [name for name in entrants if name in self.models and not entrants[name].factory]
+        """Those that have yet to run. A user's own model may have changed, so it runs again."""
+        done = [name for name in entrants if name in self.models and not entrants[name].own]
         for name in done:
             kept = Settings(**self.models[name]["settings"])
             ours, theirs = (_own_settings(s) for s in (kept, entrants[name].settings))

@@ -26,7 +26,7 @@ from qiemamba.research.folder import map_patterns, results_folder
 from qiemamba.research.paper_figures import Findings
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from
-from qiemamba.research.tune import Search, require_search
+from qiemamba.research.tune import Search, built_in, require_search
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.training.protocol.scoring import score
@@ -62,7 +62,7 @@ def reproduce(
     scene = Scene.of(scene)
     chosen, known = _choose(items), _paper_scene(scene, labels)
     given = {"split": "random"} | settings
-    model = model or qie_paper.MODEL.name
+    model = built_in(model) or qie_paper.MODEL.name
     preset = known if model == qie_paper.MODEL.name else None
     base = Settings.of(model, config or preset, **given)
     require_search(base.model)

@@ -18,6 +18,8 @@ from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.base import Network
 from qiemamba.models.device import choose_device
+from qiemamba.models.user import OwnModel
+from qiemamba.models.user_estimator import Unfitted
 from qiemamba.progress import note, track
 from qiemamba.report.sections import Results
 from qiemamba.research.folder import Folder
@@ -185,10 +187,13 @@ class Runner:
 
     def _key(self, trial: Trial) -> str:
         labels = labels_key(trial.split.train, trial.split.test)
-        # A user's own module may have been edited, so its trials are never taken from disk.
-        own = trial.entrant.factory and self._call
+        own = trial.entrant.own and self._key_of_own(trial.entrant.own)
         shared = __version__, self.study.view.key, self.quick, self.bench.device
         return digest(*shared, trial.settings, trial.probe, own, labels)
+
+    def _key_of_own(self, own: OwnModel) -> object:
+        """A user's own code may have been edited, so its trials are never taken from disk."""
+        return (isinstance(own, Unfitted) and own.key) or self._call
 
     def _recall(self, key: str) -> bool:
         """Whether the trial is done. One whose file is damaged is not."""

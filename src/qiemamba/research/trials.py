@@ -18,10 +18,10 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.preview_map import map_preview
-from qiemamba.models.catalogue import declaration_of
+from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.device import Seeded
-from qiemamba.models.user import Factory, declare
+from qiemamba.models.user import OwnModel
 from qiemamba.research.probes import PROBES, DomainWatcher
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.sensor import Sensor
@@ -39,15 +39,14 @@ Draw = tuple[int, Split]  # a seed, and one of its splits
 
 @dataclass(frozen=True)
 class Entrant:
-    """A built-in model, or a user's `factory`, with its settings."""
+    """A built-in model, or a user's `own`, with its settings."""
 
     settings: Settings
-    factory: Factory | None = None
+    own: OwnModel | None = None
 
     @property
     def declared(self) -> Declaration:
-        name = self.settings.model
-        return declare(name, self.factory) if self.factory else declaration_of(name)
+        return declaration_for(self.settings.model, self.own)
 
     def seeded(self, seed: int) -> "Entrant":
         return replace(self, settings=replace(self.settings, seed=seed))

@@ -11,6 +11,7 @@ from qiemamba.errors import InputError
 from qiemamba.labels.footprint import Footprint, SplitRecipe
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import MODELS, declaration_of
+from qiemamba.models.user_estimator import is_estimator
 from qiemamba.report import charts
 from qiemamba.report.sections import Results, Section, file_patterns
 from qiemamba.research.facts import facts, label, split_text
@@ -44,7 +45,7 @@ def tune(
     **settings: Any,
 ) -> Results:
     """Select on folds of the labels that `train` would not score. `data` is the best Settings."""
-    base = Settings.of(model, config, **settings)
+    base = Settings.of(built_in(model), config, **settings)
     require_search(base.model)
     each_seed = seeds_from(base.seed, seeds)
     files = [*file_patterns(["search"]), "config.toml"]
@@ -67,6 +68,16 @@ def tune(
         if folder:
             runner.save(results, {"config.toml": best.toml().encode(), **results.files()})
         return results
+
+
+def built_in(model: str | None) -> str | None:
+    """The name of the model to vary. Nothing is known of an estimator's settings."""
+    if is_estimator(model):
+        raise InputError(
+            "A scikit-learn model is not varied here. Give it to `train` inside a GridSearchCV, "
+            "or give `compare` several."
+        )
+    return model
 
 
 def require_search(model: str) -> None:

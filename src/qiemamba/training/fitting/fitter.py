@@ -20,7 +20,6 @@ from qiemamba.models.base import Model, Network
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.device import Seeded, choose_device
 from qiemamba.models.estimator import Estimator
-from qiemamba.models.parts.means import labelled_means
 from qiemamba.models.prepare import Preparation
 from qiemamba.process import return_freed_memory
 from qiemamba.progress import track
@@ -131,9 +130,9 @@ class Fitter:
 
 def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
     started = time.perf_counter()
-    features = labelled_means(crops.in_batches())
+    features = [estimator.features(sources)[known >= 0] for sources, known in crops.in_batches()]
     targets, crop = crops.targets[crops.targets >= 0], crops.pixels()[:, 0]
-    estimator.fit(features.flatten(1).numpy(), targets.numpy(), crop.numpy(), seed)
+    estimator.fit(torch.cat(features).numpy(), targets.numpy(), crop.numpy(), seed)
     return History(seconds=time.perf_counter() - started)
 
 
