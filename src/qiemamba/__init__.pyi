@@ -25,6 +25,8 @@ from .research.compare import compare as compare
 from .research.datasets import benchmark as benchmark
 from .research.reproduce import reproduce as reproduce
 from .research.tune import tune as tune
+from .rules.result import Result as Result
+from .rules.result import Table as Table
 from .scene.scene import Scene as Scene
 
 __version__: str

@@ -20,6 +20,7 @@ from qiemamba.labels.reading import read_labels, refuse_unused_field
 from qiemamba.lidar.structure import FEATURES
 from qiemamba.parallel import side_by_side
 from qiemamba.progress import Watch, track
+from qiemamba.rules.result import Result, Table
 from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.labelled import on_data, settled_by
 from qiemamba.scene.offset import measure_offset
@@ -28,25 +29,33 @@ from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import HSI, LIDAR, View
 from qiemamba.settings import NetworkSettings
-from qiemamba.wording import html_table
+from qiemamba.wording import counted
 
 COVERAGE_PIXELS = 400_000  # beyond this, coverage is from a sample
 PICTURE_PIXELS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inspection:
+class Inspection(Result):
     """`data` is what `inspect --json` prints, and its keys can be read from this object too."""
 
-    data: dict[str, Any]
+    _found: dict[str, Any]
     view: View
     labels: Labels | None
     inputs: list[Path]
 
     def __getitem__(self, key: str) -> Any:
-        return self.data[key]
+        return self._found[key]
 
-    def tables(self) -> list[list[list[str]]]:
+    def _data(self) -> dict[str, Any]:
+        return self._found
+
+    def summary(self) -> str:
+        size = f"{counted(self['pixels'], 'pixel')} in {counted(len(self.view.tiles), 'tile')}"
+        labelled = sum(row["pixels"] for row in self["classes"])
+        return f"The scene has {size}." + (f" {labelled:,} are labelled." if labelled else "")
+
+    def tables(self) -> list[Table]:
         rows = [["Input", "What was understood"]]
         for name, described in {HSI: self[HSI], LIDAR: self[LIDAR], **self["extra"]}.items():
             for key, value in (described or {}).items():
@@ -56,10 +65,10 @@ class Inspection:
             action = "will be corrected" if self["offset_is_clear"] else "left alone"
             rows.append(["offset", f"{down:+.2f} rows, {right:+.2f} columns ({action})"])
         if not self["classes"]:
-            return [rows]
+            return [Table(rows, numbers=False)]
         keys = "name", "code", "pixels", "polygons", "groups"
         classes = [[_brief(key, row[key]) for key in keys] for row in self["classes"]]
-        return [rows, [[key.title() for key in keys], *classes]]
+        return [Table(rows, numbers=False), Table([[key.title() for key in keys], *classes])]
 
     @cached_property
     def _chart(self) -> Any:
@@ -76,13 +85,9 @@ class Inspection:
         with claim([Path(path)], overwrite), finished(Path(path)) as partial:
             partial.write_bytes(self._chart.png)
 
-    def __repr__(self) -> str:
-        rows = [row for table in self.tables() for row in table]
-        return "\n".join([*(f"{row[0]:24}{'  '.join(row[1:])}" for row in rows), *self["notes"]])
-
     def _repr_html_(self) -> str:
         notes = "".join(f"<p>{escape(note)}</p>" for note in self["notes"])
-        return "".join(map(html_table, self.tables())) + notes + f'<img src="{self._chart.uri}">'
+        return super()._repr_html_() + notes + f'<img src="{self._chart.uri}">'
 
 
 @one_call(rereads=True)

@@ -3,30 +3,28 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from qiemamba.rules.result import Result, Table
 
 if TYPE_CHECKING:
     from qiemamba.report.sections import Results
 
 
-def print_json(data: Any) -> None:
+def show(result: Result, *ending: str, as_json: bool = False) -> None:
+    """Print a result, and then the lines of `ending`, which say where its files are."""
+    if as_json:
+        print_json(result.data)
+    else:
+        print(result, *ending, sep="\n")
+
+
+def print_json(data: object) -> None:
     print(json.dumps(data, indent=1, allow_nan=False))
 
 
 def print_table(rows: Sequence[Sequence[str]], numbers: bool = True) -> None:
-    from rich.box import SIMPLE_HEAD
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table, console = Table(box=SIMPLE_HEAD, pad_edge=False), Console()
-    for index, name in enumerate(rows[0]):
-        table.add_column(
-            Text(name), justify="right" if index and numbers else "left", overflow="fold"
-        )
-    for row in rows[1:]:
-        table.add_row(*map(Text, row))
-    (console if console.is_terminal else Console(width=160)).print(table)
+    print(Table(rows, numbers=numbers))
 
 
 def print_study(results: "Results", out: Path) -> None:

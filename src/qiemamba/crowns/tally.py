@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qiemamba.labels.classes import Classes
-from qiemamba.wording import M2_A_HECTARE, counted, html_table
+from qiemamba.rules.result import Result, Table
+from qiemamba.wording import M2_A_HECTARE, counted
 
 if TYPE_CHECKING:
     from qiemamba.assessment.stems import CrownEvidence
 
 
 @dataclass(frozen=True, repr=False)
-class Trees:
+class Trees(Result):
     """What `trees` returns. `data` is what --json prints."""
 
     path: Path
@@ -42,8 +42,7 @@ class Trees:
             rows.append(row)
         return rows
 
-    @property
-    def data(self) -> dict[str, Any]:
+    def _data(self) -> dict[str, Any]:
         return {
             "path": str(self.path),
             "crowns": self.count,
@@ -53,14 +52,13 @@ class Trees:
             "notes": list(self.notes),
         }
 
-    def table(self) -> list[list[str]]:
-        """A header, then one row a class."""
+    def tables(self) -> list[Table]:
         rows = [["Class", "Crowns mapped", *(["Stems", "95% interval"] if self.evidence else [])]]
         for row in self.stems:
             rows.append([row["name"], f"{row['mapped']:,}"])
             if self.evidence:
                 rows[-1] += [f"{row['estimate']:,}", "{:,} to {:,}".format(*row["interval"])]
-        return rows
+        return [Table(rows)] if self.classes else []
 
     def summary(self) -> str:
         lines = [
@@ -79,10 +77,3 @@ class Trees:
                 "intervals do not cover crowns that were missed, joined or split."
             )
         return "\n".join(lines)
-
-    def __repr__(self) -> str:
-        return f"Trees({counted(self.count, 'crown')} in {self.path})"
-
-    def _repr_html_(self) -> str:
-        table = html_table(self.table()) if self.classes else ""
-        return f"<p>{escape(self.summary())}</p>{table}"

@@ -12,6 +12,7 @@ from qiemamba.explaining.groups import Spectrum
 from qiemamba.explaining.importance import Importance
 from qiemamba.explaining.sources import SCORES
 from qiemamba.labels.classes import Classes
+from qiemamba.rules.result import Result, Table
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.wording import counted, listed, percent
 
@@ -45,22 +46,36 @@ def band_data(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation:
-    data: dict[str, Any]  # what `--json` prints
+class Explanation(Result):
+    _found: dict[str, Any]
     page: Callable[[], str] | None = None  # makes the HTML page
 
     @property
     def bands(self) -> list[dict[str, Any]]:
-        return self.data["bands"]
+        return self._found["bands"]
 
     @property
     def sources(self) -> list[dict[str, Any]]:
-        return self.data["sources"]
+        return self._found["sources"]
 
     @property
     def class_names(self) -> list[str]:
         """Of those that the bands were tested on."""
         return list(self.bands[0]["by_class"]) if self.bands else []
+
+    def summary(self) -> str:
+        return "\n".join([self.headline(), *self.remarks()])
+
+    def tables(self) -> list[Table]:
+        tables = [
+            Table(self.band_table()),
+            Table(self.class_table(), numbers=False),
+            Table(self.source_table()),
+        ]
+        return [table for table in tables if len(table) > 1]
+
+    def _data(self) -> dict[str, Any]:
+        return self._found
 
     def headline(self) -> str:
         if not self.bands:
@@ -75,17 +90,17 @@ class Explanation:
         return f"What mattered most: {places}."
 
     def remarks(self) -> list[str]:
-        said = [self.data["basis"]]
-        if accuracy := self.data["average_accuracy"]:
+        said = [self._found["basis"]]
+        if accuracy := self._found["average_accuracy"]:
             said.append(
                 f"Together the bands take the average accuracy over classes from "
                 f"{percent(accuracy['no_bands'])} to {percent(accuracy['all_bands'])}. "
                 "Importance is a group's share of that, in points."
             )
-        if 0 < self.data["pixels"] < FEW_PIXELS:
-            pixels = counted(self.data["pixels"], "labelled pixel")
+        if 0 < self._found["pixels"] < FEW_PIXELS:
+            pixels = counted(self._found["pixels"], "labelled pixel")
             said.append(f"The bands were judged on {pixels}, too few to be firm.")
-        untested = [name for name in self.data["classes"] if name not in self.class_names]
+        untested = [name for name in self._found["classes"] if name not in self.class_names]
         if self.bands and untested:
             said.append(f"Not tested: {listed(untested).removesuffix('.')}.")
         said += map(_source_sentence, self.sources)
@@ -128,12 +143,11 @@ class Explanation:
         least = max(value(ranked[0]) / 3, LEAST_IMPORTANCE)
         return [group for group in ranked if value(group) >= least]
 
-    def __repr__(self) -> str:
-        return f"Explanation({self.headline()})"
-
-    def _repr_html_(self) -> str | None:
+    def _repr_html_(self) -> str:
+        if self.page is None:
+            return super()._repr_html_()
         size = "width:100%;height:900px;border:0"
-        return self.page and f'<iframe style="{size}" srcdoc="{escape(self.page())}"></iframe>'
+        return f'<iframe style="{size}" srcdoc="{escape(self.page())}"></iframe>'
 
 
 def _source_name(source: dict[str, Any]) -> str:

@@ -14,11 +14,12 @@ from qiemamba.geo.shapes import placed
 from qiemamba.guard import claim, finished
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.batches import write_in_batches
+from qiemamba.rules.result import Result
 from qiemamba.wording import counted
 
 
-@dataclass(frozen=True)
-class Polygons:
+@dataclass(frozen=True, repr=False)
+class Polygons(Result):
     """What `finish` returns for a GeoPackage."""
 
     path: Path
@@ -28,6 +29,10 @@ class Polygons:
 
     def summary(self) -> str:
         return "\n".join([f"Wrote {counted(self.count, 'polygon')}.", *self.remarks])
+
+    def _data(self) -> dict[str, object]:
+        classes = [{"code": code, "name": name} for code, name, _ in self.classes.legend]
+        return {"path": str(self.path), "polygons": self.count, "classes": classes}
 
 
 def write_polygons(finisher: Finisher, path: Path, overwrite: bool) -> Polygons:

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -34,6 +34,7 @@ from qiemamba.mapping.class_codes import (
 )
 from qiemamba.mapping.gaps import Gaps
 from qiemamba.progress import note
+from qiemamba.rules.result import Result, Table
 from qiemamba.wording import counted, html_table
 
 
@@ -41,17 +42,17 @@ def _opened(item: Raster | Path) -> Raster:
     return open_rasters(Source(item), Expected("map"))[0] if isinstance(item, Path) else item
 
 
-@dataclass(frozen=True, eq=False)
-class Map:
+@dataclass(frozen=True, eq=False, repr=False)
+class Map(Result):
     """What `predict` returns. `np.asarray(map)` gives the class codes of a one-tile map."""
 
     classes: Classes
-    layers: Mapping[str, Sequence[Raster | Path]] = field(repr=False)  # one for each tile
-    counts: np.ndarray = field(repr=False)  # pixels (tiles, classes)
+    layers: Mapping[str, Sequence[Raster | Path]]  # one for each tile
+    counts: np.ndarray  # pixels (tiles, classes)
     nodata_pixels: int  # those without data or outside the mask; gaps are not among them
     offset_px: tuple[int, int] = (0, 0)
     unlike_share: float | None = None  # of a sample of pixels: unlike anything in training
-    gaps: tuple[Gaps, ...] = field(default=(), repr=False)  # one for each tile
+    gaps: tuple[Gaps, ...] = ()  # one for each tile
     remarks: tuple[str, ...] = ()  # sentences for the summary
 
     @classmethod
@@ -181,6 +182,27 @@ class Map:
         if self.unlike_share is not None:
             sentences.append(f"About {self.unlike_share:.0%} are unlike anything in training.")
         return "\n".join([" ".join(sentences), *self.remarks])
+
+    def tables(self) -> list[Table]:
+        rows = zip(self.classes.legend, self.counts.sum(axis=0), strict=True)
+        cells = [[name, str(code), f"{pixels:,}"] for (code, name, _), pixels in rows]
+        return [Table([["Class", "Code", "Pixels"], *cells])]
+
+    def _data(self) -> dict[str, object]:
+        rows = zip(self.classes.legend, self.counts.sum(axis=0).tolist(), strict=True)
+        return {
+            "tiles": len(self.counts),
+            "classes": [
+                {"code": code, "name": name, "colour": colour, "pixels": pixels}
+                for (code, name, colour), pixels in rows
+            ],
+            "nodata_pixels": self.nodata_pixels,
+            "gap_pixels": self.gap_pixels,
+            "min_height_m": self.min_height_m,
+            "offset_px": self.offset_px,
+            "unlike_share": self.unlike_share,
+            "remarks": self.remarks,
+        }
 
     def _repr_html_(self) -> str:
         picture = base64.b64encode(self._corner_png()).decode()

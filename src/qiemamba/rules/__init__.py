@@ -8,4 +8,5 @@
 | A result is checked | `rules.plausibility` |
 | A figure needs evidence | `assessment.verdict` |
 | Inputs report themselves | `rules.opened` |
+| Results look alike | `rules.result` |
 """

@@ -8,7 +8,7 @@ from typer import Option
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.cli.printing import print_json, print_table
+from qiemamba.cli.printing import show
 
 
 def method_options(
@@ -40,13 +40,7 @@ def explain(
         report = _usual_page(run, options["overwrite"])
     scene = o.open_scene(options)
     found = qiemamba.explain(run, scene, o.one_or_more(labels), report=report, **o.given(options))
-    if as_json:
-        return print_json(found.data)
-    tables = (found.band_table(), True), (found.class_table(), False), (found.source_table(), True)
-    for rows, numbers in tables:
-        if len(rows) > 1:
-            print_table(rows, numbers)
-    print(found.headline(), *found.remarks(), f"Page: {report}", sep="\n")
+    show(found, f"Page: {report}", as_json=as_json)
 
 
 def _usual_page(run: Path, overwrite: bool) -> Path:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import qiemamba
 from qiemamba.cli import options as o
+from qiemamba.cli.printing import show
 
 
 def finish(
@@ -21,4 +22,4 @@ def finish(
 ) -> None:
     """Clean a map, change its legend, and write it as a raster or as polygons."""
     result = qiemamba.finish(map, out, min_area=min_area, legend=legend, overwrite=overwrite)
-    print(result.summary(), f"Map: {out}", sep="\n")
+    show(result, f"Map: {out}")

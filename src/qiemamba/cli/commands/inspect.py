@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.cli.printing import print_json, print_table
+from qiemamba.cli.printing import show
 
 
 @o.with_options(o.scene_options)
@@ -25,7 +25,4 @@ def inspect(
     found = qiemamba.inspect(scene, known, label_field=label_field, heights=heights or "auto")
     if picture:
         found.save_picture(picture, overwrite=overwrite)
-    if as_json:
-        return print_json(found.data)
-    for index, table in enumerate(found.tables()):
-        print_table(table, numbers=index > 0)
+    show(found, as_json=as_json)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.cli.printing import print_json, print_table
+from qiemamba.cli.printing import print_json
+from qiemamba.rules.result import Table
 
 
 def models(
@@ -21,4 +22,4 @@ def models(
     for name, model in listing.items():
         parameters = f"{model['parameters']:,}" if model["parameters"] else ""
         rows.append([name, parameters, str(model["window"] or ""), model["summary"]])
-    print_table([["Model", "Parameters", "Window", ""], *rows], numbers=False)
+    print(Table([["Model", "Parameters", "Window", ""], *rows], numbers=False))

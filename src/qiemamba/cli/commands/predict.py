@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import qiemamba
 from qiemamba.cli import options as o
+from qiemamba.cli.printing import show
 
 
 def mapping_options(
@@ -68,4 +69,4 @@ def predict(
 ) -> None:
     """Map a scene with a trained model."""
     classifier, scene = qiemamba.load(run, network), o.open_scene(options)
-    print(classifier.predict(scene, out, **o.given(options)).summary(), f"Map: {out}", sep="\n")
+    show(classifier.predict(scene, out, **o.given(options)), f"Map: {out}")

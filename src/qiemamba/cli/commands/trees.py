@@ -7,7 +7,7 @@ from typer import Argument
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.cli.printing import print_json, print_table
+from qiemamba.cli.printing import show
 
 
 def crown_options(
@@ -44,8 +44,4 @@ def trees(
     """Outline each crown and, given a run, name its species and count the stems."""
     scene = o.open_scene(options)
     found = qiemamba.trees(scene, out, run=run, network=network, **o.given(options))
-    if as_json:
-        return print_json(found.data)
-    if run:
-        print_table(found.table())
-    print(found.summary(), f"Crowns: {out}", sep="\n")
+    show(found, f"Crowns: {out}", as_json=as_json)
