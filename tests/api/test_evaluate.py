@@ -102,7 +102,7 @@ def test_zones_may_overlap_have_several_parts_or_leave_the_map(tmp_path):
     result = evaluate(write_map(tmp_path / "m.tif"), zones=zones)
     pixels = {zone["name"]: [row["pixels"] for row in zone["area"]] for zone in result.zones}
     assert pixels == {"North": [125, 50], "East": [0, 10], "Far": [0, 0], "All": [200, 200]}
-    assert ["", "(not mapped)", "10.0 m²", "50.0%"] in result.zones_table()
+    assert ["East", "10 m²", "10 m²", "", "10 m²"] in result.zone_tables()[0]
     assert result.overall_accuracy is None and "No labels" in result.headline()
 
     assert [zone["unmapped_hectares"] for zone in result.zones] == [0, 0.001, 0.0004, 0]

@@ -40,6 +40,8 @@ def evaluate(
     zones: Any = None,
     zone_field: str | None = None,
     report: str | os.PathLike[str] | None = None,
+    title: str | None = None,
+    author: str | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
     """Measure each class's area, in zones too, and score the map against `labels`.
@@ -47,30 +49,31 @@ def evaluate(
     `map` is what `predict` returned, or rasters or an array of class codes.
     Points that `sample` drew are recognised. Say `probability_sample` only if other labels are a
     simple random sample of the map, or one stratified by its classes. For either, the scores are
-    estimates for the whole map, weighted by area.
+    estimates for the whole map, weighted by area. Each zone is scored on the labels within it.
+    `report` is a page to send on, under a `title` and with the name of its `author`.
     """
     page = output_path(report, *PAGES)
     if labels is None:
         given = options_given(label_field=label_field, probability_sample=probability_sample)
         refuse_unused(given, "there are no --labels")
-    if zones is None:
-        refuse_unused(options_given(zone_field=zone_field), "there are no --zones")
+    if page is None:
+        refuse_unused(options_given(title=title, author=author), "there is no --report")
     with claim([page] if page else [], overwrite), Watch() as watch:
         mapped = Map.open(map)
         if labels is map:
             raise self_scored("The reference", "it is the map itself")
         reader = MapReader(mapped)
-        areas = None if zones is None else Zones.open(zones, reader.rasters, zone_field)
+        areas = Zones.open(zones, reader.rasters, zone_field)
         reference = None if labels is None else open_reference(labels, reader, label_field)
         census, comparison = _Census.of(reader, areas), None
         if reference is not None:
-            comparison = _compare(reader, reference, census, probability_sample)
+            comparison = _compare(reader, reference, areas, census, probability_sample)
             refuse_own_map(reader, reference, comparison.matrix, label_field)
         result = _scores(reader, comparison, census)
         result["suggested"] = reference is not None and reference.suggested
         result["made_by"] = _made_by(reader.provenance)
         if areas:
-            result["zones"] = list(_zones(reader, areas, census))
+            result["zones"] = list(_zones(reader, areas, census, comparison))
         if mapped.min_height_m:
             result["gaps"] = _gaps(mapped, reader, census, comparison)
         record_verdict(result)
@@ -79,7 +82,7 @@ def evaluate(
 
             classes = comparison.classes if comparison else reader.classes
             notes = [_without_folders(text, protected()) for text in watch.notes]
-            write_text(page, evaluation_page(result, reader, classes, areas, notes))
+            write_text(page, evaluation_page(result, reader, classes, areas, notes, title, author))
     return result
 
 
@@ -121,11 +124,15 @@ class _Census:
 
 
 def _compare(
-    reader: MapReader, reference: LabelFiles | Labels, census: _Census, random: bool
+    reader: MapReader,
+    reference: LabelFiles | Labels,
+    zones: Zones | None,
+    census: _Census,
+    random: bool,
 ) -> Comparison:
     drawn = reference.drawn if isinstance(reference, LabelFiles) else None
     if drawn and (tickets := read_tickets(drawn.features)):
-        return by_design(reader, drawn, tickets)
+        return by_design(reader, drawn, tickets, zones)
     if random and reference.suggested:
         raise InputError(
             f"{reference.name} has places that `suggest` chose, so it is not a random sample. "
@@ -134,11 +141,11 @@ def _compare(
     if not random:
         if drawn:
             refuse_lost_design(reader, drawn.features, census.whole)
-        return by_pixel(reader, reference)
+        return by_pixel(reader, reference, zones)
     if isinstance(reference, LabelFiles):
         reference = as_points(reference, reader.rasters[0].grid)
         drawn = reference.drawn
-    comparison = by_pixel(reader, reference)
+    comparison = by_pixel(reader, reference, zones)
     areas = census.whole.among(comparison.classes, reader.classes).areas
     return as_sample_of_classes(reader, comparison, areas, drawn)
 
@@ -167,23 +174,40 @@ def _areas(reader: MapReader, classes: Classes, tally: Tally) -> list[dict[str, 
     ]
 
 
-def _zones(reader: MapReader, zones: Zones, census: _Census) -> Iterator[dict[str, Any]]:
-    """Zones share the rows of the classes that they lack, of which there may be millions."""
+def _zones(
+    reader: MapReader, zones: Zones, census: _Census, comparison: Comparison | None
+) -> Iterator[dict[str, Any]]:
+    """Each zone's areas and score. To save memory, all share the rows of classes that they lack."""
     lacking = _areas(reader, reader.classes, Tally.empty(len(reader.classes)))
     beyond = zones.areas_beyond(reader.rasters)
-    for name, tally, outside in zip(zones.names, census.zones, beyond, strict=True):
+    for zone, (tally, outside) in enumerate(zip(census.zones, beyond, strict=True)):
         rows = list(lacking)
         for at in np.flatnonzero(tally.pixels):
             size = {"pixels": int(tally.pixels[at]), "hectares": _hectares(reader, tally.areas[at])}
             rows[at] = lacking[at] | size
         yield {
-            "name": name,
+            "name": zones.names[zone],
             "pixels": int(tally.pixels.sum()),
             "hectares": _hectares(reader, tally.areas.sum()),
             "gap_hectares": _hectares(reader, tally.all_areas[GAP]),
             "unmapped_hectares": _hectares(reader, tally.all_areas[NODATA] + outside),
             "area": rows,
-        }
+        } | _zone_score(reader, comparison, zone, tally)
+
+
+def _zone_score(
+    reader: MapReader, comparison: Comparison | None, zone: int, tally: Tally
+) -> dict[str, Any]:
+    if comparison is None or zone not in comparison.zones:
+        return {"support": 0, "overall_accuracy": None, "interval": None, "untested_share": None}
+    score = comparison.zones[zone]
+    areas = tally.among(comparison.classes, reader.classes).areas
+    return {
+        "support": int(score.count.sum()),
+        "overall_accuracy": score.accuracy,
+        "interval": score.interval,
+        "untested_share": float(np.delete(areas, score.truth).sum() / areas.sum()),
+    }
 
 
 def _hectares(reader: MapReader, area_m2: float) -> float | None:
@@ -193,7 +217,10 @@ def _hectares(reader: MapReader, area_m2: float) -> float | None:
 def _gaps(
     mapped: Map, reader: MapReader, census: _Census, comparison: Comparison | None
 ) -> dict[str, Any]:
-    """Where a file only says how large its gaps are, they are taken to be even over its nodata."""
+    """The ground below the map's least height.
+
+    Some files say how large their gaps are, but not where. Those are spread over their nodata.
+    """
     pixels, area = float(census.whole.all_pixels[GAP]), census.whole.all_areas[GAP]
     for tile in np.flatnonzero(reader.hides_gaps):
         own = reader.gaps[tile]

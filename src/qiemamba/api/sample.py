@@ -1,7 +1,8 @@
 """`sample`: draw a stratified random sample of a map, to be filled in without seeing the map."""
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from html import escape
 from os import PathLike
 from typing import Any
@@ -10,9 +11,12 @@ import numpy as np
 
 from qiemamba.api.arguments import POINTS, check_seed, output_path
 from qiemamba.api.blank_points import write_points
-from qiemamba.assessment.area import ENOUGH_A_CLASS, FEWEST_A_CLASS, Z, allocate
+from qiemamba.assessment.area import ENOUGH_A_CLASS
+from qiemamba.assessment.sample_plan import HARDEST_ACCURACY, Strata, expected_margin
+from qiemamba.assessment.verdict import FEWEST_PIXELS
 from qiemamba.call import one_call
-from qiemamba.checking.map_reader import NO_CLASS, MapReader, Tally
+from qiemamba.checking.map_reader import NO_CLASS, MapReader, Patch, Tally
+from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
 from qiemamba.geo.crs import convert
 from qiemamba.guard import claim
@@ -23,35 +27,76 @@ from qiemamba.mapping.maps import Map
 from qiemamba.wording import html_table, percent
 
 MOST_POINTS = 1_000_000
-USUAL_ACCURACY = 0.8  # only to say beforehand how precise the result may be
+MOST_STRATA = 2**16 - 1  # as many as a ticket can number
+USUAL_MARGIN = 0.05
+GOOD_ACCURACY = 0.9  # an example, to show how far the margin may narrow
+OUTSIDE = "(outside the zones)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SamplePoints:
-    """What `sample` returns: places in random order, and how many of them each class got."""
+    """What `sample` returns: places in random order, and how they were shared among the strata."""
 
     x: np.ndarray
     y: np.ndarray
     crs: str | None
     design: list[str]
     classes: Classes
-    shares: np.ndarray  # of the mapped ground
-    counts: np.ndarray
+    strata: Strata
+    quotas: np.ndarray  # the points in each stratum
+    zones: Sequence[str] = ()  # their names, by the numbers in `strata`
 
     def __len__(self) -> int:
         return len(self.x)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The points in each class."""
+        return self._by_class(self.quotas).astype(int)
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each class's share of the mapped ground."""
+        return self._by_class(self.strata.areas) / self.strata.areas.sum()
+
+    @property
+    def margin(self) -> float:
+        """The widest margin of overall accuracy that the answers can give."""
+        return expected_margin(self.strata.areas, self.quotas)
+
+    def _by_class(self, amounts: np.ndarray) -> np.ndarray:
+        return np.bincount(np.unique(self.strata.kind, return_inverse=True)[1], amounts)
 
     def table(self) -> list[list[str]]:
         rows = zip(self.classes.names, self.shares, self.counts, strict=True)
         cells = [[name, percent(share), f"{count:,}"] for name, share, count in rows]
         return [["Class", "Share of the map", "Points"], *cells]
 
+    def tables(self) -> list[list[list[str]]]:
+        return [self.table(), self._zones_table()] if self.zones else [self.table()]
+
+    def _zones_table(self) -> list[list[str]]:
+        rows = [["Zone", "Share of the map", "Points", "Widest margin"]]
+        for own in self.strata.by_zone:
+            areas, points = self.strata.areas[own], self.quotas[own]
+            name, share = (
+                self.zones[self.strata.zone[own[0]]],
+                areas.sum() / self.strata.areas.sum(),
+            )
+            margin = "too few points"
+            if points.sum() >= FEWEST_PIXELS:
+                margin = f"±{percent(expected_margin(areas, points))}"
+            rows.append([name, percent(share), f"{points.sum():,}", margin])
+        return rows
+
     def summary(self) -> str:
-        spread = USUAL_ACCURACY * (1 - USUAL_ACCURACY)
-        margin = Z * np.sqrt(spread * np.sum(self.shares**2 / self.counts))
+        narrower = expected_margin(self.strata.areas, self.quotas, GOOD_ACCURACY)
         text = (
-            f"Drew {len(self):,} points. If the map is about {USUAL_ACCURACY:.0%} right, they will "
-            f"give its overall accuracy to within {100 * margin:.1f} points."
+            f"Drew {len(self):,} points. If all are answered, they give the map's overall accuracy "
+            f"to within ±{percent(self.margin)}, 95 times in 100. That assumes a map that is "
+            f"{HARDEST_ACCURACY:.0%} right, because its accuracy is not known yet and that is the "
+            f"hardest to measure. One that is {GOOD_ACCURACY:.0%} right gets about "
+            f"±{percent(narrower)}."
         )
         if len(self) < ENOUGH_A_CLASS * len(self.classes):
             text += f" A firm figure for each class takes about {ENOUGH_A_CLASS} points in it."
@@ -61,24 +106,30 @@ class SamplePoints:
         return f"SamplePoints({len(self):,} in {len(self.classes)} classes)"
 
     def _repr_html_(self) -> str:
-        return f"<p>{escape(self.summary())}</p>{html_table(self.table())}"
+        return f"<p>{escape(self.summary())}</p>" + "".join(map(html_table, self.tables()))
 
 
 @one_call()
 def sample(
     map: Any,
-    count: int,
+    count: int | None = None,
     out: str | PathLike[str] | None = None,
     *,
+    margin: float | None = None,
+    zones: Any = None,
+    zone_field: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
 ) -> SamplePoints:
-    """Draw `count` pixels, stratified by the map's classes, and write them to a .gpkg or a .csv.
+    """Draw random pixels, stratified by the map's classes, and write them to a .gpkg or a .csv.
 
+    Give their `count`, or the `margin` of overall accuracy that they must reach, which is 0.05
+    if neither is given. With `zones`, each class in each zone is a stratum.
     Fill in their `class` column and give the file to `evaluate`, which finds the design in it.
     """
     path = output_path(out, *POINTS)
     check_seed(seed)
+    _check_margin(margin, count)
     reader = MapReader(Map.open(map))
     if not reader.placed:
         raise InputError(
@@ -86,7 +137,10 @@ def sample(
             "Give a georeferenced map."
         )
     with claim([path] if path else [], overwrite):
-        points = _draw(reader, count, seed)
+        districts = Zones.open(zones, reader.rasters, zone_field)
+        strata = _measure_strata(reader, districts)
+        count = _checked_count(reader.rasters[0].name, strata, count, margin or USUAL_MARGIN)
+        points = _draw(reader, districts, strata, strata.quotas(count), seed)
         if path:
             numbers = np.arange(1, count + 1, dtype="int32")
             fields = {"point": numbers, design.COLUMN: np.array(points.design, object)}
@@ -94,46 +148,93 @@ def sample(
     return points
 
 
-def _draw(reader: MapReader, count: int, seed: int) -> SamplePoints:
-    tally = Tally.empty(len(reader.classes))
-    for patch in reader.patches("Measuring the classes"):
-        tally += Tally.of(patch.kinds, patch.areas, len(reader.classes))
-    strata = np.flatnonzero(tally.pixels)
-    pixels, areas = tally.pixels[strata], tally.areas[strata]
-    fewest, most = np.minimum(pixels, FEWEST_A_CLASS).sum(), min(pixels.sum(), MOST_POINTS)
-    if not max(fewest, 1) <= count <= most:
+def _check_margin(margin: float | None, count: int | None) -> None:
+    if margin is not None and count is not None:
+        raise InputError("--count and --margin each set the number of points. Give one of them.")
+    if margin is not None and not 0 < margin < 0.5:
+        raise InputError(f"--margin is {margin:g}. Give a share under 0.5, such as 0.03 for ±3%.")
+
+
+def _keyed(reader: MapReader, zones: Zones | None, step: str) -> Iterator[Patch]:
+    """The map's patches, with a key for each pair of zone and class in place of their kinds."""
+    for patch in reader.patches(step):
+        if zones:
+            keys = zones.partition(patch) * len(reader.classes) + patch.kinds
+            patch = replace(patch, kinds=np.where(patch.kinds < 0, patch.kinds, keys))
+        yield patch
+
+
+def _key_count(reader: MapReader, zones: Zones | None) -> int:
+    return len(reader.classes) * (len(zones.names) + 1 if zones else 1)
+
+
+def _measure_strata(reader: MapReader, zones: Zones | None) -> Strata:
+    tally = Tally.empty(key_count := _key_count(reader, zones))
+    for patch in _keyed(reader, zones, "Measuring the classes"):
+        tally += Tally.of(patch.kinds, patch.areas, key_count)
+    keys, name = np.flatnonzero(tally.pixels), reader.rasters[0].name
+    if not len(keys):
+        raise InputError(f"{name} has no pixel with a class. Give another map.")
+    zone, kind = np.divmod(keys, len(reader.classes))
+    if zones and zone[0] == len(zones.names):
+        raise InputError(f"No zone holds a pixel that {name} maps. Check the zones' place and CRS.")
+    if len(keys) > MOST_STRATA:
         raise InputError(
-            f"{reader.rasters[0].name} has {len(strata)} classes on {pixels.sum():,} pixels, so "
+            f"The classes and zones make {len(keys):,} strata, and a sample can have "
+            f"{MOST_STRATA:,}. Give fewer zones."
+        )
+    return Strata(zone, kind, tally.pixels[keys], tally.areas[keys])
+
+
+def _checked_count(name: str, strata: Strata, count: int | None, margin: float) -> int:
+    pixels, fewest = strata.pixels.sum(), strata.fewest.sum()
+    most = min(pixels, MOST_POINTS)
+    count = strata.count_for(margin, most) if count is None else count
+    if count is None:
+        raise InputError(
+            f"Even {most:,} points on {name} may not give a margin of {margin:g}. "
+            "Give a wider --margin, or a --count."
+        )
+    if not fewest <= count <= most:
+        kind = "pairs of zone and class" if len(strata.by_zone) > 1 else "classes"
+        raise InputError(
+            f"{name} has {len(strata.zone):,} {kind} on {pixels:,} pixels, so "
             f"--count must be from {fewest:,} to {most:,}, not {count:,}."
         )
-    quotas = np.zeros(len(reader.classes), int)
-    quotas[strata] = allocate(count, areas, pixels)
+    return count
 
+
+def _draw(
+    reader: MapReader, zones: Zones | None, strata: Strata, quotas: np.ndarray, seed: int
+) -> SamplePoints:
+    keys, crs = strata.zone * len(reader.classes) + strata.kind, reader.rasters[0].grid.crs
+    by_key = np.zeros(_key_count(reader, zones), int)
+    by_key[keys] = quotas
     random = np.random.default_rng(seed)
-    chosen = random.permutation(_race(reader, quotas, tally.areas, random))
-    identity = zlib.crc32(chosen.tobytes())
-    stratum = np.searchsorted(strata, chosen["kind"]).tolist()
-    crs, classes = reader.rasters[0].grid.crs, reader.classes.only(strata.tolist())
-    facts = list(zip(quotas[strata].tolist(), areas.tolist(), strict=True))
-    key, tickets = design.crs_key(crs), []
+    patches = _keyed(reader, zones, "Drawing points")
+    chosen = random.permutation(_race(patches, by_key, crs, random))
+
+    identity, crs_key = zlib.crc32(chosen.tobytes()), design.crs_key(crs)
+    stratum, tickets = np.searchsorted(keys, chosen["kind"]).tolist(), []
     for number, (own, (x, y)) in enumerate(zip(stratum, chosen[["x", "y"]], strict=True), 1):
-        drawn, area = facts[own]
-        ticket = design.Ticket(identity, number, own, len(strata), drawn, area, x, y, key)
+        drawn, area = quotas[own], strata.areas[own]
+        ticket = design.Ticket(identity, number, own, len(keys), drawn, area, x, y, crs_key)
         tickets.append(ticket.written())
-    shares = areas / areas.sum()
-    return SamplePoints(chosen["x"], chosen["y"], crs, tickets, classes, shares, quotas[strata])
+    classes = reader.classes.only(np.unique(strata.kind).tolist())
+    names = [*zones.names, OUTSIDE] if zones else []
+    return SamplePoints(chosen["x"], chosen["y"], crs, tickets, classes, strata, quotas, names)
 
 
 def _race(
-    reader: MapReader, quotas: np.ndarray, areas: np.ndarray, random: np.random.Generator
+    patches: Iterable[Patch], quotas: np.ndarray, crs: str | None, random: np.random.Generator
 ) -> np.ndarray:
-    """Each pixel draws a time, sooner the larger it is, and each class keeps its earliest.
+    """Each pixel draws a time, sooner the larger it is, and each stratum keeps its earliest.
 
     That is a draw without replacement, in one pass (Efraimidis and Spirakis 2006).
     """
     leaders = np.zeros(0, [("kind", int), ("time", float), ("x", float), ("y", float)])
     deadlines = np.r_[np.full(len(quotas), np.inf), np.zeros(NO_CLASS)]  # negative kinds never win
-    for patch in reader.patches("Drawing points"):
+    for patch in patches:
         times = random.standard_exponential(patch.kinds.shape) / patch.areas
         rows, cols = np.nonzero(times < deadlines[patch.kinds])
         kinds, times = patch.kinds[rows, cols], times[rows, cols]
@@ -141,7 +242,7 @@ def _race(
         entrants = np.zeros(len(best), leaders.dtype)
         entrants["kind"], entrants["time"] = kinds[best], times[best]
         x, y = patch.grid.xy(rows[best] + 0.5, cols[best] + 0.5)
-        entrants["x"], entrants["y"] = convert(x, y, patch.grid.crs, reader.rasters[0].grid.crs)
+        entrants["x"], entrants["y"] = convert(x, y, patch.grid.crs, crs)
         leaders = np.concatenate([leaders, entrants])
         leaders = leaders[_earliest(leaders["kind"], leaders["time"], quotas)]
         for members in runs(leaders["kind"]):
@@ -152,6 +253,6 @@ def _race(
 
 
 def _earliest(kinds: np.ndarray, times: np.ndarray, quotas: np.ndarray) -> np.ndarray:
-    """The indices of each class's earliest, in order of class and time."""
+    """The indices of each stratum's earliest, in order of stratum and time."""
     chosen = [own[np.argsort(times[own])[: quotas[kinds[own[0]]]]] for own in runs(kinds)]
     return np.concatenate(chosen) if chosen else np.zeros(0, int)

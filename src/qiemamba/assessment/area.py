@@ -105,6 +105,22 @@ class Sample:
     def overall_interval(self) -> np.ndarray:
         return _wilson(self.estimates()["overall_accuracy"], self._worth(self.mapped >= 0))
 
+    def accuracy_within(self, inside: np.ndarray) -> tuple[float, list[float]]:
+        """The accuracy of the ground that holds `inside` of each group's points, and its interval.
+
+        That ground need not be a stratum: this is the estimate for a domain.
+        """
+        domain = Sample(
+            stratum=np.tile(self.stratum, 2),
+            mapped=np.r_[self.mapped.clip(max=0), np.full(len(inside), -1)],
+            truth=np.tile(self.mapped != self.truth, 2).astype(int),
+            count=np.r_[inside, self.count - inside],
+            areas=self.areas,
+            classes=2,
+        )
+        accuracy = domain.estimates()["overall_accuracy"].value
+        return float(accuracy), domain.overall_interval().tolist()
+
     def _shares(self, column: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The share of each stratum's points that are `chosen`, by class: (strata, classes)."""
         tally = np.zeros((len(self.areas), self.classes))
@@ -131,14 +147,18 @@ class Sample:
         right, truth = self._plausible_areas()
         with np.errstate(invalid="ignore", divide="ignore"):
             producers = right / truth
+        area, finding = found["area"], found["producers_accuracy"]
+        is_split = len(self.areas) > self.classes  # then strata are thin, and draws too alike
         return {
-            "area": _central(truth, found["area"].value),
+            "area": _central(truth, area.value, is_split * area.margin).clip(0, self.areas.sum()),
             "overall_accuracy": self.overall_interval(),
             "users_accuracy": _wilson(
                 found["users_accuracy"],
                 np.array([self._worth(self.mapped == kind) for kind in range(self.classes)]),
             ),
-            "producers_accuracy": _central(producers, found["producers_accuracy"].value),
+            "producers_accuracy": _central(
+                producers, finding.value, is_split * finding.margin
+            ).clip(0, 1),
         }
 
     def _worth(self, chosen: np.ndarray) -> float:
@@ -151,25 +171,29 @@ class Sample:
 
         Each stratum has a Dirichlet. Its prior is half a point that is right, and one point that
         is wrong, shared among the other classes. Among many, nearly all of that point would fall
-        to one or two in any draw, so it is given to one, at random.
+        to one or two in any draw, so it is given to one, at random. Strata of one class, as in
+        different zones, share one such prior by their areas.
         """
         random = np.random.default_rng(0)
         areas = np.zeros((2 * self.classes + 1, DRAWS))  # right, wrong, and then off the map
         agrees, on_map = self.mapped == self.truth, self.mapped >= 0
+        mapped = self._shares(self.mapped.clip(0), on_map)
+        commonest, covered = mapped.argmax(axis=1), self.areas * mapped.any(axis=1)
         for stratum, area in enumerate(self.areas):
             count = self.count * (self.stratum == stratum)
             hits = np.bincount(self.truth, count * agrees, self.classes)
             misses = np.bincount(self.truth, count * (on_map & ~agrees), self.classes)
             if count @ on_map:
-                usual = np.arange(self.classes) == np.bincount(self.mapped + 1, count)[1:].argmax()
-                hits += usual / 2
+                usual = np.arange(self.classes) == commonest[stratum]
+                prior = area / covered[commonest == commonest[stratum]].sum()
+                hits += prior * usual / 2
                 if self.classes <= MANY_CLASSES:
-                    misses += ~usual / max(self.classes - 1, 1)
+                    misses += prior * ~usual / max(self.classes - 1, 1)
             shape = np.r_[hits, misses, count @ ~on_map]
             cells = np.flatnonzero(shape)
             parts = random.standard_gamma(shape[cells], (DRAWS, len(cells)))
             has_stray = self.classes > MANY_CLASSES and count @ on_map > 0
-            stray = random.standard_exponential(DRAWS) if has_stray else np.zeros(DRAWS)
+            stray = random.standard_gamma(prior, DRAWS) if has_stray else np.zeros(DRAWS)
             scale = area / (parts.sum(axis=1) + stray)
             for cell, part in zip(cells, parts.T * scale, strict=True):
                 areas[cell] += part
@@ -181,10 +205,12 @@ class Sample:
         return right, true
 
 
-def _central(draws: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-    """The middle 95% of the draws, widened if need be to hold the estimate."""
+def _central(draws: np.ndarray, estimate: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """The middle 95% of the draws, widened if need be to `reach` on each side of the estimate."""
     low, high = np.percentile(draws, [2.5, 97.5], axis=0)
-    return np.stack([np.minimum(low, estimate), np.maximum(high, estimate)], axis=-1)
+    return np.stack(
+        [np.minimum(low, estimate - reach), np.maximum(high, estimate + reach)], axis=-1
+    )
 
 
 def _wilson(share: Estimate, points: np.ndarray | float) -> np.ndarray:
@@ -197,16 +223,21 @@ def _wilson(share: Estimate, points: np.ndarray | float) -> np.ndarray:
     return np.stack([centre - reach, centre + reach], axis=-1).clip(0, 1)
 
 
-def allocate(count: int, areas: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+def allocate(
+    count: int, areas: np.ndarray, pixels: np.ndarray, fewest: np.ndarray | int = 0
+) -> np.ndarray:
     """Points for each class: in proportion to its area, with a floor for rare ones.
 
     Olofsson et al. (2014) advise 50 to 100 points for a rare class, and proportion for the rest.
     In a small sample the floors take at most two thirds. No class gets more than its `pixels`.
+    Zones are given points in the same way, with at least the `fewest` that their classes need.
     """
     floor = np.clip(2 * count // (3 * len(areas)), FEWEST_A_CLASS, ENOUGH_A_CLASS)
-    least = np.minimum(floor, pixels)
+    least = np.minimum(np.maximum(floor, fewest), pixels)
+    if least.sum() > count:
+        least = np.minimum(fewest, pixels)
     low, high = 0.0, count / areas.min()
-    for _ in range(200):  # bisect for the points to a unit of area that spend the whole count
+    for _ in range(80):  # bisect for the points to a unit of area that spend the whole count
         density = (low + high) / 2
         spent = np.clip(density * areas, least, pixels).sum()
         low, high = (density, high) if spent < count else (low, density)

@@ -1,5 +1,7 @@
 """What `evaluate` returns, and how it reads in words and tables."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import replace
 from html import escape
 from typing import Any
@@ -8,10 +10,12 @@ import numpy as np
 
 from qiemamba.assessment.area import Sample
 from qiemamba.assessment.metrics import SUMMARY, Metrics
-from qiemamba.assessment.verdict import DRAW_A_SAMPLE, Claim, judge
+from qiemamba.assessment.verdict import DRAW_A_SAMPLE, Claim, judge, share_within, zone_accuracy
 from qiemamba.wording import M2_A_HECTARE, AreaUnit, counted, html_table, listed, percent
 
 Table = list[list[str]]  # a header first
+
+MOST_COLUMNS = 7  # of a table of zones, so that it fits a page
 
 
 class Evaluation(Metrics):
@@ -124,7 +128,7 @@ class Evaluation(Metrics):
         return said
 
     def occurring(self) -> tuple["Evaluation", list[int]]:
-        """Without the classes that neither the map nor the labels have, and the others' places."""
+        """A copy with only the classes that the map or the labels have, and their positions."""
         rows = zip(self["per_class"], self["area"], strict=True)
         kept = [at for at, (row, area) in enumerate(rows) if row["support"] or area["pixels"]]
         shown = Evaluation(self)
@@ -141,7 +145,7 @@ class Evaluation(Metrics):
 
     def tables(self) -> list[Table]:
         tables = [self.estimates_table() if "estimates" in self else self.table()]
-        return [*tables, self.zones_table()] if "zones" in self else tables
+        return [*tables, *self.zone_tables()]
 
     def table(self) -> Table:
         areas = self.area_table()
@@ -168,16 +172,49 @@ class Evaluation(Metrics):
             rows.append([row["name"], unit.text(_size(area)), estimated, *accuracies])
         return rows
 
-    def zones_table(self) -> Table:
-        rows = [["Zone", "Class", "Mapped area", "Share"]]
-        for zone in self["zones"]:
-            parts = [row for row in zone["area"] if row["pixels"]]
-            for key, name in (("gap_hectares", "(gaps)"), ("unmapped_hectares", "(not mapped)")):
-                if zone[key]:
-                    parts.append({"name": name, "hectares": zone[key]})
-            cells = _area_rows(parts) or [["(no pixel's centre)", "", ""]]
-            rows += [[zone["name"] * (at == 0), *row] for at, row in enumerate(cells)]
-        return rows
+    def zone_tables(self) -> list[Table]:
+        """A row for each zone: its area and accuracy, and then its classes' areas.
+
+        Classes that do not fit go to further tables, which leave out the zones that lack them all.
+        """
+        if "zones" not in self:
+            return []
+        zones = self["zones"]
+        unit = _unit([max(zones, key=_size)])
+        names = ["Zone", *(zone["name"] for zone in zones)]
+        facts = [names, *_zone_areas(zones, unit), *self._zone_scores()]
+        pixels = np.array([[row["pixels"] for row in zone["area"]] for zone in zones])
+
+        def by_class(kinds: Iterable[int], rows: Iterable[int]) -> Table:
+            heading = [zones[0]["area"][kind]["name"] for kind in kinds]
+            areas = ([zones[row]["area"][kind] for kind in kinds] for row in rows)
+            return [
+                heading,
+                *([unit.text(_size(a)) if a["pixels"] else "" for a in own] for own in areas),
+            ]
+
+        first, kinds = (
+            [list(row) for row in zip(*facts, strict=True)],
+            np.flatnonzero(pixels.any(axis=0)),
+        )
+        if len(facts) + len(kinds) <= MOST_COLUMNS:
+            return [[a + b for a, b in zip(first, by_class(kinds, range(len(zones))), strict=True)]]
+        tables = [first]
+        for part in np.array_split(kinds, math.ceil(len(kinds) / (MOST_COLUMNS - 1))):
+            rows = np.flatnonzero(pixels[:, part].any(axis=1))
+            cells = zip([0, *rows + 1], by_class(part, rows), strict=True)
+            tables.append([[names[row], *own] for row, own in cells])
+        return tables
+
+    def _zone_scores(self) -> list[list[str]]:
+        """Columns of the zones' accuracy, unless the labels cannot test the map."""
+        if not judge(self).quotable:
+            return []
+        headings = ("Points", "Accuracy") if "estimates" in self else ("Test pixels", "Agreement")
+        return [
+            [headings[0], *(f"{zone['support']:,}" for zone in self["zones"])],
+            [headings[1], *map(zone_accuracy, self["zones"])],
+        ]
 
     def _repr_html_(self) -> str:
         said = *self.verdict_lines(), *self.remarks(), self.headline()
@@ -208,8 +245,18 @@ def _area_rows(rows: list[dict[str, Any]]) -> Table:
     return [[row["name"], unit.text(_size(row)), percent(_size(row) / total)] for row in rows]
 
 
+def _zone_areas(zones: list[dict[str, Any]], unit: AreaUnit) -> list[list[str]]:
+    """Columns of the zones' mapped ground, and of any that has no class."""
+    columns = [["Mapped area", *(unit.text(_size(zone)) for zone in zones)]]
+    for heading, key in (("Gaps", "gap_hectares"), ("Not mapped", "unmapped_hectares")):
+        if any(zone[key] for zone in zones):
+            columns.append(
+                [heading, *(unit.text(zone[key]) if zone[key] else "" for zone in zones)]
+            )
+    return columns
+
+
 def _share(row: dict[str, Any], key: str) -> str:
     if row[key]["estimate"] is None:
         return "not tested"
-    low, high = (f"{100 * bound:.0f}" for bound in row["intervals"][key])
-    return f"{percent(row[key]['estimate'])} ({low} to {high})"
+    return share_within(row[key]["estimate"], row["intervals"][key])

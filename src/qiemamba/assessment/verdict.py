@@ -1,13 +1,15 @@
 """A figure needs evidence: what a score may claim, given what was tested, and the words for it."""
 
 import math
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
+from qiemamba.assessment.area import Z
 from qiemamba.wording import counted, listed, percent
 
 Scores = Mapping[str, Any]  # a `Metrics`, or an `Evaluation`
@@ -22,6 +24,7 @@ HARDLY_TESTED = 0.2  # a class's share of the test pixels, over its share of all
 NOTABLE_SKEW, MOST_SKEW = 0.03, 0.1  # what testing the classes unevenly does to the score
 WIDE_INTERVAL = 0.3  # then the headline gives its ends, and not its middle
 SAME_ERRORS = 0.8  # a map that keeps this share of a blind guess's errors is no better than it
+NOTABLE_GAP = 0.05  # between the accuracies of two zones
 OVERALL = ("overall_accuracy", "average_accuracy", "kappa", "macro_f1", "intervals", "by_polygon")
 DRAW_A_SAMPLE = "To learn how good the map is, use `qiemamba sample` and `qiemamba evaluate`."
 
@@ -39,6 +42,9 @@ class Claim(StrEnum):
     NOTHING = "nothing"
 
 
+UNQUOTABLE = Claim.TRAINING_LABELS, Claim.TOO_LITTLE, Claim.NOTHING
+
+
 @dataclass(frozen=True)
 class Verdict:
     """A score in words. Show `brief` or `lines` whole: a part of either may mislead."""
@@ -52,7 +58,7 @@ class Verdict:
     @property
     def quotable(self) -> bool:
         """Whether the overall figures may stand alone, as in large type."""
-        return self.claim not in (Claim.TRAINING_LABELS, Claim.TOO_LITTLE, Claim.NOTHING)
+        return self.claim not in UNQUOTABLE
 
     @property
     def brief(self) -> list[str]:
@@ -74,6 +80,7 @@ def judge(scores: Scores) -> Verdict:
       absent where that is not known, as for another program's map.
     - `suggested`: whether `suggest` chose any of the places.
     - `area`: a row for each of `per_class`, whose `pixels` tell how much of the map is untested.
+    - `zones`: their own scores, which are named beside the headline if they differ.
 
     With none of the first three, the claim is for the labels as given, and not for the map. So
     `evaluate` sets those keys and calls `record_verdict`. Its headline is the verdict's `figures`,
@@ -87,6 +94,7 @@ def judge(scores: Scores) -> Verdict:
         return _too_little(scores)
     headline, *caveats = _headline(claim, scores)
     caveats += _interval(claim, scores)
+    caveats += _zones_differ(claim, scores)
     caveats += _uneven(scores, NOTABLE_SKEW, "labelled_pixels") or _uneven(scores, NOTABLE_SKEW)
     caveats += [*_worse_than_copying(scores), *_classes(scores), *_cut(scores)]
     details = [*_by_polygon(scores), *_copying(scores), *_gaps(scores), *_refit(scores)]
@@ -113,6 +121,10 @@ def record_verdict(scores: MutableMapping[str, Any]) -> None:
         scores.update(dict.fromkeys(OVERALL), unscored=" ".join(shortcomings(scores)))
         for fold in scores["folds"]:
             fold["overall_accuracy"] = None
+    for zone in scores.get("zones", ()):
+        zone["claim"] = _zone_claim(claim, zone).value
+        if zone["support"] < FEWEST_PIXELS:
+            zone.update(overall_accuracy=None, interval=None)
     scores["claim"] = claim.value
     scores["verdict"] = judge(scores).brief
 
@@ -132,6 +144,54 @@ def _claim(scores: Scores) -> Claim:
         return Claim.LABELS
     near = scores["leakage"]["window"] >= LITTLE_LEAKAGE
     return Claim.NEAR_TRAINING if near else Claim.UNSEEN_GROUND
+
+
+def _zone_claim(claim: Claim, zone: Scores) -> Claim:
+    """A zone may claim what the whole map does, if its own labels stand for it."""
+    if not zone["support"]:
+        return Claim.NOTHING
+    is_untested = claim is not Claim.MAP and zone["untested_share"] > MOST_OF_MAP_UNTESTED
+    return Claim.TOO_LITTLE if zone["support"] < FEWEST_PIXELS or is_untested else claim
+
+
+def zone_accuracy(zone: Scores) -> str:
+    """A zone's accuracy and its interval for a table's cell, or why it has none."""
+    if zone["claim"] == Claim.NOTHING:
+        return "not checked"
+    if zone["claim"] in UNQUOTABLE:
+        return "too little tested"
+    return share_within(zone["overall_accuracy"], zone["interval"])
+
+
+def share_within(share: float, interval: Sequence[float] | None) -> str:
+    """Such as "89% (72 to 97)". A wide interval leaves decimals no meaning."""
+    if not interval:
+        return _rounded(share)
+    return f"{_rounded(share)} ({math.floor(100 * interval[0])} to {math.ceil(100 * interval[1])})"
+
+
+def _zones_differ(claim: Claim, scores: Scores) -> list[str]:
+    """Names a low and a high zone, if they lie further apart than chance would put them."""
+    zones = [zone for zone in scores.get("zones", ()) if _zone_claim(claim, zone) not in UNQUOTABLE]
+    if len(zones) < 2:
+        return []
+    widening = NormalDist().inv_cdf(1 - 0.05 / len(zones)) / Z  # among many, some stray by chance
+    accuracy = np.array([[zone["overall_accuracy"]] for zone in zones])
+    lows, highs = (accuracy + widening * (np.array([*map(_zone_bounds, zones)]) - accuracy)).T
+    worst, best = zones[highs.argmin()], zones[lows.argmax()]
+    low, high = worst["overall_accuracy"], best["overall_accuracy"]
+    if highs.min() >= lows.max() or high - low < NOTABLE_GAP:
+        return []
+    return [
+        f"The zones differ, so one figure does not describe them all: {_rounded(low)} in "
+        f"{worst['name']}, but {_rounded(high)} in {best['name'].removesuffix('.')}."
+    ]
+
+
+def _zone_bounds(zone: Scores) -> list[float]:
+    """Its interval or, where it has none, the widest that its number of pixels would give."""
+    reach = Z / 2 / math.sqrt(zone["support"])
+    return zone["interval"] or [zone["overall_accuracy"] - reach, zone["overall_accuracy"] + reach]
 
 
 def shortcomings(scores: Scores) -> list[str]:
@@ -217,8 +277,9 @@ def _headline(claim: Claim, scores: Scores) -> list[str]:
         leak = scores["leakage"]
         return [
             f"{_capital(share)} of test pixels are right, but expect less on new ground{blind}.",
-            f"{leak['pixel']:.0%} of test pixels have a training pixel in their window, and "
-            f"{leak['window']:.0%} have a window that overlaps a training pixel's.",
+            f"The model judges a pixel by its surroundings too. For {leak['pixel']:.0%} of test "
+            f"pixels those hold a training pixel, and for {leak['window']:.0%} they overlap a "
+            "training pixel's.",
         ]
     if claim is Claim.LABELS:
         return [
@@ -315,7 +376,7 @@ def _interval(claim: Claim, scores: Scores) -> list[str]:
     if not blocks:
         return [f"{said}."]
     too_narrow = "claim" not in scores and blocks < FEW_BLOCKS  # as formats 1 to 3 saved them
-    return [f"{said}, from {blocks} blocks{', too few for it to be firm' * too_narrow}."]
+    return [f"{said}, from {blocks} patches of ground{', too few for it to be firm' * too_narrow}."]
 
 
 def _by_polygon(scores: Scores) -> list[str]:
@@ -326,8 +387,8 @@ def _by_polygon(scores: Scores) -> list[str]:
         right = np.trace(score["confusion_matrix"])
         return [f"By polygon: {right} right out of {score['polygons']}."]
     return [
-        f"By polygon: OA {_with_interval(score)}, AA {percent(score['average_accuracy'])}, "
-        f"on {counted(score['polygons'], 'polygon')}."
+        f"By polygon, with one class for each, {_with_interval(score)} "
+        f"of {score['polygons']:,} are right."
     ]
 
 
@@ -353,14 +414,14 @@ def _classes(scores: Scores) -> list[str]:
     mapped = [row["pixels"] > 0 for row in scores["area"]] if "area" in scores else True
     weak = np.array([row["f1"] is not None and row["f1"] < 0.5 for row in scores["per_class"]])
     groups = {
-        "Weak, with F1 under 50%": weak & ~_hardly_tested(scores),
-        "Too few test pixels to judge": tested & _hardly_tested(scores),
+        "Weak, being often missed or mistaken": weak & ~hardly_tested(scores),
+        "Too few test pixels to judge": tested & hardly_tested(scores),
         "Not tested": ~tested & mapped,
     }
     return [f"{title}: {_names(scores, own)}." for title, own in groups.items() if own.any()]
 
 
-def _hardly_tested(scores: Scores) -> np.ndarray:
+def hardly_tested(scores: Scores) -> np.ndarray:
     """Classes with a handful of test pixels or, among blocks, with far too small a share."""
     support = _column(scores, "support")
     few = support < FEWEST_OF_A_CLASS

@@ -1,7 +1,8 @@
 """A map against its reference, pixel by pixel."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from qiemamba.assessment.area import Sample
 from qiemamba.assessment.intervals import block_intervals
 from qiemamba.checking.map_reader import GAP, NO_CLASS, NODATA, MapReader
 from qiemamba.checking.pairing import Pairing, check_codes, settle_background
+from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels, runs
@@ -31,6 +33,22 @@ class Survey:
 
 
 @dataclass(frozen=True, eq=False)
+class ZoneScore:
+    """The scored pixels in one zone: `count` of them with each pair of `truth` and `mapped`."""
+
+    truth: np.ndarray
+    mapped: np.ndarray
+    count: np.ndarray
+    accuracy: float  # weighted, for a sample
+    interval: list[float] | None = None
+
+    def estimated(self, sample: Sample, inside: np.ndarray) -> "ZoneScore":
+        """From a sample, of whose groups `inside` counts the points that lie in the zone."""
+        accuracy, interval = sample.accuracy_within(inside)
+        return replace(self, accuracy=accuracy, interval=interval)
+
+
+@dataclass(frozen=True, eq=False)
 class Comparison:
     classes: Classes  # the map's, and any that only the reference has
     matrix: np.ndarray  # pixels, with the reference in rows
@@ -39,13 +57,17 @@ class Comparison:
     trained_share: float | None  # of the labels; None if none are known to have trained the map
     intervals: dict[str, list[float]] | None = None
     survey: Survey | None = None
+    zones: Mapping[int, ZoneScore] = field(default_factory=dict)  # those with scored pixels
 
 
 class Tallier:
     """Counts labelled pixels by their class and the map's, each place once."""
 
-    def __init__(self, reader: MapReader, reference: Classes, name: str) -> None:
-        self.reader, self.reference, self.name = reader, reference, name
+    def __init__(
+        self, reader: MapReader, reference: Classes, name: str, zones: Zones | None
+    ) -> None:
+        self.reader, self.reference, self.name, self.zones = reader, reference, name, zones
+        self.zone_tallies: dict[int, Counter[int]] = defaultdict(Counter)  # by cell of `tally`
         # GAP, NODATA and ELSEWHERE are negative, and so index the last columns.
         self.tally = np.zeros((len(reference), len(reader.classes) + NO_CLASS), int)
         self.hides_gaps, self.maybe_in_gaps = reader.hides_gaps, 0
@@ -68,6 +90,10 @@ class Tallier:
             for members in runs(tiles):
                 scored = members[kinds[members] >= 0]
                 sums.add(self.reader.rasters[tiles[members[0]]].grid, rows[scored], cols[scored])
+        if self.zones:
+            for zone, own in self.zones.members(self.reader.rasters, tiles, rows, cols):
+                found, counts = np.unique(cells[own[kinds[own] >= 0]], return_counts=True)
+                self.zone_tallies[zone].update(dict(zip(found, counts, strict=True)))
 
     def result(self) -> tuple[Comparison, Pairing]:
         scored, dropped = self.tally[:, :-NO_CLASS], self.tally[:, NODATA]
@@ -88,13 +114,20 @@ class Tallier:
             in_gaps=int(self.tally[:, GAP].sum()),
             maybe_in_gaps=self.maybe_in_gaps,
             trained_share=min(sum(sums.shared() for sums in self.sums), 1.0) or None,
+            zones={z: self._score(own, pairing) for z, own in self.zone_tallies.items() if own},
         )
         return comparison, pairing
 
+    def _score(self, tally: Counter[int], pairing: Pairing) -> ZoneScore:
+        cells, count = np.array(list(tally.items())).T
+        truth, kinds = np.divmod(cells, self.tally.shape[1])
+        truth, mapped = pairing.truth[truth], pairing.mapped[kinds]
+        return ZoneScore(truth, mapped, count, float(count @ (truth == mapped) / count.sum()))
 
-def by_pixel(reader: MapReader, reference: LabelFiles | Labels) -> Comparison:
+
+def by_pixel(reader: MapReader, reference: LabelFiles | Labels, zones: Zones | None) -> Comparison:
     """Holds one window at a time, and all labels only while they are few enough for intervals."""
-    tallier = Tallier(reader, reference.classes, reference.name)
+    tallier = Tallier(reader, reference.classes, reference.name, zones)
     if isinstance(reference, Labels):
         labels: Labels | None = reference
         kinds = reader.at_labels(reference)
@@ -106,9 +139,13 @@ def by_pixel(reader: MapReader, reference: LabelFiles | Labels) -> Comparison:
         return comparison
     kinds = reader.at_labels(labels)
     labels, guess = labels[kinds >= 0], pairing.mapped[kinds[kinds >= 0]]
-    blocks = spatial_blocks(labels, BOOTSTRAP_SIDE)
-    intervals = block_intervals(pairing.truth[labels.target], guess, blocks)
-    return replace(comparison, intervals=intervals)
+    truth, blocks = pairing.truth[labels.target], spatial_blocks(labels, BOOTSTRAP_SIDE)
+    scores = dict(comparison.zones)
+    places = labels.tile, labels.row, labels.col
+    for zone, own in zones.members(reader.rasters, *places) if zones else ():
+        if found := block_intervals(truth[own], guess[own], blocks[own]):
+            scores[zone] = replace(scores[zone], interval=found["overall_accuracy"])
+    return replace(comparison, intervals=block_intervals(truth, guess, blocks), zones=scores)
 
 
 def _streamed(reader: MapReader, reference: LabelFiles, tallier: Tallier) -> Labels | None:

@@ -9,6 +9,7 @@ import shapely
 from qiemamba.assessment.area import FEWEST_A_CLASS, Sample, allocate
 from qiemamba.checking.comparison import Comparison, Survey, Tallier
 from qiemamba.checking.map_reader import MapReader, Tally
+from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import Features
 from qiemamba.formats.vectors.values import cleaned, words
@@ -69,11 +70,17 @@ def as_sample_of_classes(
     if drawn and np.any(unanswered := (drawn.targets < 0) & drawn.features.are_points):
         kinds = reader.at_points(drawn.features).kinds[unanswered]
         np.add.at(blank, classes.positions_of(reader.classes)[kinds[kinds >= 0]], 1)
-    survey = Survey(Sample.by_map_class(counts, areas), blank[areas > 0])
-    return replace(comparison, survey=survey)
+    sample, scores = Sample.by_map_class(counts, areas), {}
+    for zone, score in comparison.zones.items():
+        inside = np.zeros_like(counts)
+        np.add.at(inside, (score.mapped, score.truth), score.count)
+        scores[zone] = score.estimated(sample, inside[sample.mapped, sample.truth])
+    return replace(comparison, survey=Survey(sample, blank[areas > 0]), zones=scores)
 
 
-def by_design(reader: MapReader, drawn: Drawn, tickets: Mapping[int, Ticket]) -> Comparison:
+def by_design(
+    reader: MapReader, drawn: Drawn, tickets: Mapping[int, Ticket], zones: Zones | None
+) -> Comparison:
     """The points that `sample` drew, from this map or another. Deleted rows count as blank."""
     name = drawn.features.name
     others = sorted(set(np.flatnonzero(drawn.targets >= 0)) - set(tickets))
@@ -86,7 +93,7 @@ def by_design(reader: MapReader, drawn: Drawn, tickets: Mapping[int, Ticket]) ->
     stratum, truth = np.array([tickets[row].stratum for row in rows]), drawn.targets[rows]
     under = reader.at_points(replace(places, geometries=places.geometries[rows], fields={}))
 
-    tallier = Tallier(reader, drawn.classes, name)
+    tallier = Tallier(reader, drawn.classes, name, zones)
     tallier.add(truth, *under)
     comparison, pairing = tallier.result()
     areas = np.array([ticket.area_m2 for ticket in strata])
@@ -99,7 +106,12 @@ def by_design(reader: MapReader, drawn: Drawn, tickets: Mapping[int, Ticket]) ->
         classes=len(pairing.classes),
     )
     blank = np.array([ticket.drawn for ticket in strata]) - np.bincount(stratum)
-    return replace(comparison, survey=Survey(sample, blank, moved))
+    scores = {
+        zone: comparison.zones[zone].estimated(sample, np.bincount(own, minlength=len(rows)))
+        for zone, own in (zones.members(reader.rasters, *under[1:]) if zones else ())
+        if zone in comparison.zones
+    }
+    return replace(comparison, survey=Survey(sample, blank, moved), zones=scores)
 
 
 def _drawn_places(
@@ -162,12 +174,12 @@ def _strata(name: str, tickets: Mapping[int, Ticket], answered: list[int]) -> li
             wanted.append(ticket.point)
     if len(strata) < expected or max(lacking.values()) > 0:
         raise InputError(
-            f"Rows have been deleted from {name}, and a class of the map is left with under two "
+            f"Rows have been deleted from {name}, and a stratum is left with under two "
             "points. Put them back from the file that `sample` wrote, and fill them in."
         )
     if wanted:
         raise InputError(
-            f"{name} has under two answers in some of the map's classes, so their ground cannot "
+            f"{name} has under two answers in some of its strata, so their ground cannot "
             f"be estimated. Fill in at least the rows whose `point` is {listed(wanted, 40)}."
         )
     return [strata[stratum] for stratum in range(expected)]
@@ -185,8 +197,8 @@ def refuse_lost_design(reader: MapReader, features: Features, whole: Tally) -> N
     if signs == 2 or (signs == 1 and _are_allotted(reader, points, whole)):
         raise InputError(
             f"{features.name} looks like a file from `sample` that has lost its column {COLUMN}. "
-            "Copy that back, or say --probability-sample if it was drawn from this map. If it is "
-            "no random sample, rename its column point."
+            "Copy that back, or say --probability-sample if it was drawn from this map without "
+            "--zones. If it is no random sample, rename its column point."
         )
 
 

@@ -1,7 +1,9 @@
 """Districts, stands or parcels, and the ground of each class within each one."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,11 @@ from qiemamba.formats.vectors import Features, is_vector, read_features
 from qiemamba.formats.vectors.placing import REACH_M
 from qiemamba.formats.vectors.values import ID_WORDS, Cell, cleaned, named_as_id, words
 from qiemamba.geo.crs import area_factor, metres_per_unit
-from qiemamba.geo.grid import Grid, Tile
+from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.geo.shapes import placed
 from qiemamba.labels.pixels import runs
 from qiemamba.labels.reading import LabelFiles
+from qiemamba.mapping.class_codes import READ_SIDE
 from qiemamba.progress import note
 from qiemamba.rules.given import options_given, refuse_unused
 
@@ -34,7 +37,11 @@ class Zones:
     shapes: Features | LabelFiles  # one feature a zone, or a raster with one class a zone
 
     @classmethod
-    def open(cls, given: Any, tiles: Sequence[Tile], field: str | None) -> "Zones":
+    def open(cls, given: Any, tiles: Sequence[Tile], field: str | None) -> "Zones | None":
+        """None if no zones were given."""
+        if given is None:
+            refuse_unused(options_given(zone_field=field), "there are no --zones")
+            return None
         if not is_vector(Source.of(given), RASTERS | PICTURES):
             refuse_unused(options_given(zone_field=field), "the zones are a raster")
             files = LabelFiles.open(given, tiles)
@@ -67,15 +74,56 @@ class Zones:
         return np.select([is_sliver, is_vast], [0, np.nan], shapely.area(beyond) * factors)
 
     def tallies(self, patch: Patch, classes: int) -> Iterator[tuple[int, Tally]]:
-        """A pixel belongs to the zones that hold its centre."""
+        for zone, place, inside in self._masks(patch.tile, patch.window, patch.grid):
+            kinds, areas = patch.kinds[place.slices], patch.areas[place.slices]
+            yield zone, Tally.of(kinds[inside], areas[inside], classes)
+
+    def partition(self, patch: Patch) -> np.ndarray:
+        """One zone for each pixel: the smallest that holds it, or `len(names)` outside them all."""
+        owners = np.full(patch.kinds.shape, len(self.names))
+        for zone, place, inside in self._masks(patch.tile, patch.window, patch.grid):
+            shown = owners[place.slices]
+            shown[inside & (self._sizes[shown] > self._sizes[zone])] = zone
+        return owners
+
+    def members(
+        self, rasters: Sequence[Tile], tiles: np.ndarray, rows: np.ndarray, cols: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each zone that holds any of these pixels, with their indices."""
+        found: dict[int, list[np.ndarray]] = defaultdict(list)
+        squares = np.stack([tiles, rows // READ_SIDE, cols // READ_SIDE])
+        for near in runs(np.ravel_multi_index(squares, squares.max(axis=1, initial=0) + 1)):
+            near, tile = near[np.argsort(rows[near])], int(tiles[near[0]])
+            window = Window.around(rows[near] + 0.5, cols[near] + 0.5)
+            down, across = rows[near] - window.row, cols[near] - window.col
+            for zone, place, inside in self._masks(tile, window, rasters[tile].grid.part(window)):
+                own = np.arange(*np.searchsorted(down, [place.row, place.row + place.rows]))
+                own = own[(place.col <= across[own]) & (across[own] < place.col + place.cols)]
+                own = own[inside[down[own] - place.row, across[own] - place.col]]
+                if len(own):
+                    found[zone].append(near[own])
+        return ((zone, np.concatenate(parts)) for zone, parts in found.items())
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        """Of each zone and then of the outside, to rank them. A raster's zones never overlap."""
         if isinstance(self.shapes, Features):
-            for zone, window, inside in self.shapes.masks(patch.grid):
-                kinds, areas = patch.kinds[window.slices], patch.areas[window.slices]
-                yield zone, Tally.of(kinds[inside], areas[inside], classes)
-        elif labels := self.shapes.within(patch.tile, patch.window):
-            for members in runs(labels.target):
-                at = labels.places(members, patch.window)
-                yield labels.target[members[0]], Tally.of(patch.kinds[at], patch.areas[at], classes)
+            return np.r_[np.nan_to_num(shapely.area(self.shapes.geometries)), np.inf]
+        return np.r_[np.zeros(len(self.names)), np.inf]
+
+    def _masks(
+        self, tile: int, window: Window, grid: Grid
+    ) -> Iterator[tuple[int, Window, np.ndarray]]:
+        """Yield (zone, place, inside): the pixels of a tile's window whose centres a zone holds."""
+        if isinstance(self.shapes, Features):
+            yield from self.shapes.masks(grid)
+        elif labels := self.shapes.within(tile, window):
+            for own in runs(labels.target):
+                rows, cols = labels.places(own, window)
+                place = Window.around(rows + 0.5, cols + 0.5)
+                inside = np.zeros((place.rows, place.cols), bool)
+                inside[rows - place.row, cols - place.col] = True
+                yield int(labels.target[own[0]]), place, inside
 
 
 def _outline(grid: Grid, crs: str | None) -> shapely.Geometry:

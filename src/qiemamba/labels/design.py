@@ -1,7 +1,7 @@
 """The design of a random sample, carried in a column of its own points.
 
-A stratum is a class of the map, so a plain column of strata or weights would tell whoever fills
-in the sample what the map says. Each row's facts are therefore scrambled with their own checksum.
+A stratum is a class of the map, perhaps within one zone. A plain column of strata or weights would
+tell whoever fills in the sample what the map says, so each row's facts are scrambled.
 That hides them from the eye, and is no secret from a program. As letters and digits, they pass
 unchanged through any format and any spreadsheet.
 """
@@ -48,7 +48,7 @@ class Ticket(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Ticket | None":
-        """None if it has been changed."""
+        """The ticket in a cell of the design column, or None if the cell has been changed."""
         version, letters = text[: len(PREFIX)].lower(), text[len(PREFIX) :]
         try:
             content = base64.b32decode(letters, casefold=True)
@@ -69,13 +69,13 @@ def _check(facts: bytes) -> bytes:
 
 
 def _scrambled(facts: bytes, check: bytes) -> bytes:
-    """Its own inverse."""
+    """XOR with a pad made from the checksum. Doing so again gives the facts back."""
     pad = hashlib.shake_128(check).digest(len(facts))
     return (int.from_bytes(facts) ^ int.from_bytes(pad)).to_bytes(len(facts))
 
 
 def _design_column(features: Features) -> str | None:
-    """It is known by what it holds, since a join may have given it another name."""
+    """The design column, known by what it holds, since a join may have renamed it."""
     counts = {name: _count_tickets(values) for name, values in features.fields.items()}
     best = max(counts, key=lambda name: (counts[name], name.lower() == COLUMN), default=None)
     return best if best and counts[best] else features.find(COLUMN)

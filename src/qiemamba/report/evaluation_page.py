@@ -22,6 +22,8 @@ def evaluation_page(
     classes: Classes,
     zones: Zones | None,
     notes: Sequence[str],
+    title: str | None,
+    author: str | None,
 ) -> str:
     """`classes` are the map's, and any that only the reference has."""
     overview, grid = Overview.of(reader), reader.rasters[0].grid
@@ -31,7 +33,8 @@ def evaluation_page(
     result, kept = result.occurring()
     return render(
         "evaluation.html",
-        title=_title(reader, first),
+        title=title or _title(reader, first),
+        author=author,
         result=result,
         classes=classes.only(kept),
         on_map=classes.only(on_map),

@@ -21,13 +21,15 @@ def evaluate(
         bool,
         Option("--probability-sample", help="The labels are a random sample, drawn elsewhere."),
     ] = False,
-    zones: Annotated[str | None, o.option("FILE", "Give areas within these polygons too.")] = None,
+    zones: Annotated[str | None, o.option("FILE", "Give areas and accuracy in these too.")] = None,
     zone_field: Annotated[
         str | None, o.option("COLUMN", "The column that names the zones.")
     ] = None,
     report: Annotated[
         Path | None, o.option("FILE.html", "Write one page to send on, as .html.")
     ] = None,
+    title: Annotated[str | None, o.option("TEXT", "The report's title.")] = None,
+    author: Annotated[str | None, o.option("TEXT", "Who the report is from.")] = None,
     overwrite: o.Overwrite = False,
     as_json: o.AsJson = False,
 ) -> None:
@@ -40,6 +42,8 @@ def evaluate(
         zones=zones,
         zone_field=zone_field,
         report=report,
+        title=title,
+        author=author,
         overwrite=overwrite,
     )
     if as_json:

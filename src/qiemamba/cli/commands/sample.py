@@ -10,14 +10,32 @@ from qiemamba.cli.printing import print_table
 
 def sample(
     map: o.ClassMap,
-    count: Annotated[int, o.option("N", "How many points to draw.")],
     out: Annotated[Path, o.option("PATH", "A .gpkg or a .csv, with a class column to fill in.")],
+    count: Annotated[int | None, o.option("N", "How many points to draw.")] = None,
+    margin: Annotated[
+        float | None,
+        o.option("SHARE", "Or draw enough for this margin of overall accuracy: 0.05 by default."),
+    ] = None,
+    zones: Annotated[str | None, o.option("FILE", "Give each of these its own points.")] = None,
+    zone_field: Annotated[
+        str | None, o.option("COLUMN", "The column that names the zones.")
+    ] = None,
     seed: Annotated[int, o.option("N", "Another seed draws another sample.")] = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Draw random points that, once filled in, give a map's accuracy and true areas."""
-    points = qiemamba.sample(map, count, out, seed=seed, overwrite=overwrite)
-    print_table(points.table())
+    points = qiemamba.sample(
+        map,
+        count,
+        out,
+        margin=margin,
+        zones=zones,
+        zone_field=zone_field,
+        seed=seed,
+        overwrite=overwrite,
+    )
+    for table in points.tables():
+        print_table(table)
     print(points.summary())
     print(f"Fill in the class column of {out} from the top, without looking at the map.")
     print("Then give it to `qiemamba evaluate` as --labels.")
