@@ -57,7 +57,7 @@ def train(
     may also be given as `network`.
     With `out`, the run is saved there, and the same call resumes after an interruption.
     """
-    from qiemamba.report.run_page import Run, run_page
+    from qiemamba.report.run_page import TrainingRecord, run_page
 
     started, scene = time.perf_counter(), Scene.of(scene)
     refuse_unused_heights(scene, settings.get("heights"))
@@ -97,7 +97,7 @@ def train(
             label_sketch=_label_sketch(study, splits, classifier.metrics["split"]),
             seconds=round(time.perf_counter() - started, 1),
         )
-        told = Run(
+        record = TrainingRecord(
             classifier=classifier,
             view=study.view,
             labels=study.labels,
@@ -107,7 +107,7 @@ def train(
             inputs=_inputs(study, labels, test_labels),
             device=device,
         )
-        classifier = replace(classifier, report=cache(partial(run_page, told)))
+        classifier = replace(classifier, report=cache(partial(run_page, record)))
         if run:
             classifier.save(run, overwrite=overwrite)
             shutil.rmtree(_checkpoints(run), ignore_errors=True)

@@ -15,8 +15,10 @@ PALETTE = (
 MOST_DISTINCT = 8  # the palette's first colours, which are furthest apart
 WORDS = {  # positions in PALETTE
     "tree": 0, "forest": 0, "broadleaf": 0, "conifer": 13, "grass": 9, "soil": 8, "sand": 12,
-    "water": 2, "road": 11, "roof": 3, "building": 3,
+    "water": 2, "road": 11, "roof": 3, "building": 3, "urban": 3, "pavement": 11,
+    "wood": 0, "shrub": 13, "scrub": 13, "vegetation": 9, "herb": 9, "meadow": 9, "pasture": 9,
 }  # fmt: skip
+GREENS = PALETTE[0], PALETTE[9], PALETTE[13], PALETTE[10]
 COLOUR_COLUMNS = ("colour", "color", "fill")
 RGB_COLUMNS = ("red", "green", "blue")  # as ArcGIS saves training samples
 
@@ -50,27 +52,36 @@ def colours_for(
     given: Mapping[int, str] | None = None,
     counts: Sequence[int] | np.ndarray | None = None,
 ) -> list[str]:
-    """A colour for each name, but for those `given` by position.
+    """A colour for each name. Those that are `given`, by position, are kept.
 
     Water is blue and grass is green, if the names say so. The classes with the highest `counts`
     get the colours that are furthest apart.
     """
     colours = dict(given or {})
     order = _by_priority(np.zeros(len(names)) if counts is None else np.asarray(counts))
-    for index in order:
-        free = [colour for colour in _fitting(names[index]) if colour not in colours.values()]
-        if free:
-            colours.setdefault(index, free[-1])
+    for choices in (_fitting, _other_greens):
+        for index in order:
+            free = [colour for colour in choices(names[index]) if colour not in colours.values()]
+            if free:
+                colours.setdefault(index, free[-1])
     spare = spare_colours(set(colours.values()))
     colours |= {index: next(spare) for index in order if index not in colours}
     return [colours[index] for index in range(len(names))]
 
 
 def _by_priority(counts: np.ndarray) -> list[int]:
-    """The commonest first. They keep their own order, so that a few more labels change nothing."""
+    """Positions of the classes, the commonest first.
+
+    Those few keep their order of position, so that a few more labels change no colour.
+    """
     ranked = np.argsort(-counts, kind="stable").tolist()
     return sorted(ranked[:MOST_DISTINCT]) + ranked[MOST_DISTINCT:]
 
 
 def _fitting(name: str) -> list[str]:
     return [PALETTE[at] for word, at in WORDS.items() if re.search(rf"\b{word}", name, re.I)]
+
+
+def _other_greens(name: str) -> list[str]:
+    """For plants whose own green another class has taken."""
+    return list(GREENS[::-1]) if set(_fitting(name)) & set(GREENS) else []

@@ -39,7 +39,9 @@ USUAL_PICTURES = 5  # that take room: with extra sources there are more, so each
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Run:
+class TrainingRecord:
+    """What the page needs from one call of `train`."""
+
     classifier: Classifier
     view: View
     labels: Labels
@@ -50,7 +52,7 @@ class Run:
     device: str
 
 
-def run_page(run: Run) -> str:
+def run_page(run: TrainingRecord) -> str:
     classifier, metrics = run.classifier, run.classifier.metrics
     pixels = classifier.declared.preview_pixels
     pixels = pixels * USUAL_PICTURES // (USUAL_PICTURES + len(classifier.sensor.extra))
@@ -94,7 +96,7 @@ def _plot_names(view: View, preview: Preview) -> list[tuple[str, Window]]:
     return [(Path(view.tiles[panel.tile].name).stem, panel.place) for panel in preview.panels]
 
 
-def _pictures(run: Run, preview: Preview) -> list[Picture]:
+def _pictures(run: TrainingRecord, preview: Preview) -> list[Picture]:
     classifier = run.classifier
     products = ("confidence",) if classifier.calibration else ()
     job = Job(Predictor(classifier, run.device), run.view, None, products, classifier.min_height)
@@ -114,7 +116,7 @@ def _pictures(run: Run, preview: Preview) -> list[Picture]:
     return pictures
 
 
-def _spectra(run: Run) -> list[charts.Chart]:
+def _spectra(run: TrainingRecord) -> list[charts.Chart]:
     if not run.classifier.sensor.bands:
         return []
     spectra, colours = MeanSpectra.of(run.view, run.labels), run.labels.classes.colours
@@ -123,7 +125,7 @@ def _spectra(run: Run) -> list[charts.Chart]:
     return [charts.lines(title, series, spectra.axis_name, "Value", colours)]
 
 
-def _curves(run: Run) -> list[charts.Chart]:
+def _curves(run: TrainingRecord) -> list[charts.Chart]:
     history, model = run.history, run.classifier.model
     if not history.step:
         return []
