@@ -17,6 +17,7 @@ from qiemamba.guard import claim
 from qiemamba.labels.pixels import Labels, runs
 from qiemamba.labels.reading import read_labels, refuse_unused_field
 from qiemamba.progress import note
+from qiemamba.scene.joining import joined, moved_back, moved_onto
 from qiemamba.scene.labelled import settled_by
 from qiemamba.scene.scene import Scene
 from qiemamba.training.active_learning.acquisition import MOST_SUGGESTIONS, suggestions
@@ -95,11 +96,12 @@ def suggest(
 
 
 def _choose(search: Search, known: Labels | None, count: int, seed: int) -> Labels:
-    blocks = WindowCache(search.view)
+    view = joined(search.view)
+    blocks, known = WindowCache(view), known and moved_onto(view, known)
     seed = int(np.random.SeedSequence([seed, len(known or ())]).generate_state(1)[0])
     candidates = Candidates.draw(blocks, search.mask, search.min_height, seed)
     learner = DraftForest.fit(blocks, known, seed) if known else None
-    chosen = suggestions(search.view, candidates, count, labels=known, learner=learner, seed=seed)
+    chosen = suggestions(view, candidates, count, labels=known, learner=learner, seed=seed)
     if not len(chosen):
         raise InputError(
             f"All the ground that was searched is labelled in {known} already. "
@@ -107,7 +109,7 @@ def _choose(search: Search, known: Labels | None, count: int, seed: int) -> Labe
         )
     if len(chosen) < count:
         note(f"Found only {counted(len(chosen), 'pixel')} without a label.")
-    return chosen
+    return moved_back(view, chosen)
 
 
 def _located(pixels: Labels, known: Labels | None) -> Suggestions:

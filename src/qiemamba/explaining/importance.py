@@ -20,6 +20,7 @@ from qiemamba.explaining.filling import Filling, Step
 from qiemamba.labels.pixels import Labels
 from qiemamba.models.base import Batch
 from qiemamba.progress import track
+from qiemamba.scene.joining import joined, moved_onto
 from qiemamba.scene.view import HSI, Block, View
 from qiemamba.training.fitting.cropping import Cropping
 
@@ -68,12 +69,13 @@ def importance(
     device: str,
 ) -> Importance:
     """`tests` are models, each with labels of its own classes that it has not learned from."""
+    view = joined(view)
     random, filling = np.random.default_rng(seed), Filling.of(view.sample_of(HSI))
     labelled = np.sum([labels.counts for _, labels in tests], axis=0)
     shares = np.zeros((len(groups), len(labelled), len(labelled)))
     without_any = np.zeros(shares.shape[1:])
     for model, labels in track(tests, "Explaining"):
-        trial = _Trial(model, view, labels, seed, device)
+        trial = _Trial(model, view, moved_onto(view, labels), seed, device)
         orders = _balanced_orders(len(groups), ORDERS / len(tests), random)
         weights = labels.counts / labelled.clip(1) / len(orders)
         for order in track(orders, "Putting bands back"):

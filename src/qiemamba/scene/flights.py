@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from qiemamba.geo.grid import Window, first_pixel
+from qiemamba.geo.sampling import cells, ranks
 from qiemamba.labels.pixels import linked
 from qiemamba.scene.agreement import FEWEST_COMPARED, FEWEST_FITTED, Finding, examine, may_differ
 from qiemamba.scene.reference import FlightSample
-from qiemamba.scene.shuffling import cells, ranks
 from qiemamba.scene.view import HSI, Sampled, View
 
 SITE_M = 10_000  # ground further from all the rest was flown apart from it

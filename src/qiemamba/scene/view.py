@@ -15,10 +15,9 @@ from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer, Pixels
 from qiemamba.geo.mirror import MARGIN_PER_REACH, mirror_sources
-from qiemamba.geo.sampling import SAMPLE_PIXELS
+from qiemamba.geo.sampling import SAMPLE_PIXELS, SIDE, cells
 from qiemamba.parallel import side_by_side
 from qiemamba.scene.regridding import HeightReader, Reader
-from qiemamba.scene.shuffling import SIDE, cells
 
 HSI, LIDAR = "hsi", "lidar"
 

@@ -23,6 +23,7 @@ from qiemamba.models.estimator import Estimator
 from qiemamba.models.prepare import Preparation
 from qiemamba.process import return_freed_memory
 from qiemamba.progress import track
+from qiemamba.scene.joining import joined, moved_onto
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
 from qiemamba.training.distillation.distil import Distillation
@@ -75,6 +76,8 @@ class Fitter:
         is called with the network and its `crops` at each point of the training curve.
         """
         return_freed_memory()
+        view = joined(self.view)
+        labels, test = moved_onto(view, labels), test and moved_onto(view, test)
         classes, device = labels.classes, choose_device(self.device)
         settings = trainable(self.settings)
         settings = replace(settings, **self.declared.settled(settings, len(classes)))
@@ -85,7 +88,7 @@ class Fitter:
         with seeded.turn():
             model = self.declared.build(Shape(preparation.channels, len(classes)), settings)
         radius, channels = model.radius, sum(preparation.channels)
-        cropping = Cropping.affordable(self.view, labels, radius, channels, settings.seed)
+        cropping = Cropping.affordable(view, labels, radius, channels, settings.seed)
         if self.start:
             copy_weights(self.start, self.declared, model, classes)
         else:
@@ -95,7 +98,7 @@ class Fitter:
         read = cropping.streamed if is_distilled and not observe else cropping.crops
         crops, in_order = read(preparation)
         if isinstance(model, Network):
-            source = self._batch_source(model, preparation, crops, in_order, test)
+            source = self._batch_source(view, model, preparation, crops, in_order, test)
             trainer = Trainer(model, source, settings, device, seeded)
             history = trainer.run(self.checkpoints, observe and partial(observe, crops=crops))
         else:
@@ -113,6 +116,7 @@ class Fitter:
 
     def _batch_source(
         self,
+        view: View,
         network: Network,
         preparation: Preparation,
         crops: CropSet,
@@ -121,7 +125,7 @@ class Fitter:
     ) -> BatchSource:
         if network.distilled:
             distillation = Distillation(
-                view=self.view, preparation=preparation, settings=self.settings, start=self.start
+                view=view, preparation=preparation, settings=self.settings, start=self.start
             )
             return distillation.batch_source(crops, labels, test)
         assert isinstance(crops, Crops)

@@ -25,6 +25,7 @@ from qiemamba.labels.splits import (
 )
 from qiemamba.progress import note
 from qiemamba.rules.given import refuse_unused
+from qiemamba.scene.joining import joined, moved_back, moved_onto
 from qiemamba.scene.labelled import on_data, settled_by
 from qiemamba.scene.matching import matched
 from qiemamba.scene.min_height import above, chosen_height
@@ -72,13 +73,17 @@ class Study:
             view = matched(view, start.reference).view
         known = _read(labels, view, settings, start, settings.group_field or None)
         _require_two_classes(known)
+        whole = joined(view)  # so that no draw of labels depends on how the ground is cut
+        known = moved_onto(whole, known)
         all_counts = None
         if len(known) > MOST_LABELS:
             all_counts = dict(zip(known.classes.names, known.counts.tolist(), strict=True))
             note(f"Drew {MOST_LABELS:,} of the {len(known):,} labelled pixels, in squares.")
             known = thinned(known, MOST_LABELS, settings.seed)
+        known = moved_back(whole, known)
         test = None if test_labels is None else _read(test_labels, view, settings, start)
         if test is not None:
+            test = moved_back(whole, moved_onto(whole, test))
             known = _without_groups(_without(known, test), test_labels, settings.group_field)
         known = _learnable(known, "The rest are test labels too: give other ground for each.")
         height = chosen_height(settings.min_height, known, view, sensor)
