@@ -1,26 +1,30 @@
-"""`inspect`: what was understood of the inputs, before any training."""
+"""`inspect`: what is understood of a scene and its labels, or of a run or a map."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qiemamba.api.description import Description, brief, grid_facts
 from qiemamba.call import one_call
-from qiemamba.geo.crs import crs_name
-from qiemamba.geo.grid import Tile, Window
+from qiemamba.errors import InputError
+from qiemamba.formats.expected import Expected
+from qiemamba.formats.opening import open_rasters
+from qiemamba.formats.source import Source
+from qiemamba.geo.grid import Window
 from qiemamba.geo.sampling import sample_windows
-from qiemamba.guard import claim, finished, protect, protected
+from qiemamba.guard import protected
 from qiemamba.labels.pixels import Labels
-from qiemamba.labels.reading import read_labels, refuse_unused_field
+from qiemamba.labels.reading import MOST_UNNAMED_CLASSES, read_labels, refuse_unused_field
 from qiemamba.lidar.structure import FEATURES
+from qiemamba.mapping.maps import Map
 from qiemamba.parallel import side_by_side
 from qiemamba.progress import Watch, track
-from qiemamba.rules.result import Result, Table
+from qiemamba.rules.given import options_given, refuse_unused
+from qiemamba.rules.result import Table
 from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.labelled import on_data, settled_by
 from qiemamba.scene.offset import measure_offset
@@ -31,24 +35,20 @@ from qiemamba.scene.view import HSI, LIDAR, View
 from qiemamba.settings import NetworkSettings
 from qiemamba.wording import counted
 
+if TYPE_CHECKING:
+    from qiemamba.report.charts import Chart
+
 COVERAGE_PIXELS = 400_000  # beyond this, coverage is from a sample
 PICTURE_PIXELS = 1_000_000
+PICTURE_BANDS = 4  # a map with a colour table also opens as a cube of its colours
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inspection(Result):
-    """`data` is what `inspect --json` prints, and its keys can be read from this object too."""
+class SceneDescription(Description):
+    """What was understood of each source and of the labels, before any training."""
 
-    _found: dict[str, Any]
     view: View
     labels: Labels | None
-    inputs: list[Path]
-
-    def __getitem__(self, key: str) -> Any:
-        return self._found[key]
-
-    def _data(self) -> dict[str, Any]:
-        return self._found
 
     def summary(self) -> str:
         size = f"{counted(self['pixels'], 'pixel')} in {counted(len(self.view.tiles), 'tile')}"
@@ -59,7 +59,7 @@ class Inspection(Result):
         rows = [["Input", "What was understood"]]
         for name, described in {HSI: self[HSI], LIDAR: self[LIDAR], **self["extra"]}.items():
             for key, value in (described or {}).items():
-                rows.append([f"{name} {key.replace('_', ' ')}", _brief(key, value)])
+                rows.append([f"{name} {key.replace('_', ' ')}", brief(key, value)])
         if self[HSI] and self[LIDAR]:
             down, right = self["offset_px"]
             action = "will be corrected" if self["offset_is_clear"] else "left alone"
@@ -67,11 +67,10 @@ class Inspection(Result):
         if not self["classes"]:
             return [Table(rows, numbers=False)]
         keys = "name", "code", "pixels", "polygons", "groups"
-        classes = [[_brief(key, row[key]) for key in keys] for row in self["classes"]]
+        classes = [[brief(key, row[key]) for key in keys] for row in self["classes"]]
         return [Table(rows, numbers=False), Table([[key.title() for key in keys], *classes])]
 
-    @cached_property
-    def _chart(self) -> Any:
+    def _draw(self) -> "Chart":
         from qiemamba.report.charts import contact_sheet
         from qiemamba.report.pictures import label_picture, scene_pictures
 
@@ -79,22 +78,70 @@ class Inspection(Result):
         labelled = [label_picture(preview, self.labels)] if self.labels else []
         return contact_sheet([*scene_pictures(self.view, preview), *labelled])
 
-    @one_call()
-    def save_picture(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        protect(self.inputs)
-        with claim([Path(path)], overwrite), finished(Path(path)) as partial:
-            partial.write_bytes(self._chart.png)
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self["notes"])
-        return super()._repr_html_() + notes + f'<img src="{self._chart.uri}">'
-
 
 @one_call(rereads=True)
 def inspect(
-    scene: Scene, labels: Any = None, *, label_field: str | None = None, heights: str = "auto"
-) -> Inspection:
-    scene, known = Scene.of(scene), None
+    scene: Any, labels: Any = None, *, label_field: str | None = None, heights: str = "auto"
+) -> Description:
+    """Describe a scene with its `labels`, a trained run, or a class map from any program.
+
+    `scene` is a `Scene`, a `Classifier`, a `Map`, or the path of a cube, a run or a map. A raster
+    of one band is a map if it has a legend or, without `labels`, holds a few whole numbers.
+    """
+    for_scenes = options_given(labels=labels is not None, label_field=label_field, heights=heights)
+    if _is_run(scene):
+        from qiemamba.api.run_description import RunDescription  # it imports torch
+
+        refuse_unused(for_scenes, "a run is described, and not a scene")
+        return RunDescription.of(scene)
+    with Watch() as watch:
+        opened = _map_or_scene(scene, has_labels=labels is not None)
+        if isinstance(opened, Map):
+            from qiemamba.api.map_description import MapDescription
+
+            refuse_unused(for_scenes, "a map is only described here, and `evaluate` scores it")
+            return MapDescription.of(opened, watch)
+    return _describe_scene(opened, labels, label_field, heights)
+
+
+def _is_run(given: Any) -> bool:
+    if isinstance(given, str | PathLike):
+        return Path(given).suffix == ".safetensors" or Path(given, "model.safetensors").is_file()
+    return hasattr(given, "preparation")  # a Classifier, whose import would load torch
+
+
+def _map_or_scene(given: Any, has_labels: bool) -> Map | Scene:
+    if isinstance(given, Map):
+        return Map.open(given)
+    if isinstance(given, Scene) or Source.of(given).in_memory:
+        return Scene.of(given)
+    try:
+        scene = Scene.of(given)
+    except InputError:  # a hint such as #ignore= is only for a map
+        with suppress(InputError):
+            return Map.open(given)
+        raise
+    if len(scene.cubes[0].bands) > PICTURE_BANDS:
+        return scene
+    try:
+        first = open_rasters(Source.of(given), Expected("map"))[0]
+    except InputError:
+        return scene
+    if len(first.bands) == 1 and (first.names or first.colours):
+        return Map.open(given)
+    if first.scale == 1 and not has_labels:
+        with suppress(InputError):
+            if len((mapped := Map.open(given)).classes) <= MOST_UNNAMED_CLASSES:
+                return mapped
+    return scene
+
+
+def _describe_scene(
+    scene: Scene, labels: Any, label_field: str | None, heights: str
+) -> SceneDescription:
+    known = None
+    if labels is None:
+        refuse_unused(options_given(label_field=label_field), "there are no --labels")
     with Watch() as watch:
         scene = (scene if labels is None else settled_by(scene, labels)).announced()
         refuse_unused_heights(scene, heights)
@@ -109,6 +156,7 @@ def inspect(
     for name, source in described.items():
         source["coverage"] = coverage[name]
     data = {
+        "kind": "scene",
         "pixels": scene.pixels,
         HSI: described.pop(HSI, None),
         LIDAR: described.pop(LIDAR, None),
@@ -121,23 +169,12 @@ def inspect(
     view = sensor.view(scene)
     if offset.clear:
         view = view.changed(LIDAR, offset=offset.correction)
-    return Inspection(data, view, known, protected())
-
-
-def _grid(tiles: Sequence[Tile]) -> dict[str, Any]:
-    first = tiles[0]
-    return {
-        "files": len(tiles),
-        "first_shape": list(first.stored.shape),
-        "first_extent": str(first.grid),
-        "crs": crs_name(first.grid.crs) if first.grid.crs else None,
-        "pixel_m": first.grid.pixel_m,
-    }
+    return SceneDescription(data, protected(), view, known)
 
 
 def _rasters(scene: Scene, name: str) -> dict[str, Any]:
     bands, first = scene.usable_bands[name], scene.rasters[name][0]
-    return _grid(scene.rasters[name]) | {
+    return grid_facts(scene.rasters[name]) | {
         "bands": bands.count,
         "bands_kept": len(bands.kept),
         "bands_dropped": sorted({*range(1, bands.count + 1)} - {band + 1 for band in bands.kept}),
@@ -156,7 +193,7 @@ def _lidar(scene: Scene, sensor: Sensor) -> dict[str, Any]:
             "features": list(FEATURES),
         }
     else:
-        grid = _grid(scene.lidar.rasters)
+        grid = grid_facts(scene.lidar.rasters)
     kind = "surface model" if 0 in sensor.surface_bands else "height above ground"
     return grid | {
         "bands": scene.lidar.count,
@@ -197,20 +234,3 @@ def _classes(labels: Labels) -> list[dict[str, Any]]:
             }
         )
     return rows
-
-
-def _brief(key: str, value: Any) -> str:
-    if value is None or value == []:
-        return "none"
-    if key == "wavelength_nm":
-        return f"{min(value):g} to {max(value):g}"
-    if key == "bands_dropped":
-        spans = np.split(value, np.flatnonzero(np.diff(value) > 1) + 1)
-        return ", ".join(
-            f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans
-        )
-    if isinstance(value, list):
-        return (" x " if key == "first_shape" else ", ").join(map(str, value))
-    if key == "coverage":
-        return f"{value:.1%}"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -45,14 +45,31 @@ def of(classifier: Trained) -> Saved:
     return Saved(described, tensors_of(classifier))
 
 
+def described_fields(saved: Saved, path: Path) -> dict[str, Any]:
+    """The arguments of the saved `Classifier` that its JSON gives. No model is built for them."""
+    described = saved.described
+    with _undamaged(path):
+        calibration, offset = described["calibration"], described["offset"]
+        return {
+            "settings": Settings(**described["settings"]),
+            "classes": Classes(**_tupled(described["classes"])),
+            "sensor": _sensor(described["sensor"]),
+            "calibration": calibration and Calibration(**calibration),
+            "metrics": Metrics(described["metrics"]),
+            "min_height": described["min_height"],
+            "offset": offset and KeptOffset(**_tupled(offset)),
+            "learned_on": described["learned_on"],
+        }
+
+
 def fields_of(saved: Saved, path: Path, network: str | Factory | None) -> dict[str, Any]:
     """The arguments of the `Classifier` that was saved at `path`, with the caller's `network`."""
-    with _undamaged(path):
-        settings = Settings(**saved.described["settings"])
+    fields = described_fields(saved, path)
+    settings, classes, sensor = fields["settings"], fields["classes"], fields["sensor"]
     own = _own_network(settings.model, path, network)
     try:
         with _undamaged(path):
-            return _fields(settings, own, saved.described, _by_part(saved.tensors))
+            return fields | _built_fields(settings, classes, sensor, own, _by_part(saved.tensors))
     except Misfit as error:
         assert own
         raise InputError(
@@ -84,13 +101,13 @@ def _undamaged(path: Path) -> Iterator[None]:
         raise damaged(path, str(error).splitlines()[0].rstrip(".:")) from error
 
 
-def _fields(
+def _built_fields(
     settings: Settings,
+    classes: Classes,
+    sensor: Sensor,
     own: Factory | None,
-    described: dict[str, Any],
     parts: dict[str, dict[str, Tensor]],
 ) -> dict[str, Any]:
-    classes, sensor = Classes(**_tupled(described["classes"])), _sensor(described["sensor"])
     declared = declaration_for(name_of(own) if own else settings.model, own)
     prepared_for = Shape(list(sensor.counts.values()), int(parts["preparation"]["classes"]))
     if own and (objection := declared.objection(prepared_for)):
@@ -102,20 +119,11 @@ def _fields(
         raise not_savable(settings.model)
     preparation.load_state_dict(parts["preparation"])
     network.take(parts["network"])
-    calibration, offset = described["calibration"], described["offset"]
     return {
-        "settings": settings,
-        "classes": classes,
-        "sensor": sensor,
         "preparation": preparation,
         "model": network.eval(),
-        "calibration": calibration and Calibration(**calibration),
         "applicability": _of_arrays(Applicability, parts["applicability"]),
         "reference": _of_arrays(FlightSample, parts["reference"]),
-        "metrics": Metrics(described["metrics"]),
-        "min_height": described["min_height"],
-        "offset": offset and KeptOffset(**_tupled(offset)),
-        "learned_on": described["learned_on"],
     }
 
 

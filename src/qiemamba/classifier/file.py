@@ -35,7 +35,8 @@ def read(path: Path) -> Saved:
         if version >= FIRST_WITH_CHECKSUM and stated != _checksum(metadata, tensors):
             raise damaged(path, "its checksum does not match")
         del metadata["format_version"]
-        saved = Saved({key: json.loads(text) for key, text in metadata.items()}, tensors)
+        described = {key: json.loads(text) for key, text in metadata.items()}
+        saved = Saved(described, tensors, version=version)
         # An infinity that a checksum vouches for was meant, as in a user's attention mask.
         is_faulty = torch.isnan if stated else lambda tensor: ~tensor.isfinite()
         if any(is_faulty(tensor).any() for tensor in tensors.values()):

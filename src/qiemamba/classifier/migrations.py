@@ -29,6 +29,7 @@ class Saved:
     described: dict[str, Any]
     tensors: dict[str, Tensor]
     retired: list[str] = field(default_factory=list)  # the settings that migrating took out
+    version: int = FORMAT_VERSION  # that it was written in
 
 
 def _from_1(saved: Saved) -> None:
