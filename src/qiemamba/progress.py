@@ -23,8 +23,14 @@ log.setLevel(logging.INFO)
 class Watch:
     """Follows the calls that this thread makes inside `with Watch() as watch:`.
 
-    `on_progress` gets a step's name, how much of it is done, and its total if that is known.
-    Any thread may `cancel`, and the call then raises `Cancelled` at its next step.
+    `on_note` gets each guess or omission as it is noted, and `notes` keeps them. `on_progress` gets
+    a step's name, how much of it is done, and its total if that is known.
+
+    >>> steps = []
+    >>> with qiemamba.Watch(on_progress=lambda step, done, total: steps.append(step)):
+    ...     areas = qiemamba.evaluate(mapped)
+    >>> "Measuring areas" in steps
+    True
     """
 
     on_note: Callable[[str], object] | None = None
@@ -33,6 +39,14 @@ class Watch:
     cancelled: threading.Event = field(default_factory=threading.Event, init=False)
 
     def cancel(self) -> None:
+        """Make the call raise `Cancelled` at its next step. Any thread may do so.
+
+        >>> with qiemamba.Watch() as watch:
+        ...     watch.cancel()
+        ...     qiemamba.evaluate(mapped)
+        Traceback (most recent call last):
+        qiemamba.errors.Cancelled: The call was cancelled.
+        """
         self.cancelled.set()
 
     def notes_after(self, earlier: Iterable[str]) -> tuple[str, ...]:

@@ -4,14 +4,18 @@ Each model's file under `models` declares its own defaults, and which settings i
 `classifier.configuration` layers what a user gives over those.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from qiemamba.errors import InputError
 
 FEW_BANDS = 16  # an extra source with more is read and prepared as spectra
 NOUNS = {int: "a whole number", float: "a number", tuple: "a list of whole numbers"}
+
+SettingValue = bool | int | float | str | Sequence[float] | None  # None leaves a setting as it is
+Shift = str | tuple[float, float]  # "auto", "none", "ROWS,COLS" or (rows, cols)
+MinHeight = float | Literal["auto"] | None  # in metres
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,8 @@ def _checked(item: Field[Any], value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, list):
         value = tuple(value)
+    if item.name == "offset" and isinstance(value, tuple):  # kept as it is typed
+        value = ",".join(map(str, value))
     if allowed.kind is float and type(value) is int:
         value = float(value)
     if not allowed.holds(value):
@@ -113,6 +119,12 @@ class ProtocolSettings(Group):
         super().__post_init__()
         if self.folds > 1 and self.split != "blocks":
             raise InputError("Folds are made of spatial blocks. Leave out --split or --folds.")
+
+
+def metres(min_height: MinHeight, usual: float) -> float:
+    """A minimum height that was given, checked. "auto" and None stand for the `usual` one."""
+    height = ProtocolSettings(min_height="auto" if min_height is None else min_height).min_height
+    return usual if isinstance(height, str) else height
 
 
 @dataclass(frozen=True)

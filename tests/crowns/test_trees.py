@@ -156,7 +156,7 @@ def test_bad_calls_stop_and_nothing_is_lost(tmp_path):
     for given, options, message in (
         (Scene.open(hsi), {}, "Give --lidar"),
         (Scene.open(lidar=STAND.heights), {}, "no georeferencing"),
-        (scene, {"min_height": float("nan")}, "minimum height"),
+        (scene, {"min_height": float("nan")}, "min_height is nan"),
         (scene, {"cell_size": 0}, "cell size"),
     ):
         with pytest.raises(InputError, match=message):

@@ -1,15 +1,15 @@
 """Checks of arguments that several commands take."""
 
-from os import PathLike
 from pathlib import Path
 
 from qiemamba.errors import InputError, OutputError
+from qiemamba.formats.aliases import AnyPath
 
 PAGES = (".html", ".htm")
 POINTS = (".gpkg", ".csv")
 
 
-def output_path(out: str | PathLike[str] | None, *suffixes: str) -> Path | None:
+def output_path(out: AnyPath | None, *suffixes: str) -> Path | None:
     """An output that may be left out, and whose name says that it is of a kind that is written."""
     path = None if out is None else Path(out)
     if path and path.suffix.lower() not in suffixes:

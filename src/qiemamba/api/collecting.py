@@ -1,16 +1,16 @@
 """What `suggest` and `label` share: the scene as `train` reads it, and the ground to look in."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from qiemamba.errors import InputError
+from qiemamba.formats.source import AreaInput
 from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.mask import Mask
 from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
-from qiemamba.settings import NetworkSettings
+from qiemamba.settings import MinHeight, NetworkSettings, Shift, metres
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,14 @@ class Search:
     min_height: float
 
     @classmethod
-    def of(cls, scene: Scene, mask: Any, min_height: float, heights: str, offset: str) -> "Search":
+    def of(
+        cls,
+        scene: Scene,
+        mask: AreaInput | None,
+        min_height: MinHeight,
+        heights: str,
+        offset: Shift,
+    ) -> "Search":
         if len(scene.tiles) > 1 and not scene.tiles[0].grid.placed:
             raise InputError(
                 f"The files of {scene.name} have no georeferencing, so a point could not say which "
@@ -28,8 +35,9 @@ class Search:
             )
         refuse_unused_heights(scene, heights)
         sensor = Sensor.of(scene.announced(), NetworkSettings(heights=heights).heights)
-        if min_height and not sensor.has_heights:
+        lowest = metres(min_height, 0)
+        if lowest and not sensor.has_heights:
             raise InputError("--min-height needs --lidar that gives heights above the ground.")
         view = aligned(sensor.view(scene), offset)
         area = None if mask is None else Mask(mask, view.tiles)
-        return cls(view, area, sensor.min_height(min_height))
+        return cls(view, area, lowest)

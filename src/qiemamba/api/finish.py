@@ -4,7 +4,6 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from qiemamba.call import one_call
 from qiemamba.errors import InputError, OutputError
@@ -12,9 +11,10 @@ from qiemamba.finishing.as_polygons import Polygons, write_polygons
 from qiemamba.finishing.as_rasters import in_memory, write_rasters
 from qiemamba.finishing.finished import Finisher
 from qiemamba.finishing.reclassing import Reclassing
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.columns import GEOPACKAGE
-from qiemamba.formats.source import Source
-from qiemamba.mapping.maps import Map
+from qiemamba.formats.source import FrameInput, Source
+from qiemamba.mapping.maps import Map, MapInput
 from qiemamba.mapping.writing.destinations import GEOTIFFS
 
 FORMAT_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,6}")  # so that "maps_v1.2" is still a folder
@@ -22,17 +22,35 @@ FORMAT_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,6}")  # so that "maps_v1.2" is st
 
 @one_call()
 def finish(
-    map: Any,
-    out: str | os.PathLike[str] | None = None,
+    map: MapInput,
+    out: AnyPath | None = None,
     *,
     min_area: float | None = None,
-    legend: Any = None,
+    legend: FrameInput | None = None,
     overwrite: bool = False,
 ) -> Map | Polygons:
-    """Apply a `legend` table, and then a minimum mapping unit in square metres of ground.
+    """Change a map's legend, merge its small patches, and deliver it as rasters or polygons.
 
-    `map` is what `predict` returned, or rasters or an array of class codes. `out` is a GeoTIFF, a
-    folder or a GeoPackage. Without it, the finished map stays in memory.
+    Parameters
+    ----------
+    out
+        A GeoTIFF, a folder, or a GeoPackage for polygons. Without it the map stays in memory.
+    min_area
+        In square metres. Smaller patches join their neighbours, after the legend is applied.
+    legend
+        A table of `class`, `name` and `colour`. Classes of one name merge.
+    map, overwrite
+        See `help(qiemamba)`.
+
+    Returns
+    -------
+    Map, or Polygons for a GeoPackage
+
+    Examples
+    --------
+    >>> cover = qiemamba.finish(mapped, min_area=20, legend="demo/simulated_legend.csv")
+    >>> "Tree" in cover.classes.names
+    True
     """
     min_area = float(min_area or 0)
     if not 0 <= min_area < math.inf:

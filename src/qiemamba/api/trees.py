@@ -1,9 +1,8 @@
 """`trees`: outline each crown, name its species, and count the stems."""
 
-import math
 import os
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qiemamba.api.arguments import output_path
@@ -11,8 +10,9 @@ from qiemamba.call import one_call
 from qiemamba.crowns.canopy import Canopy
 from qiemamba.crowns.inventory import Inventory
 from qiemamba.crowns.tally import Trees
-from qiemamba.crowns.writing import write_crowns
+from qiemamba.crowns.writing import crowns_in_memory, write_crowns
 from qiemamba.errors import InputError
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.columns import GEOPACKAGE
 from qiemamba.geo.layer import Layer
 from qiemamba.guard import claim, finished
@@ -33,58 +33,83 @@ from qiemamba.scene.heights import (
 )
 from qiemamba.scene.min_height import CANOPY_FROM_M
 from qiemamba.scene.offset import aligned
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.view import HSI, LIDAR, View
+from qiemamba.settings import MinHeight, Shift, metres
 
 if TYPE_CHECKING:
     from qiemamba.classifier.classifier import Classifier
     from qiemamba.crowns.species import Namer
+    from qiemamba.mapping.maps import Map
     from qiemamba.models.user import Factory
 
-AnyPath = str | os.PathLike[str]
 CELL_SIZES_M = (0.2, 10)
 HEIGHTS = ("auto", ABOVE_GROUND, SURFACE)
 
 
 @one_call(rereads=True)
 def trees(
-    scene: Scene,
-    out: AnyPath,
+    scene: SceneInput,
+    out: AnyPath | None = None,
     *,
     run: "AnyPath | Classifier | None" = None,
     network: "str | Factory | None" = None,
-    min_height: float | None = None,
+    min_height: MinHeight = "auto",
     cell_size: float = 1.0,
-    heights: str | None = None,
-    offset: str | tuple[float, float] = "auto",
-    match: AnyPath = "auto",
+    heights: str = "auto",
+    offset: Shift = "auto",
+    match: "AnyPath | Map" = "auto",
     heights_out: AnyPath | None = None,
     overwrite: bool = False,
     device: str = "auto",
 ) -> Trees:
-    """Write one polygon for each crown of a scene with LiDAR to the GeoPackage `out`.
+    """Outline each crown of a scene with LiDAR and, given a run, name its species.
 
-    With a `run`, each crown also gets a class and a confidence, and stems are counted by class.
+    Parameters
+    ----------
+    out
+        A GeoPackage for the crowns. Without it they stay in memory.
+    run
+        A run or a `Classifier` that gives each crown a class, so that stems are counted by class.
+    min_height
+        No crown reaches lower, in metres. By default the run's, or else 2.
+    cell_size
+        In metres. Larger suits wider crowns, and smaller narrower ones.
+    heights_out
+        Also write the canopy's height to this GeoTIFF or folder.
+    scene, network, heights, offset, match, overwrite, device
+        See `help(qiemamba)`.
+
+    Returns
+    -------
+    Trees
+
+    Examples
+    --------
+    >>> qiemamba.trees(qiemamba.Scene.open(lidar="demo/wood/chm.tif"), min_height=10)
+    Trees(Outlined ... crowns of 10 m or more, ...)
     """
-    scene, path = Scene.of(scene), Path(out)
-    _check(scene, path, min_height, cell_size, heights)
+    scene, path = Scene.of(scene), output_path(out, GEOPACKAGE)
+    _check(scene, cell_size, heights)
     refuse_unused_heights(scene, heights)
     if run is None:
         _refuse_options_of_a_run(scene, network=network, match=match, device=device)
     classifier = _loaded(run, network)
-    usual_height = (classifier and classifier.min_height) or CANOPY_FROM_M
-    min_height = usual_height if min_height is None else min_height
+    min_height = metres(min_height, (classifier and classifier.min_height) or CANOPY_FROM_M)
     rasters = []
     if heights_out:
         rasters = name_outputs(os.fspath(heights_out), scene.tiles, scene.view.grid_source)
-    with claim([path, *rasters], overwrite), Watch() as watch:
+    with claim([path, *rasters] if path else rasters, overwrite), Watch() as watch:
         namer = None
         if classifier:
             namer = _namer(classifier, scene, offset=offset, match=match, device=device)
         view = _view(scene, classifier, heights, offset)
         inventory = Inventory(Canopy.of(view, scene.recipe, cell_size), min_height, namer)
-        with finished(path) as partial:
-            found = write_crowns(inventory, partial, path)
+        with ExitStack() as stack:
+            if path:
+                found = write_crowns(inventory, stack.enter_context(finished(path)), path)
+            else:
+                found = crowns_in_memory(inventory)
             scene.view.check_unchanged()
             for tile, raster in enumerate(track(rasters, "Writing heights")):
                 with geotiff(raster, view.tiles[tile], LAYOUT) as sink:
@@ -92,9 +117,7 @@ def trees(
     return replace(found, notes=watch.notes_after(scene.notes))
 
 
-def _check(
-    scene: Scene, out: Path, min_height: float | None, cell_size: float, heights: str | None
-) -> None:
+def _check(scene: Scene, cell_size: float, heights: str) -> None:
     if not scene.lidar:
         raise InputError(f"Crowns come from LiDAR, but the scene is {scene.name}. Give --lidar.")
     if not scene.tiles[0].grid.placed:
@@ -102,14 +125,11 @@ def _check(
             f"{scene.tiles[0].name} has no georeferencing, which crowns need for their size and "
             "place. Georeference it."
         )
-    output_path(out, GEOPACKAGE)
-    if min_height is not None and not 0 <= min_height < math.inf:
-        raise InputError(f"The minimum height is {min_height:g}. Give metres, from 0 up.")
     if not CELL_SIZES_M[0] <= cell_size <= CELL_SIZES_M[1]:
         raise InputError(
             f"The cell size is {cell_size:g}. Give {CELL_SIZES_M[0]} to {CELL_SIZES_M[1]} metres."
         )
-    if heights and heights not in HEIGHTS:
+    if heights not in HEIGHTS:
         raise InputError(f"--heights is {heights!r}. Choose from {', '.join(HEIGHTS)}.")
 
 
@@ -133,8 +153,8 @@ def _loaded(
 def _view(
     scene: Scene,
     classifier: "Classifier | None",
-    heights: str | None,
-    offset: str | tuple[float, float],
+    heights: str,
+    offset: Shift,
 ) -> View:
     """The scene with its LiDAR as heights above ground, aligned to the cube."""
     scene = scene.only((HSI, LIDAR))
@@ -146,11 +166,11 @@ def _view(
     return aligned(view, offset, classifier.offset if classifier else None)
 
 
-def _kind(lidar: Layer, classifier: "Classifier | None", heights: str | None) -> str:
+def _kind(lidar: Layer, classifier: "Classifier | None", heights: str) -> str:
     """What the raster holds. Every tree's height depends on it, so it is never assumed."""
     stated = classifier.settings.heights if classifier else "auto"
     is_overruled = classifier is not None and not classifier.sensor.judges_heights
-    kind = chosen_kind(lidar, heights or (stated if is_overruled else "auto"))
+    kind = chosen_kind(lidar, stated if is_overruled and heights == "auto" else heights)
     if kind is None and classifier and classifier.sensor.has_heights:
         kind = ABOVE_GROUND if classifier.sensor.has_canopy else SURFACE
     if kind == SURFACE and heights != SURFACE and hides_ground(lidar):

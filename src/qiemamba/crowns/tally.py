@@ -7,29 +7,54 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qiemamba.formats.vectors.frames import frame_of_geopackage
 from qiemamba.labels.classes import Classes
-from qiemamba.rules.result import Result, Table
+from qiemamba.rules.result import Data, Result, Table
 from qiemamba.wording import M2_A_HECTARE, counted
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
     from qiemamba.assessment.stems import CrownEvidence
 
 
 @dataclass(frozen=True, repr=False)
 class Trees(Result):
-    """What `trees` returns. `data` is what --json prints."""
+    """What `trees` returns: the `count` of crowns, their `area_m2`, and the `path` of any file.
 
-    path: Path
+    >>> crowns.count > 100, crowns.path
+    (True, None)
+    """
+
+    path: Path | None
     count: int
     area_m2: float
     min_height: float
     classes: Classes | None
     mapped: np.ndarray  # crowns of each class
     evidence: "CrownEvidence | None"
+    _file: Path | bytes  # the GeoPackage, or its content if it has no path
     notes: tuple[str, ...] = ()
 
+    def to_geopandas(self) -> "GeoDataFrame":
+        """Return the crowns as a GeoDataFrame. It needs the extra `geopandas`.
+
+        >>> bool(crowns.to_geopandas().height_m.max() > 15)
+        True
+        """
+        return frame_of_geopackage(self._file)
+
+    @property
+    def stems(self) -> list[Data]:
+        """For each class: its crowns `mapped`, and any corrected `estimate` and `interval`.
+
+        >>> crowns.stems  # these were outlined without a run
+        []
+        """
+        return self._stems
+
     @cached_property
-    def stems(self) -> list[dict[str, Any]]:
+    def _stems(self) -> list[dict[str, Any]]:
         """For each class, the crowns mapped as it, and the corrected count if there is one."""
         corrected = self.evidence.stems(self.mapped) if self.evidence else None
         rows = []
@@ -44,7 +69,7 @@ class Trees(Result):
 
     def _data(self) -> dict[str, Any]:
         return {
-            "path": str(self.path),
+            "path": self.path and str(self.path),
             "crowns": self.count,
             "area_m2": round(self.area_m2, 2),
             "min_height_m": self.min_height,
@@ -54,7 +79,7 @@ class Trees(Result):
 
     def tables(self) -> list[Table]:
         rows = [["Class", "Crowns mapped", *(["Stems", "95% interval"] if self.evidence else [])]]
-        for row in self.stems:
+        for row in self._stems:
             rows.append([row["name"], f"{row['mapped']:,}"])
             if self.evidence:
                 rows[-1] += [f"{row['estimate']:,}", "{:,} to {:,}".format(*row["interval"])]

@@ -1,7 +1,9 @@
 """An inventory as a GeoPackage, with one polygon for each crown."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -16,6 +18,14 @@ from qiemamba.wording import counted
 
 MOST_TOO_TALL = 0.05  # of the canopy
 NULLABLE_CODES = np.dtype(object, metadata={"declared": "int64"})
+
+
+def crowns_in_memory(inventory: Inventory) -> Trees:
+    """They are held as a GeoPackage's content, so that they are the same as a file's."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "crowns.gpkg")
+        found = write_crowns(inventory, file, file)
+        return replace(found, path=None, _file=file.read_bytes())
 
 
 def write_crowns(inventory: Inventory, partial: Path, path: Path) -> Trees:
@@ -34,7 +44,8 @@ def write_crowns(inventory: Inventory, partial: Path, path: Path) -> Trees:
         count = write_in_batches(partial, path, stands, counted_columns, crs, classes)
     _check_plausible(inventory, count)
     evidence = namer.evidence if namer else None
-    return Trees(path, count, sum(areas_m2), inventory.min_height, classes, mapped, evidence)
+    area_m2, lowest = sum(areas_m2), inventory.min_height
+    return Trees(path, count, area_m2, lowest, classes, mapped, evidence, path.absolute())
 
 
 def _check_plausible(inventory: Inventory, count: int) -> None:

@@ -5,11 +5,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qiemamba.finishing.finished import Finisher
 from qiemamba.finishing.outlines import Outlines, outlines
+from qiemamba.formats.vectors.frames import frame_of_geopackage
 from qiemamba.geo.shapes import placed
 from qiemamba.guard import claim, finished
 from qiemamba.labels.classes import Classes
@@ -17,15 +19,31 @@ from qiemamba.mapping.writing.batches import write_in_batches
 from qiemamba.rules.result import Result
 from qiemamba.wording import counted
 
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
 
 @dataclass(frozen=True, repr=False)
 class Polygons(Result):
-    """What `finish` returns for a GeoPackage."""
+    """What `finish` returns for a GeoPackage: its `path`, `classes` and `count` of polygons.
+
+    >>> qiemamba.finish(mapped, "patches.gpkg", min_area=50).count > 0
+    True
+    """
 
     path: Path
     classes: Classes
     count: int
+    _file: Path  # wherever the working folder is later
     remarks: tuple[str, ...] = ()
+
+    def to_geopandas(self) -> "GeoDataFrame":
+        """Return the file's polygons as a GeoDataFrame. It needs the extra `geopandas`.
+
+        >>> list(qiemamba.finish(mapped, "patches.gpkg", min_area=50).to_geopandas())
+        ['class', 'class_code', 'colour', 'area_m2', 'geometry']
+        """
+        return frame_of_geopackage(self._file)
 
     def summary(self) -> str:
         return "\n".join([f"Wrote {counted(self.count, 'polygon')}.", *self.remarks])
@@ -44,7 +62,7 @@ def write_polygons(finisher: Finisher, path: Path, overwrite: bool) -> Polygons:
     ):
         count = write_in_batches(file, path, traced, partial(_columns, classes), crs, classes)
         finisher.layer.check_unchanged()
-    return Polygons(path, classes, count, finisher.remarks())
+    return Polygons(path, classes, count, path.absolute(), finisher.remarks())
 
 
 def _columns(classes: Classes, parts: list[Outlines]) -> dict[str, np.ndarray]:

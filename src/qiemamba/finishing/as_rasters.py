@@ -14,16 +14,14 @@ from qiemamba.finishing.finished import Finisher, Sheet
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
-from qiemamba.mapping.gaps import GAP_TAGS, Gaps, joined_gaps
-from qiemamba.mapping.maps import Map
-from qiemamba.mapping.provenance import finished_tags, opened_beside, shared_tags
+from qiemamba.mapping.gaps import Gaps, joined_gaps
+from qiemamba.mapping.maps import Map, inherited_tags
+from qiemamba.mapping.provenance import finished_tags, opened_beside
 from qiemamba.mapping.writing.destinations import GEOTIFFS, Destinations
-from qiemamba.mapping.writing.seals import SEAL_TAG
 from qiemamba.mapping.writing.writer import ArraySink, FileSink, Layout
 from qiemamba.progress import track
 
 MOST_EMPTY_PIXELS = 10**9  # between maps that go into one raster
-FILE_TAGS = {"AREA_OR_POINT", SEAL_TAG, *GAP_TAGS}  # true of one file, and not of what it becomes
 
 
 def in_memory(finisher: Finisher) -> Map:
@@ -76,9 +74,8 @@ def _tags(finisher: Finisher, files: Sequence[Sequence[Raster]]) -> list[dict[st
     """For each new file: what its rasters record of how they were made, and what is done now."""
     others, change, tags = opened_beside([finisher.layer]), finisher.reclassing.change, []
     for rasters in files:
-        shared = shared_tags(rasters)
-        kept = {key: shared[key] for key in sorted(shared.keys() - FILE_TAGS) if key.isupper()}
-        tags.append(kept | finished_tags(rasters, others, change, finisher.min_area_m2))
+        done = finished_tags(rasters, others, change, finisher.min_area_m2)
+        tags.append(inherited_tags(rasters) | done)
     return tags
 
 
@@ -96,8 +93,7 @@ def _write_tile(
         if not destinations.existing("map", tile):
             layout = Layout.of("map", finisher.classes)
             sink = stack.enter_context(destinations.sink("map", tile, layout))
-            sink.tag(tags)
-            gaps.record(sink)
+            sink.tag({**tags, **gaps.tags})
         return _fill(sink, finisher, sheet)
 
 
@@ -122,4 +118,6 @@ def _as_map(
     gaps: Sequence[Gaps],
 ) -> Map:
     finished = Map.of(finisher.classes, {"map": files}, tiles, np.array(counts), gaps)
-    return replace(finished, offset_px=finisher.mapped.offset_px, remarks=finisher.remarks())
+    earlier = finisher.mapped
+    inputs = (*earlier.inputs, *finished.inputs)
+    return replace(finished, offset_px=earlier.offset_px, remarks=finisher.remarks(), inputs=inputs)

@@ -17,7 +17,7 @@ from qiemamba.geo.raster import Raster
 
 
 def open_memory(source: Source, expected: Expected) -> Raster:
-    array = source.data
+    array: Any = source.data
     if hasattr(array, "coords"):
         return _open_xarray(source, expected)
     if np.ma.is_masked(array):
@@ -48,7 +48,7 @@ def open_npy(file: File, source: Source, expected: Expected) -> Raster:
 
 def _open_xarray(source: Source, expected: Expected) -> Raster:
     """A DataArray, or the one fitting variable of a Dataset. A lazy one stays lazy."""
-    data = source.data
+    data: Any = source.data
     is_dataset = hasattr(data, "data_vars")
     arrays = data.variables if is_dataset else data.coords.variables
     found = {str(name): _variable(str(name), array, data.coords) for name, array in arrays.items()}

@@ -1,11 +1,12 @@
 """The class names of a raster: our own tags, GDAL's categories, an attribute table or a style."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 import rasterio.shutil
 from rasterio.io import MemoryFile
 
@@ -25,12 +26,7 @@ Table = dict[str, list[Any]]
 
 def with_legend(raster: Raster, dataset: Any, file: File, source: Source) -> Raster:
     """The hint `#NAME` chooses among the columns of an attribute table."""
-    tagged = {
-        int(key.removeprefix(CLASS_TAG)): name
-        for key, name in dataset.tags(1).items()
-        if re.fullmatch(rf"{CLASS_TAG}-?[0-9]+", key)
-    }
-    if tagged:
+    if tagged := tagged_names(dataset.tags(1)):
         return replace(raster, names=tagged)
     band = _described(dataset)
     categories = [category.text for category in band.iterfind("CategoryNames/Category")]
@@ -46,6 +42,25 @@ def with_legend(raster: Raster, dataset: Any, file: File, source: Source) -> Ras
     if style and (names := _styled_names(style)):
         raster = replace(raster, files=(*raster.files, style))
     return with_names(raster, names)
+
+
+def tagged_names(tags: Mapping[str, str]) -> dict[int, str]:
+    return {
+        int(key.removeprefix(CLASS_TAG)): name
+        for key, name in tags.items()
+        if re.fullmatch(rf"{CLASS_TAG}-?[0-9]+", key)
+    }
+
+
+def legend_attributes(legend: Sequence[tuple[int, str, str]], dtype: np.dtype) -> dict[str, object]:
+    """For xarray: CF's flags, whose meanings can hold no space, and our tags with whole names."""
+    codes, names, colours = zip(*legend, strict=True)
+    return {
+        "flag_values": np.array(codes, dtype),
+        "flag_meanings": " ".join("_".join(name.split()) for name in names),
+        "flag_colors": " ".join(colours),
+        **{f"{CLASS_TAG}{code}": name for code, name, _ in legend},
+    }
 
 
 def with_names(raster: Raster, names: Mapping[int, str | None]) -> Raster:

@@ -107,7 +107,7 @@ def _as_its_names_say(raster: Raster) -> Raster:
 
 def _named_paths(source: Source) -> set[str]:
     """The files that the user gave one by one, under the names that they are opened by."""
-    paths = (item.data for item in source.items if not item.in_memory)
+    paths = (str(item.data) for item in source.items if not item.in_memory)
     return {str(Path(os.path.expanduser(path)).absolute()) for path in paths}
 
 

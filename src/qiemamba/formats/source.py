@@ -2,13 +2,14 @@
 
 import glob
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from qiemamba.errors import InputError, without_secrets
+from qiemamba.formats.aliases import AnyPath, Array, Frame, XarrayDataset
 from qiemamba.formats.files import File
 from qiemamba.formats.listing import list_files
 from qiemamba.formats.remote import is_address
@@ -25,10 +26,27 @@ PATH_HINTS = ("#dtm=", "#join=")  # their values may hold slashes
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Source:
-    """An input with hints. `Source("a.las", z_unit="ft")` is the text `"a.las#z-unit=ft"`."""
+    """An input with hints. `Source("a.las", z_unit="ft")` is the text `"a.las#z-unit=ft"`.
 
-    data: Any  # a file, folder, glob, archive or address, an array, a data frame, or a list
-    name: str | None = None  # the variable or layer inside the file
+    Parameters
+    ----------
+    data
+        A file, folder, glob, archive or address, an array, a data frame, or a list of files.
+    name
+        The variable, layer or column inside the file.
+    crs, nodata, scale, band_axis, bands, z_unit, dtm, ignore, xy, colours, join, on, clouds
+        The hints of docs/inputs.md. One that the input has no use for is refused.
+    text
+        The input as it was typed, for messages. It is filled in when text is parsed.
+
+    Examples
+    --------
+    >>> qiemamba.Scene.open(qiemamba.Source("demo/wood/hsi.tif", bands=(10, 20, 30))).pixels
+    16500
+    """
+
+    data: "AreaInput"
+    name: str | None = None
     crs: str | None = None
     nodata: float | None = None
     scale: float | None = None
@@ -40,7 +58,7 @@ class Source:
     xy: tuple[str, ...] | None = None
     colours: tuple[str, ...] | None = None
     text: str | None = None  # as it was typed, less any password or token
-    join: Any = None  # a table's file, or a data frame
+    join: "FrameInput | None" = None
     on: str | tuple[str, ...] | None = None
     clouds: str = "mask"
     # Each hint that was applied, with the input that it was applied to. Its items share this.
@@ -103,11 +121,12 @@ class Source:
     def __str__(self) -> str:
         if not self.in_memory:
             return ", ".join(map(_described, self._patterns[:3]))
+        held: Any = self.data
         if self.is_frame:
-            return f"the {type(self.data).__name__} of {counted(len(self.data), 'row')}"
-        if hasattr(self.data, "data_vars"):
+            return f"the {type(held).__name__} of {counted(len(held), 'row')}"
+        if hasattr(held, "data_vars"):
             return "the xarray Dataset"
-        return f"the array of shape {tuple(self.data.shape)}"
+        return f"the array of shape {tuple(held.shape)}"
 
     def __repr__(self) -> str:
         hints = (f"{key}={_described(value)}" for key, value in self.hints.items())
@@ -137,6 +156,13 @@ class Source:
                 )
             found |= {repr(file): file for file in list_files(os.fspath(pattern), suffixes)}
         return sorted(found.values(), key=lambda file: Path(file.name))
+
+
+# A path may be a file, a folder, a glob, an archive or an address, with hints after `#`.
+Files = AnyPath | Source | Iterable[AnyPath | Source]
+RasterInput = Files | Array | XarrayDataset
+FrameInput = Files | Frame  # polygons, points or a table
+AreaInput = RasterInput | Frame  # polygons or a raster
 
 
 @contextmanager

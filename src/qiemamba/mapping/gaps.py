@@ -16,7 +16,6 @@ from qiemamba.errors import reading
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer, nearest
 from qiemamba.geo.raster import Pixels, Raster
-from qiemamba.mapping.writing.writer import FileSink
 from qiemamba.progress import note
 
 GAP_TAGS = ("MIN_HEIGHT_M", "GAP_PIXELS", "GAP_AREA_M2", "MISSING_PIXELS", "MISSING_RUNS")
@@ -44,18 +43,20 @@ class Gaps:
         places = rows.astype("int64") * grid.cols + cols
         return np.searchsorted(self.missing_edges, places, "right") % 2 == 0
 
-    def record(self, sink: FileSink) -> None:
+    @property
+    def tags(self) -> dict[str, str]:
         if not self.min_height_m:
-            return
-        sink.tag({"MIN_HEIGHT_M": f"{self.min_height_m:.9g}"})
+            return {}
+        tags = {"MIN_HEIGHT_M": f"{self.min_height_m:.9g}"}
         if self.missing_pixels is None:
-            return
-        sink.tag({"GAP_PIXELS": str(self.pixels), "MISSING_PIXELS": str(self.missing_pixels)})
+            return tags
+        tags |= {"GAP_PIXELS": str(self.pixels), "MISSING_PIXELS": str(self.missing_pixels)}
         if self.area_m2 is not None:
-            sink.tag({"GAP_AREA_M2": f"{self.area_m2:.10g}"})
+            tags["GAP_AREA_M2"] = f"{self.area_m2:.10g}"
         if self.missing_edges is not None and 0 < len(self.missing_edges) <= MOST_EDGES:
             runs = np.diff(self.missing_edges, prepend=0).astype("<i8").tobytes()
-            sink.tag({"MISSING_RUNS": base64.b64encode(zlib.compress(runs)).decode()})
+            tags["MISSING_RUNS"] = base64.b64encode(zlib.compress(runs)).decode()
+        return tags
 
     @classmethod
     def of(cls, raster: Raster, nodata_pixels: int) -> "Gaps":

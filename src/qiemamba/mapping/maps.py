@@ -4,24 +4,30 @@ import base64
 import io
 import itertools
 import math
+import os
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from qiemamba.cache import digest
+from qiemamba.call import one_call
 from qiemamba.errors import InputError, import_extra
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.expected import Expected
+from qiemamba.formats.legends import legend_attributes
 from qiemamba.formats.opening import apart, open_rasters
-from qiemamba.formats.source import Source, open_input
+from qiemamba.formats.source import RasterInput, Source, open_input
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
-from qiemamba.guard import protect
+from qiemamba.guard import protect, protected
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.class_codes import (
     READ_SIDE,
@@ -32,10 +38,26 @@ from qiemamba.mapping.class_codes import (
     refuse_degrees_without_crs,
     refuse_rival_maps,
 )
-from qiemamba.mapping.gaps import Gaps
-from qiemamba.progress import note
+from qiemamba.mapping.gaps import GAP_TAGS, Gaps
+from qiemamba.mapping.provenance import shared_tags
+from qiemamba.mapping.writing.destinations import Destinations
+from qiemamba.mapping.writing.seals import SEAL_TAG
+from qiemamba.mapping.writing.writer import Layout
+from qiemamba.progress import note, track
 from qiemamba.rules.result import Result, Table
 from qiemamba.wording import counted, html_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from xarray import DataArray
+
+FILE_TAGS = {"AREA_OR_POINT", SEAL_TAG, *GAP_TAGS}  # true of one file, and not of what it becomes
+
+
+def inherited_tags(rasters: Sequence[Raster]) -> dict[str, str]:
+    """What all the rasters record of how they were made, for a file that is made of them."""
+    shared = shared_tags(rasters)
+    return {key: shared[key] for key in sorted(shared.keys() - FILE_TAGS) if key.isupper()}
 
 
 def _opened(item: Raster | Path) -> Raster:
@@ -44,7 +66,14 @@ def _opened(item: Raster | Path) -> Raster:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Map(Result):
-    """What `predict` returns. `np.asarray(map)` gives the class codes of a one-tile map."""
+    """A class map with its other layers, in memory or on disk. `predict` and `finish` return one.
+
+    `classes` has its `codes`, `names` and `colours`, and `counts` the pixels of each, as (tiles,
+    classes). `np.asarray(map)` gives the class codes of a map of one tile.
+
+    >>> "Water" in mapped.classes.names, mapped.counts.shape
+    (True, (1, 8))
+    """
 
     classes: Classes
     layers: Mapping[str, Sequence[Raster | Path]]  # one for each tile
@@ -54,9 +83,10 @@ class Map(Result):
     unlike_share: float | None = None  # of a sample of pixels: unlike anything in training
     gaps: tuple[Gaps, ...] = ()  # one for each tile
     remarks: tuple[str, ...] = ()  # sentences for the summary
+    inputs: tuple[Path, ...] = ()  # the files that it was made from, which `save` never replaces
 
     @classmethod
-    def open(cls, given: Any) -> "Map":
+    def open(cls, given: "MapInput") -> "Map":
         """Any rasters of class codes, from this program or another."""
         if isinstance(given, Map):
             protect(Layer(given.rasters["map"]).files)
@@ -107,7 +137,7 @@ class Map(Result):
     ) -> "Map":
         pixels = sum(math.prod(tile.grid.shape) for tile in tiles)
         missing = pixels - int(counts.sum()) - sum(each.pixels for each in gaps)
-        return cls(classes, layers, counts, missing, gaps=tuple(gaps))
+        return cls(classes, layers, counts, missing, gaps=tuple(gaps), inputs=tuple(protected()))
 
     @property
     def min_height_m(self) -> float:
@@ -128,47 +158,123 @@ class Map(Result):
     def rasters(self) -> dict[str, list[Raster]]:
         return {name: apart(list(map(_opened, items))) for name, items in self.layers.items()}
 
-    def _raster(self, layer: str, tile: int | str | None) -> Raster:
+    def _rasters(self, layer: str) -> list[Raster]:
         if layer not in self.layers:
             raise InputError(f"This map has no {layer}. Ask `predict` for it with {layer}=True.")
-        rasters = self.rasters[layer]
+        return self.rasters[layer]
+
+    def _index(self, layer: str, tile: int | str | None) -> int:
+        """The position of the one tile that is meant."""
+        stems = [Path(raster.name).stem for raster in self._rasters(layer)]
+        found = list(range(len(stems)))
         if isinstance(tile, str):
-            rasters = [r for r in rasters if Path(r.name).stem in (tile, Path(tile).stem)]
+            found = [at for at in found if stems[at] in (tile, Path(tile).stem)]
         elif tile is not None:
-            rasters = [rasters[tile]] if -len(rasters) <= tile < len(rasters) else []
-        if len(rasters) != 1:
+            found = [at for at in found if tile in (at, at - len(stems))]
+        if len(found) != 1:
             raise InputError(
-                f"This map has {counted(len(self.counts), 'tile')}. Choose one by its number from "
-                "0, or by its cube's file name: read(tile=0)."
+                f"This map has {counted(len(stems), 'tile')}. Choose one by its number from 0, or "
+                "by its cube's file name, as in tile=0."
             )
-        return rasters[0]
+        return found[0]
+
+    def _tags(self, layer: str, tile: int) -> dict[str, str]:
+        gaps = self.gaps[tile].tags if self.gaps and layer == "map" else {}
+        return inherited_tags([self.rasters[layer][tile]]) | gaps
 
     def read(self, layer: str = "map", tile: int | str | None = None) -> np.ndarray:
-        """A layer on its cube's grid. Probabilities are floats, with NaN for nodata."""
-        raster = self._raster(layer, tile)
+        """Return a `layer` of one `tile` as an array on its cube's grid, with any classes first.
+
+        A layer is "map", or one that `predict` was asked for. Probabilities are floats, with NaN
+        for nodata. Among several tiles, choose by number from 0, or by the cube's file name.
+
+        >>> mapped.read().shape, mapped.read("probabilities").shape
+        ((180, 260), (8, 180, 260))
+        """
+        raster = self._rasters(layer)[self._index(layer, tile)]
         values = raster.as_stored(raster.read(raster.grid.window))
         if raster.scale != 1:
             values = np.where(values == raster.nodata, np.nan, raster.true_values(values))
         return np.array(values[0] if len(values) == 1 else values)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.read(), dtype)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.rasters["map"][0].stored.shape
 
-    def to_xarray(self, layer: str = "map", tile: int | str | None = None) -> Any:
-        raster, values = self._raster(layer, tile), self.read(layer, tile)
+    def to_xarray(self, layer: str = "map", tile: int | str | None = None) -> "DataArray":
+        """Return what `read` does for this `layer` and `tile`, as a DataArray with its coordinates.
+
+        The map's attributes keep its tags, and its legend as CF flags. So `evaluate`, `sample` and
+        `finish` take the DataArray as they take the map. It needs the extra `xarray`.
+
+        >>> "Flat_roof" in mapped.to_xarray().attrs["flag_meanings"]
+        True
+        """
+        index = self._index(layer, tile)
+        raster, values = self.rasters[layer][index], self.read(layer, index)
         grid = raster.stored
         coords: dict[str, Any] = {"class": list(self.classes.names)} if values.ndim == 3 else {}
         if grid.placed and grid.transform.b == grid.transform.d == 0:
             coords["x"], _ = grid.xy(0.5, np.arange(grid.cols) + 0.5)
             _, coords["y"] = grid.xy(np.arange(grid.rows) + 0.5, 0.5)
-            coords["spatial_ref"] = ((), 0, {"crs_wkt": grid.crs} if grid.crs else {})
+        if grid.placed:
+            place = {
+                "GeoTransform": " ".join(str(float(term)) for term in grid.transform.to_gdal())
+            }
+            coords["spatial_ref"] = ((), 0, place | ({"crs_wkt": grid.crs} if grid.crs else {}))
         dims = ("class", "y", "x")[-values.ndim :]
-        attrs = {"_FillValue": np.nan if values.dtype.kind == "f" else raster.nodata}
+        attrs: dict[str, object] = {**self._tags(layer, index)}
+        attrs["_FillValue"] = np.nan if values.dtype.kind == "f" else raster.nodata
+        if layer == "map":
+            attrs |= legend_attributes(self.classes.legend, values.dtype)
         return import_extra("xarray", "xarray").DataArray(values, coords, dims, layer, attrs)
+
+    def plot(self, tile: int | str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the map with its legend, and return the Matplotlib axes.
+
+        It shows all the tiles, or one `tile` as for `read`. It is drawn on `ax`, or else on a new
+        figure. The axes have the map's coordinates, so a GeoDataFrame can be drawn on top.
+
+        >>> axes = mapped.plot()
+        >>> axes.figure.savefig("map.png")
+        """
+        from qiemamba.mapping.plotting import plot_map  # slow to import
+
+        rasters = self.rasters["map"]
+        if tile is not None or not rasters[0].grid.placed:
+            rasters = [rasters[self._index("map", tile)]]
+        return plot_map(rasters, self.classes, ax)
+
+    @one_call()
+    def save(self, path: AnyPath, layer: str = "map", *, overwrite: bool = False) -> Path:
+        """Write a `layer` as `predict` would have, with its tags and styles, and return `path`.
+
+        `path` is a GeoTIFF or, for several tiles, a folder. Only `overwrite` replaces a file.
+
+        >>> mapped.save("map.tif").name
+        'map.tif'
+        """
+        rasters, layout = self._rasters(layer), Layout.of(layer, self.classes)
+        stored = Layer(rasters)
+        protect(self.inputs)
+        protect([file for own in self.rasters.values() for file in Layer(own).files])
+        tags = [self._tags(layer, tile) for tile in range(len(rasters))]
+        key, given = digest(stored, self.classes, tags), {layer: os.fspath(path)}
+        destinations = Destinations(
+            given, rasters, None, self.classes, key, stored.check_unchanged, overwrite
+        )
+        with destinations.claimed():
+            for tile, raster in enumerate(track(rasters, "Files")):
+                if not destinations.existing(layer, tile):
+                    with destinations.sink(layer, tile, layout) as sink:
+                        sink.tag(tags[tile])
+                        for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
+                            sink.write(window, raster.read(window))
+            destinations.commit()
+        return Path(path)
 
     def summary(self) -> str:
         mapped = int(self.counts.sum())
@@ -228,3 +334,6 @@ class Map(Result):
         for colour in self.classes.colours:
             table = table.replace(f"<td>{colour}</td>", f'<td style="background:{colour}"></td>')
         return table
+
+
+MapInput = Map | RasterInput  # of class codes, from this program or another

@@ -145,7 +145,7 @@ def _collect_tile(
                 sinks[layer].write(result.task.window, result.layers[layer])
         gaps = tally.total()
         if "map" in files:
-            gaps.record(files["map"])
+            files["map"].tag(gaps.tags)
     return _MappedTile(counts, gaps, {layer: sink.raster for layer, sink in arrays.items()})
 
 

@@ -149,7 +149,10 @@ def benchmark(name: str, folder: str | PathLike[str] | None = None) -> Benchmark
     cube = found.pop("hsi")
     scene = Scene.open(cube, found.pop("lidar"))
     shape = scene.tiles[0].stored.shape
-    if cube.data.name.lower() == USUAL_NAMES["hsi"][0].lower() and shape != dataset.shape:
+    if (
+        Path(str(cube.data)).name.lower() == USUAL_NAMES["hsi"][0].lower()
+        and shape != dataset.shape
+    ):
         raise implausible(
             f"{cube} has shape {shape}, but {name} has {dataset.shape}.",
             "it is another scene, since many go by that file name",
@@ -204,7 +207,7 @@ def _download(dataset: Dataset, root: Path) -> None:
 
 
 def _labels(source: Source, scene: Scene, everything: Labels | None) -> Labels:
-    path, shape = source.data, scene.tiles[0].stored.shape
+    path, shape = Path(str(source.data)), scene.tiles[0].stored.shape
     with reading(path, "benchmark labels"):
         if path.suffix.lower() in (".txt", ".zip"):
             return read_labels(_regions_of_interest(path, shape), scene.tiles)

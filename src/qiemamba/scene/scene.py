@@ -5,12 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import apart, open_rasters, paired
-from qiemamba.formats.source import Source, open_input
+from qiemamba.formats.source import RasterInput, Source, open_input
 from qiemamba.geo.band_names import names_of
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.geo.layer import Layer
@@ -30,7 +29,13 @@ RESERVED_NAMES = (HSI, LIDAR, "probabilities")  # the last is an exported model'
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scene:
-    """Each tile is one cube or, without cubes, one LiDAR file. Maps lie on the tiles' grids."""
+    """Imagery and LiDAR of the same ground, made by `Scene.open`. Pixels are read only when needed.
+
+    Each of its `tiles` is one cube or, without cubes, one LiDAR file. Maps lie on the tiles' grids.
+
+    >>> len(scene.tiles), scene.pixels
+    (1, 46800)
+    """
 
     tiles: Sequence[Tile]
     sources: Mapping[str, Source]  # what the user gave, by name
@@ -42,11 +47,19 @@ class Scene:
 
     @classmethod
     def open(
-        cls, hsi: Any = None, lidar: Any = None, extra: Mapping[str, Any] | None = None
+        cls,
+        hsi: RasterInput | None = None,
+        lidar: RasterInput | None = None,
+        extra: Mapping[str, RasterInput] | None = None,
     ) -> "Scene":
-        """Open paths, folders, globs, NumPy arrays or DataArrays.
+        """Open rasters and point clouds, and return them as one scene.
 
-        Either of `hsi` and `lidar` may be left out. `extra` names any further rasters.
+        `hsi` is the cube or cubes, and `lidar` is rasters of heights or point clouds. Either may be
+        left out. `extra` gives further rasters by name. Each is a path, a folder, a glob, an
+        address, an array or a `Source`.
+
+        >>> qiemamba.Scene.open("demo/wood/hsi.tif", "demo/wood/chm.tif")
+        Scene(1 tiles, 16,500 pixels, from demo/wood/hsi.tif and demo/wood/chm.tif)
         """
         if hsi is None and lidar is None:
             raise InputError("There is nothing to classify. Give --hsi, --lidar or both.")
@@ -55,7 +68,7 @@ class Scene:
         return cls._open(sources, Expected("cube"))
 
     @classmethod
-    def of(cls, given: Any) -> "Scene":
+    def of(cls, given: "SceneInput") -> "Scene":
         """A scene as it is. Anything else is opened as a cube without LiDAR."""
         scene = given if isinstance(given, Scene) else cls.open(given)
         protect(scene.files)
@@ -136,6 +149,13 @@ class Scene:
         return self.with_bands(self.usable_bands)
 
     def read(self, tile: int, window: Window, halo: int = 0) -> Block | None:
+        """Return a `window` of one `tile`, with a `halo` of pixels. None if it has no data.
+
+        The block's `hsi` and `lidar` are (bands, rows, cols), north up and on the tile's grid.
+
+        >>> scene.read(0, scene.tiles[0].grid.window, halo=7).lidar.shape
+        (1, 194, 274)
+        """
         return self.view.read(tile, window, halo)
 
     @property
@@ -155,7 +175,10 @@ class Scene:
         return f"Scene({len(self.tiles)} tiles, {self.pixels:,} pixels, from {self.name})"
 
 
-def _checked(extra: Mapping[str, Any]) -> Mapping[str, Any]:
+SceneInput = Scene | RasterInput  # a cube alone will do
+
+
+def _checked(extra: Mapping[str, RasterInput]) -> Mapping[str, RasterInput]:
     if not isinstance(extra, Mapping):
         raise InputError('Give extra sources by name, as in extra={"radar": "radar.tif"}.')
     for name in extra:

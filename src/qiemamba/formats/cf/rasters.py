@@ -12,7 +12,7 @@ from qiemamba.formats.cf.coordinates import grid_of, has_positions
 from qiemamba.formats.cf.packing import with_packing
 from qiemamba.formats.cf.variables import Variable, Variables, attribute
 from qiemamba.formats.expected import Expected
-from qiemamba.formats.legends import with_names
+from qiemamba.formats.legends import tagged_names, with_names
 from qiemamba.formats.source import Source
 from qiemamba.formats.stack import stack
 from qiemamba.formats.stores import Axes
@@ -28,6 +28,7 @@ LENGTH_UNIT = re.compile(r"nm|[uµμ]m|(nano|micro)met(er|re)s?|microns?", re.IG
 GOOD_BANDS = re.compile("|".join(BAD_BAND_LISTS), re.IGNORECASE)
 GDAL_BAND = re.compile(r"Band([0-9]+)")  # GDAL writes each band as a variable of its own
 NAME_KEYS = ("band_names", "long_name")  # rioxarray lists the descriptions in the second
+COLOUR = re.compile("#[0-9a-fA-F]{6}")
 MOST_BLOCK_BYTES = 2**29
 
 
@@ -113,7 +114,7 @@ def raster_of(
         bad_bands=flagged_bad(good.values) if good else frozenset(),
     )
     raster = with_packing(raster, variables, variable)
-    return _with_flag_names(raster, variable) if expected.is_classes else raster
+    return _with_legend(raster, variable) if expected.is_classes else raster
 
 
 @dataclass(frozen=True)
@@ -179,8 +180,20 @@ def _block(name: str, variable: Variable, axes: Axes, count: int) -> tuple[int, 
     return max(min(rows, MOST_BLOCK_BYTES // max(cols * count * size, 1)), 1), max(cols, 1)
 
 
-def _with_flag_names(raster: Raster, variable: Variable) -> Raster:
-    codes, meanings = variable.attribute("flag_values"), variable.attribute("flag_meanings")
-    if codes is None or not isinstance(meanings, str) or np.size(codes) != len(meanings.split()):
-        return raster
-    return with_names(raster, dict(zip(map(int, np.ravel(codes)), meanings.split(), strict=True)))
+def _with_legend(raster: Raster, variable: Variable) -> Raster:
+    """From CF's flags, or from a GeoTIFF's tags, which rioxarray and `Map.to_xarray` keep."""
+    values = {key: variable.attribute(key) for key in variable.attrs if str(key).isupper()}
+    texts = {key: str(value) for key, value in values.items() if np.isscalar(value)}
+    tags = {key: text for key, text in texts.items() if not tagged_names({key: text})}
+    flagged = _flags(variable, "flag_colors").items()
+    colours = {code: colour for code, colour in flagged if COLOUR.fullmatch(colour)}
+    raster = replace(raster, tags=tags, colours=colours)
+    return with_names(raster, tagged_names(texts) or _flags(variable, "flag_meanings"))
+
+
+def _flags(variable: Variable, key: str) -> dict[int, str]:
+    """The word that an attribute has for each of `flag_values`."""
+    codes, words = variable.attribute("flag_values"), variable.attribute(key)
+    if codes is None or not isinstance(words, str) or np.size(codes) != len(words.split()):
+        return {}
+    return dict(zip(map(int, np.ravel(codes)), words.split(), strict=True))

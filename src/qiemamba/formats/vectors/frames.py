@@ -1,7 +1,10 @@
 """GeoDataFrames, GeoSeries and DataFrames, and Parquet files, which are read into one."""
 
+import io
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
@@ -12,6 +15,9 @@ from qiemamba.formats.source import Source
 from qiemamba.formats.table import frame_columns, frame_table
 from qiemamba.formats.vectors.features import Features
 from qiemamba.formats.vectors.sheets import table_features
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
 
 def read(source: Source) -> Features:
@@ -40,3 +46,19 @@ def _features(frame: Any, name: str, source: Source) -> Features:
     fields = frame_columns(frame.drop(columns=geometry))
     geometries = shapely.force_2d(np.asarray(frame.geometry))
     return Features(name, geometries, fields, frame.crs and frame.crs.to_wkt(), title=name)
+
+
+def frame_of(
+    geometries: np.ndarray, fields: Mapping[str, np.ndarray], crs: str | None
+) -> "GeoDataFrame":
+    geopandas = import_extra("geopandas", "geopandas")
+    return geopandas.GeoDataFrame(dict(fields), geometry=geometries, crs=crs)
+
+
+def frame_of_geopackage(file: Path | bytes) -> "GeoDataFrame":
+    """The features of a GeoPackage that this program wrote. Its other table holds a style."""
+    geopandas = import_extra("geopandas", "geopandas")
+    if isinstance(file, bytes):
+        return geopandas.read_file(io.BytesIO(file), layer=0)
+    with reading(file, "a GeoPackage"):
+        return geopandas.read_file(file, layer=0)

@@ -35,9 +35,8 @@ def name_outputs(given: str, tiles: Sequence[Tile], source: Source | None) -> li
     if len(tiles) > 1 and (os.path.isfile(path) or path.suffix.lower() in GEOTIFFS):
         raise OutputError(f"{path} names a file, but there are {len(tiles)} tiles. Give a folder.")
     names_folder = os.path.isdir(path) or given.endswith(("/", os.sep))
-    from_listing = (
-        source and source.text and not os.path.isfile(source.data) and not is_address(source.data)
-    )
+    typed = str(source.data) if source and source.text else None
+    from_listing = typed and not os.path.isfile(typed) and not is_address(typed)
     if len(tiles) > 1 or names_folder or (from_listing and not path.suffix):
         return [path / f"{Path(tile.name).stem}.tif" for tile in tiles]
     if path.suffix.lower() in OTHER_FORMATS:
