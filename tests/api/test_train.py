@@ -95,7 +95,7 @@ def test_no_split_is_the_users_choice(world):
     assert "You chose --split none" in verdict(classifier.metrics)[1]
 
 
-@pytest.mark.parametrize("name", ["report.html", "config.toml", "metrics.json"])
+@pytest.mark.parametrize("name", ["report.html", "config.toml", "metrics.json", "doubtful.gpkg"])
 def test_a_run_replaces_no_file_of_the_users(world, tmp_path, name):
     (tmp_path / name).write_text("mine")
     for save in (world.classifier.save, lambda out: train(world.scene, world.labels, out=out)):

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qiemamba.call import one_call
 from qiemamba.classifier import contents, file
 from qiemamba.classifier.predictor import Predictor, unlike_share
 from qiemamba.classifier.run_folder import (
     CONFIG_FILE,
+    DOUBTFUL_FILE,
     METRICS_FILE,
     REPORT_FILE,
     claim_run,
@@ -43,6 +44,9 @@ from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import View
 
+if TYPE_CHECKING:
+    from qiemamba.classifier.doubtful import DoubtfulLabels
+
 AnyPath = str | PathLike[str]
 MOSTLY = 0.5
 UNRELIABLE = (
@@ -64,6 +68,11 @@ class Classifier(Trained):
     def declared(self) -> Declaration:
         own = self.model.unfitted if isinstance(self.model, UserEstimator) else self.own_network
         return declaration_for(self.settings.model, own)
+
+    @property
+    def doubtful(self) -> "DoubtfulLabels | None":
+        """The run's labels, the likeliest to be wrong first. None without a scored run."""
+        return self.list_doubtful() if self.list_doubtful else None
 
     def job(
         self,
@@ -181,11 +190,18 @@ class Classifier(Trained):
                 for target, content in written.items():
                     stack.enter_context(finished(target)).write_bytes(content)
             if path != model_file(path):
-                self._save_report(path / REPORT_FILE)
+                self._save_descriptions(path)
         return path
 
+    def _save_descriptions(self, run: Path) -> None:
+        doubtful = self.doubtful
+        for name in (DOUBTFUL_FILE, REPORT_FILE):  # they would describe the model that was replaced
+            (run / name).unlink(missing_ok=True)
+        if doubtful:
+            doubtful.write(run / DOUBTFUL_FILE)
+        self._save_report(run / REPORT_FILE)
+
     def _save_report(self, path: Path) -> None:
-        path.unlink(missing_ok=True)  # it would describe the model that was replaced
         if self.report is None:
             return
         try:
@@ -230,7 +246,14 @@ def load(path: AnyPath, network: str | Factory | None = None) -> Classifier:
     page = path / REPORT_FILE
     if page.is_file():
         fields["report"] = partial(str, page.read_text("utf-8", errors="replace"))
-    return Classifier(**fields, path=source)
+    return Classifier(**fields, list_doubtful=partial(_doubtful_in, path), path=source)
+
+
+def _doubtful_in(run: Path) -> "DoubtfulLabels | None":
+    from qiemamba.classifier.doubtful import DoubtfulLabels  # slow to import
+
+    path = run / DOUBTFUL_FILE
+    return DoubtfulLabels.read(path) if path.is_file() else None
 
 
 def loaded(run: AnyPath | Classifier, network: str | Factory | None = None) -> Classifier:

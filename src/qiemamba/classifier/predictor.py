@@ -38,7 +38,8 @@ class Predictor:
     """The tile engine's `Mapper` for a classifier. Each process makes its own working copy."""
 
     def __init__(self, classifier: Trained, device: str) -> None:
-        self.classifier, self.device = replace(classifier, report=None), device
+        self.classifier = replace(classifier, report=None, list_doubtful=None)
+        self.device = device
         self.classes = classifier.classes
         self.radius, self.patchwise = classifier.model.radius, classifier.model.patchwise
         self._ready: OnDevice | None = None

@@ -8,6 +8,7 @@ from qiemamba.errors import OutputError
 from qiemamba.guard import claim
 
 CONFIG_FILE, METRICS_FILE, REPORT_FILE = "config.toml", "metrics.json", "report.html"
+DOUBTFUL_FILE = "doubtful.gpkg"
 
 
 def model_file(run: Path) -> Path:
@@ -21,5 +22,5 @@ def claim_run(run: Path, overwrite: bool = False) -> AbstractContextManager[None
         raise OutputError(
             f"{run} already holds a model. Choose another --out, or replace it with --overwrite."
         )
-    others = [] if run == model else [CONFIG_FILE, METRICS_FILE, REPORT_FILE]
+    others = [] if run == model else [CONFIG_FILE, METRICS_FILE, REPORT_FILE, DOUBTFUL_FILE]
     return claim([model, *(run / name for name in others)], overwrite)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cloudpickle
 import numpy as np
@@ -25,6 +26,9 @@ from qiemamba.scene.offset import KeptOffset
 from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.sensor import Sensor
 
+if TYPE_CHECKING:
+    from qiemamba.classifier.doubtful import DoubtfulLabels
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Trained:
@@ -43,6 +47,7 @@ class Trained:
     reference: FlightSample | None = None  # spectra of its flight, to match others to
     learned_on: str | None = None  # the `Footprint` of its labels as text, if that is known
     report: Callable[[], str] | None = None  # makes the HTML page
+    list_doubtful: Callable[[], "DoubtfulLabels | None"] | None = None
     path: Path | None = None  # where it was loaded from
 
     @cached_property
@@ -56,8 +61,12 @@ class Trained:
         return digest(*described, *prepared, cloudpickle.dumps(self.model))
 
     def __getstate__(self) -> bytes:
-        """Pickled with cloudpickle, because a user's model may hold a lambda or a local class."""
-        return cloudpickle.dumps(vars(self) | {"key": self.key, "report": self._finished_report()})
+        """Pickled with cloudpickle, because a user's model may hold a lambda or a local class.
+
+        Like a model file, a pickle holds no label's place.
+        """
+        shared = {"key": self.key, "report": self._finished_report(), "list_doubtful": None}
+        return cloudpickle.dumps(vars(self) | shared)
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(pickle.loads(state))

@@ -6,7 +6,7 @@ object arrays, with None for null.
 
 import json
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -21,6 +21,7 @@ UTC_FLAG, NO_ZONE_FLAG = 100, 0  # GDAL counts a zone in quarters of an hour fro
 QUARTER_HOUR = timedelta(minutes=15)
 NO_CRS = 'LOCAL_CS["Undefined SRS"]'  # as GDAL writes None, but without a warning
 GEOPACKAGE = ".gpkg"
+GEOPACKAGE_COLUMNS = ("fid", "geom")
 GEOPACKAGE_VERSION = "1.3"  # a GIS from before 2024 warns of any later one
 
 
@@ -75,6 +76,21 @@ def _whole_numbers(path: Path | str, name: str, options: Mapping[str, Any]) -> d
     only = {"columns": [name], "where": f'"{quoted}" IS NOT NULL', "read_geometry": False}
     _, fids, _, (values,) = pyogrio.raw.read(path, return_fids=True, **{**options, **only})
     return dict(zip(fids.tolist(), values.tolist(), strict=True))
+
+
+def beside(fields: Mapping[str, np.ndarray], added: Collection[str]) -> dict[str, np.ndarray]:
+    """A user's columns, with "input_" before any name that the `added` ones or a GeoPackage need.
+
+    SQLite ignores letter case.
+    """
+    taken, own, renamed = {*added, *GEOPACKAGE_COLUMNS}, {name.lower() for name in fields}, {}
+    for name, values in fields.items():
+        if name.lower() in taken:
+            while name.lower() in taken | own:
+                name = f"input_{name}"
+        taken.add(name.lower())
+        renamed[name] = values
+    return renamed
 
 
 def write_layer(

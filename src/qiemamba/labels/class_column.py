@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED, Features, require_one_layer
+from qiemamba.formats.vectors.features import DOUBTED
 from qiemamba.formats.vectors.values import (
     CLASS_WORDS,
     MEASURE_WORDS,
@@ -158,7 +159,7 @@ def _telling_columns(layer: Features) -> dict[str, list[Cell]]:
         filled = [cell for cell in cells if cell is not None]
         if not filled or name in coordinates:
             continue
-        if spoken in (SUGGESTED, *MEASURES, *COLOUR_COLUMNS, *RGB_COLUMNS):
+        if spoken in (SUGGESTED, DOUBTED, *MEASURES, *COLOUR_COLUMNS, *RGB_COLUMNS):
             continue
         numbers = all(isinstance(cell, int) for cell in filled)
         if named_as_counter(name) and numbers and len(set(filled)) in (1, len(filled)):

@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qiemamba.geo.grid import Tile, Window
 from qiemamba.labels.classes import Classes
+
+if TYPE_CHECKING:
+    from qiemamba.formats.vectors import Features
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Labels:
     col: np.ndarray
     target: np.ndarray
     feature: np.ndarray | None = None  # which polygon or point; None for a raster's labels
+    features: "Features | None" = None  # those polygons and points; a raster's patches follow them
     feature_groups: np.ndarray | None = None  # the group of each feature
     feature_points: np.ndarray | None = None  # whether each feature is a single point
     feature_group_names: np.ndarray | None = None  # from the user's group column, if any
@@ -49,6 +53,11 @@ class Labels:
     def grouped(self) -> bool:
         """Whether the user said which features belong together."""
         return self.feature_group_names is not None
+
+    @property
+    def corrected(self) -> int:
+        """How many features were corrected after a model doubted them."""
+        return self.features.corrected if self.features else 0
 
     @property
     def counts(self) -> np.ndarray:

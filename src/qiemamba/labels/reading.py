@@ -165,6 +165,10 @@ class LabelFiles:
     def suggested(self) -> bool:
         return self.drawn is not None and self.drawn.suggested
 
+    @property
+    def corrected(self) -> int:
+        return self.drawn.features.corrected if self.drawn else 0
+
     def within(self, tile: int, window: Window) -> Labels:
         return self._piece(tile, window, self._claims(tile, window)).labels
 
@@ -210,6 +214,7 @@ class LabelFiles:
         return replace(
             labels,
             feature=feature,
+            features=self.drawn.features,
             feature_groups=linked(count + regions, *np.concatenate(pairs, axis=1)),
             feature_points=np.pad(self.drawn.features.are_points, (0, regions)),
             feature_group_names=names,

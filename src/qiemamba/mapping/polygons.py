@@ -1,6 +1,6 @@
 """Giving the user's polygons, such as crowns or parcels, a class each."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qiemamba.errors import InputError, OutputError
-from qiemamba.formats.columns import GEOPACKAGE, write_layer
+from qiemamba.formats.columns import GEOPACKAGE, beside, write_layer
 from qiemamba.formats.source import open_input
 from qiemamba.formats.vectors import Features, read_features
 from qiemamba.geo.grid import Tile, Window
@@ -19,7 +19,6 @@ from qiemamba.mapping.class_codes import READ_SIDE
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.maps import Map
 
-GEOPACKAGE_COLUMNS = ("fid", "geom")
 TIE_BREAK = 1e-9  # of two classes with as many pixels, the surer wins
 
 
@@ -73,21 +72,9 @@ class Parcels:
             "confidence": votes.confidence,
             "pixels": votes.pixels,
         }
-        fields = _renamed(self.features.fields, [*added, *GEOPACKAGE_COLUMNS]) | added
+        fields = beside(self.features.fields, added) | added
         with finished(path) as partial, writing(path, RuntimeError):
             write_layer(partial, path.stem, self.features.geometries, fields, self.features.crs)
-
-
-def _renamed(fields: Mapping[str, np.ndarray], reserved: Collection[str]) -> dict[str, np.ndarray]:
-    """The columns, with "input_" before any name that is taken. SQLite ignores letter case."""
-    taken, own, renamed = set(reserved), {name.lower() for name in fields}, {}
-    for name, values in fields.items():
-        if name.lower() in taken:
-            while name.lower() in taken | own:
-                name = f"input_{name}"
-        taken.add(name.lower())
-        renamed[name] = values
-    return renamed
 
 
 def polygon_votes(mapped: Map, features: Features) -> Votes:

@@ -8,6 +8,7 @@ from typer import Option
 import qiemamba
 from qiemamba.cli import options as o
 from qiemamba.cli.printing import print_table
+from qiemamba.wording import counted
 
 
 @o.with_options(o.scene_options, o.study_options, o.run_options)
@@ -33,4 +34,14 @@ def train(
         print_table(metrics.table())
         print(metrics.headline())
     print(*verdict(metrics), sep="\n")
+    if metrics["doubtful"] and out.is_dir():
+        print(*_of_doubtful_labels(metrics["doubtful"], out), sep="\n")
     print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Model: {out}")
+
+
+def _of_doubtful_labels(counts: dict[str, int], run: Path) -> list[str]:
+    return [
+        f"Worth checking: {counts['worth_checking']:,} of {counted(counts['labels'], 'label')}, "
+        f"which come first in {run / 'doubtful.gpkg'}.",
+        "That file holds the labels' places, so share only the model and the report.",
+    ]

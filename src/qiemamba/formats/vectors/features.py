@@ -14,6 +14,8 @@ from qiemamba.geo.crs import convert
 from qiemamba.geo.grid import Grid, Window
 
 SUGGESTED = "suggested"  # the column by which `suggest` and `label` mark their files
+DOUBTED = "doubted"  # the column in which `label` records what became of a doubtful label
+KEPT, CORRECTED = "kept", "corrected"
 CENTRE = 0.500001  # the nudge gives a pixel's centre on a shared edge to one polygon only
 TESTED_SIDE = 40  # in a larger window, whole parts are first tried against a polygon
 LOOK_BEYOND = 16  # pixels past a grid, for a centre that a polygon holds
@@ -91,6 +93,11 @@ class Features:
                 f"{self.name} has no column {name!r}. Choose from: {', '.join(self.fields)}."
             )
         return self.column(name)
+
+    @property
+    def corrected(self) -> int:
+        """How many were given another class, or none, because a model doubted them."""
+        return list(self.column(DOUBTED)).count(CORRECTED)
 
     @cached_property
     def are_points(self) -> np.ndarray:

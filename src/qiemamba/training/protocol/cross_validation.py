@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from qiemamba.progress import note
 from qiemamba.scene.offset import KeptOffset
 from qiemamba.training.fitting.fitter import Fitted, Fitter, labelled_logits
 from qiemamba.training.fitting.loop import History
+from qiemamba.training.protocol.label_check import LabelCheck
 from qiemamba.training.protocol.scoring import (
     among_test_classes,
     bootstrap_blocks,
@@ -84,6 +86,7 @@ def learn(study: Study, fitter: Fitter) -> Learned:
     else:
         fitted, labels = fitter.fit(study.labels), study.labels
 
+    check = check_labels(calibrating or scored, study, fitter) if scored else None
     calibrating = calibrating if _can_calibrate(calibrating) else []
     calibration = _calibration(calibrating, study.start)
     metrics = _score(scored, study, radius)
@@ -93,6 +96,8 @@ def learn(study: Study, fitter: Fitter) -> Learned:
     metrics["by_polygon"] = _by_polygon(scored, calibration) if kind != "random" else None
     metrics["crowns"] = _crowns(calibrating, calibration)
     metrics["suggested_labels"] = (study.test or study.labels).suggested
+    metrics["corrected_labels"] = (study.test or study.labels).corrected
+    metrics["doubtful"] = check and check.counts()
     count_labels(metrics, labels)
     if scored:
         _add_labelled_pixels(metrics, study)
@@ -106,12 +111,19 @@ def learn(study: Study, fitter: Fitter) -> Learned:
         min_height=study.min_height,
         offset=_offset_to_keep(study, fitter),
         learned_on=_learned_on(labels, study.start),
+        list_doubtful=cache(check.listed) if check else None,
     )
     return Learned(classifier, fitted.history, splits)
 
 
 def quarters_to_hold(study: Study, fitter: Fitter) -> int:
     return QUARTERS if fitter.declared.quick and len(study.labels) < AMPLE_LABELS else 1
+
+
+def check_labels(trials: Sequence[HeldOut], study: Study, fitter: Fitter) -> LabelCheck:
+    """Test labels are not among them: correcting those by the model would spoil their score."""
+    fits = [(trial.fitted.classifier, trial.split.train) for trial in trials]
+    return LabelCheck.of(study.labels, fits, fitter)
 
 
 def _score(trials: Sequence[HeldOut], study: Study, radius: int) -> Metrics:

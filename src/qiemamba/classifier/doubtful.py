@@ -1,0 +1,56 @@
+"""A run's labels, with the likeliest to be wrong first: `doubtful.gpkg`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from qiemamba.errors import import_extra, reading
+from qiemamba.formats.columns import read_layer, write_layer
+from qiemamba.geo.crs import usable_crs
+from qiemamba.guard import finished, writing
+from qiemamba.wording import counted
+
+LIKELY, DOUBT, HELD_OUT = "likely", "doubt", "held_out"
+MIXED_TYPES = {
+    frozenset({"Point", "MultiPoint"}): "MultiPoint",
+    frozenset({"Polygon", "MultiPolygon"}): "MultiPolygon",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DoubtfulLabels:
+    """Shapes, and their `fields`: `class`, `likely`, `doubt`, `held_out` and the labels' own.
+
+    Examples
+    --------
+    >>> qiemamba.train(scene, "labels.gpkg").doubtful.to_geopandas().head(20)
+    """
+
+    geometries: np.ndarray
+    fields: dict[str, np.ndarray]
+    crs: str | None
+
+    def __len__(self) -> int:
+        return len(self.geometries)
+
+    def __repr__(self) -> str:
+        return f"DoubtfulLabels({counted(len(self), 'label')}, the likeliest to be wrong first)"
+
+    @classmethod
+    def read(cls, path: Path) -> "DoubtfulLabels":
+        with reading(path, "a list of doubtful labels"):
+            layer = read_layer(path)
+            return cls(shapely.from_wkb(layer.wkb), layer.fields, usable_crs(layer.crs))
+
+    def write(self, path: Path) -> None:
+        kinds = frozenset(shape.geom_type for shape in self.geometries)
+        kind = next(iter(kinds)) if len(kinds) == 1 else MIXED_TYPES.get(kinds, "Unknown")
+        with finished(path) as partial, writing(path, RuntimeError):
+            write_layer(partial, path.stem, self.geometries, self.fields, self.crs, kind)
+
+    def to_geopandas(self) -> Any:
+        geopandas = import_extra("geopandas", "geopandas")
+        return geopandas.GeoDataFrame(self.fields, geometry=self.geometries, crs=self.crs)
