@@ -1,6 +1,5 @@
 """study.json: what a comparison keeps, so that a later call can add models to it."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from os import PathLike
@@ -10,7 +9,8 @@ from typing import Any
 from qiemamba import __version__
 from qiemamba.cache import digest
 from qiemamba.classifier.configuration import SHARED, Settings
-from qiemamba.errors import OutputError
+from qiemamba.errors import OutputError, reading
+from qiemamba.mapping.writing.seals import Receipt, read_sealed_json, sealed_json
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, Entrant, Outcome, Trial, labels_key
 
@@ -19,7 +19,7 @@ REMEDY = "Choose another --out, or start this one afresh with --overwrite."
 
 
 def design_of(runner: Runner, settings: Settings, seeds: int) -> dict[str, Any]:
-    """What all models of one study share. The keys among them are in lists."""
+    """What all models of one study share. A list holds checksums, which messages do not show."""
     study = runner.study
     labels = [side for side in (study.labels, study.test) if side is not None]
     return {
@@ -34,44 +34,39 @@ def design_of(runner: Runner, settings: Settings, seeds: int) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Ledger:
-    """An empty one stands for a study that has yet to begin. Reading one imports nothing."""
+    """A comparison's design and finished runs. It is empty for one that has yet to begin.
+
+    Reading one never imports a user's network.
+    """
 
     folder: Path = Path()
     design: dict[str, Any] = field(default_factory=dict)
     radius: int = 0  # that the splits' buffer was made for
     models: dict[str, dict[str, Any]] = field(default_factory=dict)  # their settings and runs
-    files: dict[str, list[str]] = field(default_factory=dict)  # keys of what `compare` wrote
+    receipt: Receipt = field(default_factory=Receipt)  # of what `compare` wrote
 
     @classmethod
     def read(cls, out: str | PathLike[str] | None) -> "Ledger":
         if not out or not Path(out, LEDGER_FILE).is_file():
             return cls()
         path = Path(out, LEDGER_FILE)
-        try:
-            kept = json.loads(path.read_bytes())
-            is_whole = kept.pop("checksum") == digest(json.dumps(kept))
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            is_whole = False
-        if not is_whole:
+        with reading(path, "a study"):
+            kept = read_sealed_json(path)
+        if kept is None:
             raise OutputError(f"{path} is not as compare wrote it. {REMEDY}")
-        ledger = cls(Path(out), **kept)
-        ledger._require_unedited()
-        return ledger
-
-    def _require_unedited(self) -> None:
-        for name in self.files:
-            if (path := self.folder / name).is_file() and not self.wrote(path):
-                raise OutputError(
-                    f"{path} has been edited, and adding to the study would replace it. "
-                    "Move or rename it, and run again."
-                )
+        receipt = Receipt(Path(out), kept.pop("files"))
+        if edited := receipt.edited():
+            raise OutputError(
+                f"{edited[0]} has been edited, and adding to the study would replace it. "
+                "Move or rename it, and run again."
+            )
+        return cls(Path(out), receipt=receipt, **kept)
 
     def wrote(self, path: Path) -> bool:
         """Whether this is a file of the study, as `compare` left it."""
-        if not self.models or not path.is_file():
-            return False
-        name = path.relative_to(self.folder).as_posix()
-        return name == LEDGER_FILE or digest(path.read_bytes()) in self.files.get(name, ())
+        return bool(self.models) and (
+            path == self.folder / LEDGER_FILE or self.receipt.covers(path)
+        )
 
     def require_design(self, design: Mapping[str, Any]) -> None:
         if self.models:
@@ -126,7 +121,7 @@ class Ledger:
         outcomes: Mapping[str, list[Outcome]],
         files: Mapping[str, bytes],
     ) -> bytes:
-        """The next study.json. It also knows the files as they are now, in case writing stops."""
+        """The content of study.json, once the study has these `outcomes` and `files`."""
         models = {
             name: {
                 "settings": asdict(runs[0].trial.settings),
@@ -135,10 +130,10 @@ class Ledger:
             }
             for name, runs in outcomes.items()
         }
-        keys = {name: [digest(files[name]), *self.files.get(name, ())] for name in files}
-        kept = {"design": design, "radius": radius, "files": keys, "models": models}
-        content = {"checksum": digest(json.dumps(kept)), **kept}
-        return json.dumps(content, separators=(",", ":")).encode()
+        checksums = self.receipt.with_files(files).checksums
+        return sealed_json(
+            {"design": design, "radius": radius, "files": checksums, "models": models}
+        )
 
 
 def _own_settings(settings: Settings) -> dict[str, Any]:

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from qiemamba.cache import digest
 from qiemamba.cli import options as o
 from qiemamba.guard import claim, write_text
+from qiemamba.mapping.writing.seals import Receipt, read_sealed_json, sealed_json
 
 RESULTS = ("run", "map.tif", "confidence.tif")
-RECEIPT = ".demo"  # a key of what the last demo left, which a new one may then replace
+RECEIPT = ".demo"  # lists what the last demo left, which a new one may then replace
 ITS_FILES = ("simulated_*", "wood/*", "run/*", "map.*", "confidence.*")
 
 
@@ -29,8 +29,8 @@ def demo(
 def run_demo(folder: Path, overwrite: bool, command: Callable[[list[str]], object]) -> None:
     from qiemamba.api.simulation import CHM, FILES, HSI, LABELS, write_scenes
 
-    receipt = folder / RECEIPT
-    overwrite = overwrite or (receipt.is_file() and receipt.read_text() == _key(folder))
+    last = read_sealed_json(folder / RECEIPT)
+    overwrite = overwrite or bool(last and all(map(Receipt(folder, last).covers, _files(folder))))
     run, map_file, confidence = (str(folder / name) for name in RESULTS)
     with claim([folder / name for name in (*FILES, *RESULTS[1:])], overwrite=overwrite):
         write_scenes(folder)
@@ -45,10 +45,10 @@ def run_demo(folder: Path, overwrite: bool, command: Callable[[list[str]], objec
             arguments.append("--overwrite")
         print(f"\n$ qiemamba {shlex.join(arguments)}", flush=True)
         command(arguments)
-    write_text(receipt, _key(folder))
+    left = {path.relative_to(folder).as_posix(): path.read_bytes() for path in _files(folder)}
+    write_text(folder / RECEIPT, sealed_json(Receipt(folder).with_files(left).checksums).decode())
     print(f"\nThe data is simulated. Open {Path(run) / 'report.html'} in a browser.")
 
 
-def _key(folder: Path) -> str:
-    files = sorted(path for pattern in ITS_FILES for path in folder.glob(pattern) if path.is_file())
-    return digest(*(path.read_bytes() for path in files))
+def _files(folder: Path) -> list[Path]:
+    return [path for pattern in ITS_FILES for path in folder.glob(pattern) if path.is_file()]

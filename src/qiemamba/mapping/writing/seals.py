@@ -1,11 +1,19 @@
-"""A checksum inside a file, which shows that this program wrote it and nobody has edited it."""
+"""Whether this program wrote a file, and nobody has edited it since. Only then may it be replaced.
+
+A file that has room for one holds a seal, which is its own checksum. Others are on a `Receipt`.
+"""
 
 import hashlib
 import io
+import json
 import os
 import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from qiemamba.cache import digest
 
 SEAL_TAG = "QIEMAMBA_SEAL"
 DIGITS = 32
@@ -25,6 +33,39 @@ def sealed(text: str) -> bytes:
     file = io.BytesIO(text.encode())
     _fill_in(file, "")
     return file.getvalue()
+
+
+def sealed_json(values: Mapping[str, Any]) -> bytes:
+    return sealed(json.dumps({"seal": BLANK_SEAL, **values}, separators=(",", ":")))
+
+
+def read_sealed_json(path: Path) -> dict[str, Any] | None:
+    """What `sealed_json` was given, or None if the file is missing or has been edited."""
+    if not is_sealed(path):
+        return None
+    return {key: value for key, value in json.loads(path.read_bytes()).items() if key != "seal"}
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The files that were written in a folder: by relative path, the checksums each has had."""
+
+    folder: Path = Path()
+    checksums: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def with_files(self, files: Mapping[str, bytes]) -> "Receipt":
+        """For these contents. It keeps their earlier checksums too, in case writing stops."""
+        checksums = {name: [digest(files[name]), *self.checksums.get(name, ())] for name in files}
+        return Receipt(self.folder, checksums)
+
+    def covers(self, path: Path) -> bool:
+        """Whether the file is as it was written."""
+        known = self.checksums.get(path.relative_to(self.folder).as_posix())
+        return bool(known and path.is_file() and digest(path.read_bytes()) in known)
+
+    def edited(self) -> list[Path]:
+        paths = (self.folder / name for name in self.checksums)
+        return [path for path in paths if path.is_file() and not self.covers(path)]
 
 
 def _fill_in(file: BinaryIO, purpose: str) -> None:
