@@ -2,7 +2,6 @@
 
 import io
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
@@ -13,28 +12,17 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from qiemamba.errors import QiemambaError
 from qiemamba.formats.files import File, LocalFile
+from qiemamba.process import ignoring
 
 MOST_IDLE = 64  # datasets that a call keeps open between reads
 
-_IGNORED = ("ignore", None, NotGeoreferencedWarning, None, 0)
 _TIFF_SIDECARS = (".aux.xml", ".msk", ".tfw")
 _FOLDER = "server/"  # where GDAL believes that a remote file and its sidecars lie
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hold back rasterio's warning about images without georeferencing, which pair by shape.
-
-    `warnings.catch_warnings` restores a copy of all filters, and so undoes what other threads
-    have done meanwhile. This adds one filter and takes that one out again.
-    """
-    filters: Any = warnings.filters
-    filters.insert(0, _IGNORED)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # the caller has reset the filters
-            filters.remove(_IGNORED)
+def quietly() -> AbstractContextManager[None]:
+    """Hold back rasterio's warning about images without georeferencing, which pair by shape."""
+    return ignoring(NotGeoreferencedWarning)
 
 
 def open_dataset(path: Any, *args: Any, **options: Any) -> Any:

@@ -123,9 +123,6 @@ class SpilledParts(AbstractContextManager["SpilledParts"]):
             self.parts.clear()
 
 
-freeing_disk = nullcontext  # mapping/engine.py still imports it
-
-
 def _counted_bytes(part: SpilledPart) -> int:
     return min(part.nbytes, MOST_KEPT)
 

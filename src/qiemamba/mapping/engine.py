@@ -12,7 +12,6 @@ from qiemamba.cache import digest
 from qiemamba.geo.grid import Window
 from qiemamba.geo.mirror import MARGIN_PER_REACH
 from qiemamba.geo.raster import Raster
-from qiemamba.geo.spilled import freeing_disk
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.products import PRODUCTS
 from qiemamba.mapping.threads import one_blas_thread, thread_pool
@@ -165,5 +164,5 @@ def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[MappedWindow]:
     """One window a thread: each reads while others compute, and none waits inside an operation."""
     work = in_this_call(map_window)
     uses_blas = "applicability" in job.products
-    with freeing_disk(), one_blas_thread(uses_blas), thread_pool() as (pool, workers):
+    with one_blas_thread(uses_blas), thread_pool() as (pool, workers):
         yield from in_order(lambda task: pool.submit(work, job, task), tasks, 4 * workers)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import rasterio
 import rasterio.shutil
-from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 from rasterio.io import MemoryFile
 
@@ -24,7 +23,7 @@ from qiemamba.labels.classes import Classes
 from qiemamba.mapping.products import PRODUCTS
 
 MOST_BYTES_IN_MEMORY = 16 * 2**20
-GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+GDAL_ERRORS = (RasterioError,)
 BLOCK_SIDE, SMALL_BLOCK_SIDE = 512, 128
 
 
@@ -170,17 +169,13 @@ def _compress(draft: Any, path: Path) -> None:
 
 
 def _copy_as_cog(draft: Any, path: Path | str) -> None:
-    with quietly():
-        rasterio.shutil.copy(
-            draft,
-            path,
-            "COG",
-            compress="DEFLATE",
-            level=1,
-            blocksize=SMALL_BLOCK_SIDE if max(draft.shape) <= SMALL_BLOCK_SIDE else BLOCK_SIDE,
-            overview_resampling="NEAREST",
-            bigtiff="IF_SAFER",
-        )
+    side = SMALL_BLOCK_SIDE if max(draft.shape) <= SMALL_BLOCK_SIDE else BLOCK_SIDE
+    options = {"compress": "DEFLATE", "level": 1, "blocksize": side, "bigtiff": "IF_SAFER"}
+    try:
+        with quietly():
+            rasterio.shutil.copy(draft, path, "COG", overview_resampling="NEAREST", **options)
+    except Exception as error:  # `copy` raises GDAL's own errors, which have no public class
+        raise OSError(error) from error
 
 
 class _Checksum:
