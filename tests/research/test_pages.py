@@ -20,9 +20,7 @@ def test_table_1_counts_test_labels_and_no_file_names_the_home_folder(tmp_path, 
     layers = cube, heights, truth * west, truth * ~west
     hsi, chm, train, test = (write_tif(tmp_path / n, v) for n, v in zip(names, layers, strict=True))
     out = tmp_path / "out"
-    results = reproduce(
-        Scene.open(hsi, chm), train, items=["table-1"], test_labels=test, out=out, split="blocks"
-    )
+    results = reproduce(Scene.open(hsi, chm), train, items=["table-1"], test_labels=test, out=out)
     _, *rows = results.sections[0].rows
     counts = [[(side == code).sum() for side in layers[2:]] for code in (1, 2, 3)]
     assert [row[1:] for row in rows] == counts

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from qiemamba import __version__
 from qiemamba.call import one_call
 from qiemamba.classifier.classifier import AnyPath, Classifier, loaded
 from qiemamba.classifier.configuration import Settings, layered
@@ -17,7 +18,6 @@ from qiemamba.classifier.trained import not_savable
 from qiemamba.errors import InputError
 from qiemamba.formats.source import Source
 from qiemamba.labels.pixels import Labels
-from qiemamba.labels.reading import refuse_unused_field
 from qiemamba.labels.sketch import Sketch
 from qiemamba.labels.splits import Split
 from qiemamba.models.base import Network
@@ -26,13 +26,14 @@ from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory, GivenModel, OwnModel, name_of, own_model, resolve
 from qiemamba.models.user_estimator import Unfitted
 from qiemamba.progress import Watch
-from qiemamba.scene.heights import refuse_unused_heights
+from qiemamba.rules.declared import leave_out
 from qiemamba.scene.matching import reference_of
 from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import flag
 from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import learn
+from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.study import Study
 
 
@@ -60,7 +61,6 @@ def train(
     from qiemamba.report.run_page import TrainingRecord, run_page
 
     started, scene = time.perf_counter(), Scene.of(scene)
-    refuse_unused_heights(scene, settings.get("heights"))
     name, own = _model_asked_for(model, network)
     start = None if start_from is None else _model_to_adapt(start_from, own)
     chosen = layered(name, config, settings, start.settings if start else None)
@@ -74,20 +74,22 @@ def train(
             stack.enter_context(claim_run(run, overwrite=overwrite))
         watch = stack.enter_context(Watch())
         study = Study.of(scene, labels, test_labels, chosen, start)
-        refuse_unused_field(settings.get("label_field"), study.labels, study.test)
+        refuse_idle_settings(study, settings)
+        leave_out("classes of the first model that have no labels here", _dropped_classes(study))
         fitter = Fitter(
             view=study.view,
             sensor=study.sensor,
-            settings=_with_column(chosen, study),
+            settings=_with_label_field(chosen, study),
             declared=declared,
             device=device,
             start=start,
             checkpoints=run and _checkpoints(run),
         )
         classifier, history, splits = learn(study, fitter)
-        classifier = replace(classifier, reference=_reference(study))
+        classifier = replace(classifier, reference=_flight_sample(study))
         study.view.check_unchanged()
         classifier.metrics.update(
+            version=__version__,
             model=chosen.model,
             parameters=classifier.model.parameter_count(),
             offset_px=list(study.view.offset),
@@ -117,7 +119,7 @@ def train(
 def _model_asked_for(
     model: GivenModel | None, network: str | Factory | None
 ) -> tuple[str | None, OwnModel | None]:
-    """Its name and, if it is a user's own, what builds it."""
+    """The model's name (None if none is given) and, if it is a user's own, what builds it."""
     if model is not None and network is not None and model != network:
         raise InputError("--model and --network each name the network. Give one of them.")
     if model is None:
@@ -136,31 +138,37 @@ def _model_to_adapt(start_from: AnyPath | Classifier, own: OwnModel | None) -> C
     return start
 
 
+def _dropped_classes(study: Study) -> list[str]:
+    """Those that the model to adapt can map, and that the adapted one will not."""
+    legend = study.start.classes.legend if study.start else []
+    return [name for code, name, _ in legend if code not in study.labels.classes.codes]
+
+
 def _checkpoints(run: Path) -> Path:
     return model_file(run).with_name(f".resume-{model_file(run).stem}")
 
 
-def _reference(study: Study) -> FlightSample | None:
-    """A model that learned from matched spectra needs its scene matched the same way again."""
+def _flight_sample(study: Study) -> FlightSample | None:
+    """The spectra to match other flights to. If these were matched, they are the first model's."""
     if study.start and study.is_matched:
         return study.start.reference
     return reference_of(study.view, study.labels)
 
 
 def _label_sketch(study: Study, splits: Sequence[Split], kind: str) -> str:
-    """Of all that the model has learned from, so that `evaluate` knows those labels again."""
+    """A fingerprint of all the labels that were learned from, by which `evaluate` knows them."""
     own = Sketch.of(study.labels if kind in ("blocks", "none") else splits[0].train)
     earlier = study.start.metrics.get("label_sketch", "").split() if study.start else []
     return " ".join(dict.fromkeys([*earlier, own.text()] if own else earlier))
 
 
-def _with_column(settings: Settings, study: Study) -> Settings:
+def _with_label_field(settings: Settings, study: Study) -> Settings:
     """With the class column that was used, so that a repeat or an adapted model can use it too."""
     return replace(settings, label_field=study.labels.field or settings.label_field)
 
 
 def _inputs(study: Study, labels: Any, test_labels: Any) -> dict[str, Source]:
-    """What was given, by the start of the words that would give it to the command."""
+    """The inputs by their flags, for the report to show a command that repeats the run."""
     inputs = {flag(name): source for name, source in study.scene.sources.items()}
     start = study.start.path if study.start else None
     for option, given in (("labels", labels), ("test-labels", test_labels), ("from", start)):

@@ -21,8 +21,8 @@ from qiemamba.research.folder import map_patterns, results_folder
 from qiemamba.research.ledger import LEDGER_FILE, Ledger, design_of
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, Entrant, Outcome, Trial, seeds_from
-from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.scene import Scene
+from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted, file_stem, listed, percent
 
@@ -63,7 +63,7 @@ def compare(
     patterns = [*file_patterns(TABLES), *new_maps, METRICS_FILE, LEDGER_FILE]
     with results_folder(out, patterns, overwrite, ledger.wrote) as folder:
         study = Study.of(scene, labels, test_labels, base)
-        refuse_unused_heights(study.scene, settings.get("heights"))
+        refuse_idle_settings(study, settings)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         design = design_of(runner, base, seeds)
         ledger.require_design(design)

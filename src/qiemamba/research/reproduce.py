@@ -29,6 +29,7 @@ from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from
 from qiemamba.research.tune import Search, built_in, require_search
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR
+from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.scoring import score
 from qiemamba.training.protocol.study import Study
 from qiemamba.wording import percent
@@ -58,10 +59,14 @@ def reproduce(
     overwrite: bool = False,
     **settings: Any,
 ) -> Results:
-    """`items` are such as "table-2" or "figure-17"; none means all. The split is the paper's."""
+    """`items` are such as "table-2" or "figure-17"; none means all.
+
+    The split is the paper's random one, unless `test_labels`, `folds` or `split` gives another.
+    """
     scene = Scene.of(scene)
     chosen, known = _choose(items), _paper_scene(scene, labels)
-    given = {"split": "random"} | settings
+    has_own_split = test_labels is not None or (settings.get("folds") or 1) > 1
+    given = {"split": "blocks" if has_own_split else "random"} | settings
     model = built_in(model) or qie_paper.MODEL.name
     preset = known if model == qie_paper.MODEL.name else None
     base = Settings.of(model, config or preset, **given)
@@ -72,6 +77,7 @@ def reproduce(
         patterns += map_patterns([base.model, *PAPER_MODELS])
     with results_folder(out, patterns, overwrite) as folder:
         study = Study.of(scene, labels, test_labels, base)
+        refuse_idle_settings(study, settings)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         reported = _reported(known, base, study)
         plan = _Plan(runner, runner.budgeted(base), each_seed, reported)

@@ -19,6 +19,7 @@ from qiemamba.research.folder import results_folder
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from, spread
 from qiemamba.scene.scene import Scene
+from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted
 
@@ -51,6 +52,7 @@ def tune(
     files = [*file_patterns(["search"]), "config.toml"]
     with results_folder(out, files, overwrite) as folder:
         study = Study.of(scene, labels, test_labels, base)
+        refuse_idle_settings(study, settings)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         search = Search.on(runner, base, each_seed)
         runner.estimate(search.rough_plan())

@@ -1,0 +1,30 @@
+"""Refusing settings that a call names, and for which its scene or labels have no use.
+
+Those of a `--config` file are not refused, since one file may serve many scenes.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from qiemamba.classifier.configuration import Settings
+from qiemamba.labels.reading import refuse_unused_field
+from qiemamba.rules.given import refuse_unused
+from qiemamba.scene.heights import refuse_unused_heights
+from qiemamba.scene.view import HSI
+from qiemamba.settings import FEW_BANDS
+from qiemamba.training.protocol.study import Study
+
+
+def refuse_idle_settings(study: Study, given: Mapping[str, Any]) -> None:
+    """For `train`, `compare`, `tune` and `reproduce`. `given` are the call's own settings."""
+    refuse_unused_heights(study.scene, given.get("heights"))
+    refuse_unused_field(given.get("label_field"), study.labels, study.test)
+
+    def changed(*names: str) -> list[str]:
+        return [name for name in names if given.get(name) not in (None, getattr(Settings, name))]
+
+    counts = study.view.counts
+    if counts[HSI]:
+        refuse_unused(changed("height_steps"), "heights are cut into steps only without a cube")
+    elif all(counts[name] <= FEW_BANDS for name in study.sensor.extra):
+        refuse_unused(changed("components", "discriminants"), "there is no cube")
