@@ -11,13 +11,11 @@ import numpy as np
 import pytest
 import requests
 from affine import Affine
-from helpers import TRANSFORM, box, write_tif, write_vector
-from limits import RateLimitItemPerHour
+from helpers import TRANSFORM, box, read, write_tif, write_vector
 from PIL import Image
 
 from qiemamba import QiemambaError, Scene, label, suggest
 from qiemamba.formats.columns import read_layer
-from qiemamba.labeller import gate
 from qiemamba.labels.reading import read_labels
 
 
@@ -103,15 +101,8 @@ def test_a_large_or_malformed_request_is_refused(page):
     assert "no such look" in client.ask("tile", look=9, level=0, row=0, col=0).text
     for tool in ("brush", "polygon", "grow"):
         off = {"tool": tool, "name": None, "points": [[-9, -9], [-9, -5], [-5, -5]]}
-        assert client.tell("paint", off).status_code == 409
+        assert client.tell("erase", off).status_code == 409
     assert "two classes" in client.tell("train", {}).text
-
-
-def test_a_flood_is_slowed_and_a_strangers_does_not_shut_the_user_out(page, monkeypatch):
-    monkeypatch.setattr(gate, "RATE", RateLimitItemPerHour(3))
-    monkeypatch.setattr(gate, "STRANGERS_RATE", RateLimitItemPerHour(2))
-    assert [status(page, "/") for _ in range(3)] == [403, 403, 429]
-    assert [status(page, "/", cookie=cookie(page)) for _ in range(4)] == [200, 200, 200, 429]
 
 
 def test_pictures_show_the_same_ground_at_any_zoom_however_it_is_cut(small, tmp_path):
@@ -169,6 +160,8 @@ def test_what_cannot_be_edited_is_refused_and_left_alone(small, page, tmp_path):
     for name in ("a", "b"):
         write_vector(tmp_path / "two.gpkg", [box(0, 0, 1, 1)], layer=name, kind=["oak"])
     cases = {"l.shp": "cannot be edited", "text.gpkg": "cannot be read", "two.gpkg": "Name one"}
+    for hint in ("crs=EPSG:4326", "join=field.csv", "ignore=3"):
+        cases[f"new.gpkg#{hint}"] = "would have no effect"
     for name, said in cases.items():
         with pytest.raises(QiemambaError, match=said):
             label(small.scene, tmp_path / name, browser=False, wait=False)
@@ -193,3 +186,18 @@ def test_the_command_shows_a_first_view_without_torch_and_a_kill_loses_nothing(s
             server.kill()
     labels = read_labels(path, small.scene.tiles)
     assert (labels.row.tolist(), labels.col.tolist()) == ([4], [5])
+
+
+@pytest.mark.parametrize(("min_height", "all_mapped"), [(None, False), (0, True)])
+def test_a_min_height_of_zero_reaches_the_run(small, tmp_path, min_height, all_mapped):
+    """Every class is tall, so that by default the low ground is left blank."""
+    heights = np.where(np.indices(small.kinds.shape)[1] < 48, 9, 0).astype("float32")
+    scene = Scene.open(small.hsi, write_tif(tmp_path / "chm.tif", heights))
+    path = write_vector(tmp_path / "l.gpkg", [box(2, 2, 6, 6), box(30, 30, 6, 6)], kind=["a", "b"])
+    (tmp_path / "short.toml").write_text('max_steps = 10\nsplit = "none"')
+    options = {"config": tmp_path / "short.toml", "min_height": min_height}
+    with label(scene, path, browser=False, wait=False, **options) as page:
+        Client(page.url).tell("train", {})
+        page._runs._thread.join()
+        run = Client(page.url).ask("state").json()["run"]
+    assert (run["min_height"] == 0) == read(run["map"]).all() == all_mapped

@@ -7,25 +7,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qiemamba.api.collecting import Search
+from qiemamba.call import one_call
 from qiemamba.errors import InputError, import_extra
 from qiemamba.formats.remote import is_address
-from qiemamba.formats.source import Source
+from qiemamba.formats.source import open_input
+from qiemamba.labeller.backdrop import Backdrop
 from qiemamba.labeller.label_file import LabelFile
-from qiemamba.labeller.runs import Result, Runs
+from qiemamba.labeller.runs import Runs
 from qiemamba.labeller.workspace import Workspace
 from qiemamba.labels.pixels import Labels
 from qiemamba.scene.scene import Scene
 
 if TYPE_CHECKING:
     from qiemamba.labeller.server import Page
+    from qiemamba.mapping.maps import Map
 
-EXTRA_MODULES = ("starlette", "uvicorn", "pydantic", "limits", "xstatic.pkg.leaflet")
+EXTRA_MODULES = ("starlette", "uvicorn", "pydantic", "xstatic.pkg.leaflet")
 
 
 def label(
     scene: Scene,
     labels: str | PathLike[str],
     *,
+    backdrop: Any = None,
     port: int = 0,
     browser: bool = True,
     wait: bool = True,
@@ -37,29 +41,70 @@ def label(
     heights: str = "auto",
     offset: str = "auto",
 ) -> "Page":
-    """Serve the page, print its address, and save each edit to the GeoPackage `labels`.
+    """Serve a page on this machine to label a scene in. Each edit is saved at once.
 
-    It serves until Ctrl+C. With `wait=False` it returns at once, and serves until `close()`.
-    The page's runs go into the folder `out`, and are trained with the settings in `config`.
+    Parameters
+    ----------
+    scene : Scene
+        The imagery that the draft map and the page's runs learn from.
+    labels : str or path
+        The GeoPackage to edit, with `#NAME` for one of several layers. It is made if it is not
+        there. A file from `sample` opens as a blind walk through its points.
+    backdrop : str, path or array, optional
+        Sharper imagery to look at: any raster, folder or address, in any CRS. No model reads it.
+    port : int, optional
+        By default, any that is free.
+    browser : bool, optional
+        Whether to open the page in the default browser.
+    wait : bool, optional
+        Whether to print the address and serve until Ctrl+C. If not, this returns at once.
+    out : str or path, optional
+        The folder for the page's runs. By default it lies beside the labels.
+    config : str or path, optional
+        A TOML file of settings for those runs.
+    label_field : str, optional
+        The column that holds the class.
+    mask : str, path or array, optional
+        Polygons or nonzero pixels. Suggestions and trained maps keep to them.
+    min_height : float, optional
+        Lower ground, in metres, is neither suggested nor mapped. With 0, all ground is mapped.
+    heights, offset : str, optional
+        What the LiDAR holds, and how far it lies off the cube, as for `train`.
+
+    Returns
+    -------
+    Page
+        With `wait=False` it serves at its `url` until `close()`, or the end of a `with` block.
+
+    Examples
+    --------
+    >>> scene = qiemamba.Scene.open("cube.tif", "chm.tif")
+    >>> page = qiemamba.label(scene, "labels.gpkg", backdrop="photo.tif", wait=False)
+    >>> print(page.url)
+    >>> page.close()
     """
     for module in EXTRA_MODULES:
         import_extra(module, "label")
     from qiemamba.labeller.server import Page, listening
 
-    scene, (path, layer) = Scene.of(scene), _editable(labels)
-    search = Search.of(scene, mask, min_height or 0, heights, offset)
-    given = {"heights": heights, "offset": offset, "min_height": min_height}
-    settings = {name: value for name, value in given.items() if value not in ("auto", None)}
-    if config:
-        from qiemamba.classifier.configuration import layered
+    # The call ends once the page is open, so that it keeps no file open while the page serves.
+    with one_call(), ExitStack() as on_failure:
+        scene, (path, layer) = Scene.of(scene), _editable(labels)
+        search = Search.of(scene, mask, min_height or 0, heights, offset)
+        photograph = None if backdrop is None else Backdrop(backdrop, search.view.tiles)
+        given = {"heights": heights, "offset": offset, "min_height": min_height}
+        settings = {name: value for name, value in given.items() if value not in ("auto", None)}
+        if config:
+            from qiemamba.classifier.configuration import layered
 
-        layered(None, config, settings, None)  # a fault shows now, and not after the labelling
-    folder = Path(out or path.with_name(f"{path.stem}-runs"))
-    runs = Runs(folder, partial(_train_and_map, scene, mask, config, settings))
-    with ExitStack() as on_failure:
+            layered(None, config, settings, None)  # a fault shows now, and not after the labelling
+        folder = Path(out or path.with_name(f"{path.stem}-runs"))
+        runs = Runs(folder, scene.tiles, partial(_train_and_map, scene, mask, config, settings))
         listener = on_failure.enter_context(listening(port))
         file = LabelFile(path, scene.tiles, layer, label_field)
-        space = Workspace(scene, search.view, file, runs, search.mask, search.min_height)
+        space = Workspace(
+            scene, search.view, file, runs, search.mask, search.min_height, photograph
+        )
         page = Page(space, listener)
         on_failure.pop_all()
     if browser:
@@ -72,24 +117,23 @@ def label(
 
 def _editable(labels: Any) -> tuple[Path, str | None]:
     """The GeoPackage, and the layer that `#NAME` asks for."""
-    source = Source.of(labels)
-    name = str(source.data)
-    if source.in_memory or is_address(name) or not name.lower().endswith(".gpkg"):
-        raise InputError(
-            f"{source} cannot be edited. Give --labels a GeoPackage on this machine, whose name "
-            "ends in .gpkg. It is made if it does not exist; any GIS converts other formats."
-        )
-    return Path(name), source.name
+    with open_input(labels, "labels to edit") as source:
+        name = str(source.data)
+        if source.in_memory or is_address(name) or not name.lower().endswith(".gpkg"):
+            raise InputError(
+                f"{source} cannot be edited. Give --labels a GeoPackage on this machine, whose "
+                "name ends in .gpkg. It is made if it does not exist; any GIS converts other "
+                "formats."
+            )
+        return Path(name).expanduser(), source.use("name")
 
 
 def _train_and_map(
     scene: Scene, mask: Any, config: Any, settings: dict[str, Any], labels: Labels, folder: Path
-) -> Result:
+) -> tuple["Map", list[str]]:
     from qiemamba.api.train import train
     from qiemamba.assessment.verdict import verdict
-    from qiemamba.classifier.run_folder import REPORT_FILE
 
     classifier = train(scene, labels, out=folder, config=config, **settings)
     target = folder / ("map.tif" if len(scene.tiles) == 1 else "maps")
-    mapped = classifier.predict(scene, target, mask=mask)
-    return Result(folder / REPORT_FILE, target, mapped, verdict(classifier.metrics)[:2])
+    return classifier.predict(scene, target, mask=mask), verdict(classifier.metrics)

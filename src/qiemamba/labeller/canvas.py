@@ -1,32 +1,20 @@
 """The page's plane of pixels. Tiles lie on it as on the ground or, if scattered, side by side."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from rasterio.features import shapes
 
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import Features
-from qiemamba.geo.crs import convert
-from qiemamba.geo.grid import Grid, Window
-from qiemamba.geo.shapes import in_crs
+from qiemamba.geo.grid import Window
+from qiemamba.labeller.stroke import Stroke
 from qiemamba.scene.preview import Panel, Preview
 from qiemamba.scene.view import View
 
 READ_SIDE = 256
 MOST_AT_ONCE = 2000  # pixels along a side of one edit
 NUDGE = 1e-4  # so that an outline through a pixel's centre falls to one side of it
-
-
-@dataclass(frozen=True, eq=False)
-class Stroke:
-    """Some whole pixels, in the scene's CRS."""
-
-    area: shapely.Geometry
-    centres: np.ndarray  # (pixels, 2) of x and y
-    grid: Grid  # that they, or the first of them, belong to
 
 
 class Canvas:
@@ -111,21 +99,15 @@ class Canvas:
 
     def stroke(self, window: Window, chosen: np.ndarray) -> Stroke:
         """From the pixels that are `chosen` in a window."""
-        left, areas, centres, grids = chosen.copy(), [], [], []
+        left, parts = chosen.copy(), []
         for part in self.parts(window):
             own = left[part.place.within(window)].copy()
             left[part.place.within(window)] = False
             if own.any():
-                grid = self.tiles[part.tile].grid.part(part.window)
-                traced = shapes(own.astype("uint8"), own, transform=grid.transform)
-                polygons = [shapely.geometry.shape(outline) for outline, _ in traced]
-                areas += list(in_crs(np.array(polygons), grid.crs, self.crs))
-                x, y = grid.xy(*np.add(np.nonzero(own), 0.5))
-                centres.append(np.stack(convert(x, y, grid.crs, self.crs), axis=1))
-                grids.append(grid)
-        if not areas:
+                parts.append((self.tiles[part.tile].grid.part(part.window), own))
+        if not parts:
             raise InputError("That holds no pixel of the scene.")
-        return Stroke(shapely.union_all(areas), np.concatenate(centres), grids[0])
+        return Stroke(parts, self.crs)
 
 
 def stepped(window: Window, step: int) -> Window:

@@ -3,17 +3,12 @@
 import re
 import secrets
 
-from limits import RateLimitItemPerSecond
-from limits.storage import MemoryStorage
-from limits.strategies import FixedWindowRateLimiter
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 OUR_HOSTS = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, as SSH may forward another
-RATE = RateLimitItemPerSecond(600, 3)
-STRANGERS_RATE = RateLimitItemPerSecond(30, 3)  # counted apart, so they cannot shut the user out
 HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -47,13 +42,13 @@ class Gate:
     def __init__(self, app: ASGIApp, keys: Keys, port: int) -> None:
         self.app, self.keys = app, keys
         self.cookie = f"qiemamba-{port}"  # a browser shares cookies between ports
-        self.limiter = FixedWindowRateLimiter(MemoryStorage())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         given = request.query_params.get("token", "")
         by_address = self.keys.fits(given) or self.keys.spend(given)
-        refusal = self._refusal(request, by_address)
+        objection = self._objection(request, by_address)
+        refusal = PlainTextResponse(objection, 403) if objection else None
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -66,12 +61,6 @@ class Gate:
             await send(message)
 
         await (refusal or self.app)(scope, receive, send_guarded)
-
-    def _refusal(self, request: Request, by_address: bool) -> Response | None:
-        reason = self._objection(request, by_address)
-        if not self.limiter.hit(STRANGERS_RATE if reason else RATE):
-            return PlainTextResponse("Too many requests. Wait a moment.", 429, {"retry-after": "3"})
-        return PlainTextResponse(reason, 403) if reason else None
 
     def _objection(self, request: Request, by_address: bool) -> str | None:
         host = request.headers.get("host", "")

@@ -4,13 +4,16 @@ pyogrio can only write a layer anew. In SQLite's own transactions, everything th
 touch stays as it is, a kill leaves the edit whole or absent, and a GIS may have the file open.
 """
 
+import os
+import re
 import sqlite3
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import shapely
@@ -25,15 +28,25 @@ Row = dict[str, Any]
 PATIENCE_S = 5  # for another program's lock
 HEADER = struct.Struct("<2sBBi")  # "GP", version, flags, CRS (GeoPackage 1.3, clause 2.1.3)
 LITTLE_ENDIAN, ENVELOPE_BYTES = 1, (0, 32, 48, 48, 64)
-EDITABLE = ("GEOMETRY", "POINT", "MULTIPOINT", "POLYGON", "MULTIPOLYGON")
+SINGLE_KINDS = ("POINT", "POLYGON", "CURVEPOLYGON", "SURFACE")
+EDITABLE = ("GEOMETRY", "MULTIPOINT", "MULTIPOLYGON", "MULTISURFACE", *SINGLE_KINDS)
+PROHIBITED, MANDATORY = 0, 1  # what a layer says of Z and M values
 LEGEND = "gpkgext_qiemamba_classes"  # a GIS does not offer tables with this prefix as layers
+DRAWN = "gpkgext_qiemamba_drawn"  # the rows that the page drew, each with a checksum
+
+
+def sqlite_uri(path: PurePath) -> str:
+    """For an absolute path. SQLite refuses a host, so a network share's goes into the path."""
+    text = path.as_posix()
+    rooted = text if text.startswith("/") else f"/{text}"
+    return f"file://{quote(os.fsencode(rooted), safe='/:')}?mode=rw"
 
 
 @contextmanager
 def opened(path: Path, layer: str | None, write: bool = False) -> Iterator["FeatureTable"]:
     """The layer inside one transaction, which is kept only if the block completes."""
     try:
-        address = f"{path.absolute().as_uri()}?mode=rw"
+        address = sqlite_uri(path.absolute())
         with closing(sqlite3.connect(address, PATIENCE_S, uri=True)) as connection, connection:
             _add_index_functions(connection)
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -73,14 +86,24 @@ def decoded(blob: bytes | None) -> shapely.Geometry | None:
     return all_decoded([blob])[0]
 
 
+def _with_measures(shape: shapely.Geometry) -> shapely.Geometry:
+    """With an M value of 0 at every corner. Shapely can only read them, so this goes by text."""
+    kind, _, corners = shapely.to_wkt(shape, rounding_precision=-1).partition(" (")
+    kind += "M" if shape.has_z else " M"
+    corners = re.sub(r"(?<=\d)(?=[,)])", " 0", corners)
+    return shapely.from_wkt(f"{kind} ({corners}")
+
+
 def _quoted(name: str) -> str:
     return '"{}"'.format(name.replace('"', '""'))
 
 
 class FeatureTable:
+    """A layer's rows, and what the page keeps beside them: its classes, and what it drew."""
+
     def __init__(self, connection: sqlite3.Connection, path: Path, layer: str | None) -> None:
         self.execute = connection.execute
-        query = """SELECT table_name, column_name, upper(geometry_type_name), srs_id, z
+        query = """SELECT table_name, column_name, upper(geometry_type_name), srs_id, z, m
                    FROM gpkg_geometry_columns"""
         layers = {name: facts for name, *facts in self.execute(query)}
         if layer is None and len(layers) == 1:
@@ -91,7 +114,7 @@ class FeatureTable:
                 f"Name one, as in {path.name}#NAME."
             )
         self.name, self._sql_name = layer, _quoted(layer)
-        self.geometry, self.kind, self._srs, self._z = layers[layer]
+        self.geometry, self.kind, self._srs, self._z, self._m = layers[layer]
         if self.kind not in EDITABLE:
             raise InputError(
                 f"{path} holds shapes of the kind {self.kind}, to which labels cannot be added. "
@@ -169,16 +192,20 @@ class FeatureTable:
     def encoded(self, parts: Sequence[shapely.Geometry]) -> list[bytes]:
         """Polygons or points as the cell of one row or, if the layer cannot group them, of many."""
         lone = self.kind == "GEOMETRY" and len(parts) == 1
-        if self.kind not in ("POINT", "POLYGON") and not lone:
+        if self.kind not in SINGLE_KINDS and not lone:
             group = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
             parts = [group[shapely.get_dimensions(parts[0])](parts)]
-        flatten = {0: shapely.force_2d, 1: shapely.force_3d}.get(self._z, list)
+        parts = {PROHIBITED: shapely.force_2d, MANDATORY: shapely.force_3d}.get(self._z, list)(
+            parts
+        )
+        if self._m == MANDATORY:
+            parts = [part if part.has_m else _with_measures(part) for part in parts]
         header = HEADER.pack(b"GP", 0, LITTLE_ENDIAN, self._srs)
-        return [header + wkb for wkb in shapely.to_wkb(flatten(parts), flavor="iso")]
+        return [header + wkb for wkb in shapely.to_wkb(parts, flavor="iso")]
 
     def legend(self) -> dict[str, str]:
         """The colour of each class by name, even of those that have no label yet."""
-        if not self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [LEGEND]).fetchone():
+        if not self._has_table(LEGEND):
             return {}
         query = f"SELECT class, colour FROM {LEGEND} WHERE layer = ? ORDER BY rowid"
         return dict(self.execute(query, [self.name]))
@@ -188,3 +215,19 @@ class FeatureTable:
         self.execute(f"DELETE FROM {LEGEND} WHERE layer = ?", [self.name])
         for entry in legend.items():
             self.execute(f"INSERT INTO {LEGEND} VALUES (?, ?, ?)", [self.name, *entry])
+
+    def drawn(self) -> dict[int, set[str]]:
+        """By key, the checksum of each state in which the page has left a row that it drew."""
+        checksums: dict[int, set[str]] = {}
+        query = f"SELECT feature, checksum FROM {DRAWN} WHERE layer = ?"
+        for key, checksum in self.execute(query, [self.name]) if self._has_table(DRAWN) else ():
+            checksums.setdefault(key, set()).add(checksum)
+        return checksums
+
+    def mark_drawn(self, key: int, checksum: str) -> None:
+        columns = "layer TEXT, feature INTEGER, checksum TEXT"
+        self.execute(f"CREATE TABLE IF NOT EXISTS {DRAWN} ({columns})")
+        self.execute(f"INSERT INTO {DRAWN} VALUES (?, ?, ?)", [self.name, key, checksum])
+
+    def _has_table(self, name: str) -> bool:
+        return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())

@@ -5,8 +5,9 @@ from scipy import ndimage
 
 from qiemamba.errors import InputError
 from qiemamba.geo.grid import Window
-from qiemamba.labeller.canvas import Canvas, Stroke
+from qiemamba.labeller.canvas import Canvas
 from qiemamba.labeller.imagery import shapes_of
+from qiemamba.labeller.stroke import Stroke
 from qiemamba.scene.view import LIDAR, Block, View
 from qiemamba.settings import FEW_BANDS
 

@@ -99,14 +99,17 @@ def _looks(scene: Scene, view: View) -> list[Look]:
     return looks
 
 
+def true_colour_bands(wavelengths: Sequence[float] | None) -> list[int] | None:
+    """None unless the bands reach from blue to red."""
+    if wavelengths and min(wavelengths) < 500 and max(wavelengths) > 620:
+        return nearest_bands(wavelengths, TRUE_COLOUR_NM)
+    return None
+
+
 def _cube_looks(scene: Scene, view: View) -> list[Look]:
     cube, looks = view.layers[HSI], []
-    wavelengths = wavelengths_of(cube.rasters[0])
-    if wavelengths and min(wavelengths) < 500 and max(wavelengths) > 620:
-        natural = _of_bands(
-            "True colour", scene, view, HSI, nearest_bands(wavelengths, TRUE_COLOUR_NM)
-        )
-        looks.append(replace(natural, together=True))
+    if natural := true_colour_bands(wavelengths_of(cube.rasters[0])):
+        looks.append(replace(_of_bands("True colour", scene, view, HSI, natural), together=True))
     looks.append(_of_bands("False colour", scene, view, HSI, bands_to_show(HSI, cube)))
     if cube.count > 3:
         spread = np.unique(np.linspace(0, cube.count - 1, COMPONENT_BANDS + 2)[1:-1].round())

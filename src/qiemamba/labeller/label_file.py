@@ -18,13 +18,13 @@ from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.formats.vectors.values import cleaned
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import claim, finished, writing
-from qiemamba.labeller.canvas import Stroke
-from qiemamba.labeller.geopackage import FeatureTable, opened
-from qiemamba.labeller.history import ChangedOutside, Edit
-from qiemamba.labeller.painting import Painter
-from qiemamba.labeller.snapshot import Contents, layer_of
+from qiemamba.labeller.class_synonyms import usual_values
+from qiemamba.labeller.geopackage import FeatureTable, Row, opened
+from qiemamba.labeller.history import About, ChangedOutside, Edit
+from qiemamba.labeller.painting import Painter, is_pages_column
+from qiemamba.labeller.snapshot import Contents, class_key, layer_of
+from qiemamba.labeller.stroke import Stroke
 from qiemamba.labels.class_column import CLASS, class_cells
-from qiemamba.labels.class_matching import folded
 from qiemamba.labels.colours import colours_for, parse_colour
 from qiemamba.labels.from_vectors import means_no_class
 from qiemamba.limits import check_limit
@@ -46,7 +46,8 @@ class LabelFile:
         self.undone: list[Edit] = []
         self._lock = threading.RLock()
         self._latest: tuple[str, Contents] | None = None
-        _ = self.contents.is_sample  # a file that cannot be read is refused now
+        # The classes that cannot be renamed or removed: those of a sample's map.
+        self.fixed = set(self.contents.legend if self.contents.is_sample else ())
 
     @property
     def version(self) -> str:
@@ -68,23 +69,68 @@ class LabelFile:
                     self._latest = version, Contents.read(table, self.path, self.column, self.tiles)
             return self._latest[1]
 
-    def paint(self, stroke: Stroke, name: str | None, suggested: bool = False) -> None:
-        """Give pixels a class or, with None, erase their labels."""
+    def paint(
+        self, stroke: Stroke, name: str, about: About | None = None, cut_any: bool = False
+    ) -> int:
+        """Give pixels a class. Returns how many features were spared: see `Painter`.
+
+        `about` is the suggestion that this answers.
+        """
+        with self._editing(about) as painter:
+            _refuse_drawing_on_sample(painter.contents)
+            return painter.paint(stroke, _known(name, painter.contents), bool(about), cut_any)
+
+    def erase(self, stroke: Stroke, name: str | None = None, cut_any: bool = False) -> int:
+        """Erase one class or, with None, all. Returns how many features were spared."""
         with self._editing() as painter:
-            if painter.contents.is_sample:
-                raise InputError("A sample's points are fixed. Only their classes can be given.")
-            if name is None:
-                painter.erase(stroke)
-            else:
-                painter.paint(stroke, _known(name, painter.contents), suggested)
+            _refuse_drawing_on_sample(painter.contents)
+            return painter.erase(stroke, name, cut_any)
 
     def fill(self, key: int, name: str | None) -> None:
         """Give one row a class, or none."""
-        with self._editing() as painter:
-            features = np.flatnonzero(painter.contents.keys == key)
-            if not len(features):
-                raise InputError(f"That point is no longer in {self.path.name}.")
-            painter.fill(features[0], None if name is None else _known(name, painter.contents))
+        with self._editing({"key": key}) as painter:
+            known = None if name is None else _known(name, painter.contents)
+            painter.reclassify(painter.contents.feature(key), known)
+
+    def row(self, key: int) -> Row:
+        """A feature's columns, with its key first and without its shape."""
+        with opened(self.path, self.layer) as table:
+            cells = {table.key: key} | (table.get(key) or {})
+        return {name: cell for name, cell in cells.items() if name != table.geometry}
+
+    def mismatches(self, key: int) -> Row:
+        """The cells that a feature would need, to agree with the others of its class."""
+        contents = self.contents
+        with opened(self.path, self.layer) as table:
+            return self._mismatches(table, contents, key)
+
+    def match_columns(self, key: int) -> None:
+        with self._editing({"key": key}) as painter:
+            if cells := self._mismatches(painter.table, painter.contents, key):
+                painter.edit.update(painter.table, key, cells)
+
+    def _mismatches(self, table: FeatureTable, contents: Contents, key: int) -> Row:
+        names = dict(zip(contents.keys, contents.names, strict=True))
+        own, row = names.pop(key, None), table.get(key) or {}
+        columns = [name for name in row if not is_pages_column(name, table, self.column)]
+        keys, *cells = zip(*table.select([table.key, *columns]), strict=True)
+        classes = [names.get(other) for other in keys]
+        wanted = [usual_values(classes, column).get(own or "") for column in cells]
+        return {
+            name: cell
+            for name, cell in zip(columns, wanted, strict=True)
+            if cell not in (None, row[name])
+        }
+
+    def search(self, text: str) -> Iterator[tuple[int, str]]:
+        """Yield the key of each row that has the text in a cell, and that cell."""
+        with opened(self.path, self.layer) as table:
+            names = [name for name in table.types if name not in (table.key, table.geometry)]
+            rows = table.select([table.key, *names])
+        for key, *cells in rows:
+            texts = (str(cell) for cell in cells if isinstance(cell, str | int))
+            if found := next((own for own in texts if text.casefold() in own.casefold()), None):
+                yield key, found
 
     def add_class(self, name: str) -> str:
         """Returns the name as it is stored."""
@@ -95,12 +141,15 @@ class LabelFile:
             legend[name] = colours_for([*legend, name], dict(enumerate(legend.values())))[-1]
         return name
 
-    def restyle_class(self, old: str, name: str, colour: str) -> str:
-        """Returns the new name as it is stored."""
+    def restyle_class(self, old: str, name: str | None = None, colour: str | None = None) -> str:
+        """Rename or recolour a class. Returns its name as it is stored."""
         with self._editing() as painter:
             legend = painter.contents.legend
             others = [other for other in legend if other != _known(old, painter.contents)]
-            name, parsed = self._usable(name, painter.table, others), parse_colour(colour)
+            name = old if name is None else self._usable(name, painter.table, others)
+            if name != old:
+                self._refuse_fixed(old)
+            parsed = parse_colour(colour or legend[old])
             if parsed is None:
                 raise InputError("Write a colour as in #2e8b57.")
             painter.restyle(old, name, parsed)
@@ -108,22 +157,26 @@ class LabelFile:
             painter.edit.legend_after = dict(entries)
         return name
 
-    def remove_class(self, name: str) -> None:
+    def remove_class(self, name: str, into: str | None = None) -> None:
+        """Merge a class `into` another or, with None, delete it with its labels."""
         with self._editing() as painter:
-            if _known(name, painter.contents) in painter.contents.names:
-                raise InputError(f"Some ground is labelled {name}. Erase or repaint it first.")
+            self._refuse_fixed(_known(name, painter.contents))
+            if into == name:
+                raise InputError(f"Choose another class to merge {name} into.")
+            painter.dissolve(name, None if into is None else _known(into, painter.contents))
             del painter.edit.legend_after[name]
 
-    def undo(self) -> None:
-        self._reverse(self.done, self.undone)
+    def undo(self) -> About | None:
+        """Returns the feature or the suggestion that the edit was about, if any."""
+        return self._reverse(self.done, self.undone)
 
-    def redo(self) -> None:
-        self._reverse(self.undone, self.done)
+    def redo(self) -> About | None:
+        return self._reverse(self.undone, self.done)
 
-    def _reverse(self, source: list[Edit], target: list[Edit]) -> None:
+    def _reverse(self, source: list[Edit], target: list[Edit]) -> About | None:
         with self._lock:
             if not source:
-                return
+                return None
             try:
                 with opened(self.path, self.layer, write=True) as table:
                     reversal = source[-1].reverse(table)
@@ -133,19 +186,26 @@ class LabelFile:
             source.pop()
             target.append(reversal)
             self._latest = None
+        return reversal.about
 
     @contextmanager
-    def _editing(self) -> Iterator[Painter]:
+    def _editing(self, about: About | None = None) -> Iterator[Painter]:
         with self._lock:
             with opened(self.path, self.layer, write=True) as table:
                 contents = Contents.read(table, self.path, self.column, self.tiles)
-                edit = Edit(contents.legend, dict(contents.legend))
+                edit = Edit(contents.legend, dict(contents.legend), about)
                 yield Painter(table, contents, table.ensure(self.column, "TEXT"), edit)
                 if edit:
                     table.set_legend(edit.legend_after)
             if edit:
                 self.done = [*self.done[-MOST_UNDONE:], edit]
                 self.undone, self._latest = [], None
+
+    def _refuse_fixed(self, name: str) -> None:
+        if name in self.fixed:
+            raise InputError(
+                f"A sample's answers are matched to its map by name, so {name} must stay as it is."
+            )
 
     def _usable(self, name: str, table: FeatureTable, others: Sequence[str]) -> str:
         """The name as it will be read back."""
@@ -155,18 +215,24 @@ class LabelFile:
                 f"A class needs a name of up to {LONGEST_NAME} characters that does not read as "
                 "a blank, as NA, Unclassified and negative numbers do."
             )
-        kind = table.types.get(self.column, "TEXT")
-        if not isinstance(cell, int) and not kind.startswith(("TEXT", "VARCHAR")):
+        holds_text = table.types.get(self.column, "TEXT").startswith(("TEXT", "VARCHAR"))
+        if not isinstance(cell, int) and not holds_text:
             raise InputError(f"The column {self.column} holds numbers. Give the class a number.")
-        if folded(str(cell)) in map(folded, others):
-            raise InputError(f"There is already a class named {cell}.")
-        return str(cell)
+        for other in others:
+            if class_key(other) == class_key(name):
+                raise InputError(f"There is already a class named {other}.")
+        return name.strip() if holds_text and isinstance(cell, int) else str(cell)
 
 
 def _known(name: str, contents: Contents) -> str:
     if name not in contents.legend:
         raise InputError(f"There is no class named {name} any more. Choose another.")
     return name
+
+
+def _refuse_drawing_on_sample(contents: Contents) -> None:
+    if contents.is_sample:
+        raise InputError("A sample's points are fixed. Only their classes can be given.")
 
 
 def _create(path: Path, layer: str, column: str, crs: str | None) -> None:

@@ -15,9 +15,9 @@ from xstatic.pkg import leaflet
 
 from qiemamba.errors import InputError, QiemambaError
 from qiemamba.geo.grid import Window
-from qiemamba.labeller.canvas import Stroke
+from qiemamba.labeller.finished_run import FinishedRun
 from qiemamba.labeller.imagery import png
-from qiemamba.labeller.runs import Result, map_tile
+from qiemamba.labeller.stroke import Stroke
 from qiemamba.labeller.workspace import Workspace
 
 MOST_BYTES = 2**20
@@ -30,6 +30,10 @@ MEDIA_TYPES = {
 }
 # The report has scripts of its own, so it is shown as if it came from nowhere.
 REPORT_POLICY = "sandbox allow-scripts allow-downloads; frame-ancestors 'none'"
+LEFT_OVER = (
+    "This tab is left from an earlier `qiemamba label`, and saves nothing. "
+    "Open the address that the new one printed."
+)
 
 Whole = Annotated[int, Field(ge=-(10**8), le=10**8)]
 Place = Annotated[float, Field(ge=-(10**8), le=10**8)]
@@ -44,9 +48,21 @@ class Pixel(BaseModel):
     col: Whole
 
 
-class Picture(Pixel):
+class Square(Pixel):
+    """One of the square pictures that tile the canvas at a zoom."""
+
     level: int = Field(ge=0, le=4)  # every 2**level-th pixel is shown
     look: int = Field(0, ge=0)
+
+
+class FineSquare(Pixel):
+    level: int = Field(ge=-20, le=20)  # each of its pixels is 2**level of the canvas's wide
+
+
+class Click(BaseModel):
+    row: Place
+    col: Place
+    reach: float = Field(ge=0, le=10**4)  # pixels
 
 
 class Area(Pixel):
@@ -61,14 +77,18 @@ class Area(Pixel):
 class Mark(BaseModel):
     tool: Literal["brush", "polygon", "grow"]
     points: list[tuple[Place, Place]] = Field(min_length=1, max_length=5000)  # rows and columns
-    name: str | None  # None erases
+    name: str | None  # to an eraser, None is every class
     width: int = Field(1, ge=1, le=200)
     tolerance: float = Field(0.2, gt=0, le=2)
-    suggested: bool = False
+    suggested: bool = False  # it answers the suggestion at its first point
+    cut_any: bool = False
 
 
-class Answer(BaseModel):
+class RowKey(BaseModel):
     key: int = Field(ge=-(2**63), lt=2**63)
+
+
+class Answer(RowKey):
     name: str | None
 
 
@@ -76,9 +96,14 @@ class Named(BaseModel):
     name: str
 
 
-class Restyled(Named):
+class Restyled(BaseModel):
     old: str
-    colour: str = Field(max_length=40)
+    name: str | None = None
+    colour: str | None = Field(None, max_length=40)
+
+
+class Removed(Named):
+    into: str | None = None
 
 
 def scene(space: Workspace, _: Nothing) -> Any:
@@ -89,18 +114,25 @@ def state(space: Workspace, _: Nothing) -> Any:
     return space.state()
 
 
-def tile(space: Workspace, at: Picture) -> Response:
+def tile(space: Workspace, at: Square) -> Response:
     if at.look >= len(space.imagery.looks):
         raise InputError("There is no such look.")
     return _picture(space.imagery.tile(at.look, 2**at.level, at.row, at.col))
 
 
-def mapped(space: Workspace, at: Picture) -> Response:
-    return _picture(map_tile(_result(space).map, space.canvas, 2**at.level, at.row, at.col))
+def backdrop(space: Workspace, at: FineSquare) -> Response:
+    if space.backdrop is None:
+        raise InputError("There is no backdrop. Give one with --backdrop.")
+    return _picture(space.backdrop.tile(space.canvas, at.level, at.row, at.col))
+
+
+def mapped(space: Workspace, at: Square) -> Response:
+    legend = space.sighted().legend
+    return _picture(_finished(space).tile(space.canvas, legend, 2**at.level, at.row, at.col))
 
 
 def report(space: Workspace, _: Nothing) -> Response:
-    return FileResponse(_result(space).report, headers={"content-security-policy": REPORT_POLICY})
+    return FileResponse(_finished(space).report, headers={"content-security-policy": REPORT_POLICY})
 
 
 def shapes(space: Workspace, area: Area) -> Any:
@@ -111,14 +143,27 @@ def points(space: Workspace, _: Nothing) -> Any:
     return space.points()
 
 
+def under(space: Workspace, click: Click) -> Any:
+    return space.keys_under(click.row, click.col, click.reach)
+
+
+def feature(space: Workspace, row: RowKey) -> Any:
+    return space.feature(row.key)
+
+
+def search(space: Workspace, asked: Named) -> Any:
+    return space.search(asked.name)
+
+
 def pixel(space: Workspace, at: Pixel) -> Any:
-    found = space.canvas.pixel(at.row, at.col)
-    return found and {"tile": found.tile, **space.spectra.at(found.tile, *found.window[:2])}
+    return space.pixel(at.row, at.col)
 
 
 def spectra(space: Workspace, _: Nothing) -> Any:
-    labels = space.sighted().labels
-    return space.spectra.of_classes(labels) if labels else {}
+    contents = space.sighted()
+    return (
+        space.signatures.of_classes(contents.labels, contents.spellings) if contents.labels else {}
+    )
 
 
 def draft(space: Workspace, area: Area) -> Any:
@@ -137,12 +182,27 @@ def suggest(space: Workspace, _: Nothing) -> Any:
     return [{"row": row, "col": col} for row, col in space.drafter.suggest(contents)]
 
 
-def paint(space: Workspace, mark: Mark) -> None:
-    space.file.paint(_stroke(space, mark), mark.name, mark.suggested)
+def paint(space: Workspace, mark: Mark) -> Any:
+    if mark.name is None:
+        raise InputError("Name a class first.")
+    row, col = mark.points[0]
+    about = {"row": int(row), "col": int(col)} if mark.suggested else None
+    return {"spared": space.file.paint(_stroke(space, mark), mark.name, about, mark.cut_any)}
+
+
+def erase(space: Workspace, mark: Mark) -> Any:
+    before = space.file.version
+    spared = space.file.erase(_stroke(space, mark), mark.name, mark.cut_any)
+    return {"spared": spared, "missed": space.file.version == before}
 
 
 def fill(space: Workspace, answer: Answer) -> None:
     space.file.fill(answer.key, answer.name)
+
+
+def match_columns(space: Workspace, row: RowKey) -> None:
+    space.sighted()
+    space.file.match_columns(row.key)
 
 
 def add_class(space: Workspace, new: Named) -> Any:
@@ -153,20 +213,20 @@ def restyle_class(space: Workspace, new: Restyled) -> Any:
     return space.file.restyle_class(new.old, new.name, new.colour)
 
 
-def remove_class(space: Workspace, old: Named) -> None:
-    space.file.remove_class(old.name)
+def remove_class(space: Workspace, old: Removed) -> None:
+    space.file.remove_class(old.name, old.into)
 
 
-def undo(space: Workspace, _: Nothing) -> None:
-    space.file.undo()
+def undo(space: Workspace, _: Nothing) -> Any:
+    return space.file.undo()
 
 
-def redo(space: Workspace, _: Nothing) -> None:
-    space.file.redo()
+def redo(space: Workspace, _: Nothing) -> Any:
+    return space.file.redo()
 
 
 def train(space: Workspace, _: Nothing) -> None:
-    space.runs.start(space.sighted().labels)
+    space.runs.start(space.sighted())
 
 
 def cancel(space: Workspace, _: Nothing) -> None:
@@ -175,18 +235,13 @@ def cancel(space: Workspace, _: Nothing) -> None:
 
 Handler = Callable[[Workspace, Any], Any]
 HANDLERS: dict[str, list[Handler]] = {
-    "GET": [scene, state, tile, mapped, report, shapes, points, pixel, spectra, draft],
+    "GET": [
+        *(scene, state, tile, backdrop, mapped, report, draft),
+        *(shapes, points, under, feature, search, pixel, spectra),
+    ],
     "POST": [
-        suggest,
-        paint,
-        fill,
-        add_class,
-        restyle_class,
-        remove_class,
-        undo,
-        redo,
-        train,
-        cancel,
+        *(paint, erase, fill, match_columns, add_class, restyle_class, remove_class),
+        *(undo, redo, suggest, train, cancel),
     ],
 }
 
@@ -212,6 +267,8 @@ def _endpoint(space: Workspace, handler: Handler) -> Callable[[Request], Awaitab
     _, asked, _ = get_type_hints(handler).values()
 
     async def endpoint(request: Request) -> Response:
+        if request.query_params.get("opening", space.opening) != space.opening:
+            return PlainTextResponse(LEFT_OVER, 410)
         try:
             if request.method == "POST":
                 arguments = asked.model_validate_json(await request.body())
@@ -238,10 +295,10 @@ def _stroke(space: Workspace, mark: Mark) -> Stroke:
     return space.canvas.along(mark.points, mark.width)
 
 
-def _result(space: Workspace) -> Result:
-    if space.runs.result is None:
+def _finished(space: Workspace) -> FinishedRun:
+    if space.runs.finished is None:
         raise InputError("No run has finished yet.")
-    return space.runs.result
+    return space.runs.finished
 
 
 def _picture(content: bytes) -> Response:

@@ -1,5 +1,6 @@
 """The spectrum and height of a pixel, and those that are typical of each class."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +15,7 @@ PIXELS_A_CLASS = 24
 KEPT_PIXELS = 4096
 
 
-class Spectra:
+class Signatures:
     def __init__(self, view: View) -> None:
         self.view = view
         self._spectrum = lru_cache(KEPT_PIXELS)(self._read)
@@ -45,13 +46,13 @@ class Spectra:
             "xy": grid.xy(row + 0.5, col + 0.5) if grid.placed else None,
         }
 
-    def of_classes(self, labels: Labels) -> dict[str, list[float]]:
-        """The median of a few of each class's pixels."""
+    def of_classes(self, labels: Labels, names: Sequence[str]) -> dict[str, list[float]]:
+        """The median of a few of each class's pixels, under its name among `names`."""
         typical = {}
         for members in runs(labels.target):
             few = labels[members].evenly(PIXELS_A_CLASS)
             found = map(self._spectrum, few.tile.tolist(), few.row.tolist(), few.col.tolist())
             spectra = [spectrum for spectrum in found if spectrum is not None]
             if spectra:
-                typical[labels.classes.names[few.target[0]]] = np.median(spectra, axis=0).tolist()
+                typical[names[few.target[0]]] = np.median(spectra, axis=0).tolist()
         return typical

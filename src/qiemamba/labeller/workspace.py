@@ -1,8 +1,12 @@
 """One scene and one file of labels, and everything that the page can ask of them."""
 
+import math
+import secrets
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,20 +14,23 @@ import shapely
 
 from qiemamba.errors import InputError
 from qiemamba.geo.grid import Window
+from qiemamba.labeller.backdrop import Backdrop
 from qiemamba.labeller.canvas import Canvas
 from qiemamba.labeller.imagery import COARSEST_STEP, HEIGHT_COLOURS, Imagery
 from qiemamba.labeller.label_file import LabelFile
 from qiemamba.labeller.runs import Runs
-from qiemamba.labeller.signatures import Spectra
+from qiemamba.labeller.signatures import Signatures
 from qiemamba.labeller.snapshot import Contents
 from qiemamba.scene.mask import Mask
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import View
+from qiemamba.wording import counted
 
 if TYPE_CHECKING:
     from qiemamba.labeller.draft import Drafter
 
 MOST_DRAWN = 5000  # features in one view
+MOST_FOUND = 50
 
 
 @dataclass(eq=False)
@@ -34,11 +41,13 @@ class Workspace:
     runs: Runs
     mask: Mask | None = None  # with `min_height`, it bounds the suggestions
     min_height: float = 0.0
+    backdrop: Backdrop | None = None
 
     def __post_init__(self) -> None:
+        self.opening = secrets.token_hex(8)  # tells its tabs from an earlier page's on this port
         self.canvas = Canvas(self.view)
         self.imagery = Imagery(self.scene, self.view, self.canvas)
-        self.spectra = Spectra(self.view)
+        self.signatures = Signatures(self.view)
         self._drafter: Drafter | None = None
         self._lock = threading.Lock()
 
@@ -70,52 +79,126 @@ class Workspace:
             for look in self.imagery.looks
         ]
         return {
+            "opening": self.opening,
             "file": self.file.path.name,
             "rows": self.canvas.window.rows,
             "cols": self.canvas.window.cols,
             "panels": [panel.place for panel in self.canvas.panels],
-            "names": [tile.name for tile in self.view.tiles],
+            "names": [PurePath(tile.name).stem for tile in self.view.tiles],
             "pixel_m": self.view.tiles[0].grid.pixel_m,
             "coarsest": COARSEST_STEP,
             "looks": looks,
             "ramp": HEIGHT_COLOURS,
-            "axes": self.spectra.axes(),
+            "axes": self.signatures.axes(),
+            "min_height": self.min_height,
+            "masked": self.mask is not None,
+            "backdrop": self.backdrop and self.backdrop.layout(self.canvas),
         }
 
     def state(self) -> dict[str, Any]:
         version, contents = self.file.version, self.file.contents
-        counts = contents.counts
+        attempt, finished = self.runs.latest, self.runs.finished
         return {
             "version": version,
             "blind": contents.is_sample,
+            "surveyed": contents.has_surveyed,
             "classes": [
-                {"name": name, "colour": colour, "pixels": counts[name]}
+                {
+                    "name": name,
+                    "colour": colour,
+                    "pixels": contents.counts[name],
+                    "features": contents.feature_counts[name],
+                    "fixed": name in self.file.fixed,
+                }
                 for name, colour in contents.legend.items()
             ],
             "can_undo": bool(self.file.done),
             "can_redo": bool(self.file.undone),
-            "run": self.runs.latest and self.runs.latest.described(),
+            "attempt": attempt and attempt.described(),
+            "run": finished.described(contents) if finished and not contents.is_sample else None,
+        }
+
+    def pixel(self, row: int, col: int) -> dict[str, Any] | None:
+        """What there is to say of one of the canvas's pixels. None if it lies on no tile."""
+        found = self.canvas.pixel(row, col)
+        if found is None:
+            return None
+        grid = self.view.tiles[found.tile].grid.part(found.window)
+        return {
+            "tile": found.tile,
+            "class": self.file.contents.class_at(grid),
+            "masked": bool(self.mask and not self.mask.read(grid).all()),
+            **self.signatures.at(found.tile, *found.window[:2]),
         }
 
     def shapes(self, window: Window) -> list[dict[str, Any]]:
-        """The labels in a window, and the points that wait for one, as GeoJSON."""
-        contents, shapes = self.file.contents, []
+        """The features in a window."""
+        contents = self.file.contents
+        shapes = list(self.canvas.drawn(contents.features, window))
+        return [_described(contents, *each) for each in shapes[:: len(shapes) // MOST_DRAWN + 1]]
+
+    def keys_under(self, row: float, col: float, reach: float) -> list[int]:
+        """The features within `reach` of a place: points, then polygons, the smallest first."""
+        contents, place = self.file.contents, shapely.Point(col, row)
+        window = Window(math.floor(row), math.floor(col), 1, 1).grown(math.ceil(reach))
+        ranks = {}
         for feature, shape in self.canvas.drawn(contents.features, window):
-            name = contents.names[feature]
-            if name is not None or contents.features.are_points[feature]:
-                shapes.append((name, shape))
-        return [
-            {"class": name, "geometry": shapely.geometry.mapping(shape), "bounds": shape.bounds}
-            for name, shape in shapes[:: len(shapes) // MOST_DRAWN + 1]
-        ]
+            if (distance := shape.distance(place)) <= reach:
+                ranks[contents.keys[feature]] = (shape.area > 0, distance, shape.area)
+        return sorted(ranks, key=ranks.__getitem__)
+
+    def feature(self, key: int) -> dict[str, Any] | None:
+        """One feature with its columns. None if it is gone, or lies off the scene."""
+        contents = self.sighted()
+        if key not in contents.keys:
+            return None
+        feature = contents.feature(key)
+        alone = replace(contents.features, geometries=contents.features.geometries[[feature]])
+        parts = [shape for _, shape in self.canvas.drawn(alone, self.canvas.window)]
+        if not parts:
+            return None
+        shape = parts[0] if len(parts) == 1 else shapely.GeometryCollection(parts)
+        cells = {"columns": self.file.row(key), "mismatches": self.file.mismatches(key)}
+        texts = {kind: [(name, _as_text(row[name])) for name in row] for kind, row in cells.items()}
+        return _described(contents, feature, shape) | texts
+
+    def search(self, text: str) -> list[dict[str, Any]]:
+        """The first few features that have the text in a column."""
+        self.sighted()
+        found = islice(self.file.search(text), MOST_FOUND)
+        return [{"key": key, "text": cell} for key, cell in found]
 
     def points(self) -> list[dict[str, Any]]:
-        """The file's points to visit, in its order: all of a sample's, or else the blank ones."""
+        """The points to visit: all of a sample's, or else the blank ones that lie on the scene.
+
+        A sample's point that lies off the scene has no row and column.
+        """
         contents, points = self.file.contents, []
-        wanted = contents.features.are_points & (contents.is_sample | (contents.drawn.targets < 0))
-        for feature in np.flatnonzero(wanted):
-            place = self.canvas.locate(contents.features.geometries[feature].centroid)
-            if place:
-                key, name = contents.keys[feature], contents.names[feature]
-                points.append({"key": key, "row": place[0], "col": place[1], "class": name})
+        numbers = contents.point_numbers
+        blank = np.flatnonzero(contents.features.are_points & (contents.drawn.targets < 0))
+        for feature in sorted(numbers, key=numbers.__getitem__) or blank.tolist():
+            shape = contents.features.geometries[feature]
+            place = self.canvas.locate(shape.centroid) if shape else None
+            if place or contents.is_sample:
+                row, col = place or (None, None)
+                point = {"key": contents.keys[feature], "number": numbers.get(feature)}
+                points.append(point | {"row": row, "col": col, "class": contents.names[feature]})
         return points
+
+
+def _described(contents: Contents, feature: int, shape: shapely.Geometry) -> dict[str, Any]:
+    key = contents.keys[feature]
+    return {
+        "key": key,
+        "class": contents.names[feature],
+        "surveyed": key not in contents.checksums,
+        "geometry": shapely.geometry.mapping(shape),
+        "bounds": shape.bounds,
+    }
+
+
+def _as_text(cell: object) -> str:
+    """As text, since a browser would round a large whole number."""
+    if isinstance(cell, bytes):
+        return counted(len(cell), "byte")
+    return "" if cell is None else str(cell)

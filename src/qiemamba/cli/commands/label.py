@@ -14,6 +14,9 @@ def label(
     labels: Annotated[
         str, o.option("FILES", "The GeoPackage to edit. It is made if it is not there.")
     ],
+    backdrop: Annotated[
+        str | None, o.option("RASTER", "Sharper imagery to look at, in any CRS. No model reads it.")
+    ] = None,
     port: Annotated[int | None, o.option("PORT", "By default, any that is free.")] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
     out: Annotated[
@@ -25,5 +28,7 @@ def label(
 ) -> None:
     """Label in a browser, with a draft map that follows each edit."""
     scene = o.open_scene(options)
-    arguments = o.given(options | {"port": port, "out": out, "config": config})
+    arguments = o.given(
+        options | {"backdrop": backdrop, "port": port, "out": out, "config": config}
+    )
     qiemamba.label(scene, labels, browser=not no_browser, **arguments)

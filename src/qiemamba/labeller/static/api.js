@@ -2,19 +2,26 @@
 
 const STOPPED = "The server has stopped. Run `qiemamba label` again and open its new address.";
 
-async function answer(path, options) {
-  const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Error(STOPPED);
+export class Refusal extends Error {}
+
+// Each request says which `label` opened this tab, so that a later one on the same port refuses it.
+const always = {};
+export const openedBy = (opening) => (always.opening = opening);
+export const address = (name, query) => `api/${name}?${new URLSearchParams({ ...always, ...query })}`;
+
+async function answer(url, options) {
+  const response = await fetch(url, options).catch(() => {
+    throw new Refusal(STOPPED);
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw new Refusal(await response.text());
   return response.json();
 }
 
-export const get = (name, query = {}) => answer(`${name}?${new URLSearchParams(query)}`);
+export const get = (name, query) => answer(address(name, query));
 
 export function post(name, body = {}) {
   const headers = { "content-type": "application/json" };
-  return answer(name, { method: "POST", headers, body: JSON.stringify(body) });
+  return answer(address(name), { method: "POST", headers, body: JSON.stringify(body) });
 }
 
 // A function that runs `task`, but never twice at once: calls that come meanwhile become one more.

@@ -3,16 +3,21 @@
 import { CLASS_KEYS } from "./classes.js";
 import { $ } from "./dom.js";
 import * as overlays from "./overlays.js";
-import { choose, edit, state } from "./store.js";
+import * as selection from "./selection.js";
+import { choose, state } from "./store.js";
 import * as tools from "./tools.js";
+import { redo, undo } from "./undoing.js";
 import { fit, map, showLook } from "./viewer.js";
 import * as walk from "./walk.js";
 
 const PAN = 120; // screen pixels
 
+const TYPED_IN = "input:not([type]), input[type=number], select";
+
 const KEYS = {
   a: walk.nameClass,
   n: (event) => (event.shiftKey ? walk.back() : walk.next()),
+  s: () => tools.take("select"),
   c: () => tools.take("click"),
   b: () => tools.take("brush"),
   p: () => tools.take("polygon"),
@@ -22,8 +27,9 @@ const KEYS = {
   "]": () => tools.adjust(1),
   " ": () => tools.pan(true),
   enter: tools.closePolygon,
-  backspace: tools.dropCorner,
-  escape: () => tools.abandon() || state.blind || walk.leave(),
+  backspace: () => tools.dropCorner() || clear(),
+  delete: clear,
+  escape: giveUp,
   v: () => showLook(),
   m: () => overlays.toggle("classes"),
   d: () => overlays.toggle("doubt"),
@@ -37,31 +43,45 @@ const KEYS = {
   arrowright: () => map.panBy([PAN, 0]),
   arrowup: () => map.panBy([0, -PAN]),
   arrowdown: () => map.panBy([0, PAN]),
+  "/": () => $(state.blind ? "point-number" : "find").focus(),
   "?": () => $("keys").showModal(),
 };
 const WITH_CONTROL = {
-  z: (event) => (event.shiftKey ? edit("redo") : walk.undo()),
-  y: () => edit("redo"),
+  z: (event) => (event.shiftKey ? redo() : undo()),
+  y: () => redo(),
 };
 [...CLASS_KEYS].forEach((key, index) => (KEYS[key] = (event) => event.repeat || pick(index)));
 
 function pick(index) {
   const name = state.classes[index]?.name;
   if (name === undefined) return;
-  if (walk.stop && tools.tool === "click") walk.answer(name);
+  if (walk.stop) walk.answer(name);
+  else if (selection.key !== null) selection.assign(name);
   else choose(name);
+}
+
+function clear() {
+  if (walk.stop) walk.unanswer();
+  else selection.assign(null);
+}
+
+function giveUp() {
+  if (tools.abandon() || state.blind) return;
+  selection.deselect();
+  walk.leave();
 }
 
 // Whether the key is for the control that has the focus.
 function isTaken({ target, key }) {
-  if (target.matches("input:not([type])")) return true;
+  if (target.matches(TYPED_IN)) return true;
   if (target.matches("input[type=range]")) return key.startsWith("Arrow");
   return target.matches("button, a, input") && [" ", "Enter"].includes(key);
 }
 
 function down(event) {
-  if (event.key === "Escape" && event.target === $("new-class")) return event.target.blur();
-  if ($("keys").open || event.altKey || isTaken(event)) return;
+  if (document.querySelector("dialog[open]")) return;
+  if (event.key === "Escape" && event.target.matches(TYPED_IN)) return event.target.blur();
+  if (event.altKey || isTaken(event)) return;
   const action = (event.ctrlKey || event.metaKey ? WITH_CONTROL : KEYS)[event.key.toLowerCase()];
   if (!action) return;
   event.preventDefault();
@@ -73,6 +93,5 @@ export function start() {
   addEventListener("keyup", ({ key }) => key === " " && tools.pan(false));
   // After the mouse has been used, keys go to the page again.
   addEventListener("click", ({ target, detail }) => detail && target.closest("button")?.blur());
-  $("map").addEventListener("pointerdown", () => document.activeElement.blur());
   $("help").onclick = KEYS["?"];
 }

@@ -1,27 +1,31 @@
+import { Refusal } from "./api.js";
 import * as classes from "./classes.js";
 import { $, say } from "./dom.js";
 import * as keys from "./keys.js";
 import * as overlays from "./overlays.js";
+import * as plots from "./plots.js";
+import * as repeats from "./repeats.js";
 import * as run from "./run.js";
+import * as selection from "./selection.js";
 import * as spectrum from "./spectrum.js";
 import * as store from "./store.js";
 import * as tools from "./tools.js";
+import * as undoing from "./undoing.js";
 import * as viewer from "./viewer.js";
 import * as walk from "./walk.js";
 
 const { scene, state } = store;
+const ON_THE_MAP = [viewer, overlays, selection, plots, tools, walk];
 
-addEventListener("unhandledrejection", ({ reason }) => say(reason.message));
+addEventListener("unhandledrejection", (event) => {
+  say(event.reason.message);
+  if (event.reason instanceof Refusal) event.preventDefault(); // it is no fault of the page's
+});
 history.replaceState(null, "", location.pathname); // the cookie holds the token now
 document.title = `${scene.file} · qiemamba`;
-$("undo").onclick = () => walk.undo();
-$("redo").onclick = () => store.edit("redo");
-store.on("file", () => {
-  document.body.classList.toggle("is-blind", state.blind);
-  $("undo").disabled = !state.can_undo;
-  $("redo").disabled = !state.can_redo;
-});
+store.on("file", () => document.body.classList.toggle("is-blind", state.blind));
 
-for (const part of [viewer, overlays, classes, tools, walk, spectrum, run, keys]) part.start();
+for (const part of [...ON_THE_MAP, classes, spectrum, run, undoing, keys, repeats]) part.start();
 await store.start();
 if (!state.classes.length) $("new-class").focus();
+else if (state.surveyed) tools.take("select");

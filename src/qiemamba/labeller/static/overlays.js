@@ -2,8 +2,8 @@
 
 import { coalesced, get } from "./api.js";
 import { $, press } from "./dom.js";
-import { colourOf, on, refresh, state } from "./store.js";
-import { boundsOf, imagery, inView, map, showRamp, tiles } from "./viewer.js";
+import { colourOf, on, refresh, scene, state } from "./store.js";
+import { boundsOf, firstView, inView, map, showNote, showRamp, tiles } from "./viewer.js";
 import { RING, stop } from "./walk.js";
 
 const DOUBT_KEY = ["Sure", ["#ffd16600", "#ffd16640", "#f3722cd0", "#d90470"], "In doubt"];
@@ -15,16 +15,14 @@ const picture = L.imageOverlay("", boundsOf([0, 0, 1, 1]), {
   zIndex: 5,
   className: "draft",
 });
-const trained = tiles("mapped", "run={run}", {
-  run: () => encodeURIComponent(state.run.folder),
-  zIndex: 5,
-});
 const labels = L.layerGroup();
-let overlay = "classes";
+let trained = null; // the layer of the last run's map
+let editions = 0; // of that layer; each has its own address, or the browser would reuse pictures
+let overlay = scene.backdrop ? null : "classes";
 let draft = null;
 
 export function toggle(name) {
-  if (name === "mapped" && state.run?.status !== "done") return;
+  if (name === "mapped" && !state.run) return;
   show(overlay === name ? null : name);
 }
 
@@ -34,12 +32,21 @@ function show(name) {
   redraft();
 }
 
+// What the map that is shown leaves blank: ground below `height`, and perhaps outside the mask.
+export function leftBlank() {
+  if (overlay === "mapped") return { height: state.run.min_height, masked: scene.masked };
+  return { height: draft?.[overlay] ? scene.min_height : 0, masked: false };
+}
+
 function paint() {
   const opacity = $("opacity").value / 100;
+  const { height, masked } = leftBlank();
+  const blanks = [height && `lower than ${height} m`, masked && "outside the mask"].filter(Boolean);
+  showNote("blank", blanks.length && `Left blank: ground ${blanks.join(", or ")}`);
   press($("overlays"), "overlay", overlay);
   showRamp("doubt", overlay === "doubt" && draft && DOUBT_KEY);
   if (overlay === "mapped") trained.setOpacity(opacity).addTo(map);
-  else trained.remove();
+  else trained?.remove();
   if (!draft?.[overlay]) return picture.remove();
   picture.setUrl(`data:image/png;base64,${draft[overlay]}`).setBounds(boundsOf(draft.window));
   picture.setOpacity(overlay === "doubt" ? Math.sqrt(opacity) : opacity).addTo(map);
@@ -71,7 +78,8 @@ const redraft = coalesced(async () => {
   else note.textContent = draft.step > 1 ? "The draft is coarse. Zoom in for every pixel." : "";
 });
 
-function drawn({ class: name, geometry, bounds: [left, top, right, bottom] }) {
+// The user's own features are outlines in their class's colour, so that the ground shows in them.
+function drawn({ class: name, surveyed, geometry, bounds: [left, top, right, bottom] }) {
   const style = {
     color: "#fff",
     weight: 1.5,
@@ -84,18 +92,18 @@ function drawn({ class: name, geometry, bounds: [left, top, right, bottom] }) {
     return L.circleMarker([(top + bottom) / 2, (left + right) / 2], { ...style, radius: 4 });
   }
   const pointToLayer = (_, place) => L.circleMarker(place, { radius: 4 });
-  const fillOpacity = size > LARGE_SHAPE ? 0.5 : 0.9;
-  return L.geoJSON(geometry, {
-    style: { ...style, fillOpacity },
-    pointToLayer,
-    interactive: false,
-  });
+  if (name === null) style.dashArray = "4 4";
+  else if (size <= LARGE_SHAPE) style.fillOpacity = surveyed ? 0.5 : 0.9;
+  else if (surveyed) Object.assign(style, { color: colourOf(name), weight: 2.5, fillOpacity: 0.1 });
+  else style.fillOpacity = 0.5;
+  return L.geoJSON(geometry, { style, pointToLayer, interactive: false });
 }
 
+// The dot of the point that is being asked about would hide its pixel.
 const relabel = coalesced(async () => {
   const shapes = await get("shapes", inView());
   labels.clearLayers();
-  for (const shape of shapes) labels.addLayer(drawn(shape));
+  for (const shape of shapes) if (shape.key !== stop?.key) labels.addLayer(drawn(shape));
 });
 
 export function toggleLabels() {
@@ -104,11 +112,22 @@ export function toggleLabels() {
   $("show-labels").setAttribute("aria-pressed", map.hasLayer(labels));
 }
 
+// The trained map is drawn in today's colours. It comes up when it is new, and goes when it is stale.
 function followRun() {
-  const done = state.run?.status === "done";
-  $("overlays").querySelector("[data-overlay=mapped]").hidden = !done;
-  if (done) show("mapped");
-  else if (overlay === "mapped") show("classes");
+  const { run } = state;
+  const before = trained?.options ?? {};
+  const colours = String(state.classes.map(({ name, colour }) => [name, colour]));
+  $("overlays").querySelector("[data-overlay=mapped]").hidden = !run;
+  if (!run || (before.map === run.map && before.colours === colours && before.stale === run.stale)) {
+    return;
+  }
+  trained?.remove();
+  editions += 1;
+  const facts = { map: run.map, stale: run.stale, colours };
+  trained = tiles("mapped", { edition: editions }, { zIndex: 5, className: "trained", ...facts });
+  if (before.map !== run.map && !run.stale) show("mapped");
+  else if (overlay === "mapped" && run.stale && !before.stale) show("classes");
+  else paint();
 }
 
 export function start() {
@@ -120,12 +139,13 @@ export function start() {
   $("opacity").oninput = paint;
   $("show-labels").onclick = toggleLabels;
   on("file", relabel);
+  on("file", followRun);
   on("run", followRun);
-  map.on({ moveend: relabel, stop: paint });
+  map.on("moveend stop", relabel).on("stop", paint);
   // The learner is slow to load, so the imagery goes first.
-  imagery.once("load", () => {
+  firstView.then(() => {
     redraft();
     map.on("moveend", redraft);
-    on("file", () => (overlay === "mapped" ? show("classes") : redraft()));
+    on("file", redraft);
   });
 }

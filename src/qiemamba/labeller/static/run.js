@@ -1,39 +1,46 @@
-// The button that trains and maps, and how that run is going.
+// The button that trains and maps, how that is going, and the last run that finished.
 
 import { post } from "./api.js";
-import { $, element } from "./dom.js";
+import { $, element, swatch, withCommands } from "./dom.js";
 import { on, refresh, saved, state } from "./store.js";
 
-const quiet = (text) => element("p", { className: "quiet" }, text);
+const paragraph = (className, text, ...more) =>
+  element("p", { className }, ...withCommands(text), ...more);
+const STALE = "The labels have changed since this run. Its score and map are of the earlier ones.";
 
-function outcome(run) {
-  if (!run) return [quiet("Trains the full model on these labels, and maps the whole scene.")];
-  if (run.status === "running") return [quiet(`${run.step}…`)];
-  if (run.status === "cancelled") return [quiet("The run was cancelled. Your labels are saved.")];
-  if (run.status === "failed") return [element("p", { className: "fault" }, run.error)];
-  const [score, ...remarks] = run.remarks;
-  const link = element(
-    "a",
-    { href: "api/report", target: "_blank", rel: "noopener" },
-    "Open the report",
-  );
+let shownRun;
+
+function describeAttempt({ attempt, run }) {
+  if (attempt?.status === "running") return paragraph("quiet", attempt.step);
+  if (attempt?.ending) return paragraph(attempt.status === "failed" ? "fault" : "", attempt.ending);
+  return run ? "" : paragraph("quiet", "Trains the full model on these labels, and maps the scene.");
+}
+
+function describeRun({ verdict: [headline, ...rest], map, stale, gone }) {
+  const link = element("a", { href: "api/report", target: "_blank", rel: "noopener" });
+  link.textContent = "Open the report";
+  const key = gone.flatMap(([name, colour]) => [" ", swatch(colour), ` ${name}`]);
   return [
-    element("p", {}, score),
-    element("p", {}, link),
-    ...remarks.map(quiet),
-    quiet(`Map: ${run.map}`),
+    stale ? paragraph("stale", STALE) : "",
+    gone.length ? paragraph("quiet", "Its map also has:", ...key) : "",
+    paragraph("headline", headline),
+    ...rest.map((line) => paragraph("quiet", line)),
+    paragraph("", "", link),
+    paragraph("quiet", `Map: ${map}`),
   ];
 }
 
 function show() {
-  const running = state.run?.status === "running";
+  const wasRunning = !$("running").hidden;
+  const running = state.attempt?.status === "running";
   $("train").hidden = running;
   $("running").hidden = !running;
-  const bar = $("running").querySelector("progress");
-  if (state.run?.share) bar.value = state.run.share;
-  else bar.removeAttribute("value");
-  $("outcome").replaceChildren(...outcome(state.run));
-  if (state.run && !running) $("outcome").scrollIntoView({ block: "nearest" });
+  $("attempt").replaceChildren(describeAttempt(state));
+  if (JSON.stringify(state.run) !== shownRun) {
+    $("outcome").replaceChildren(...(state.run ? describeRun(state.run) : []));
+  }
+  shownRun = JSON.stringify(state.run);
+  if (wasRunning && !running) $("train").parentNode.scrollIntoView({ block: "nearest" });
 }
 
 export function start() {

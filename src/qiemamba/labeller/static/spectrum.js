@@ -2,12 +2,14 @@
 
 import { coalesced, get } from "./api.js";
 import { $, rounded, svg } from "./dom.js";
+import { leftBlank } from "./overlays.js";
 import { colourOf, on, refresh, scene, state } from "./store.js";
-import { imagery, map } from "./viewer.js";
+import { firstView, map } from "./viewer.js";
 
 const PLOT = { left: 36, right: 286, top: 6, bottom: 132 };
 const GAP = 3; // bands this many times further apart than usual are not joined
 const PAUSE_MS = 40;
+const HAS_HEIGHTS = scene.looks.some(({ title }) => title === "Height");
 
 let typical = {};
 let pixel = null;
@@ -54,14 +56,24 @@ function chart() {
   );
 }
 
+function whyBlank({ spectrum, height, masked }) {
+  const blank = leftBlank();
+  if (scene.axes && !spectrum) return "Blank: the cube has no data here.";
+  if (HAS_HEIGHTS && height === null) return "The LiDAR has no data here.";
+  if (masked && blank.masked) return "Blank: outside the mask.";
+  return blank.height && height < blank.height ? `Blank: lower than ${blank.height} m.` : "";
+}
+
 function readout() {
   if (!pixel) return "Point at the scene to see a pixel's spectrum and height.";
   const height = pixel.height === null ? [] : [`Height ${pixel.height.toFixed(1)} m`];
   const place = pixel.xy
     ? `x ${pixel.xy[0]}, y ${pixel.xy[1]}`
     : `row ${pixel.row}, column ${pixel.col}`;
-  const file = scene.names.length > 1 ? scene.names[pixel.tile].split(/[/\\]/).at(-1) : "";
-  return `${[...height, file].filter(Boolean).join(" in ")}\n${place}`.trim();
+  const file = scene.names.length > 1 ? scene.names[pixel.tile] : "";
+  const label = pixel.class === null ? "" : `Labelled ${pixel.class}.`;
+  const lines = [[...height, file].filter(Boolean).join(" in "), place, `${label} ${whyBlank(pixel)}`];
+  return lines.join("\n").trim();
 }
 
 const probe = coalesced(async () => {
@@ -90,7 +102,7 @@ export function start() {
     if (event.type === "stop") stop = event.stop;
     probe();
   });
-  imagery.once("load", () => {
+  firstView.then(() => {
     retype();
     on("file", retype);
   });

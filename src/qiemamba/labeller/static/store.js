@@ -1,7 +1,7 @@
 // What the page knows. The file is the truth, so edits go to the server and the state comes back.
 
-import { coalesced, get, post } from "./api.js";
-import { $, say } from "./dom.js";
+import { coalesced, get, openedBy, post } from "./api.js";
+import { $, say, withCommands } from "./dom.js";
 
 const POLL_MS = 1000;
 const events = new EventTarget();
@@ -10,13 +10,16 @@ let unsaved = 0;
 let failed = false;
 
 export const scene = await get("scene");
-export const state = { classes: [], chosen: null, version: null, run: null };
+export const state = { classes: [], chosen: null, version: null, attempt: null, run: null };
+openedBy(scene.opening);
 
 // Events: "file" when the labels change, "chosen" with the class, "run" with training.
 export const on = (name, listener) => events.addEventListener(name, listener);
 const announce = (name) => events.dispatchEvent(new Event(name));
 
-export const colourOf = (name) => state.classes.find((item) => item.name === name)?.colour;
+export const classNamed = (name) => state.classes.find((item) => item.name === name);
+export const colourOf = (name) => classNamed(name)?.colour;
+const ofRuns = ({ attempt, run }) => JSON.stringify([attempt, run]);
 
 export function choose(name) {
   state.chosen = name;
@@ -33,7 +36,7 @@ export const refresh = coalesced(async () => {
   showSaved();
   if (!colourOf(state.chosen)) state.chosen = state.classes[0]?.name ?? null;
   if (state.version !== before.version) announce("file");
-  if (JSON.stringify(state.run) !== JSON.stringify(before.run)) announce("run");
+  if (ofRuns(state) !== ofRuns(before)) announce("run");
 });
 
 // Edits are saved in the order that they were made. This gives undefined if one is refused.
@@ -54,7 +57,7 @@ export const saved = () => edits;
 
 function showSaved(fault) {
   const settled = failed ? "The last edit was not made" : `Saved in ${scene.file}`;
-  $("saved").textContent = fault ?? (unsaved ? "Saving…" : settled);
+  $("saved").replaceChildren(...withCommands(fault ?? (unsaved ? "Saving…" : settled)));
   $("saved").classList.toggle("fault", Boolean(fault) || failed);
   if (fault) say(fault);
 }

@@ -1,18 +1,20 @@
 // Labelling with the pointer.
 
-import { $, press, say } from "./dom.js";
-import { colourOf, edit, on, state } from "./store.js";
+import { $, counted, press, say } from "./dom.js";
+import * as selection from "./selection.js";
+import { colourOf, edit, state } from "./store.js";
 import { map } from "./viewer.js";
-import { atSuggestion } from "./walk.js";
 
 const HINTS = {
+  select: "Click a feature to see its columns, then press a class's number to change its class.",
   click: "Click a pixel to label it. Drag to pan, and scroll to zoom.",
   brush: "Drag to paint. Hold Space to pan.",
-  polygon: "Click each corner. Click the first again, or press Enter, to close it.",
+  polygon: "Click each corner. To close it, click the first again, double-click or press Enter.",
   grow: "Click a pixel to label all that is like it nearby. If it spills, undo and lower the tolerance.",
-  erase: "Drag over labels to remove them. Hold Space to pan.",
+  erase: "Drag over labels of the chosen class to remove them. Hold Space to pan.",
 };
 const SAME_CORNER = 8; // screen pixels
+const SAME_CLICK = 3;
 
 const sketch = L.polyline([], { interactive: false });
 const tip = L.circle([0, 0], {
@@ -37,6 +39,11 @@ export function take(name) {
   $("hint").textContent = HINTS[tool];
   $("width-setting").hidden = !["brush", "erase"].includes(tool);
   $("tolerance-setting").hidden = tool !== "grow";
+  $("every-class-setting").hidden = tool !== "erase";
+  $("cut-any-setting").hidden = tool === "select" || !state.surveyed;
+  $("cut-any").checked = false; // it is asked for anew with each tool
+  $("map").classList.toggle("selecting", tool === "select");
+  if (tool !== "select") selection.deselect();
   pan(false);
 }
 
@@ -65,9 +72,11 @@ export function abandon() {
   return points.splice(0).length > 0;
 }
 
+// Whether there was a corner to take back.
 export function dropCorner() {
-  points.pop();
+  if (tool !== "polygon" || !points.pop()) return false;
   trace(points);
+  return true;
 }
 
 export function closePolygon() {
@@ -81,16 +90,28 @@ function trace(places) {
   sketch.setLatLngs(places).addTo(map);
 }
 
-function save(shape, width = 1) {
-  edit("paint", {
+async function save(shape, width = 1) {
+  const erasing = tool === "erase";
+  const name = erasing && $("every-class").checked ? null : state.chosen;
+  const saving = edit(erasing ? "erase" : "paint", {
     tool: shape,
     points: points.map((place) => [place.lat, place.lng]),
-    name: tool === "erase" ? null : state.chosen,
+    name,
     width,
     tolerance: $("tolerance").value / 100,
-    suggested: atSuggestion(),
+    cut_any: $("cut-any").checked,
   });
   abandon();
+  const { spared, missed } = (await saving) ?? {};
+  if (spared) {
+    $("cut-any-setting").hidden = false;
+    say(
+      `Left ${counted(spared, "feature")} untouched that this page did not draw. ` +
+        "To change or clear one's class, use Select (S).",
+    );
+  } else if (missed && name !== null) {
+    say(`There is no ${name} there. To erase another class, choose it or tick Every class.`);
+  }
 }
 
 function hasClass() {
@@ -100,17 +121,21 @@ function hasClass() {
   return false;
 }
 
-function isNear(place, other) {
-  return other && map.project(place).distanceTo(map.project(other)) < SAME_CORNER;
+function isNear(place, other, reach) {
+  return other && map.project(place).distanceTo(map.project(other)) < reach;
 }
 
-function click({ latlng }) {
-  if (state.blind || panning || drags() || !hasClass()) return;
+function click({ latlng, originalEvent }) {
+  if (state.blind || panning || drags()) return;
+  if (tool === "select") return selection.selectAt(latlng);
+  if (!hasClass()) return;
   if (tool !== "polygon") {
     points = [latlng];
     return save(tool === "grow" ? "grow" : "brush");
   }
-  if (isNear(latlng, points[0]) || isNear(latlng, points.at(-1))) return closePolygon();
+  const isDouble = originalEvent.detail > 1 && isNear(latlng, points.at(-1), SAME_CLICK);
+  if (isDouble || (points.length > 2 && isNear(latlng, points[0], SAME_CORNER))) return closePolygon();
+  if (originalEvent.detail > 1 && !points.length) return; // the first click has closed one
   points.push(latlng);
   trace(points);
 }
@@ -144,7 +169,6 @@ export function start() {
   addEventListener("blur", () => pan(false));
   for (const button of $("tools").children) button.onclick = () => take(button.dataset.tool);
   $("width").oninput = $("tolerance").oninput = showSettings;
-  on("chosen", () => tool === "erase" && take("brush"));
   showSettings();
   take("click");
 }

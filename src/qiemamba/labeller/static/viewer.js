@@ -1,11 +1,19 @@
 // The map and its imagery. Leaflet's latitude is the canvas's row, and its longitude the column.
 
+import { address } from "./api.js";
 import { $, element, press, rounded, swatch } from "./dom.js";
 import { scene } from "./store.js";
 
-const CLOSEST_ZOOM = 6;
-const COARSEST_ZOOM = -Math.log2(scene.coarsest);
+const { backdrop } = scene;
+const SHARPEST_ZOOM = -(backdrop?.finest ?? 0);
+const CLOSEST_ZOOM = Math.max(6, SHARPEST_ZOOM + 2);
+// One pixel of the scene is easy to see, fits in a stop's ring, and has the backdrop on it.
+export const CLOSE_ZOOM = Math.max(3.5, Math.min(SHARPEST_ZOOM, 6.5), SHARPEST_ZOOM - 4);
+const COARSEST_LEVEL = Math.log2(scene.coarsest);
 const OPENING_PIXELS = 1.5e6; // a larger scene opens on a part, which is quick to read
+const OPENING_PHOTOGRAPH = 2e7; // likewise, in the backdrop's pixels
+const RETRY_MS = 250;
+const LONGEST_RETRY_MS = 15_000;
 const PADDING = { paddingTopLeft: [12, 52], paddingBottomRight: [12, 12] };
 
 const crs = L.extend({}, L.CRS.Simple, { transformation: new L.Transformation(1, 0, 1, 0) });
@@ -27,29 +35,59 @@ export const map = L.map("map", {
   attributionControl: false,
 });
 
-export function tiles(name, query, options) {
-  return L.tileLayer(`api/${name}?${query}&level={level}&row={y}&col={x}`, {
+// A layer of pictures, from the `finest` level to the `coarsest`. One that fails is asked for again.
+// To show others, make a new layer: Leaflet's own `redraw` asks for levels that are not whole.
+export function tiles(name, query, { finest = 0, coarsest = COARSEST_LEVEL, ...options } = {}) {
+  const layer = L.tileLayer(`${address(name, query)}&level={level}&row={y}&col={x}`, {
     level: ({ z }) => -z,
     bounds: whole,
-    minZoom: COARSEST_ZOOM - 1,
-    minNativeZoom: COARSEST_ZOOM,
-    maxNativeZoom: 0,
+    minZoom: -coarsest - 1,
+    maxZoom: CLOSEST_ZOOM,
+    minNativeZoom: -coarsest,
+    maxNativeZoom: -finest,
     updateWhenZooming: false,
     ...options,
   });
+  return layer.on("tileerror", ({ tile }) => {
+    tile.failures = (tile.failures ?? 0) + 1;
+    const retry = () => tile.isConnected && tile.setAttribute("src", tile.src);
+    setTimeout(retry, Math.min(RETRY_MS * 2 ** tile.failures, LONGEST_RETRY_MS));
+  });
 }
 
+// The backdrop lies over the scene's first look, which shows where it has nothing.
+const looks = scene.looks.map((own, index) => ({ ...own, layers: [tiles("tile", { look: index })] }));
+if (backdrop) {
+  const { finest, coarsest } = backdrop;
+  const photograph = tiles("backdrop", {}, { finest, coarsest, zIndex: 2, className: "backdrop" });
+  looks.unshift({ title: "Backdrop", span: [], layers: [...looks[0].layers, photograph] });
+}
 let look = 0;
-export const imagery = tiles("tile", "look={look}", { look: () => look });
 
-export function showLook(index = (look + 1) % scene.looks.length) {
+// Once the first imagery is on the page, slower work may start.
+export const firstView = new Promise((resolve) => looks[0].layers.at(-1).once("load", resolve));
+
+export function showLook(index = (look + 1) % looks.length) {
+  const { title, span, ramp, layers } = looks[index];
+  for (const layer of looks[look].layers) if (!layers.includes(layer)) layer.remove();
+  for (const layer of layers) layer.addTo(map);
   look = index;
-  imagery.redraw();
   press($("looks"), "look", look);
-  const { title, span, ramp } = scene.looks[look];
   const unit = title === "Height" ? " m" : "";
   const ends = span.map((value) => rounded(Math.abs(value) < 0.05 && unit ? 0 : value) + unit);
   showRamp("look", ramp && [ends[0], scene.ramp, ends[1]]);
+  explainZoom();
+}
+
+function explainZoom() {
+  const hidden = looks[look].layers.findIndex(({ options }) => map.getZoom() < options.minZoom);
+  showNote("zoom", hidden >= 0 && `Zoom in to see the ${hidden ? "backdrop" : "imagery"}`);
+}
+
+// A line of text in the corner of the map, or none.
+export function showNote(id, text) {
+  $(`note-${id}`)?.remove();
+  if (text) $("ramps").append(element("div", { id: `note-${id}` }, text));
 }
 
 // A key to a layer's colours, or none.
@@ -75,6 +113,16 @@ export function inView() {
 
 export const fit = () => map.fitBounds(whole, PADDING);
 
+export function zoomTo(place) {
+  const bounds = boundsOf(place);
+  const zoom = Math.min(map.getBoundsZoom(bounds.pad(0.1)), CLOSE_ZOOM + 1);
+  map.setView(bounds.getCenter(), zoom, { animate: false });
+}
+
+// Styles for a line that shows on any ground: a dark one, and a bright one to lie on it.
+const line = (color, weight) => ({ color, weight, fill: false, interactive: false, pane: "marks" });
+export const casing = (colour) => [line("#000", 4), line(colour, 2)];
+
 function outlineTiles() {
   map.createPane("outlines").style.zIndex = 150; // beneath the imagery
   const style = {
@@ -92,20 +140,33 @@ function addScale() {
   L.control.scale({ imperial: false }).addTo(map);
 }
 
-export function start() {
+// The whole scene if that is quick to read, or else a part at about the imagery's own resolution.
+function open() {
   fit();
   map.setMinZoom(map.getZoom() - 2);
-  if (scene.rows * scene.cols > OPENING_PIXELS) {
-    const middle = scene.panels[Math.floor(scene.panels.length / 2)];
-    map.setView(boundsOf(middle).getCenter(), Math.max(map.getZoom(), 0), { animate: false });
+  const openOn = (places, zoom) => {
+    const middle = boundsOf(places[Math.floor(places.length / 2)]).getCenter();
+    map.setView(middle, Math.max(map.getZoom(), zoom), { animate: false });
+  };
+  if (backdrop) {
+    const covered = backdrop.places.reduce((sum, [, , rows, cols]) => sum + rows * cols, 0);
+    const isLarge = covered / 4 ** backdrop.finest > OPENING_PHOTOGRAPH;
+    const isHidden = map.getZoom() < -backdrop.coarsest - 1;
+    if (isLarge || isHidden) return openOn(backdrop.places, -backdrop.finest - 1);
   }
-  scene.looks.forEach(({ title }, index) => {
+  if (scene.rows * scene.cols > OPENING_PIXELS) openOn(backdrop?.places ?? scene.panels, 0);
+}
+
+export function start() {
+  map.createPane("marks").style.zIndex = 450; // over the labels
+  open();
+  looks.forEach(({ title }, index) => {
     const button = element("button", { onclick: () => showLook(index) }, title);
     button.dataset.look = index;
     $("looks").append(button);
   });
   showLook(0);
-  imagery.addTo(map);
+  map.on("zoomend", explainZoom);
   outlineTiles();
   addScale();
   L.control.zoom({ position: "bottomright" }).addTo(map);
