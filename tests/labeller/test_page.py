@@ -1,4 +1,7 @@
-"""The page, in a real browser: Chromium, or the Firefox that QIEMAMBA_TEST_FIREFOX names."""
+"""The page, in a real browser: Chromium, or the Firefox that QIEMAMBA_TEST_FIREFOX names.
+
+Playwright must be no newer than that Firefox: 1.58 drives Firefox 153, and 1.66 does not.
+"""
 
 import base64
 import io
@@ -47,6 +50,9 @@ SETTLE = """async () => {
 }"""
 
 pytestmark = pytest.mark.skipif(not (CHROMIUM or FIREFOX), reason="no Chromium")
+double_clicks = pytest.mark.skipif(
+    bool(FIREFOX), reason="Playwright sends Firefox two single clicks"
+)
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +102,8 @@ def serve(one_tab, servers, small, monkeypatch):
     yield serve
     tab.goto("about:blank")
     tab.set_viewport_size(SIZE)
-    found, problems[:] = list(problems), []
+    # Firefox reports that the page refused the style which Playwright adds for a screenshot.
+    found, problems[:] = [own for own in problems if "style-src-elem" not in str(own)], []
     assert not found
 
 
@@ -157,6 +164,13 @@ def act_on_class(tab, name, action):
     row = tab.locator(f"#classes li[data-name='{name}']")
     row.hover()
     row.get_by_text(action).click()
+
+
+def second_click(tab):
+    """The second half of a double click, which is made once the page has followed the first."""
+    tab.mouse.down(click_count=2)
+    tab.mouse.up(click_count=2)
+    settle(tab)
 
 
 def is_in_sight(locator):
@@ -394,7 +408,7 @@ def test_classes_merge_and_are_deleted_with_undo(serve, crowns):
     counts(tab, 64)
     assert rows_of(crowns, "taxon, tag") == [(None, "T1"), ("ash", HOSTILE), (None, "T3")]
     tab.keyboard.press("Control+z")
-    tab.dblclick("#classes .name >> text=oak")
+    act_on_class(tab, "oak", "Rename")
     tab.keyboard.type("ash\n")
     tab.click("#merge")
     counts(tab, 64 + 64 + 36 - 16 + 1)
@@ -480,6 +494,7 @@ def test_a_rename_box_outlives_a_redraw_and_leaving_it_paints_nothing(serve, sma
 # Drawing and looking
 
 
+@double_clicks
 def test_near_corners_and_undo_leave_a_polygon_unfinished(serve, tmp_path):
     tab = serve(tmp_path / "l.gpkg")
     name_classes(tab, "oak")
@@ -576,9 +591,11 @@ def test_a_backdrop_is_shown_sharp_at_a_samples_point(serve, sampled, tmp_path):
 # Suggestions
 
 
+@double_clicks
 def test_a_double_click_or_a_hasty_key_answers_no_unseen_suggestion(suggesting, tmp_path):
-    suggesting.dblclick("#answers >> text=oak", delay=120)
+    suggesting.click("#answers >> text=oak")
     asks(suggesting, "Suggestion 2:")
+    second_click(suggesting)
     suggesting.evaluate("""() => {
         const press = () => new KeyboardEvent("keydown", { key: "2", bubbles: true });
         for (const event of [press(), press()]) document.body.dispatchEvent(event);
@@ -650,7 +667,7 @@ def test_a_finished_run_stays_and_says_when_it_is_stale(serve, servers, small, c
     tab.click("#train")
     expect(tab.locator("#outcome")).to_contain_text("".join(lines))
 
-    tab.dblclick("#train", delay=120)
+    tab.click("#train")
     expect(tab.locator("#attempt")).to_contain_text("Training model 2")
     assert tab.get_attribute("#running progress", "value") is None
     expect(tab.locator("#outcome")).to_contain_text(lines[0])
@@ -667,10 +684,26 @@ def test_a_finished_run_stays_and_says_when_it_is_stale(serve, servers, small, c
         "#010203",
         tab.locator("#classes input").last.input_value(),
     }
-    expect(tab.locator(".stale")).to_have_count(0)
+    expect(tab.locator("#outcome .stale")).to_have_count(0)
     tab.keyboard.press("c")
     tab.mouse.click(*at(tab, 30, 30))
-    expect(tab.locator(".stale")).to_contain_text("The labels have changed")
+    expect(tab.locator("#outcome .stale")).to_contain_text("The labels have changed")
+
+
+@double_clicks
+def test_a_double_click_on_train_does_not_cancel(serve, servers, crowns, monkeypatch):
+    def endless(*_):
+        for _ in track(range(10**6), "Training"):
+            threading.Event().wait(0.01)
+
+    monkeypatch.setattr(labelling, "_train_and_map", endless)
+    tab = serve(crowns, label_field="taxon")
+    tab.click("#train", position={"x": 260, "y": 15})
+    expect(tab.locator("#cancel:hover")).to_be_visible()
+    second_click(tab)
+    tab.reload()
+    expect(tab.locator("#attempt")).to_contain_text("Training model 1")
+    assert not servers[0]._runs.latest.watch.cancelled.is_set()
 
 
 # Samples
@@ -703,11 +736,13 @@ def test_a_sample_is_a_blind_walk_that_evaluate_then_takes(serve, small, sampled
     assert result["overall_accuracy"] == pytest.approx(1) and result["estimates"]
 
 
+@double_clicks
 def test_a_samples_points_are_reached_by_number_or_dot_and_can_be_blanked(serve, sampled):
     tab = serve(sampled.path)
     asks(tab, "Point 1 of 6")
-    tab.dblclick("#answers button >> nth=1", delay=120)
+    tab.click("#answers button >> nth=1")
     asks(tab, "Point 2 of 6")
+    second_click(tab)
     tab.keyboard.type("/5\n")
     asks(tab, "Point 5 of 6")
     assert rows_of(sampled.path, "class") == [("2",)] + [(None,)] * 5

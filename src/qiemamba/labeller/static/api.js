@@ -1,8 +1,10 @@
 // Talking to the server.
 
+import { say } from "./dom.js";
+
 const STOPPED = "The server has stopped. Run `qiemamba label` again and open its new address.";
 
-export class Refusal extends Error {}
+class Refusal extends Error {}
 
 // Each request says which `label` opened this tab, so that a later one on the same port refuses it.
 const always = {};
@@ -24,6 +26,12 @@ export function post(name, body = {}) {
   return answer(address(name), { method: "POST", headers, body: JSON.stringify(body) });
 }
 
+// What the server refuses is for the user to read. Any other error is a fault of the page's.
+function sayRefusal(error) {
+  if (!(error instanceof Refusal)) throw error;
+  say(error.message);
+}
+
 // A function that runs `task`, but never twice at once: calls that come meanwhile become one more.
 export function coalesced(task) {
   let running = null;
@@ -32,7 +40,7 @@ export function coalesced(task) {
     try {
       while (wanted) {
         wanted = false;
-        await task();
+        await task().catch(sayRefusal);
       }
     } finally {
       running = null;

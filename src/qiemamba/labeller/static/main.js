@@ -1,4 +1,3 @@
-import { Refusal } from "./api.js";
 import * as classes from "./classes.js";
 import { $, say } from "./dom.js";
 import * as keys from "./keys.js";
@@ -17,10 +16,7 @@ import * as walk from "./walk.js";
 const { scene, state } = store;
 const ON_THE_MAP = [viewer, overlays, selection, plots, tools, walk];
 
-addEventListener("unhandledrejection", (event) => {
-  say(event.reason.message);
-  if (event.reason instanceof Refusal) event.preventDefault(); // it is no fault of the page's
-});
+addEventListener("unhandledrejection", ({ reason }) => say(reason.message));
 history.replaceState(null, "", location.pathname); // the cookie holds the token now
 document.title = `${scene.file} · qiemamba`;
 store.on("file", () => document.body.classList.toggle("is-blind", state.blind));
