@@ -14,22 +14,40 @@ def without_secrets(text: str) -> str:
 
 
 class QiemambaError(Exception):
-    """Base of every error that the command prints without a traceback."""
+    """Base of every error that is meant for users. Its `message` gives the cause and the remedy.
+
+    >>> issubclass(qiemamba.InputError, qiemamba.QiemambaError)
+    True
+    """
 
     def __init__(self, message: object = "") -> None:
         super().__init__(without_secrets(str(message)))
 
 
 class InputError(QiemambaError):
-    """A file, array or setting cannot be used as given."""
+    """A file, array or setting cannot be used as given.
+
+    >>> qiemamba.sample(mapped, 100, seed=-1)
+    Traceback (most recent call last):
+    qiemamba.errors.InputError: The seed is -1. Give 0 or more.
+    """
 
 
 class OutputError(QiemambaError):
-    """A result cannot be written where it was asked for."""
+    """A result cannot be written where it was asked for.
+
+    >>> qiemamba.sample(mapped, 100, "points.txt")
+    Traceback (most recent call last):
+    qiemamba.errors.OutputError: points.txt must end in .gpkg or .csv. Choose another name.
+    """
 
 
 class Cancelled(QiemambaError):
-    """The caller stopped the call."""
+    """The caller stopped the call, with `Watch.cancel`.
+
+    >>> issubclass(qiemamba.Cancelled, qiemamba.QiemambaError)
+    True
+    """
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def test_metrics_worked_by_hand():
     )
     first, _, untested = metrics.per_class
     assert (first["precision"], first["recall"], first["f1"]) == pytest.approx((2 / 3, 0.8, 8 / 11))
-    assert untested["recall"] is None and metrics.table()[-1][-1] == "not tested"
+    assert untested["recall"] is None and metrics.tables()[0][-1][-1] == "not tested"
     assert metrics.confusion_matrix[0] == [20, 5, 0]
 
 

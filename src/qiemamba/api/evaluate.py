@@ -18,12 +18,15 @@ from qiemamba.checking.reference import open_reference, refuse_own_map, self_sco
 from qiemamba.checking.surveys import as_points, as_sample_of_classes, by_design, refuse_lost_design
 from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
+from qiemamba.formats.aliases import AnyPath
+from qiemamba.formats.source import AreaInput
 from qiemamba.guard import claim, protected, write_text
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.design import read_tickets
+from qiemamba.labels.inputs import LabelInput
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles
-from qiemamba.mapping.maps import Map
+from qiemamba.mapping.maps import Map, MapInput
 from qiemamba.mapping.provenance import Provenance
 from qiemamba.progress import Watch
 from qiemamba.rules.given import options_given, refuse_unused
@@ -32,25 +35,42 @@ from qiemamba.wording import M2_A_HECTARE
 
 @one_call()
 def evaluate(
-    map: Any,
-    labels: Any = None,
+    map: MapInput,
+    labels: LabelInput | None = None,
     *,
     label_field: str | None = None,
     probability_sample: bool = False,
-    zones: Any = None,
+    zones: AreaInput | None = None,
     zone_field: str | None = None,
-    report: str | os.PathLike[str] | None = None,
+    report: AnyPath | None = None,
     title: str | None = None,
     author: str | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
-    """Measure each class's area, in zones too, and score the map against `labels`.
+    """Measure each class's area, in zones too, and score a map against labels.
 
-    `map` is what `predict` returned, or rasters or an array of class codes.
-    Points that `sample` drew are recognised. Say `probability_sample` only if other labels are a
-    simple random sample of the map, or one stratified by its classes. For either, the scores are
-    estimates for the whole map, weighted by area. Each zone is scored on the labels within it.
-    `report` is a page to send on, under a `title` and with the name of its `author`.
+    Parameters
+    ----------
+    labels
+        The reference. Points that `sample` drew are recognised, and give estimates for the whole
+        map, weighted by area. Without labels, only areas are measured.
+    probability_sample
+        Says that other labels are a simple random sample of the map, or one stratified by its
+        classes, so that they give such estimates too.
+    report, title, author
+        An .html page to send on, with its title and who it is from.
+    map, label_field, zones, zone_field, overwrite
+        See `help(qiemamba)`. Each zone is scored on the labels within it.
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> areas = qiemamba.evaluate(mapped, zones="demo/simulated_districts.gpkg")
+    >>> [zone["name"] for zone in areas.zones]
+    ['West', 'Centre', 'East']
     """
     page = output_path(report, *PAGES)
     if labels is None:

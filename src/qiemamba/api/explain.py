@@ -6,21 +6,25 @@ from typing import Any
 
 from qiemamba.api.arguments import PAGES, output_path
 from qiemamba.call import one_call
-from qiemamba.classifier.classifier import AnyPath, Classifier, loaded
+from qiemamba.classifier.classifier import Classifier, loaded
+from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.explaining.explanation import Explanation, band_data
 from qiemamba.explaining.groups import Spectrum
 from qiemamba.explaining.importance import importance
 from qiemamba.explaining.sources import benefit, not_measured
 from qiemamba.explaining.unseen import Unseen, refitting_settings, unseen_by
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.guard import claim, write_text
+from qiemamba.labels.inputs import LabelInput
 from qiemamba.labels.reading import refuse_unused_field
 from qiemamba.labels.splits import Split
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory
 from qiemamba.progress import Watch, track
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.view import HSI
+from qiemamba.settings import Shift
 from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import HeldOut, quarters_to_hold
 from qiemamba.training.protocol.study import Study
@@ -32,21 +36,43 @@ MOST_GROUPS = 64
 @one_call(rereads=True)
 def explain(
     run: AnyPath | Classifier,
-    scene: Scene,
-    labels: Any,
+    scene: SceneInput,
+    labels: LabelInput,
     *,
     network: str | Factory | None = None,
     label_field: str | None = None,
     groups: int = 16,
     no_sources: bool = False,
     seed: int | None = None,
-    offset: str = "auto",
+    offset: Shift = "auto",
     report: AnyPath | None = None,
     overwrite: bool = False,
     device: str = "auto",
 ) -> Explanation:
-    """Bands are judged by the saved model on labels that it has not learned from. Given those that
-    it has, they are judged by models with its settings, each fitted without a part of them.
+    """Say which wavelengths mattered to a run, and whether each source helped.
+
+    Parameters
+    ----------
+    labels
+        Bands are judged by the saved model on labels that it has not learned from. Given those
+        that it has, they are judged by models with its settings, each fitted without a part.
+    groups
+        How many groups the bands are cut into.
+    no_sources
+        Skip the fits that tell whether each source helped.
+    report
+        An .html page for the plots.
+    run, scene, network, label_field, seed, offset, overwrite, device
+        See `help(qiemamba)`. The seed is the run's by default.
+
+    Returns
+    -------
+    Explanation
+
+    Examples
+    --------
+    >>> len(qiemamba.explain(classifier, scene, labels, groups=4, no_sources=True).bands)
+    4
     """
     page = output_path(report, *PAGES)
     if groups not in range(2, MOST_GROUPS + 1):
@@ -81,15 +107,16 @@ class _Case:
         cls,
         classifier: Classifier,
         scene: Scene,
-        labels: Any,
+        labels: LabelInput,
         label_field: str | None,
         seed: int | None,
-        offset: str,
+        offset: Shift,
         device: str,
     ) -> "_Case":
         settings = refitting_settings(classifier)
         seed = settings.seed if seed is None else seed
-        settings = replace(settings, label_field=label_field or "", seed=seed, offset=offset)
+        shift = Settings.checked({"offset": offset})
+        settings = replace(settings, label_field=label_field or "", seed=seed, **shift)
         study = Study.of(scene, labels, None, replace(settings, group_field=""), classifier)
         refuse_unused_field(label_field, study.labels)
         unseen = unseen_by(classifier, study.labels)

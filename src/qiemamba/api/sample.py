@@ -3,14 +3,11 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from html import escape
-from os import PathLike
-from typing import Any
 
 import numpy as np
 
 from qiemamba.api.arguments import POINTS, check_seed, output_path
-from qiemamba.api.blank_points import write_points
+from qiemamba.api.blank_points import BlankPoints, write_points
 from qiemamba.assessment.area import ENOUGH_A_CLASS
 from qiemamba.assessment.sample_plan import HARDEST_ACCURACY, Strata, expected_margin
 from qiemamba.assessment.verdict import FEWEST_PIXELS
@@ -18,13 +15,16 @@ from qiemamba.call import one_call
 from qiemamba.checking.map_reader import NO_CLASS, MapReader, Patch, Tally
 from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
+from qiemamba.formats.aliases import AnyPath
+from qiemamba.formats.source import AreaInput
 from qiemamba.geo.crs import convert
 from qiemamba.guard import claim
 from qiemamba.labels import design
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import runs
-from qiemamba.mapping.maps import Map
-from qiemamba.wording import html_table, percent
+from qiemamba.mapping.maps import Map, MapInput
+from qiemamba.rules.result import Table
+from qiemamba.wording import percent
 
 MOST_POINTS = 1_000_000
 MOST_STRATA = 2**16 - 1  # as many as a ticket can number
@@ -34,20 +34,18 @@ OUTSIDE = "(outside the zones)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SamplePoints:
-    """What `sample` returns: places in random order, and how they were shared among the strata."""
+class SamplePoints(BlankPoints):
+    """What `sample` returns: `x` and `y` in a `crs`, in random order, and their `margin`.
 
-    x: np.ndarray
-    y: np.ndarray
-    crs: str | None
+    >>> len(qiemamba.sample(mapped, 100))
+    100
+    """
+
     design: list[str]
     classes: Classes
     strata: Strata
     quotas: np.ndarray  # the points in each stratum
     zones: Sequence[str] = ()  # their names, by the numbers in `strata`
-
-    def __len__(self) -> int:
-        return len(self.x)
 
     @property
     def counts(self) -> np.ndarray:
@@ -67,15 +65,20 @@ class SamplePoints:
     def _by_class(self, amounts: np.ndarray) -> np.ndarray:
         return np.bincount(np.unique(self.strata.kind, return_inverse=True)[1], amounts)
 
-    def table(self) -> list[list[str]]:
+    def table(self) -> Table:
+        """Return the first of `tables()`: each class's share of the map, and its points.
+
+        >>> qiemamba.sample(mapped, 100).table()[0]
+        ['Class', 'Share of the map', 'Points']
+        """
         rows = zip(self.classes.names, self.shares, self.counts, strict=True)
         cells = [[name, percent(share), f"{count:,}"] for name, share, count in rows]
-        return [["Class", "Share of the map", "Points"], *cells]
+        return Table([["Class", "Share of the map", "Points"], *cells])
 
-    def tables(self) -> list[list[list[str]]]:
-        return [self.table(), self._zones_table()] if self.zones else [self.table()]
+    def tables(self) -> list[Table]:
+        return [self.table(), Table(self._zone_rows())] if self.zones else [self.table()]
 
-    def _zones_table(self) -> list[list[str]]:
+    def _zone_rows(self) -> list[list[str]]:
         rows = [["Zone", "Share of the map", "Points", "Widest margin"]]
         for own in self.strata.by_zone:
             areas, points = self.strata.areas[own], self.quotas[own]
@@ -102,30 +105,49 @@ class SamplePoints:
             text += f" A firm figure for each class takes about {ENOUGH_A_CLASS} points in it."
         return text
 
-    def __repr__(self) -> str:
-        return f"SamplePoints({len(self):,} in {len(self.classes)} classes)"
+    def _columns(self) -> dict[str, np.ndarray]:
+        return self._numbered("point") | {design.COLUMN: np.array(self.design, object)}
 
-    def _repr_html_(self) -> str:
-        return f"<p>{escape(self.summary())}</p>" + "".join(map(html_table, self.tables()))
+    def _data(self) -> dict[str, object]:
+        rows = zip(self.classes.names, self.shares.tolist(), self.counts.tolist(), strict=True)
+        classes = [{"name": name, "share": share, "points": count} for name, share, count in rows]
+        return super()._data() | {"design": self.design, "margin": self.margin, "classes": classes}
 
 
 @one_call()
 def sample(
-    map: Any,
+    map: MapInput,
     count: int | None = None,
-    out: str | PathLike[str] | None = None,
+    out: AnyPath | None = None,
     *,
     margin: float | None = None,
-    zones: Any = None,
+    zones: AreaInput | None = None,
     zone_field: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
 ) -> SamplePoints:
-    """Draw random pixels, stratified by the map's classes, and write them to a .gpkg or a .csv.
+    """Draw random pixels, stratified by a map's classes, to be labelled without seeing the map.
 
-    Give their `count`, or the `margin` of overall accuracy that they must reach, which is 0.05
-    if neither is given. With `zones`, each class in each zone is a stratum.
-    Fill in their `class` column and give the file to `evaluate`, which finds the design in it.
+    Fill in their `class` column and give them to `evaluate`, which finds their weights in them.
+
+    Parameters
+    ----------
+    count, margin
+        How many to draw, or else the margin of overall accuracy that they must reach. With
+        neither, the margin is 0.05.
+    out
+        A .gpkg or a .csv for the points. Without it, use the result's `to_geopandas()`.
+    map, zones, zone_field, seed, overwrite
+        See `help(qiemamba)`. With zones, each class in each zone is a stratum.
+
+    Returns
+    -------
+    SamplePoints
+
+    Examples
+    --------
+    >>> qiemamba.sample(mapped, out="points.gpkg", margin=0.1).margin <= 0.1
+    True
     """
     path = output_path(out, *POINTS)
     check_seed(seed)
@@ -142,9 +164,7 @@ def sample(
         count = _checked_count(reader.rasters[0].name, strata, count, margin or USUAL_MARGIN)
         points = _draw(reader, districts, strata, strata.quotas(count), seed)
         if path:
-            numbers = np.arange(1, count + 1, dtype="int32")
-            fields = {"point": numbers, design.COLUMN: np.array(points.design, object)}
-            write_points(path, points.x, points.y, points.crs, fields, reader.classes)
+            write_points(path, points, reader.classes)
     return points
 
 

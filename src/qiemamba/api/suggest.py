@@ -1,25 +1,27 @@
 """`suggest`: the places that are most worth labelling next."""
 
 from dataclasses import dataclass
-from os import PathLike
-from typing import Any
 
 import numpy as np
 
 from qiemamba.api.arguments import POINTS, check_seed, output_path
-from qiemamba.api.blank_points import write_points
+from qiemamba.api.blank_points import BlankPoints, write_points
 from qiemamba.api.collecting import Search
 from qiemamba.call import one_call
 from qiemamba.errors import InputError
+from qiemamba.formats.aliases import AnyPath
+from qiemamba.formats.source import AreaInput
 from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.geo.crs import convert
 from qiemamba.guard import claim
+from qiemamba.labels.inputs import LabelInput
 from qiemamba.labels.pixels import Labels, runs
 from qiemamba.labels.reading import read_labels, refuse_unused_field
 from qiemamba.progress import note
 from qiemamba.scene.joining import joined, moved_back, moved_onto
 from qiemamba.scene.labelled import settled_by
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import Scene, SceneInput
+from qiemamba.settings import MinHeight, Shift
 from qiemamba.training.active_learning.acquisition import MOST_SUGGESTIONS, suggestions
 from qiemamba.training.active_learning.candidates import Candidates
 from qiemamba.training.active_learning.draft_forest import DraftForest
@@ -28,19 +30,19 @@ from qiemamba.wording import counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Suggestions:
-    """What `suggest` returns: pixel centres, best first. `row` and `col` are as in the file."""
+class Suggestions(BlankPoints):
+    """What `suggest` returns: pixel centres as `x` and `y` in a `crs`, best first.
 
-    x: np.ndarray
-    y: np.ndarray
-    crs: str | None
+    Each also has its `tile`, and its `row` and `col` in that file.
+
+    >>> len(qiemamba.suggest(scene, count=5).row)
+    5
+    """
+
     tile: np.ndarray
     row: np.ndarray
     col: np.ndarray
     classes: tuple[str, ...]  # those that were labelled so far
-
-    def __len__(self) -> int:
-        return len(self.x)
 
     def summary(self) -> str:
         aims = (
@@ -50,28 +52,53 @@ class Suggestions:
         )
         return f"Chose {counted(len(self), 'place')} {aims[min(len(self.classes), 2)]}."
 
-    def __repr__(self) -> str:
-        return f"Suggestions({self.summary()})"
+    def _columns(self) -> dict[str, np.ndarray]:
+        return self._numbered(SUGGESTED)
+
+    def _data(self) -> dict[str, object]:
+        pixels = {"tile": self.tile.tolist(), "row": self.row.tolist(), "col": self.col.tolist()}
+        return super()._data() | pixels
 
 
 @one_call(rereads=True)
 def suggest(
-    scene: Scene,
-    labels: Any = None,
+    scene: SceneInput,
+    labels: LabelInput | None = None,
     *,
     count: int,
-    out: str | PathLike[str] | None = None,
+    out: AnyPath | None = None,
     label_field: str | None = None,
-    mask: Any = None,
-    min_height: float = 0.0,
+    mask: AreaInput | None = None,
+    min_height: MinHeight = "auto",
     heights: str = "auto",
-    offset: str = "auto",
+    offset: Shift = "auto",
     seed: int = 0,
     overwrite: bool = False,
 ) -> Suggestions:
-    """Choose `count` pixels to label next, and write them to a .gpkg or a .csv.
+    """Choose the pixels that are most worth labelling next.
 
-    Fill in their `class` column, and give the file as labels, alone or with earlier ones.
+    Fill in their `class` column, and give them as labels, alone or in a list with earlier ones.
+    They are not random, so they cannot tell a map's accuracy: `sample` can.
+
+    Parameters
+    ----------
+    labels
+        Those that exist so far. Without any, the places cover the scene's kinds of ground.
+    count
+        How many to choose. Rounds of 20 to 50 make the most of each label.
+    out
+        A .gpkg or a .csv for the points. Without it, use the result's `to_geopandas()`.
+    scene, label_field, mask, min_height, heights, offset, seed, overwrite
+        See `help(qiemamba)`.
+
+    Returns
+    -------
+    Suggestions
+
+    Examples
+    --------
+    >>> qiemamba.suggest(scene, labels, count=20)
+    Suggestions(Chose 20 places where the 8 classes are in doubt, or that are unlike any label.)
     """
     path, scene = output_path(out, *POINTS), Scene.of(scene)
     if not 1 <= count <= MOST_SUGGESTIONS:
@@ -89,9 +116,7 @@ def suggest(
             refuse_unused_field(label_field, known)
         chosen = _located(_choose(search, known, count, seed), known)
         if path:
-            ranks = np.arange(1, len(chosen) + 1, dtype="int32")
-            classes = known.classes if known else None
-            write_points(path, chosen.x, chosen.y, chosen.crs, {SUGGESTED: ranks}, classes)
+            write_points(path, chosen, known.classes if known else None)
     return chosen
 
 

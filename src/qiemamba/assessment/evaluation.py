@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,20 @@ import numpy as np
 from qiemamba.assessment.area import Sample
 from qiemamba.assessment.metrics import SUMMARY, Metrics
 from qiemamba.assessment.verdict import DRAW_A_SAMPLE, Claim, judge, share_within, zone_accuracy
-from qiemamba.wording import M2_A_HECTARE, AreaUnit, counted, html_table, listed, percent
+from qiemamba.rules.result import Table
+from qiemamba.wording import M2_A_HECTARE, AreaUnit, counted, listed, percent
 
-Table = list[list[str]]  # a header first
+Rows = list[list[str]]
 
 MOST_COLUMNS = 7  # of a table of zones, so that it fits a page
 
 
 class Evaluation(Metrics):
-    """Metrics with the map's areas, and with estimates where the labels are a random sample."""
+    """What `evaluate` returns: `Metrics` with the `area` and, from a sample, `estimates`.
+
+    >>> sum(row["pixels"] for row in qiemamba.evaluate(mapped).area)
+    46800
+    """
 
     def add_estimates(self, sample: Sample, blank: np.ndarray) -> None:
         """`blank` counts each stratum's points that have no answer. Needs the key "area"."""
@@ -143,21 +147,24 @@ class Evaluation(Metrics):
     def mapped_area(self) -> str:
         return _unit(self["area"]).text(sum(map(_size, self["area"])))
 
-    def tables(self) -> list[Table]:
-        tables = [self.estimates_table() if "estimates" in self else self.table()]
-        return [*tables, *self.zone_tables()]
+    def summary(self) -> str:
+        return "\n".join([*self.remarks(), *self.verdict_lines(), self.headline()])
 
-    def table(self) -> Table:
+    def tables(self) -> list[Table]:
+        first = self.estimates_table() if "estimates" in self else self._scores_and_areas()
+        if self["trained_share"]:  # said above the table too, so that it is not taken for a test
+            first.title = judge(self).headline
+        return [first, *map(Table, self.zone_tables())]
+
+    def _scores_and_areas(self) -> Table:
         areas = self.area_table()
         if self["overall_accuracy"] is None:
             return areas
-        return [[*scores, area[1]] for scores, area in zip(super().table(), areas, strict=True)]
-
-    def scores_table(self) -> Table:
-        return super().table()
+        rows = zip(self.scores_table(), areas, strict=True)
+        return Table([*scores, area[1]] for scores, area in rows)
 
     def area_table(self) -> Table:
-        return [["Class", "Mapped area", "Share"], *_area_rows(self["area"])]
+        return Table([["Class", "Mapped area", "Share"], *_area_rows(self["area"])])
 
     def estimates_table(self) -> Table:
         """Each estimate with its 95% interval."""
@@ -170,9 +177,9 @@ class Evaluation(Metrics):
             estimated = f"{unit.text(row['area']['estimate'])} ({low} to {high})"
             accuracies = (_share(row, key) for key in ("users_accuracy", "producers_accuracy"))
             rows.append([row["name"], unit.text(_size(area)), estimated, *accuracies])
-        return rows
+        return Table(rows)
 
-    def zone_tables(self) -> list[Table]:
+    def zone_tables(self) -> list[Rows]:
         """A row for each zone: its area and accuracy, and then its classes' areas.
 
         Classes that do not fit go to further tables, which leave out the zones that lack them all.
@@ -185,7 +192,7 @@ class Evaluation(Metrics):
         facts = [names, *_zone_areas(zones, unit), *self._zone_scores()]
         pixels = np.array([[row["pixels"] for row in zone["area"]] for zone in zones])
 
-        def by_class(kinds: Iterable[int], rows: Iterable[int]) -> Table:
+        def by_class(kinds: Iterable[int], rows: Iterable[int]) -> Rows:
             heading = [zones[0]["area"][kind]["name"] for kind in kinds]
             areas = ([zones[row]["area"][kind] for kind in kinds] for row in rows)
             return [
@@ -216,11 +223,6 @@ class Evaluation(Metrics):
             [headings[1], *map(zone_accuracy, self["zones"])],
         ]
 
-    def _repr_html_(self) -> str:
-        said = *self.verdict_lines(), *self.remarks(), self.headline()
-        words = "".join(f"<p>{escape(text)}</p>" for text in said)
-        return words + "".join(map(html_table, self.tables()))
-
 
 def _numbers(values: Any) -> list[float | None]:
     return [float(value) if np.isfinite(value) else None for value in values]
@@ -240,7 +242,7 @@ def _unit(rows: list[dict[str, Any]]) -> AreaUnit:
     return AreaUnit.suiting(sum(map(_size, rows)))
 
 
-def _area_rows(rows: list[dict[str, Any]]) -> Table:
+def _area_rows(rows: list[dict[str, Any]]) -> Rows:
     unit, total = _unit(rows), sum(map(_size, rows)) or 1
     return [[row["name"], unit.text(_size(row)), percent(_size(row) / total)] for row in rows]
 

@@ -1,13 +1,13 @@
 """Accuracy from a confusion matrix, whose rows are the reference and whose columns are the map."""
 
-from html import escape
 from typing import Any, Self
 
 import numpy as np
 
 from qiemamba.assessment.verdict import judge
 from qiemamba.labels.classes import Classes
-from qiemamba.wording import html_table, percent
+from qiemamba.rules.result import Result, Table
+from qiemamba.wording import percent
 
 SUMMARY = {"overall_accuracy": "OA", "average_accuracy": "AA", "kappa": "kappa"}
 
@@ -40,8 +40,14 @@ def _class_scores(right: float, truth: float, mapped: float) -> dict[str, float 
     }
 
 
-class Metrics(dict[str, Any]):
-    """What metrics.json holds. Keys also read as attributes; None means "not tested"."""
+class Metrics(Result, dict[str, Any]):
+    """A model's scores: the dict that metrics.json holds, whose keys are also attributes.
+
+    Scores are fractions, and None means "not tested".
+
+    >>> classifier.metrics.overall_accuracy == classifier.metrics["overall_accuracy"] > 0.5
+    True
+    """
 
     @classmethod
     def of(cls, truth: np.ndarray, mapped: np.ndarray, classes: Classes) -> Self:
@@ -77,18 +83,29 @@ class Metrics(dict[str, Any]):
         raise AttributeError(name)
 
     def headline(self) -> str:
-        """OA, AA and kappa in one line, as far as what was tested supports them."""
+        """Return OA, AA and kappa in one line, as far as what was tested supports them.
+
+        >>> classifier.metrics.headline()
+        'OA ...%...'
+        """
         return judge(self).figures
 
-    def table(self) -> list[list[str]]:
-        """A header, then one row a class."""
+    def summary(self) -> str:
+        found = judge(self)
+        return "\n".join([found.figures, *found.lines] if self.get("pixels") else found.lines)
+
+    def tables(self) -> list[Table]:
+        return [self.scores_table()] if self.get("pixels") else []
+
+    def _data(self) -> Self:
+        return self
+
+    def table(self) -> Table:
+        return self.scores_table()
+
+    def scores_table(self) -> Table:
         rows = [["Class", "Test pixels", "Precision", "Recall", "F1"]]
         for row in self["per_class"]:
             scores = (percent(row[key]) for key in ("precision", "recall", "f1"))
             rows.append([row["name"], f"{row['support']:,}", *scores])
-        return rows
-
-    def _repr_html_(self) -> str:
-        found = judge(self)
-        words = "".join(f"<p>{escape(text)}</p>" for text in (*found.brief, found.figures))
-        return words + html_table(self.table())
+        return Table(rows)

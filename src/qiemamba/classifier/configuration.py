@@ -24,7 +24,14 @@ from qiemamba.models.user import is_own
 from qiemamba.progress import note
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.given import options_given, refuse_unused
-from qiemamba.settings import Group, NetworkSettings, ProtocolSettings, TrainingSettings, setting
+from qiemamba.settings import (
+    Group,
+    NetworkSettings,
+    ProtocolSettings,
+    SettingValue,
+    TrainingSettings,
+    setting,
+)
 from qiemamba.wording import listed
 
 Config = str | PathLike[str] | None  # a TOML file, or the name of a preset
@@ -45,7 +52,11 @@ class _ModelChoice(Group):
 
 @dataclass(frozen=True)
 class Settings(TrainingSettings, NetworkSettings, ProtocolSettings, _ModelChoice):
-    """Every setting of a run. `Settings.of` starts from any model's defaults."""
+    """Every setting of a run, as docs/settings.md lists them. `Settings.of` makes one.
+
+    >>> classifier.settings.model, classifier.settings.split
+    ('qie', 'blocks')
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,8 +64,17 @@ class Settings(TrainingSettings, NetworkSettings, ProtocolSettings, _ModelChoice
             MODELS[self.model].check(self)
 
     @classmethod
-    def of(cls, model: str | None = None, config: Config = None, **given: Any) -> "Settings":
-        """A model's defaults, then a TOML file or a preset's name, then values other than None."""
+    def of(
+        cls, model: str | None = None, config: Config = None, **given: SettingValue
+    ) -> "Settings":
+        """Return the settings that a run would use.
+
+        They are the defaults of the `model`, then `config`, which is a TOML file or a preset,
+        and then those values that are `given` and not None.
+
+        >>> qiemamba.Settings.of("qie-paper", offset=(1, -2)).offset
+        '1,-2'
+        """
         return layered(model, config, given)
 
     def for_model(self, model: str, **given: Any) -> "Settings":

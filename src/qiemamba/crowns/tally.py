@@ -3,19 +3,29 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
 from qiemamba.formats.vectors.frames import frame_of_geopackage
 from qiemamba.labels.classes import Classes
-from qiemamba.rules.result import Data, Result, Table
+from qiemamba.rules.result import Result, Table
 from qiemamba.wording import M2_A_HECTARE, counted
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
     from qiemamba.assessment.stems import CrownEvidence
+
+
+class Stems(TypedDict):
+    """A class's crowns as mapped, and their count when corrected for the model's confusions."""
+
+    code: int
+    name: str
+    mapped: int
+    estimate: int | None
+    interval: list[int] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,30 +54,26 @@ class Trees(Result):
         """
         return frame_of_geopackage(self._file)
 
-    @property
-    def stems(self) -> list[Data]:
+    @cached_property
+    def stems(self) -> list[Stems]:
         """For each class: its crowns `mapped`, and any corrected `estimate` and `interval`.
 
         >>> crowns.stems  # these were outlined without a run
         []
         """
-        return self._stems
-
-    @cached_property
-    def _stems(self) -> list[dict[str, Any]]:
         """For each class, the crowns mapped as it, and the corrected count if there is one."""
         corrected = self.evidence.stems(self.mapped) if self.evidence else None
         rows = []
         for index, (code, name, _) in enumerate(self.classes.legend if self.classes else ()):
-            row = {"code": code, "name": name, "mapped": int(self.mapped[index])}
-            row |= {"estimate": None, "interval": None}
+            mapped = int(self.mapped[index])
+            row = Stems(code=code, name=name, mapped=mapped, estimate=None, interval=None)
             if corrected:
                 estimate, low, high = (round(float(values[index])) for values in corrected)
-                row |= {"estimate": estimate, "interval": [low, high]}
+                row["estimate"], row["interval"] = estimate, [low, high]
             rows.append(row)
         return rows
 
-    def _data(self) -> dict[str, Any]:
+    def _data(self) -> dict[str, object]:
         return {
             "path": self.path and str(self.path),
             "crowns": self.count,
@@ -79,9 +85,9 @@ class Trees(Result):
 
     def tables(self) -> list[Table]:
         rows = [["Class", "Crowns mapped", *(["Stems", "95% interval"] if self.evidence else [])]]
-        for row in self._stems:
+        for row in self.stems:
             rows.append([row["name"], f"{row['mapped']:,}"])
-            if self.evidence:
+            if row["interval"]:
                 rows[-1] += [f"{row['estimate']:,}", "{:,} to {:,}".format(*row["interval"])]
         return [Table(rows)] if self.classes else []
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from qiemamba.explaining.groups import Spectrum
 from qiemamba.explaining.importance import Importance
 from qiemamba.explaining.sources import SCORES
 from qiemamba.labels.classes import Classes
-from qiemamba.rules.result import Result, Table
+from qiemamba.rules.result import Data, Result, Table
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.wording import counted, listed, percent
 
@@ -22,6 +22,17 @@ LEAST_IMPORTANCE = 0.01  # that is worth naming
 MOST_NAMED = 3
 FEW_PIXELS = 1 / LEAST_IMPORTANCE  # with fewer, a single one is worth naming
 STANDS_OUT = 2  # times the other groups' median
+
+
+class BandGroup(TypedDict):
+    """Neighbouring bands, counted from 1, and the accuracy that they add."""
+
+    first: int
+    last: int
+    wavelength_nm: float | None
+    range_nm: list[float] | None
+    importance: float
+    by_class: dict[str, float]
 
 
 def band_data(
@@ -47,15 +58,24 @@ def band_data(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Result):
+    """What `explain` returns. In a notebook, it shows its page of plots.
+
+    `bands` has each group's `importance`, and `sources` each source's `verdict`.
+
+    >>> found = qiemamba.explain(classifier, scene, labels, groups=2, no_sources=True)
+    >>> [group["first"] for group in found.bands]
+    [1, 33]
+    """
+
     _found: dict[str, Any]
     page: Callable[[], str] | None = None  # makes the HTML page
 
     @property
-    def bands(self) -> list[dict[str, Any]]:
+    def bands(self) -> list[BandGroup]:
         return self._found["bands"]
 
     @property
-    def sources(self) -> list[dict[str, Any]]:
+    def sources(self) -> list[Data]:
         return self._found["sources"]
 
     @property
@@ -103,8 +123,8 @@ class Explanation(Result):
         untested = [name for name in self._found["classes"] if name not in self.class_names]
         if self.bands and untested:
             said.append(f"Not tested: {listed(untested).removesuffix('.')}.")
-        said += map(_source_sentence, self.sources)
-        blocks = max((source["blocks"] for source in self.sources), default=0)
+        said += map(_source_sentence, self._found["sources"])
+        blocks = max((source["blocks"] for source in self._found["sources"]), default=0)
         if 0 < blocks < FEW_BLOCKS:
             said.append(f"The sources were compared on {blocks} blocks, too few to be firm.")
         return said
@@ -127,7 +147,7 @@ class Explanation(Result):
 
     def source_table(self) -> list[list[str]]:
         rows = [["Source", "Accuracy", "With", "Without", "Gain", "95% interval"]]
-        for source in self.sources:
+        for source in self._found["sources"]:
             for key, title in SCORE_NAMES.items():
                 if score := source[key]:
                     sides = percent(score["with"]), percent(score["without"])
@@ -137,7 +157,7 @@ class Explanation(Result):
                     )
         return rows
 
-    def _best(self, value: Callable[..., float]) -> list[dict[str, Any]]:
+    def _best(self, value: Callable[..., float]) -> list[BandGroup]:
         """The leading groups, without any that has under a third of the first one's importance."""
         ranked = sorted(self.bands, key=value, reverse=True)[:MOST_NAMED]
         least = max(value(ranked[0]) / 3, LEAST_IMPORTANCE)
@@ -166,7 +186,7 @@ def _span(low: float, high: float) -> str:
     return "-".join(dict.fromkeys((f"{low:.0f}", f"{high:.0f}")))
 
 
-def _place(group: dict[str, Any]) -> str:
+def _place(group: BandGroup) -> str:
     if group["range_nm"]:
         return f"{_span(*group['range_nm'])} nm"
     plural = "s" * (group["last"] > group["first"])

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
-from qiemamba.formats.source import Source
+from qiemamba.formats.source import AreaInput, Source
 from qiemamba.formats.vectors import VECTORS, Features, holds_features, read_layers
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
+from qiemamba.labels.pixels import Labels
 from qiemamba.rules.declared import leave_out
 
 SUFFIXES = {*VECTORS, *RASTERS, *PICTURES}
+
+LabelInput = AreaInput | Labels  # the last are a benchmark's, which are read already
 
 
 def open_files(

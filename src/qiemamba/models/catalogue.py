@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 
@@ -64,8 +64,20 @@ def settings_read_by(name: str, settings: NetworkSettings) -> Collection[str]:
     return () if name.startswith(NAME_PREFIX) else TRAINING
 
 
-def list_models(bands: int, lidar_bands: int, classes: int) -> dict[str, dict[str, Any]]:
-    """Each model's size and window at these shapes, with its default settings."""
+class ModelListing(TypedDict):
+    parameters: int | None
+    window: int | None
+    summary: str
+
+
+def list_models(bands: int, lidar_bands: int, classes: int) -> dict[str, ModelListing]:
+    """Return each model's `parameters`, `window` and `summary`, by its name.
+
+    The sizes are for a scene of so many `bands`, `lidar_bands` and `classes`, at default settings.
+
+    >>> qiemamba.list_models(bands=144, lidar_bands=1, classes=15)["qie"]["window"]
+    15
+    """
     if min(bands, lidar_bands) < 0 or bands + lidar_bands < 1 or classes < 2:
         raise InputError("A model needs at least one band and two classes.")
     check_limit("The scene", "bands", max(bands, lidar_bands))
@@ -74,7 +86,7 @@ def list_models(bands: int, lidar_bands: int, classes: int) -> dict[str, dict[st
     return {name: _listed(declared, shape) for name, declared in MODELS.items()}
 
 
-def _listed(declared: Declaration, shape: Shape) -> dict[str, Any]:
+def _listed(declared: Declaration, shape: Shape) -> ModelListing:
     if objection := declared.objection(shape):
         return {"parameters": None, "window": None, "summary": objection}
     with torch.device("meta"):

@@ -3,13 +3,13 @@
 import re
 import zipfile
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from qiemamba.cache import cache_folder
 from qiemamba.errors import InputError, reading
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.source import Source
 from qiemamba.guard import finished
 from qiemamba.labels.classes import Classes
@@ -113,6 +113,12 @@ DATASETS = {
 
 @dataclass(frozen=True)
 class Benchmark:
+    """What `benchmark` returns: a public `scene` and all its `labels`, to give to any function.
+
+    >>> qiemamba.benchmark("houston2013", "data").labels.classes.names[1]
+    'Stressed grass'
+    """
+
     name: str
     scene: Scene
     labels: Labels  # all of them
@@ -120,6 +126,10 @@ class Benchmark:
     test: Labels | None = None
 
     def official_split(self) -> tuple[Labels, Labels]:
+        """Return the published training labels and test labels.
+
+        >>> train_labels, test_labels = qiemamba.benchmark("houston2013", "data").official_split()
+        """
         if self.train is None or self.test is None:
             raise InputError(
                 f"No official split of {self.name} was found. "
@@ -128,8 +138,15 @@ class Benchmark:
         return self.train, self.test
 
 
-def benchmark(name: str, folder: str | PathLike[str] | None = None) -> Benchmark:
-    """Open a benchmark from `folder`, downloading it there first if it may be downloaded."""
+def benchmark(name: str, folder: AnyPath | None = None) -> Benchmark:
+    """Return the `Benchmark` of this `name`: houston2013, muufl, augsburg or trento.
+
+    Its files are in `folder`, or else in the cache. Those that may be downloaded are put there.
+
+    >>> houston = qiemamba.benchmark("houston2013", "data")
+    >>> len(houston.scene.tiles)
+    1
+    """
     if name not in DATASETS:
         raise InputError(f"There is no benchmark {name!r}. Choose from {', '.join(DATASETS)}.")
     dataset, root = DATASETS[name], Path(folder) if folder else cache_folder() / "data" / name

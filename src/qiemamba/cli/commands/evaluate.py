@@ -7,7 +7,7 @@ from typer import Option
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.cli.printing import print_json, print_table
+from qiemamba.cli.printing import show
 
 
 def evaluate(
@@ -46,14 +46,4 @@ def evaluate(
         author=author,
         overwrite=overwrite,
     )
-    if as_json:
-        return print_json(result)
-    if result["trained_share"]:  # said first, so that the table is not taken for a test
-        print(*result.verdict_lines(), sep="\n")
-    for table in result.tables():
-        print_table(table)
-    if report:
-        print(f"Wrote {report}.")
-    ending = [] if result["trained_share"] else [*result.verdict_lines(), result.headline()]
-    for line in (*result.remarks(), *ending):
-        print(line)
+    show(result, *([f"Report: {report}"] if report else []), as_json=as_json)

@@ -39,7 +39,8 @@ def explain(
     if not (report or as_json):
         report = _usual_page(run, options["overwrite"])
     scene = o.open_scene(options)
-    found = qiemamba.explain(run, scene, o.one_or_more(labels), report=report, **o.given(options))
+    known = o.one_or_more(labels) or labels
+    found = qiemamba.explain(run, scene, known, report=report, **o.given(options))
     show(found, f"Page: {report}", as_json=as_json)
 
 

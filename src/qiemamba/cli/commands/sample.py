@@ -5,7 +5,7 @@ from typing import Annotated
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.cli.printing import print_table
+from qiemamba.cli.printing import show
 
 
 def sample(
@@ -34,8 +34,6 @@ def sample(
         seed=seed,
         overwrite=overwrite,
     )
-    for table in points.tables():
-        print_table(table)
-    print(points.summary())
+    show(points)
     print(f"Fill in the class column of {out} from the top, without looking at the map.")
     print("Then give it to `qiemamba evaluate` as --labels.")
