@@ -1,9 +1,9 @@
 # The public names. `__init__.py` imports each from here on first use.
 
+from .api.description import Description as Description
 from .api.evaluate import evaluate as evaluate
 from .api.explain import explain as explain
 from .api.finish import finish as finish
-from .api.inspect import Inspection as Inspection
 from .api.inspect import inspect as inspect
 from .api.label import label as label
 from .api.sample import SamplePoints as SamplePoints

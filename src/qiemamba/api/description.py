@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qiemamba.call import one_call
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.geo.crs import crs_name
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import claim, finished, protect
@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Description(Result):
-    """`data` is what `inspect --json` prints, and its keys can be read from this object too."""
+    """What `inspect` returns. The keys of its `data` can be read from it too.
+
+    >>> qiemamba.inspect(scene)["hsi"]["bands"]
+    64
+    """
 
     _found: dict[str, Any]
     inputs: list[Path]
@@ -42,8 +46,13 @@ class Description(Result):
         return self._draw()
 
     @one_call()
-    def save_picture(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a PNG file: a quick look at a scene or a map, or a run's confusion matrix."""
+    def save_picture(self, path: AnyPath, *, overwrite: bool = False) -> None:
+        """Write a quick look at a scene or a map, or a run's confusion matrix.
+
+        `path` is a PNG file, and only `overwrite` replaces one.
+
+        >>> qiemamba.inspect(mapped).save_picture("look.png")
+        """
         protect(self.inputs)
         with claim([Path(path)], overwrite), finished(Path(path)) as partial:
             partial.write_bytes(self._chart.png)

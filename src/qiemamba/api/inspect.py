@@ -4,19 +4,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from qiemamba.api.description import Description, brief, grid_facts
 from qiemamba.call import one_call
 from qiemamba.errors import InputError
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import open_rasters
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Window
 from qiemamba.geo.sampling import sample_windows
 from qiemamba.guard import protected
+from qiemamba.labels.inputs import LabelInput
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import MOST_UNNAMED_CLASSES, read_labels, refuse_unused_field
 from qiemamba.lidar.structure import FEATURES
@@ -29,13 +31,14 @@ from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.labelled import on_data, settled_by
 from qiemamba.scene.offset import measure_offset
 from qiemamba.scene.preview import Preview
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import HSI, LIDAR, View
 from qiemamba.settings import NetworkSettings
 from qiemamba.wording import counted
 
 if TYPE_CHECKING:
+    from qiemamba.classifier.classifier import Classifier
     from qiemamba.report.charts import Chart
 
 COVERAGE_PIXELS = 400_000  # beyond this, coverage is from a sample
@@ -81,12 +84,30 @@ class SceneDescription(Description):
 
 @one_call(rereads=True)
 def inspect(
-    scene: Any, labels: Any = None, *, label_field: str | None = None, heights: str = "auto"
+    scene: "SceneInput | Map | Classifier",
+    labels: LabelInput | None = None,
+    *,
+    label_field: str | None = None,
+    heights: str = "auto",
 ) -> Description:
-    """Describe a scene with its `labels`, a trained run, or a class map from any program.
+    """Describe a scene with its labels, a trained run, or a class map from any program.
 
-    `scene` is a `Scene`, a `Classifier`, a `Map`, or the path of a cube, a run or a map. A raster
-    of one band is a map if it has a legend or, without `labels`, holds a few whole numbers.
+    Parameters
+    ----------
+    scene
+        A `Scene`, a `Classifier`, a `Map`, or the path of a cube, a run or a map. A raster of one
+        band is a map if it has a legend or, without labels, holds a few whole numbers.
+    labels, label_field, heights
+        See `help(qiemamba)`. They are only for a scene.
+
+    Returns
+    -------
+    Description
+
+    Examples
+    --------
+    >>> qiemamba.inspect(scene, labels)
+    SceneDescription(The scene has 46,800 pixels in 1 tile. ... are labelled.)
     """
     for_scenes = options_given(labels=labels is not None, label_field=label_field, heights=heights)
     if _is_run(scene):
@@ -104,7 +125,7 @@ def inspect(
     return _describe_scene(opened, labels, label_field, heights)
 
 
-def _is_run(given: Any) -> bool:
+def _is_run(given: object) -> "TypeGuard[AnyPath | Classifier]":
     if isinstance(given, str | PathLike):
         return Path(given).suffix == ".safetensors" or Path(given, "model.safetensors").is_file()
     return hasattr(given, "preparation")  # a Classifier, whose import would load torch

@@ -100,9 +100,6 @@ class Metrics(Result, dict[str, Any]):
     def _data(self) -> Self:
         return self
 
-    def table(self) -> Table:
-        return self.scores_table()
-
     def scores_table(self) -> Table:
         rows = [["Class", "Test pixels", "Precision", "Recall", "F1"]]
         for row in self["per_class"]:

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from qiemamba.assessment.metrics import Metrics
 from qiemamba.call import one_call
 from qiemamba.classifier import contents, file
 from qiemamba.classifier.predictor import Predictor, unlike_share
@@ -23,9 +23,10 @@ from qiemamba.classifier.run_folder import (
 )
 from qiemamba.classifier.trained import Trained
 from qiemamba.errors import Cancelled, InputError, OutputError
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import open_rasters
-from qiemamba.formats.source import open_input
+from qiemamba.formats.source import AreaInput, FrameInput, open_input
 from qiemamba.guard import claim, finished, protect, write_text
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.engine import Job
@@ -39,15 +40,16 @@ from qiemamba.models.user import Factory, resolve
 from qiemamba.models.user_estimator import UserEstimator
 from qiemamba.models.user_network import UserNetwork
 from qiemamba.rules.given import options_given, refuse_unused
+from qiemamba.rules.result import Result, Table
 from qiemamba.scene.matching import Matched, matched, matched_as, with_gains
 from qiemamba.scene.offset import aligned
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.view import View
+from qiemamba.settings import MinHeight, Shift, metres
 
 if TYPE_CHECKING:
     from qiemamba.classifier.doubtful import DoubtfulLabels
 
-AnyPath = str | PathLike[str]
 MOSTLY = 0.5
 UNRELIABLE = (
     "This map is unreliable, because most of the scene is unlike the ground that the model learned "
@@ -56,8 +58,14 @@ UNRELIABLE = (
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Classifier(Trained):
-    """A trained model that maps scenes, and can be saved and exported."""
+class Classifier(Trained, Result):
+    """A trained model, from `train` or `load`. It has `classes`, `settings` and `metrics`.
+
+    As a `Result`, it gives its metrics. It can be pickled.
+
+    >>> classifier.data["overall_accuracy"] == classifier.metrics.overall_accuracy
+    True
+    """
 
     @property
     def own_network(self) -> Factory | None:
@@ -71,18 +79,22 @@ class Classifier(Trained):
 
     @property
     def doubtful(self) -> "DoubtfulLabels | None":
-        """The run's labels, the likeliest to be wrong first. None without a scored run."""
+        """The run's labels, the likeliest to be wrong first. None without a scored run.
+
+        >>> "doubt" in classifier.doubtful.to_geopandas()
+        True
+        """
         return self.list_doubtful() if self.list_doubtful else None
 
     def job(
         self,
-        scene: Scene,
+        scene: SceneInput,
         *,
         products: tuple[str, ...] = (),
-        mask: Any = None,
-        offset: str | tuple[float, float] = "auto",
+        mask: AreaInput | None = None,
+        offset: Shift = "auto",
         match: AnyPath | Map = "auto",
-        min_height: float | None = None,
+        min_height: MinHeight = "auto",
         device: str = "auto",
     ) -> Job:
         """What the tile engine needs to map a scene with this classifier."""
@@ -94,7 +106,7 @@ class Classifier(Trained):
                 "held out too little in spatial blocks to calibrate on. Train with the default "
                 "split, and label two classes or more in several places each, far apart."
             )
-        height = self.min_height if min_height is None else self.sensor.min_height(min_height)
+        height = self.sensor.min_height(metres(min_height, self.min_height))
         view = aligned(self.sensor.conform(Scene.of(scene)), offset, self.offset)
         view, tags = self._matched(view, match)
         job = Job(
@@ -120,18 +132,18 @@ class Classifier(Trained):
     @one_call()
     def predict(
         self,
-        scene: Scene,
+        scene: SceneInput,
         out: AnyPath | None = None,
         *,
-        mask: Any = None,
-        offset: str | tuple[float, float] = "auto",
+        mask: AreaInput | None = None,
+        offset: Shift = "auto",
         match: AnyPath | Map = "auto",
-        min_height: float | None = None,
+        min_height: MinHeight = "auto",
         confidence: AnyPath | bool = False,
         sets: AnyPath | bool = False,
         probabilities: AnyPath | bool = False,
         applicability: AnyPath | bool = False,
-        polygons: Any = None,
+        polygons: FrameInput | None = None,
         polygons_out: AnyPath | None = None,
         heights_out: AnyPath | None = None,
         overwrite: bool = False,
@@ -140,7 +152,34 @@ class Classifier(Trained):
         scheduler: str | None = None,
         device: str = "auto",
     ) -> Map:
-        """Map a scene. Each layer goes to the path given for it, or stays in memory if True."""
+        """Map a scene. The same call resumes after an interruption.
+
+        Parameters
+        ----------
+        out
+            A GeoTIFF or, for several cubes, a folder. Without it the map stays in memory.
+        confidence, probabilities, sets, applicability
+            Further layers: the mapped class's probability, every class's, 90% prediction sets, and
+            where the ground is unlike that learned from. Each goes to the path that is given for
+            it, or stays in memory if it is True.
+        polygons, polygons_out
+            Crowns or parcels to give a class, and the GeoPackage to write them to.
+        heights_out
+            Also write the height above ground to this GeoTIFF or folder.
+        tile_size
+            The side of each piece of work, in pixels. It cannot change the map.
+        scene, mask, offset, match, min_height, overwrite, workers, scheduler, device
+            See `help(qiemamba)`. The minimum height is the run's by default.
+
+        Returns
+        -------
+        Map
+
+        Examples
+        --------
+        >>> classifier.predict(scene, "tall.tif", min_height=2).gap_pixels > 0
+        True
+        """
         cluster = Cluster(workers, scheduler)
         if not self.sensor.has_heights:
             refuse_unused(options_given(heights_out=heights_out), "this model reads no heights")
@@ -179,7 +218,13 @@ class Classifier(Trained):
         return replace(mapped, unlike_share=unlike, remarks=remarks)
 
     def save(self, path: AnyPath, *, overwrite: bool = False) -> Path:
-        """Write a run folder, or only the model if the path ends in .safetensors."""
+        """Write a run's folder, or only the model if `path` ends in .safetensors, and return it.
+
+        Only `overwrite` replaces an earlier run.
+
+        >>> classifier.save("model.safetensors").name
+        'model.safetensors'
+        """
         path = Path(path)
         written = {model_file(path): file.encode(contents.of(self))}
         if path != model_file(path):
@@ -215,7 +260,13 @@ class Classifier(Trained):
 
     @one_call()
     def export(self, path: AnyPath, *, overwrite: bool = False) -> Path:
-        """Write an ONNX file with the preprocessing inside."""
+        """Write an ONNX file with the preprocessing inside, and return its `path`.
+
+        It needs the extra `onnx`. Only `overwrite` replaces a file.
+
+        >>> classifier.export("model.onnx").name
+        'model.onnx'
+        """
         from qiemamba.classifier.export import export_onnx
 
         protect(self._files)
@@ -227,18 +278,24 @@ class Classifier(Trained):
     def _files(self) -> list[Path]:
         return [self.path] if self.path else []
 
-    def __repr__(self) -> str:
-        described = f"{self.settings.model}, {len(self.classes)} classes"
-        return f"Classifier({described}. {self.metrics.headline()})"
+    def summary(self) -> str:
+        described = f"The model is {self.settings.model}, with {len(self.classes)} classes."
+        return f"{described}\n{self.metrics.summary()}"
 
-    def _repr_html_(self) -> str:
-        return self.metrics._repr_html_()
+    def tables(self) -> list[Table]:
+        return self.metrics.tables()
+
+    def _data(self) -> Metrics:
+        return self.metrics
 
 
 def load(path: AnyPath, network: str | Factory | None = None) -> Classifier:
-    """Open a run folder or a model file.
+    """Return the `Classifier` of a run's folder or a model file, at `path`.
 
-    The weights of a user's own network need that `network`: its class, or `FILE.py:Class`.
+    The weights of your own network need that `network`: its class, or "FILE.py:Class".
+
+    >>> qiemamba.load(classifier.save("model.safetensors")).classes == classifier.classes
+    True
     """
     path = Path(path)
     source = path / file.MODEL_FILE if path.is_dir() else path

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 
-from qiemamba.errors import import_extra, reading
+from qiemamba.errors import reading
 from qiemamba.formats.columns import read_layer, write_layer
+from qiemamba.formats.vectors.frames import frame_of
 from qiemamba.geo.crs import usable_crs
 from qiemamba.guard import finished, writing
 from qiemamba.wording import counted
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
 LIKELY, DOUBT, HELD_OUT = "likely", "doubt", "held_out"
 MIXED_TYPES = {
@@ -22,12 +26,7 @@ MIXED_TYPES = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DoubtfulLabels:
-    """Shapes, and their `fields`: `class`, `likely`, `doubt`, `held_out` and the labels' own.
-
-    Examples
-    --------
-    >>> qiemamba.train(scene, "labels.gpkg").doubtful.to_geopandas().head(20)
-    """
+    """Shapes, and their `fields`: `class`, `likely`, `doubt`, `held_out` and the labels' own."""
 
     geometries: np.ndarray
     fields: dict[str, np.ndarray]
@@ -51,6 +50,5 @@ class DoubtfulLabels:
         with finished(path) as partial, writing(path, RuntimeError):
             write_layer(partial, path.stem, self.geometries, self.fields, self.crs, kind)
 
-    def to_geopandas(self) -> Any:
-        geopandas = import_extra("geopandas", "geopandas")
-        return geopandas.GeoDataFrame(self.fields, geometry=self.geometries, crs=self.crs)
+    def to_geopandas(self) -> "GeoDataFrame":
+        return frame_of(self.geometries, self.fields, self.crs)

@@ -7,7 +7,7 @@ from typer import Option
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.cli.printing import print_table
+from qiemamba.cli.printing import show
 from qiemamba.wording import counted
 
 
@@ -25,15 +25,10 @@ def train(
     **options: Any,
 ) -> None:
     """Train a model, score it on held-out labels, and write its report."""
-    from qiemamba.assessment.verdict import verdict
-
     arguments = o.open_study(options)
     arguments |= {"start_from": start_from, "network": network}
     metrics = qiemamba.train(out=out, model=model, **arguments).metrics
-    if metrics["pixels"]:
-        print_table(metrics.table())
-        print(metrics.headline())
-    print(*verdict(metrics), sep="\n")
+    show(metrics)
     if metrics["doubtful"] and out.is_dir():
         print(*_of_doubtful_labels(metrics["doubtful"], out), sep="\n")
     print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Model: {out}")
