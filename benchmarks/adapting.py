@@ -13,14 +13,14 @@ import numpy as np
 from cases import case
 
 import qiemamba
-from qiemamba.labels.pixels import runs
+from qiemamba.geo.indexing import indices_by_key
 
 CROWNS_A_CLASS = 3
 
 
 def few_crowns(labels, seed: int):
     random = np.random.default_rng(seed)
-    crowns = (np.unique(labels.feature[members]) for members in runs(labels.target))
+    crowns = (np.unique(labels.feature[members]) for members in indices_by_key(labels.target))
     drawn = np.concatenate([random.permutation(own)[:CROWNS_A_CLASS] for own in crowns])
     return labels[np.isin(labels.feature, drawn)]
 

@@ -19,7 +19,7 @@ from qiemamba.labels.splits import Split, nearest, random_split
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.process import reuse_freed_memory
 from qiemamba.research.runner import Runner
-from qiemamba.research.trials import Entrant, Trial
+from qiemamba.research.trials import ModelSpec, Trial
 from qiemamba.training.protocol.study import Study
 
 RESULTS = Results(__file__)
@@ -48,7 +48,7 @@ def run(data: Path, row: str, kind: str, seed: int) -> dict[str, list[float]]:
         mapped = split.train.target[nearest(split.test, split.train)[1]]
     else:
         settings = paper.for_model(model, **CHANGES.get(model, {}))
-        trial = Trial(Entrant(replace(settings, variant=variant or "full")), split)
+        trial = Trial(ModelSpec(replace(settings, variant=variant or "full")), split)
         runner = Runner(study, None, False, "cpu", Cluster(None, None))
         mapped = runner.run({row: [trial]})[row][0].mapped
     if kind == "random":

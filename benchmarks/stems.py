@@ -17,7 +17,7 @@ import shapely
 from crowns import partners
 
 import qiemamba
-from qiemamba.labels.pixels import linked
+from qiemamba.geo.indexing import connected_components
 
 BUFFER_M = 15
 CONFIDENCE_EDGES = (0.5, 0.7, 0.9)
@@ -32,7 +32,7 @@ def halves(data: Path) -> list[qiemamba.Scene]:
     tiles = qiemamba.Scene.open(data / "idtrees/hsi").tiles
     corners = np.array([tile.grid.xy(0, 0) for tile in tiles])
     close = np.abs(corners[:, None] - corners).max(axis=2) <= tiles[0].grid.cols + BUFFER_M
-    half = linked(len(tiles), *np.nonzero(close)) % 2
+    half = connected_components(len(tiles), *np.nonzero(close)) % 2
     names = np.array([tile.name for tile in tiles])
     return [qiemamba.Scene.open(names[half == n].tolist(), data / "idtrees/chm") for n in (0, 1)]
 

@@ -31,9 +31,9 @@ def study(world, tmp_path):
 def trained(monkeypatch):
     models, real = [], runner.run_trial
 
-    def watched(bench, trial):
+    def watched(worker_state, trial):
         models.append(trial.settings.model)
-        return real(bench, trial)
+        return real(worker_state, trial)
 
     monkeypatch.setattr(runner, "run_trial", watched)
     return models

@@ -60,10 +60,10 @@ def test_runs_resume_and_go_to_workers(world, tmp_path, monkeypatch, caplog):
     expected = compare(world.scene, world.labels, "qie", **options | {"out": None}).data["qie"]
     real = runner.run_trial
 
-    def failing(bench, trial):
+    def failing(worker_state, trial):
         if trial.settings.seed == 1:
             raise KeyboardInterrupt
-        return real(bench, trial)
+        return real(worker_state, trial)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(runner, "run_trial", failing)
@@ -85,10 +85,10 @@ def test_a_model_cut_short_is_marked_and_gets_no_verdict(world, tmp_path):
 def test_tune_searches_qie_on_spatial_folds(world, tmp_path, monkeypatch):
     seen, real = set(), runner.run_trial
 
-    def watched(bench, trial):
+    def watched(worker_state, trial):
         for side in (trial.split.train, trial.split.test):
             seen.update(zip(side.row, side.col, strict=True))
-        return real(bench, trial)
+        return real(worker_state, trial)
 
     monkeypatch.setattr(runner, "run_trial", watched)
     best = tune(world.scene, world.labels, out=tmp_path, max_steps=1, folds=2).data

@@ -11,8 +11,8 @@ from qiemamba import Scene, Watch
 from qiemamba.api.simulation import COVERS, SPECIES, WAVELENGTH_NM
 from qiemamba.errors import InputError
 from qiemamba.scene.agreement import Doubt, examine
+from qiemamba.scene.flight_sample import FlightSample
 from qiemamba.scene.matching import fitted_gains
-from qiemamba.scene.reference import FlightSample
 
 KINDS = {name: spectrum for name, (spectrum, _) in (COVERS | SPECIES).items()}
 WOOD, TOWN = ("Grass", "Oak", "Birch", "Pine"), ("Grass", "Oak", "Road", "Soil")

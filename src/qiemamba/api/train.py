@@ -27,8 +27,8 @@ from qiemamba.models.user import Factory, GivenModel, OwnModel, name_of, own_mod
 from qiemamba.models.user_estimator import Unfitted
 from qiemamba.progress import Watch
 from qiemamba.rules.declared import leave_out
+from qiemamba.scene.flight_sample import FlightSample
 from qiemamba.scene.matching import reference_of
-from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import flag
 from qiemamba.training.fitting.fitter import Fitter

@@ -12,8 +12,9 @@ from qiemamba.checking.map_reader import GAP, NO_CLASS, NODATA, MapReader
 from qiemamba.checking.pairing import Pairing, check_codes, settle_background
 from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
+from qiemamba.geo.indexing import indices_by_key
 from qiemamba.labels.classes import Classes
-from qiemamba.labels.pixels import Labels, runs
+from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.labels.sketch import Sums
 from qiemamba.labels.splits import BOOTSTRAP_SIDE, spatial_blocks
@@ -87,7 +88,7 @@ class Tallier:
         self.tally += np.bincount(cells, minlength=self.tally.size).reshape(self.tally.shape)
         self.maybe_in_gaps += int(self.hides_gaps[tiles[kinds == NODATA]].sum())
         for sums in self.sums:
-            for members in runs(tiles):
+            for members in indices_by_key(tiles):
                 scored = members[kinds[members] >= 0]
                 sums.add(self.reader.rasters[tiles[members[0]]].grid, rows[scored], cols[scored])
         if self.zones:

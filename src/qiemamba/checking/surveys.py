@@ -14,9 +14,9 @@ from qiemamba.errors import InputError
 from qiemamba.formats.vectors import Features
 from qiemamba.formats.vectors.values import cleaned, words
 from qiemamba.geo.grid import Grid
+from qiemamba.geo.indexing import indices_by_key
 from qiemamba.labels.design import COLUMN, Ticket, crs_key
 from qiemamba.labels.from_vectors import Drawn
-from qiemamba.labels.pixels import runs
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.progress import note
 from qiemamba.rules.declared import leave_out
@@ -151,7 +151,7 @@ def _moved(
 def _answered(targets: np.ndarray, tickets: Mapping[int, Ticket], usable: np.ndarray) -> list[int]:
     """One row for each point that has an answer, and only one answer."""
     rows = np.array([row for row in tickets if usable[row]], int)
-    copies = [rows[own] for own in runs(np.array([tickets[row].point for row in rows]))]
+    copies = [rows[own] for own in indices_by_key(np.array([tickets[row].point for row in rows]))]
     agreed = [int(own[0]) for own in copies if len(set(targets[own])) == 1]
     if len(agreed) < len(copies):
         note(f"Took {counted(len(copies) - len(agreed), 'point')} with two answers as blank.")

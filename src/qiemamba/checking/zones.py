@@ -18,8 +18,8 @@ from qiemamba.formats.vectors.placing import REACH_M
 from qiemamba.formats.vectors.values import ID_WORDS, Cell, cleaned, named_as_id, words
 from qiemamba.geo.crs import area_factor, metres_per_unit
 from qiemamba.geo.grid import Grid, Tile, Window
+from qiemamba.geo.indexing import indices_by_key
 from qiemamba.geo.shapes import placed
-from qiemamba.labels.pixels import runs
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.mapping.class_codes import READ_SIDE
 from qiemamba.progress import note
@@ -52,7 +52,7 @@ class Zones:
             raise InputError(f"{source} holds no polygons. Give zones as polygons or a raster.")
         positions: dict[str, int] = {}
         zone = [positions.setdefault(name, len(positions)) for name in _names(features, field)]
-        parts = (features.geometries[members] for members in runs(np.array(zone)))
+        parts = (features.geometries[members] for members in indices_by_key(np.array(zone)))
         whole = np.array([own[0] if len(own) == 1 else shapely.union_all(own) for own in parts])
         return cls(list(positions), replace(features, geometries=whole, fields={}))
 
@@ -92,7 +92,9 @@ class Zones:
         """Yield each zone that holds any of these pixels, with their indices."""
         found: dict[int, list[np.ndarray]] = defaultdict(list)
         squares = np.stack([tiles, rows // READ_SIDE, cols // READ_SIDE])
-        for near in runs(np.ravel_multi_index(squares, squares.max(axis=1, initial=0) + 1)):
+        for near in indices_by_key(
+            np.ravel_multi_index(squares, squares.max(axis=1, initial=0) + 1)
+        ):
             near, tile = near[np.argsort(rows[near])], int(tiles[near[0]])
             window = Window.around(rows[near] + 0.5, cols[near] + 0.5)
             down, across = rows[near] - window.row, cols[near] - window.col
@@ -118,7 +120,7 @@ class Zones:
         if isinstance(self.shapes, Features):
             yield from self.shapes.masks(grid)
         elif labels := self.shapes.within(tile, window):
-            for own in runs(labels.target):
+            for own in indices_by_key(labels.target):
                 rows, cols = labels.places(own, window)
                 place = Window.around(rows + 0.5, cols + 0.5)
                 inside = np.zeros((place.rows, place.cols), bool)

@@ -26,8 +26,8 @@ from qiemamba.models.device import Seeded
 from qiemamba.models.user import Factory, is_own, name_of, resolve
 from qiemamba.models.user_network import Misfit, UsersFault
 from qiemamba.scene.bands import Bands
+from qiemamba.scene.flight_sample import FlightSample
 from qiemamba.scene.offset import KeptOffset
-from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.sensor import Extra, Sensor
 
 

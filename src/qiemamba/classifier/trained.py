@@ -22,8 +22,8 @@ from qiemamba.labels.classes import Classes
 from qiemamba.models.base import Model, Network
 from qiemamba.models.prepare import Preparation
 from qiemamba.rules.declared import leave_out
+from qiemamba.scene.flight_sample import FlightSample
 from qiemamba.scene.offset import KeptOffset
-from qiemamba.scene.reference import FlightSample
 from qiemamba.scene.sensor import Sensor
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ import shapely
 
 from qiemamba.crowns.delineation import EDGE, REACH
 from qiemamba.geo.grid import Grid, Tile, Window
+from qiemamba.geo.indexing import connected_components, indices_by_key
 from qiemamba.geo.layer import MOST_SAMPLES_A_SIDE, Layer
 from qiemamba.geo.raster import Raster
-from qiemamba.labels.pixels import linked, runs
 from qiemamba.lidar.cells import joined
 from qiemamba.lidar.delivery import canopy_layer
 from qiemamba.progress import note
@@ -34,7 +34,7 @@ class SheetWindow(NamedTuple):
     window: Window
 
 
-class Seen(NamedTuple):
+class PaddedPiece(NamedTuple):
     """A piece and the cells around it."""
 
     window: Window  # of the sheet
@@ -93,16 +93,16 @@ class Canopy:
         down = max(SIDE**2 // max(across, SIDE), FEWEST_ROWS)
         return sheet.window.pieces(math.ceil(sheet.rows / math.ceil(sheet.rows / down)), across)
 
-    def read(self, piece: SheetWindow) -> Seen:
+    def read(self, piece: SheetWindow) -> PaddedPiece:
         window = piece.window.grown(REACH).overlap(piece.sheet.window.grown(EDGE))
         assert window is not None
         grid = piece.sheet.part(window)
         (heights,) = _gathered(self._heights, self.lidar.layer, grid, (2 * SIDE, 2 * SIDE))
         if self.cube is None or np.isnan(heights).all():
-            return Seen(window, heights, None)
+            return PaddedPiece(window, heights, None)
         spectra = _gathered(self._spectra, self.cube, grid, self.cube.rasters[0].part_shape)
         heights[np.isnan(spectra[0])] = np.nan
-        return Seen(window, heights, spectra if self.has_spectra else None)
+        return PaddedPiece(window, heights, spectra if self.has_spectra else None)
 
     def _heights(self, grid: Grid, samples: int) -> np.ndarray:
         """The highest in each cell."""
@@ -145,7 +145,9 @@ def _neighbourhoods(tiles: Sequence[Tile], cell_m: float) -> Iterator[list[Tile]
     places = [tiles[0].grid.footprint(tile.grid).grown(margin) for tile in tiles]
     row, col, rows, cols = np.array(places, float).T
     boxes = shapely.box(col, row, col + cols, row + rows)
-    for members in runs(linked(len(tiles), *shapely.STRtree(boxes).query(boxes))):
+    for members in indices_by_key(
+        connected_components(len(tiles), *shapely.STRtree(boxes).query(boxes))
+    ):
         yield [tiles[index] for index in members]
 
 

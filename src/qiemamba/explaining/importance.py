@@ -75,7 +75,7 @@ def importance(
     shares = np.zeros((len(groups), len(labelled), len(labelled)))
     without_any = np.zeros(shares.shape[1:])
     for model, labels in track(tests, "Explaining"):
-        trial = _Trial(model, view, moved_onto(view, labels), seed, device)
+        trial = _BandRemoval(model, view, moved_onto(view, labels), seed, device)
         orders = _balanced_orders(len(groups), ORDERS / len(tests), random)
         weights = labels.counts / labelled.clip(1) / len(orders)
         for order in track(orders, "Putting bands back"):
@@ -99,7 +99,7 @@ def _balanced_orders(count: int, least: float, random: np.random.Generator) -> n
     return np.concatenate(orders)
 
 
-class _Trial:
+class _BandRemoval:
     """One model, and crops of the ground around its labels. Each order draws its own from them."""
 
     def __init__(

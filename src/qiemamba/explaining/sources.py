@@ -12,7 +12,7 @@ from qiemamba.geo.grid import Grid
 from qiemamba.geo.layer import Pixels
 from qiemamba.models.declaration import Shape
 from qiemamba.progress import track
-from qiemamba.scene.regridding import Reader
+from qiemamba.scene.regridding import SourceReader
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import HeldOut
@@ -47,7 +47,7 @@ def benefit(name: str, fitter: Fitter, with_all: Sequence[HeldOut]) -> dict[str,
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Blank(Reader):
+class _Blank(SourceReader):
     """A source that has its bands, and says nothing."""
 
     bands: int
@@ -64,7 +64,7 @@ def _without(name: str, fitter: Fitter) -> Fitter:
     """On the same tiles. A model that may not be buildable without the source gets it blank."""
     view = fitter.view
     others = {other: reader for other, reader in view.readers.items() if other != name}
-    readers = {HSI: Reader(), LIDAR: Reader()} | others
+    readers = {HSI: SourceReader(), LIDAR: SourceReader()} | others
     shape = Shape([reader.count for reader in readers.values()], classes=2)
     if fitter.declared.objection(shape) or fitter.declared.needs_every_source:
         readers = {**view.readers, name: _Blank(bands=view.counts[name])}

@@ -10,8 +10,8 @@ import numpy as np
 from qiemamba.finishing.reclassing import Reclassing
 from qiemamba.finishing.sieve import NODATA, Sieve
 from qiemamba.geo.grid import Grid, Window, common_grid
+from qiemamba.geo.indexing import connected_components, indices_by_key
 from qiemamba.geo.layer import Layer
-from qiemamba.labels.pixels import linked, runs
 from qiemamba.mapping.maps import Map
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call, track
@@ -64,7 +64,7 @@ class Finisher:
             for tile, raster in enumerate(self.layer.rasters)
             for other in self.layer.touching(raster.grid.part(raster.grid.window.grown(1)))
         ]
-        return runs(linked(len(self.layer.rasters), *np.transpose(pairs)))
+        return indices_by_key(connected_components(len(self.layer.rasters), *np.transpose(pairs)))
 
     def group_sheets(self) -> list[Sheet]:
         """One for each group of files that touch, so that a plot on its own keeps its own grid."""

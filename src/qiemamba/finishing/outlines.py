@@ -12,7 +12,7 @@ from rasterio.features import shapes
 from qiemamba.finishing.sieve import NODATA, label_patches
 from qiemamba.formats.gdal_opening import quietly
 from qiemamba.geo.grid import Grid, Window
-from qiemamba.labels.pixels import linked
+from qiemamba.geo.indexing import connected_components
 
 
 class Outlines(NamedTuple):
@@ -127,7 +127,7 @@ class _Seams:
         numbers = np.concatenate(self.numbers)
         links = np.hstack([np.empty((2, 0), int), *self.links])
         ends = np.searchsorted(numbers, links)
-        patch = linked(len(numbers), *ends)
+        patch = connected_components(len(numbers), *ends)
         count = patch.max() + 1
 
         is_open = np.zeros(count, bool)

@@ -20,7 +20,7 @@ from scipy import sparse
 from skimage.measure import label
 
 from qiemamba.geo.grid import Grid, Window
-from qiemamba.labels.pixels import linked
+from qiemamba.geo.indexing import connected_components
 from qiemamba.limits import check_limit
 from qiemamba.progress import stop_if_cancelled
 
@@ -172,7 +172,7 @@ class _Patches:
         """The patches that these form when given `kinds`, and which one each becomes part of."""
         borders = self.borders.tocoo()
         alike = kinds[borders.row] == kinds[borders.col]
-        successor = linked(len(kinds), borders.row[alike], borders.col[alike])
+        successor = connected_components(len(kinds), borders.row[alike], borders.col[alike])
         count = int(successor.max()) + 1
         new_kinds = np.empty(count, kinds.dtype)
         new_kinds[successor] = kinds

@@ -22,7 +22,7 @@ from qiemamba.geo.raster import Raster
 
 
 @dataclass(frozen=True)
-class Reader:
+class FormatReader:
     name: str
     open: Callable[[File, Source, Expected], Raster]
     suffixes: str  # of the files that are taken from a folder, with spaces between
@@ -37,24 +37,26 @@ class Reader:
 # The first row that recognises a file reads it, so products come before their formats.
 # fmt: off
 READERS = (
-    Reader("Zarr", zarrs.open_zarr, ".zarr", zarrs.is_zarr, image_of=zarrs.store_of),
-    Reader("DESIS", desis.open_desis, ".tif", desis.is_desis, desis.SIDE_LAYERS),
-    Reader("EnMAP", enmap.open_enmap, ".geotiff", enmap.is_enmap, enmap.SIDE_LAYERS,
+    FormatReader("Zarr", zarrs.open_zarr, ".zarr", zarrs.is_zarr, image_of=zarrs.store_of),
+    FormatReader("DESIS", desis.open_desis, ".tif", desis.is_desis, desis.SIDE_LAYERS),
+    FormatReader("EnMAP", enmap.open_enmap, ".geotiff", enmap.is_enmap, enmap.SIDE_LAYERS,
            enmap.image_of),
-    Reader("Sentinel-2", sentinel2.open_sentinel2, ".jp2", sentinel2.is_sentinel2,
+    FormatReader("Sentinel-2", sentinel2.open_sentinel2, ".jp2", sentinel2.is_sentinel2,
            sentinel2.SIDE_LAYERS),
-    Reader("Landsat", landsat.open_landsat, ".tif", landsat.is_landsat, landsat.SIDE_LAYERS),
-    Reader("EMIT", emit.open_emit, ".nc", emit.is_emit, emit.SIDE_LAYERS),
-    Reader("PRISMA", prisma.open_prisma, ".he5", prisma.is_prisma),
-    Reader("Tanager", tanager.open_tanager, ".h5", tanager.is_tanager, tanager.SIDE_LAYERS),
-    Reader("AVIRIS", aviris.open_aviris, ".nc", aviris.is_aviris, aviris.SIDE_LAYERS),
-    Reader("NEON", neon.open_neon, ".h5", neon.is_neon),
-    Reader("HDF5", hdf5.open_hdf5, ".h5 .hdf5 .he5 .nc .nc4", hdf5.is_hdf5),
-    Reader("NetCDF", netcdf3.open_netcdf3, ".nc", netcdf3.is_netcdf3),
-    Reader("MATLAB", matlab.open_matlab, ".mat"),
-    Reader("NumPy", arrays.open_npy, ".npy"),
-    Reader("VRT", vrt.open_vrt, ".vrt"),
-    Reader("ENVI", envi.open_envi, ".hdr .img", envi.is_envi, envi.SIDE_LAYERS, envi.data_file),
-    Reader("GDAL", gdal.open_gdal, gdal.SUFFIXES, lambda file: True, image_of=gdal.image_of),
+    FormatReader("Landsat", landsat.open_landsat, ".tif", landsat.is_landsat, landsat.SIDE_LAYERS),
+    FormatReader("EMIT", emit.open_emit, ".nc", emit.is_emit, emit.SIDE_LAYERS),
+    FormatReader("PRISMA", prisma.open_prisma, ".he5", prisma.is_prisma),
+    FormatReader("Tanager", tanager.open_tanager, ".h5", tanager.is_tanager, tanager.SIDE_LAYERS),
+    FormatReader("AVIRIS", aviris.open_aviris, ".nc", aviris.is_aviris, aviris.SIDE_LAYERS),
+    FormatReader("NEON", neon.open_neon, ".h5", neon.is_neon),
+    FormatReader("HDF5", hdf5.open_hdf5, ".h5 .hdf5 .he5 .nc .nc4", hdf5.is_hdf5),
+    FormatReader("NetCDF", netcdf3.open_netcdf3, ".nc", netcdf3.is_netcdf3),
+    FormatReader("MATLAB", matlab.open_matlab, ".mat"),
+    FormatReader("NumPy", arrays.open_npy, ".npy"),
+    FormatReader("VRT", vrt.open_vrt, ".vrt"),
+    FormatReader(
+        "ENVI", envi.open_envi, ".hdr .img", envi.is_envi, envi.SIDE_LAYERS, envi.data_file
+    ),
+    FormatReader("GDAL", gdal.open_gdal, gdal.SUFFIXES, lambda file: True, image_of=gdal.image_of),
 )
 # fmt: on

@@ -56,7 +56,7 @@ class _RecentBlocks(AbstractContextManager["_RecentBlocks"]):
 
 
 @dataclass
-class _Seen:
+class _KnownState:
     """What has been learned of a file since it was opened."""
 
     checksums: dict[int, int] = field(default_factory=dict)  # of blocks, if there is no ETag
@@ -73,7 +73,7 @@ class RemoteFile(File):
     address: str = field(repr=False)
     version: Version = field(repr=False)
     has_ranges: bool = field(repr=False)
-    seen: _Seen = field(default_factory=_Seen, repr=False, compare=False)
+    seen: _KnownState = field(default_factory=_KnownState, repr=False, compare=False)
 
     path = None
 

@@ -48,7 +48,7 @@ class _SpillFile:
         return offset
 
 
-class _Group(NamedTuple):
+class _BandGroup(NamedTuple):
     bands: int
     offset: int
 
@@ -56,12 +56,12 @@ class _Group(NamedTuple):
 class SpilledPart:
     def __init__(self, store: Store, part: Window, file: _SpillFile) -> None:
         self.part, self.file, self.nbytes = part, file, 0
-        self.groups: list[_Group] = []
+        self.groups: list[_BandGroup] = []
         for values in _band_groups(store, part):
             with writing(Path(tempfile.gettempdir())):
                 offset = self.file.append(values)
             self.dtype = values.dtype
-            self.groups.append(_Group(len(values), offset))
+            self.groups.append(_BandGroup(len(values), offset))
             self.nbytes += values.nbytes
 
     def view(self, piece: Window) -> np.ndarray:

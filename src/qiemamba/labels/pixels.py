@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qiemamba.geo.grid import Tile, Window
+from qiemamba.geo.indexing import connected_components, indices_by_key
 from qiemamba.labels.classes import Classes
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ class Labels:
     def position(self) -> np.ndarray:
         """Where each pixel lies on the ground: (n, 2) rows and columns of the first tile's grid."""
         position = np.empty((len(self), 2), "int64")
-        for members in runs(self.tile):
+        for members in indices_by_key(self.tile):
             grid = self.tiles[self.tile[members[0]]].grid
             x, y = grid.xy(self.row[members] + 0.5, self.col[members] + 0.5)
             on_first = np.stack(self.tiles[0].grid.pixels(x, y, grid.crs), axis=1)
@@ -142,12 +143,14 @@ class Labels:
             found = np.searchsorted(places, places + step).clip(max=len(places) - 1)
             start = np.flatnonzero(places[found] == places + step)
             links.append(np.stack([start, found[start]]))
-        return linked(len(places), *np.concatenate(links, axis=1))[place]
+        return connected_components(len(places), *np.concatenate(links, axis=1))[place]
 
     def squares(self, side: int) -> np.ndarray:
         """For each pixel, a number for the square of its tile that it lies in."""
         rows, cols = self.row.astype("int64"), self.col.astype("int64")
-        for members in runs(self.tile):  # from the labels' own corner, whatever borders them
+        for members in indices_by_key(
+            self.tile
+        ):  # from the labels' own corner, whatever borders them
             rows[members] -= rows[members].min()
             cols[members] -= cols[members].min()
         return _square_numbers(self.tile, rows, cols, side)
@@ -163,7 +166,7 @@ class Labels:
 
     def windows(self, side: int) -> Iterator[tuple[int, Window, np.ndarray]]:
         """Yield (tile, window, members): tight windows, at most `side` wide, around all pixels."""
-        for members in runs(self.squares(side)):
+        for members in indices_by_key(self.squares(side)):
             window = Window.around(self.row[members] + 0.5, self.col[members] + 0.5)
             yield int(self.tile[members[0]]), window, members
 
@@ -183,21 +186,9 @@ def numbered_places(places: np.ndarray) -> np.ndarray:
     return np.unique(rows * len(places) + cols, return_inverse=True)[1]
 
 
-def runs(keys: np.ndarray) -> list[np.ndarray]:
-    """The indices of each distinct key, in key order."""
-    order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
-
-
-def linked(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """A number for each of `count` things, equal for those joined through the given pairs."""
-    from scipy.sparse import coo_array  # slow to import, and mapping does without it
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
-
-
 def class_counts(classes: Classes, targets: np.ndarray) -> str:
     counts = zip(classes.names, np.bincount(targets, minlength=len(classes)), strict=True)
     return ", ".join(f"{name}: {count}" for name, count in counts if count)
+
+
+runs, linked = indices_by_key, connected_components  # for the files that import these from here

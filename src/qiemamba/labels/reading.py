@@ -12,12 +12,13 @@ from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.vectors import off_scene
 from qiemamba.formats.vectors.values import named_as_class
 from qiemamba.geo.grid import Tile, Window
+from qiemamba.geo.indexing import connected_components
 from qiemamba.labels.class_column import BY_TITLE, CLASS
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.from_rasters import READ_SIDE, Painted, painted_labels
 from qiemamba.labels.from_vectors import Drawn, group_names
 from qiemamba.labels.inputs import open_files
-from qiemamba.labels.pixels import Labels, class_counts, linked
+from qiemamba.labels.pixels import Labels, class_counts
 from qiemamba.progress import note, stop_if_cancelled
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.given import refuse_unused
@@ -215,7 +216,7 @@ class LabelFiles:
             labels,
             feature=feature,
             features=self.drawn.features,
-            feature_groups=linked(count + regions, *np.concatenate(pairs, axis=1)),
+            feature_groups=connected_components(count + regions, *np.concatenate(pairs, axis=1)),
             feature_points=np.pad(self.drawn.features.are_points, (0, regions)),
             feature_group_names=names,
             suggested=self.suggested,

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from qiemamba.balancing import round_robin
-from qiemamba.labels.pixels import Labels, numbered_places, runs
+from qiemamba.geo.indexing import indices_by_key
+from qiemamba.labels.pixels import Labels, numbered_places
 
 BOOTSTRAP_SIDE = 30  # pixels: two windows
 MOST_OF_A_CLASS, MOST_OF_ALL = 2 / 3, 1 / 4  # a group with more is too large to hold out whole
@@ -37,7 +38,7 @@ def random_split(
     """
     random, chosen = np.random.default_rng(seed), np.zeros(len(labels), bool)
     place = labels.place  # a place that two cubes cover is drawn once
-    for members in runs(labels.target):
+    for members in indices_by_key(labels.target):
         places = np.unique(place[members])
         count = int(fraction * len(places) + 1e-9)
         if per_class:
@@ -145,7 +146,7 @@ def quarters(labels: Labels, buffer: int, seed: int) -> Iterator[Split]:
 
     The first is the best single split. The others are searched for only when they are asked for.
     """
-    search = _Search(labels, buffer, seed, hands=4)
+    search = _BlockDealer(labels, buffer, seed, hands=4)
     yield from search.splits(held=range(1), hands=range(4))
     yield from search.splits(held=range(1, 4), hands=range(1, 4))
 
@@ -153,12 +154,12 @@ def quarters(labels: Labels, buffer: int, seed: int) -> Iterator[Split]:
 def block_splits(labels: Labels, buffer: int, seed: int, folds: int | None = None) -> list[Split]:
     """Buffered blocks: the first of the `quarters`, or one split for each of `folds`."""
     if folds:
-        search = _Search(labels, buffer, seed, hands=folds)
+        search = _BlockDealer(labels, buffer, seed, hands=folds)
         return list(search.splits(held=range(folds), hands=range(folds)))
     return list(islice(quarters(labels, buffer, seed), 1))
 
 
-class _Search:
+class _BlockDealer:
     """Deals blocks into hands, so that each class is fairly shared and the buffer takes little.
 
     It is a random search, on a sample of pixels from every class. It sees where labels are, and
@@ -169,7 +170,7 @@ class _Search:
         self.labels, self.buffer, self.share = labels, buffer, 1 / hands
         self.random = np.random.default_rng(seed)
         self.blocks = spatial_blocks(labels, block_side(buffer), MOST_BLOCKS)
-        classes = runs(labels.target)
+        classes = indices_by_key(labels.target)
         each = SEARCH_PIXELS // len(classes) + 1
         picks = [self.random.permutation(members)[:each] for members in classes]
         sample = np.concatenate(picks)
@@ -177,7 +178,7 @@ class _Search:
         self.sizes = np.array([len(pick) for pick in picks])
         self.kind = np.repeat(np.arange(len(picks)), self.sizes)
         self.weights = np.array([len(members) for members in classes]) / len(labels)
-        places = (labels.position[members] for members in runs(self.blocks))
+        places = (labels.position[members] for members in indices_by_key(self.blocks))
         self.near = np.array([_within(labels.position[sample], own, buffer) for own in places])
         self.hand = self.random.permutation(len(self.near)) % hands  # of each block
 

@@ -15,7 +15,7 @@ from qiemamba.geo.grid import Tile
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
 from qiemamba.lidar.height_kind import ABOVE_GROUND, first_band
-from qiemamba.lidar.products import (
+from qiemamba.lidar.height_models import (
     ground_bands,
     ground_files_beside,
     misfit_of,

@@ -15,12 +15,12 @@ from qiemamba.models.user import GivenModel, OwnModel, name_of, own_model
 from qiemamba.models.user_estimator import NAME_PREFIX, Unfitted, is_estimator
 from qiemamba.progress import note
 from qiemamba.report.sections import Results, file_patterns
-from qiemamba.research.comparison_tables import TABLES, Outcomes, standings
+from qiemamba.research.comparison_tables import TABLES, Outcomes, comparison_sections
 from qiemamba.research.facts import facts, split_text
 from qiemamba.research.folder import map_patterns, results_folder
 from qiemamba.research.ledger import LEDGER_FILE, Ledger, design_of
 from qiemamba.research.runner import Runner
-from qiemamba.research.trials import Draw, Entrant, Outcome, Trial, seeds_from
+from qiemamba.research.trials import Draw, ModelSpec, Outcome, Trial, seeds_from
 from qiemamba.scene.scene import Scene
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.study import Study
@@ -67,15 +67,15 @@ def compare(
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         design = design_of(runner, base, seeds)
         ledger.require_design(design)
-        entrants = ledger.missing(
+        specs = ledger.missing(
             {
-                _title(name): Entrant(runner.budgeted(chosen[name]), own)
+                _title(name): ModelSpec(runner.budgeted(chosen[name]), own)
                 for name, own in own_models.items()
             }
         )
-        radius = _shared_radius(runner, entrants, ledger)
+        radius = _shared_radius(runner, specs, ledger)
         draws = runner.draws(base, each_seed, radius)
-        earlier, plan = ledger.outcomes(draws), plan_comparison(entrants, draws)
+        earlier, plan = ledger.outcomes(draws), plan_comparison(specs, draws)
         if earlier:
             note(f"The study already holds {listed(list(earlier))}.")
         runner.estimate([trial for trials in plan.values() for trial in trials])
@@ -122,9 +122,9 @@ def _title(model: str) -> str:
     return model.removeprefix(NAME_PREFIX)
 
 
-def _shared_radius(runner: Runner, entrants: Mapping[str, Entrant], ledger: Ledger) -> int:
+def _shared_radius(runner: Runner, specs: Mapping[str, ModelSpec], ledger: Ledger) -> int:
     """What the splits' buffer is made for: the widest window of the study's first models."""
-    radii = {name: runner.radius(entrant) for name, entrant in entrants.items()}
+    radii = {name: runner.radius(spec) for name, spec in specs.items()}
     if not ledger.models:
         return max(radii.values())
     if ledger.design["split"] == "blocks" and runner.study.test is None:
@@ -134,15 +134,15 @@ def _shared_radius(runner: Runner, entrants: Mapping[str, Entrant], ledger: Ledg
 
 
 def plan_comparison(
-    entrants: Mapping[str, Entrant], draws: Sequence[Draw]
+    specs: Mapping[str, ModelSpec], draws: Sequence[Draw]
 ) -> dict[str, list[Trial]]:
-    """Every entrant gets the same splits, and maps the scene in its first run."""
+    """Every spec gets the same splits, and maps the scene in its first run."""
     return {
         name: [
-            Trial(entrant.seeded(seed), split, None if index else "map")
+            Trial(spec.seeded(seed), split, None if index else "map")
             for index, (seed, split) in enumerate(draws)
         ]
-        for name, entrant in entrants.items()
+        for name, spec in specs.items()
     }
 
 
@@ -162,7 +162,7 @@ def _answers(runs: Sequence[Outcome]) -> list[Any]:
 
 
 def _results(runner: Runner, outcomes: Outcomes, base: Settings, seeds: range) -> Results:
-    sections, data = standings(runner, outcomes)
+    sections, data = comparison_sections(runner, outcomes)
     first = next(iter(outcomes))
     splits = [run.trial.split for run in outcomes[first]]
     settings = {name: runs[0].trial.settings for name, runs in outcomes.items()}
@@ -176,6 +176,6 @@ def _results(runner: Runner, outcomes: Outcomes, base: Settings, seeds: range) -
         "Where it is high, expect lower scores on new ground.",
     ]
     for name, runs in outcomes.items():
-        if isinstance(own := runs[0].trial.entrant.own, Unfitted):
+        if isinstance(own := runs[0].trial.spec.own, Unfitted):
             remarks.append(f"{name} is {own}, on each pixel's own values.")
     return Results("Comparison of models", sections, remarks, stated, runner.budget(base), data)

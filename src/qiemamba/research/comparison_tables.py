@@ -24,7 +24,7 @@ ASIDES = ("OA 95% from", "OA 95% to", "Training s", "Pixels a second")
 Outcomes = Mapping[str, list[Outcome]]  # each model's, on the same splits
 
 
-def standings(
+def comparison_sections(
     runner: Runner, outcomes: Outcomes, reported: Mapping[str, list[float]] | None = None
 ) -> tuple[list[Section], dict[str, Metrics]]:
     """The sections of TABLES, and each model's metrics. The others are tested against the first."""
@@ -85,7 +85,7 @@ def _overall(outcomes: Outcomes, data: Mapping[str, Metrics], text: str) -> Sect
 def _by_class(
     runner: Runner, outcomes: Outcomes, reported: Mapping[str, list[float]], text: str
 ) -> Section:
-    study, preview = runner.study, runner.bench.preview
+    study, preview = runner.study, runner.worker_state.preview
     maps = {name: np.array(runs[0].found["probe"]) for name, runs in outcomes.items()}
     pictures = [
         *scene_pictures(study.view, preview)[:1],

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qiemamba.research import paper_figures
-from qiemamba.research.paper_figures import Exhibit
+from qiemamba.research.paper_figures import SectionMaker
 
 RATES = (0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1)
 PAPER_MODELS = ("qie-paper", "cnn1d", "hybridsn", "mft", "calc")
@@ -17,7 +17,7 @@ class Experiment:
     name: str
     title: str
     items: tuple[str, ...]  # the paper's tables and figures
-    show: Exhibit | None  # None for the search and the comparison, which plan their own runs
+    show: SectionMaker | None  # None for the search and the comparison, which plan their own runs
     arms: list[dict[str, Any]] = field(default_factory=list)
     probe: str | None = None
     shared: dict[str, Any] = field(default_factory=dict)  # settings for all arms

@@ -12,7 +12,7 @@ from qiemamba.classifier.configuration import SHARED, Settings
 from qiemamba.errors import OutputError, reading
 from qiemamba.mapping.writing.seals import Receipt, read_sealed_json, sealed_json
 from qiemamba.research.runner import Runner
-from qiemamba.research.trials import Draw, Entrant, Outcome, Trial, labels_key
+from qiemamba.research.trials import Draw, ModelSpec, Outcome, Trial, labels_key
 
 LEDGER_FILE = "study.json"
 REMEDY = "Choose another --out, or start this one afresh with --overwrite."
@@ -72,14 +72,14 @@ class Ledger:
         if self.models:
             self._require_same(self.design, design, "its")
 
-    def missing(self, entrants: Mapping[str, Entrant]) -> dict[str, Entrant]:
+    def missing(self, specs: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
         """Those that have yet to run. A user's own model may have changed, so it runs again."""
-        done = [name for name in entrants if name in self.models and not entrants[name].own]
+        done = [name for name in specs if name in self.models and not specs[name].own]
         for name in done:
             kept = Settings(**self.models[name]["settings"])
-            ours, theirs = (_own_settings(s) for s in (kept, entrants[name].settings))
+            ours, theirs = (_own_settings(s) for s in (kept, specs[name].settings))
             self._require_same(ours, theirs, f"{name}'s")
-        return {name: entrant for name, entrant in entrants.items() if name not in done}
+        return {name: spec for name, spec in specs.items() if name not in done}
 
     def require_buffer(self, name: str, radius: int) -> None:
         if radius > self.radius:
@@ -107,9 +107,9 @@ class Ledger:
         for name, model in self.models.items():
             if model["splits"] != _splits_key(draws):
                 raise self._different("its splits are others")
-            entrant = Entrant(Settings(**model["settings"]))
+            spec = ModelSpec(Settings(**model["settings"]))
             outcomes[name] = [
-                Outcome(Trial(entrant.seeded(seed), split), found)
+                Outcome(Trial(spec.seeded(seed), split), found)
                 for (seed, split), found in zip(draws, model["runs"], strict=True)
             ]
         return outcomes

@@ -37,7 +37,7 @@ class Findings:
         return next(iter(self.arms.values()))[0].found["probe"]
 
 
-Exhibit = Callable[[Findings], list[Section]]
+SectionMaker = Callable[[Findings], list[Section]]
 
 
 def samples(f: Findings) -> list[Section]:

@@ -19,14 +19,14 @@ from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.declaration import Shape
 from qiemamba.report.sections import Results, Section, file_patterns
 from qiemamba.research.compare import plan_comparison
-from qiemamba.research.comparison_tables import standings
+from qiemamba.research.comparison_tables import comparison_sections
 from qiemamba.research.experiments import EXPERIMENTS, PAPER_MODELS, Experiment
 from qiemamba.research.facts import facts, label, split_text
 from qiemamba.research.folder import map_patterns, results_folder
 from qiemamba.research.paper_figures import Findings
 from qiemamba.research.runner import Runner
-from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from
-from qiemamba.research.tune import Search, built_in, require_search
+from qiemamba.research.trials import Draw, ModelSpec, Trial, seeds_from
+from qiemamba.research.tune import SequentialSearch, built_in, require_search
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
@@ -80,7 +80,7 @@ def reproduce(
         refuse_idle_settings(study, settings)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         reported = _reported(known, base, study)
-        plan = _Plan(runner, runner.budgeted(base), each_seed, reported)
+        plan = _Reproduction(runner, runner.budgeted(base), each_seed, reported)
         possible = [experiment for experiment in chosen if plan.can_run(experiment)]
         runner.estimate([trial for experiment in possible for trial in plan.trials(experiment)])
         sections = [section for experiment in possible for section in plan.run(experiment)]
@@ -124,7 +124,7 @@ def _paper_scene(scene: Scene, labels: Any) -> str | None:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _Reproduction:
     runner: Runner
     base: Settings
     seeds: range
@@ -140,7 +140,7 @@ class _Plan:
         return can_probe and (both or experiment.probe == "embeddings")
 
     def draws(self, settings: Settings) -> list[Draw]:
-        return self.runner.draws(settings, self.seeds, self.runner.radius(Entrant(settings)))
+        return self.runner.draws(settings, self.seeds, self.runner.radius(ModelSpec(settings)))
 
     def facts(self) -> dict[str, str]:
         study, splits = self.runner.study, [split for _, split in self.draws(self.base)]
@@ -149,11 +149,11 @@ class _Plan:
 
     @property
     def first_split(self) -> Split:
-        return self.runner.splits(self.base, self.runner.radius(Entrant(self.base)))[0]
+        return self.runner.splits(self.base, self.runner.radius(ModelSpec(self.base)))[0]
 
     def remarks(self) -> list[str]:
         split, base = self.first_split, self.base
-        honesty = score([split], [split.test.target], self.runner.radius(Entrant(base)))
+        honesty = score([split], [split.test.target], self.runner.radius(ModelSpec(base)))
         return [
             "The paper's own figures stand in the columns marked so."
             if self.reported
@@ -165,9 +165,9 @@ class _Plan:
 
     def arms(self, experiment: Experiment) -> dict[str, list[Trial]]:
         if experiment.name == "comparison":
-            entrants = self._entrants()
-            radius = max(map(self.runner.radius, entrants.values()))
-            return plan_comparison(entrants, self.runner.draws(self.base, self.seeds, radius))
+            specs = self._specs()
+            radius = max(map(self.runner.radius, specs.values()))
+            return plan_comparison(specs, self.runner.draws(self.base, self.seeds, radius))
         settings = replace(self.base, **experiment.shared)
         arms, draws = {}, self.draws(settings)
         if experiment.arms == [{}]:  # one run to look inside
@@ -177,32 +177,32 @@ class _Plan:
                 continue  # `qie` lacks some of the paper's options
             with suppress(InputError):  # and one of its variants
                 arms[", ".join(map(label, arm.values()))] = [
-                    Trial(Entrant(replace(settings, seed=seed, **arm)), split, experiment.probe)
+                    Trial(ModelSpec(replace(settings, seed=seed, **arm)), split, experiment.probe)
                     for seed, split in draws
                 ]
         return arms
 
-    def _entrants(self) -> dict[str, Entrant]:
+    def _specs(self) -> dict[str, ModelSpec]:
         shape = Shape(list(self.runner.study.view.counts.values()), classes=2)
         return {
-            name: Entrant(self.runner.budgeted(self.base.for_model(name)))
+            name: ModelSpec(self.runner.budgeted(self.base.for_model(name)))
             for name in (self.base.model, *PAPER_MODELS)
             if not declaration_of(name).objection(shape)
         }
 
     def trials(self, experiment: Experiment) -> list[Trial]:
         if experiment.name == "search":
-            return Search.on(self.runner, self.base, self.seeds).rough_plan()
+            return SequentialSearch.on(self.runner, self.base, self.seeds).rough_plan()
         return [trial for trials in self.arms(experiment).values() for trial in trials]
 
     def run(self, experiment: Experiment) -> list[Section]:
         reported = self.reported.get(experiment.name, {})
         if experiment.name == "search":
-            section, _ = Search.on(self.runner, self.base, self.seeds).run(reported)
+            section, _ = SequentialSearch.on(self.runner, self.base, self.seeds).run(reported)
             return [section]
         arms, items = self.arms(experiment), ", ".join(experiment.items).replace("-", " ").title()
         if experiment.show is None:
-            sections, _ = standings(self.runner, self.runner.run(arms), reported)
+            sections, _ = comparison_sections(self.runner, self.runner.run(arms), reported)
             return [
                 replace(section, title=f"{section.title} (Tables 11 to 13, Figures 14 to 16)")
                 for section in sections

@@ -23,7 +23,15 @@ from qiemamba.models.user_estimator import Unfitted
 from qiemamba.progress import note, track
 from qiemamba.report.sections import Results
 from qiemamba.research.folder import Folder
-from qiemamba.research.trials import Bench, Draw, Entrant, Outcome, Trial, labels_key, run_trial
+from qiemamba.research.trials import (
+    Draw,
+    ModelSpec,
+    Outcome,
+    Trial,
+    WorkerState,
+    labels_key,
+    run_trial,
+)
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import LIDAR
@@ -47,7 +55,7 @@ class Runner:
         choose_device(device)
         self.study, self.out, self.quick, self.cluster = study, out, quick, cluster
         self.kept = out.trials if out else None
-        self.bench = Bench(
+        self.worker_state = WorkerState(
             sensors={},
             views={},
             preview=Preview.of(study.view, study.labels, QUICK_MAP_PIXELS if quick else MAP_PIXELS),
@@ -81,8 +89,8 @@ class Runner:
         steps = min(settings.max_steps or QUICK_STEPS, QUICK_STEPS)
         return replace(settings, max_steps=steps, batch_size=min(settings.batch_size, QUICK_BATCH))
 
-    def radius(self, entrant: Entrant) -> int:
-        return self._fitter(entrant).untrained.radius
+    def radius(self, spec: ModelSpec) -> int:
+        return self._fitter(spec).untrained.radius
 
     def splits(self, settings: Settings, radius: int, study: Study | None = None) -> list[Split]:
         splits = (study or self.study).splits(settings, radius)
@@ -124,7 +132,7 @@ class Runner:
 
     def _seconds_an_item(self, trial: Trial) -> float:
         """For each item of a training batch. A model that has no batches gives 0."""
-        brief = self._fitter(replace(trial.entrant, settings=replace(trial.settings, max_steps=3)))
+        brief = self._fitter(replace(trial.spec, settings=replace(trial.settings, max_steps=3)))
         if not isinstance(brief.untrained, Network):
             return 0.0
         history = brief.fit(trial.split.train.evenly(256)).history
@@ -134,23 +142,25 @@ class Runner:
         settings, train = trial.settings, trial.split.train
         steps = settings.epochs * len(train) / settings.batch_size
         a_pixel, teachers = an_item / 4, 0.0
-        if trial.entrant.declared.quick:
+        if trial.spec.declared.quick:
             steps, a_pixel, teachers = steps / LABELS_AN_ITEM, an_item / 1000, TEACHERS_SECONDS
         steps = steps or default_steps(len(train), len(train.classes))
         training = (
             teachers + min(steps, settings.max_steps or steps) * settings.batch_size * an_item
         )
-        pixels = len(trial.split.test) + np.prod(self.bench.preview.shape) * (trial.probe == "map")
+        pixels = len(trial.split.test) + np.prod(self.worker_state.preview.shape) * (
+            trial.probe == "map"
+        )
         return 1 + min(training, settings.max_seconds or training) + pixels * (a_pixel or 1e-4)
 
     def run(self, arms: Mapping[Any, Sequence[Trial]]) -> dict[Any, list[Outcome]]:
         """Each arm's outcomes. All arms' trials are shared out at once."""
         pending = self._pending([trial for trials in arms.values() for trial in trials])
         for trial in pending.values():
-            self._fitter(trial.entrant)  # so that the bench is complete before it is sent
-        results: Iterable[Any] = (run_trial(self.bench, trial) for trial in pending.values())
+            self._fitter(trial.spec)  # so that the workers' state is complete before it is sent
+        results: Iterable[Any] = (run_trial(self.worker_state, trial) for trial in pending.values())
         if self.cluster and pending:
-            results = self.cluster.map(run_trial, self.bench, pending.values(), "runs")
+            results = self.cluster.map(run_trial, self.worker_state, pending.values(), "runs")
         for found, key in zip(track(results, "Runs", len(pending)), pending, strict=True):
             self._done[key] = found
             if self.kept:
@@ -164,19 +174,19 @@ class Runner:
         """Write `files`, and the maps of the models that an `earlier` call has not mapped."""
         assert self.out
         self.out.write(files)
-        self.out.write_maps(results, self.study, self.bench.preview, earlier)
+        self.out.write_maps(results, self.study, self.worker_state.preview, earlier)
         self.out.forget_trials()
 
-    def _fitter(self, entrant: Entrant) -> Fitter:
-        heights, study = entrant.settings.heights, self.study
-        if heights not in self.bench.sensors:
-            self.bench.sensors[heights] = sensor = Sensor.of(study.scene, heights)
+    def _fitter(self, spec: ModelSpec) -> Fitter:
+        heights, study = spec.settings.heights, self.study
+        if heights not in self.worker_state.sensors:
+            self.worker_state.sensors[heights] = sensor = Sensor.of(study.scene, heights)
             view = sensor.view(study.scene)
             shifted = any(study.view.offset)
-            self.bench.views[heights] = (
+            self.worker_state.views[heights] = (
                 view.changed(LIDAR, offset=study.view.offset) if shifted else view
             )
-        return self.bench.fitter(entrant)
+        return self.worker_state.fitter(spec)
 
     def _outcome(self, trial: Trial) -> Outcome:
         return Outcome(trial, self._done[self._key(trial)])
@@ -187,8 +197,8 @@ class Runner:
 
     def _key(self, trial: Trial) -> str:
         labels = labels_key(trial.split.train, trial.split.test)
-        own = trial.entrant.own and self._key_of_own(trial.entrant.own)
-        shared = __version__, self.study.view.key, self.quick, self.bench.device
+        own = trial.spec.own and self._key_of_own(trial.spec.own)
+        shared = __version__, self.study.view.key, self.quick, self.worker_state.device
         return digest(*shared, trial.settings, trial.probe, own, labels)
 
     def _key_of_own(self, own: OwnModel) -> object:

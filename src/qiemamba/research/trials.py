@@ -38,7 +38,7 @@ Draw = tuple[int, Split]  # a seed, and one of its splits
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ModelSpec:
     """A built-in model, or a user's `own`, with its settings."""
 
     settings: Settings
@@ -48,7 +48,7 @@ class Entrant:
     def declared(self) -> Declaration:
         return declaration_for(self.settings.model, self.own)
 
-    def seeded(self, seed: int) -> "Entrant":
+    def seeded(self, seed: int) -> "ModelSpec":
         return replace(self, settings=replace(self.settings, seed=seed))
 
 
@@ -56,13 +56,13 @@ class Entrant:
 class Trial:
     """One training, scored on the split's test side."""
 
-    entrant: Entrant
+    spec: ModelSpec
     split: Split
     probe: str | None = None  # a name in PROBES, "domain" or "map"
 
     @property
     def settings(self) -> Settings:
-        return self.entrant.settings
+        return self.spec.settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Bench:
+class WorkerState:
     """What every trial shares, and so what a worker is sent once."""
 
     sensors: dict[str, Sensor]  # by the setting `heights`
@@ -91,20 +91,20 @@ class Bench:
     device: str
     checkpoints: Path | None
 
-    def fitter(self, entrant: Entrant) -> Fitter:
-        heights = entrant.settings.heights
+    def fitter(self, spec: ModelSpec) -> Fitter:
+        heights = spec.settings.heights
         return Fitter(
             view=self.views[heights],
             sensor=self.sensors[heights],
-            settings=entrant.settings,
-            declared=entrant.declared,
+            settings=spec.settings,
+            declared=spec.declared,
             device=self.device,
             checkpoints=self.checkpoints,
         )
 
 
-def run_trial(bench: Bench, trial: Trial) -> dict[str, Any]:
-    fitter, split = bench.fitter(trial.entrant), trial.split
+def run_trial(worker_state: WorkerState, trial: Trial) -> dict[str, Any]:
+    fitter, split = worker_state.fitter(trial.spec), trial.split
     watcher = DomainWatcher() if trial.probe == "domain" else None
     held = HeldOut.of(fitter, split, watcher)
     classifier, history = held.fitted
@@ -117,7 +117,7 @@ def run_trial(bench: Bench, trial: Trial) -> dict[str, Any]:
     if watcher:
         found["probe"] = watcher.curves
     elif trial.probe == "map":
-        found |= _timed_map(bench, classifier, fitter.view)
+        found |= _timed_map(worker_state, classifier, fitter.view)
     elif trial.probe:
         sample = split.test.evenly(MOST_PROBED)
         crops, _ = Cropping(fitter.view, sample, 1, classifier.model.radius).crops(
@@ -128,11 +128,11 @@ def run_trial(bench: Bench, trial: Trial) -> dict[str, Any]:
     return found
 
 
-def _timed_map(bench: Bench, classifier: Classifier, view: View) -> dict[str, Any]:
+def _timed_map(worker_state: WorkerState, classifier: Classifier, view: View) -> dict[str, Any]:
     started = time.perf_counter()
-    min_height = bench.min_height if classifier.sensor.has_heights else 0.0
-    job = Job(Predictor(classifier, bench.device), view, min_height=min_height)
-    canvas = map_preview(job, bench.preview)["map"]
+    min_height = worker_state.min_height if classifier.sensor.has_heights else 0.0
+    job = Job(Predictor(classifier, worker_state.device), view, min_height=min_height)
+    canvas = map_preview(job, worker_state.preview)["map"]
     speed = np.sum(canvas >= 0) / (time.perf_counter() - started)
     return {"probe": canvas.tolist(), "pixels_a_second": float(speed)}
 

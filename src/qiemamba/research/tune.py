@@ -17,7 +17,7 @@ from qiemamba.report.sections import Results, Section, file_patterns
 from qiemamba.research.facts import facts, label, split_text
 from qiemamba.research.folder import results_folder
 from qiemamba.research.runner import Runner
-from qiemamba.research.trials import Draw, Entrant, Trial, seeds_from, spread
+from qiemamba.research.trials import Draw, ModelSpec, Trial, seeds_from, spread
 from qiemamba.scene.scene import Scene
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.study import Study
@@ -54,7 +54,7 @@ def tune(
         study = Study.of(scene, labels, test_labels, base)
         refuse_idle_settings(study, settings)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
-        search = Search.on(runner, base, each_seed)
+        search = SequentialSearch.on(runner, base, each_seed)
         runner.estimate(search.rough_plan())
         section, chosen = search.run()
         selected_on = f"{base.selected_on} {search.footprint.text()}".strip()
@@ -91,7 +91,7 @@ def require_search(model: str) -> None:
 
 
 @dataclass(frozen=True)
-class Search:
+class SequentialSearch:
     runner: Runner
     study: Study  # the labels that it may choose on
     start: Settings
@@ -99,9 +99,9 @@ class Search:
     footprint: Footprint  # of those labels
 
     @classmethod
-    def on(cls, runner: Runner, settings: Settings, seeds: range) -> "Search":
+    def on(cls, runner: Runner, settings: Settings, seeds: range) -> "SequentialSearch":
         """It validates on parts of the training side, and never sees the test side."""
-        declared, radius = declaration_of(settings.model), runner.radius(Entrant(settings))
+        declared, radius = declaration_of(settings.model), runner.radius(ModelSpec(settings))
         outer = runner.splits(replace(settings, folds=1), radius)[0]
         study = replace(runner.study, labels=outer.train, test=None)
         initial = {name: values[0] for name, values in declared.search.items()}
@@ -129,7 +129,7 @@ class Search:
 
     def _trials(self, **changes: Any) -> list[Trial]:
         return [
-            Trial(Entrant(replace(self.start, seed=seed, **changes)), split)
+            Trial(ModelSpec(replace(self.start, seed=seed, **changes)), split)
             for seed, split in self.draws
         ]
 

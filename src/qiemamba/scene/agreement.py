@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qiemamba.scene.flight_sample import UNLABELLED, FlightSample, Pairs, bin_starts, coarse
 from qiemamba.scene.gains import QUICK_PIXELS, Difference, best_gains
-from qiemamba.scene.reference import UNLABELLED, FlightSample, Pairs, bin_starts, coarse
 
 FEWEST_COMPARED, FEWEST_FITTED = 50, 500  # pixels
 FARTHEST_PAIR = 0.25  # in coarse shape: no gain within the limits moves a spectrum so far

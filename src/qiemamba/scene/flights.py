@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from qiemamba.geo.grid import Window, first_pixel
+from qiemamba.geo.indexing import connected_components
 from qiemamba.geo.sampling import cells, ranks
-from qiemamba.labels.pixels import linked
 from qiemamba.scene.agreement import FEWEST_COMPARED, FEWEST_FITTED, Finding, examine, may_differ
-from qiemamba.scene.reference import FlightSample
+from qiemamba.scene.flight_sample import FlightSample
 from qiemamba.scene.view import HSI, Sampled, View
 
 SITE_M = 10_000  # ground further from all the rest was flown apart from it
@@ -74,7 +74,7 @@ def _together(squares: np.ndarray) -> np.ndarray:
     if len(distinct) == 1:
         return square
     touching = np.abs(distinct[:, None] - distinct).max(axis=2) <= 1
-    return linked(len(distinct), *np.nonzero(touching))[square]
+    return connected_components(len(distinct), *np.nonzero(touching))[square]
 
 
 def _centres(view: View, tiles: Tiles) -> np.ndarray:

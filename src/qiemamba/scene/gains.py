@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiemamba.scene.reference import FlightSample, unit
+from qiemamba.scene.flight_sample import FlightSample, unit
 
 QUICK_PIXELS, QUICK_ROUNDS, ROUNDS = 500, 4, 12
 MOST_GAIN = 2.0  # or one over it, apart from a change in brightness

@@ -11,7 +11,7 @@ from qiemamba.lidar.height_kind import (
     first_band,
     sampled_squares,
 )
-from qiemamba.lidar.products import GROUND, named_kind
+from qiemamba.lidar.height_models import GROUND, named_kind
 from qiemamba.lidar.terrain import Terrain, has_ground_model
 from qiemamba.progress import note
 from qiemamba.rules.given import refuse_unused

@@ -16,8 +16,8 @@ from qiemamba.geo.raster import Raster
 from qiemamba.progress import note
 from qiemamba.rules.evidence import Reading, settle
 from qiemamba.scene.agreement import Doubt
+from qiemamba.scene.flight_sample import KEPT_SPECTRA, UNLABELLED, FlightSample
 from qiemamba.scene.flights import Tiles, examined_flights, sampled_spectra
-from qiemamba.scene.reference import KEPT_SPECTRA, UNLABELLED, FlightSample
 from qiemamba.scene.view import HSI, View
 from qiemamba.wording import counted
 

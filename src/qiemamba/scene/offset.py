@@ -78,8 +78,8 @@ def measure_offset(view: View) -> Offset:
         return Offset()
     spectra = np.concatenate([_spectral_detail(part) for part in view.sample])
     heights = np.concatenate([_height_detail(view, part) for part in view.sample])
-    halves = list(map(_Sums.of, np.array_split(spectra, 2), np.array_split(heights, 2)))
-    explained = _Sums(*map(np.add, *halves)).explained()
+    halves = list(map(_CrossProducts.of, np.array_split(spectra, 2), np.array_split(heights, 2)))
+    explained = _CrossProducts(*map(np.add, *halves)).explained()
     row, col = np.unravel_index(explained.argmax(), explained.shape)
     if explained.max() < LEAST_EXPLAINED:
         return Offset()
@@ -167,7 +167,7 @@ def _sums_around(values: np.ndarray) -> np.ndarray:
     return np.sum([down[:, :, col : col + cols] for col in range(5)], axis=0)
 
 
-class _Sums(NamedTuple):
+class _CrossProducts(NamedTuple):
     """Over pixels, so that those of two halves add up to those of the whole."""
 
     pixels: int
@@ -177,7 +177,7 @@ class _Sums(NamedTuple):
     heights_squared: np.ndarray  # (shifts,)
 
     @classmethod
-    def of(cls, spectra: np.ndarray, heights: np.ndarray) -> "_Sums":
+    def of(cls, spectra: np.ndarray, heights: np.ndarray) -> "_CrossProducts":
         known = np.isfinite(heights)
         heights = np.where(known, heights, 0)
         squared = np.einsum("ns,ns->s", heights, heights)

@@ -10,7 +10,7 @@ from qiemamba.lidar.terrain import Terrain
 
 
 @dataclass(frozen=True)
-class Reader:
+class SourceReader:
     """A source that was left out: it has no bands, and hides no ground. Subclasses have a layer.
 
     True values are `scale` times those read. A reader's repr identifies what it reads.
@@ -35,7 +35,7 @@ class Reader:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CubeReader(Reader):
+class CubeReader(SourceReader):
     """Spectra stay in their compact stored type, and each tile's own come first."""
 
     layer: Layer
@@ -49,7 +49,7 @@ class CubeReader(Reader):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AlignedReader(Reader):
+class AlignedReader(SourceReader):
     """True values from any grid, averaged where that is finer than the tile's."""
 
     layer: Layer

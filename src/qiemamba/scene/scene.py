@@ -19,7 +19,7 @@ from qiemamba.lidar.delivery import open_lidar, peek_shapes
 from qiemamba.progress import Watch, note
 from qiemamba.rules import opened
 from qiemamba.scene.bands import Bands, usable_bands, wavelengths_of
-from qiemamba.scene.regridding import AlignedReader, CubeReader, HeightReader, Reader
+from qiemamba.scene.regridding import AlignedReader, CubeReader, HeightReader, SourceReader
 from qiemamba.scene.units_of_tiles import require_one_unit
 from qiemamba.scene.view import HSI, LIDAR, Block, View
 from qiemamba.settings import FEW_BANDS
@@ -133,7 +133,7 @@ class Scene:
         return self.usable_bands.get(HSI)
 
     def with_bands(self, chosen: Mapping[str, Bands]) -> View:
-        readers: dict[str, Reader] = {HSI: Reader(), LIDAR: Reader()}
+        readers: dict[str, SourceReader] = {HSI: SourceReader(), LIDAR: SourceReader()}
         if self.lidar:
             one_a_tile = bool(self.recipe) or not self.cubes
             readers[LIDAR] = HeightReader(layer=self.lidar, one_a_tile=one_a_tile)

@@ -17,7 +17,7 @@ from qiemamba.geo.layer import Layer, Pixels
 from qiemamba.geo.mirror import MARGIN_PER_REACH, mirror_sources
 from qiemamba.geo.sampling import SAMPLE_PIXELS, SIDE, cells
 from qiemamba.parallel import side_by_side
-from qiemamba.scene.regridding import HeightReader, Reader
+from qiemamba.scene.regridding import HeightReader, SourceReader
 
 HSI, LIDAR = "hsi", "lidar"
 
@@ -52,7 +52,7 @@ class View:
 
     tiles: Sequence[Tile] = field(repr=False)
     sources: Mapping[str, Source]  # what the user gave
-    readers: Mapping[str, Reader] = field(repr=False)
+    readers: Mapping[str, SourceReader] = field(repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "sample"}

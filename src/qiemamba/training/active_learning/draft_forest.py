@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from qiemamba.balancing import rank_in_group, round_robin
-from qiemamba.labels.pixels import Labels, runs
+from qiemamba.geo.indexing import indices_by_key
+from qiemamba.labels.pixels import Labels
 from qiemamba.models.baselines.forest import grown_forest
 from qiemamba.models.channels import PREPARATION
 from qiemamba.models.parts.means import MEAN_REACH, window_means
@@ -91,7 +92,7 @@ def _labelled_squares(blocks: WindowCache, labels: Labels) -> tuple[list[Square]
     values_each = sum(blocks.view.counts.values()) * (SIDE + 2 * MEAN_REACH) ** 2
     labels = _balanced_few(labels, min(MOST_SQUARES, MOST_VALUES // values_each))
     squares, order = [], []
-    for members in track(runs(labels.fixed_squares(SIDE)), "Reading labelled ground"):
+    for members in track(indices_by_key(labels.fixed_squares(SIDE)), "Reading labelled ground"):
         tile, window = labels.fixed_square(members[0], SIDE)
         block = blocks.read(tile, window)
         if block is None:
