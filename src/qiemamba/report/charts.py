@@ -31,7 +31,7 @@ _DRAWING = threading.Lock()  # matplotlib's style belongs to the whole process
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    """Matplotlib warns of each character that it cannot draw. `choose_fonts` says so once."""
+    """Our style, without a warning for each missing character: `choose_fonts` notes those once."""
     no_glyph = ignoring(UserWarning, "Glyph .* missing|Matplotlib currently does not support")
     with _DRAWING, matplotlib.rc_context(STYLE), no_glyph:
         yield
@@ -42,13 +42,14 @@ class Chart:
     title: str
     png: bytes = b""
     figure: Figure | None = None
+    explanation: str = ""  # how to read it
 
     @property
     def uri(self) -> str:
         return data_uri(self.png, "image/png")
 
     def pdf(self, warning: str = "") -> bytes:
-        """Without the title, which is the caption's to give."""
+        """The chart for a paper, without its title, since a caption will give that."""
         assert self.figure
         with _styled():
             if warning:
@@ -77,7 +78,7 @@ def lines(
     colours: Sequence[str] = (),
     log: str = "",
 ) -> Chart:
-    """`log` names the axes that are logarithmic. With `colours`, the page holds the legend."""
+    """A line chart. `log` names its logarithmic axes. With `colours`, it draws no legend."""
     with drawing(chart := Chart(title)) as axes:
         for index, (name, (xs, ys)) in enumerate(series.items()):
             colour = colours[index] if colours else default_colour(index)
@@ -102,17 +103,10 @@ def bars(title: str, names: Sequence[str], values: Any, spread: Any, x: str) -> 
 
 def reliability_diagram(bins: Sequence[Sequence[float]]) -> Chart:
     count, confidence, accuracy = np.array(bins).T
-    with drawing(chart := Chart("Reliability (larger dots hold more pixels)")) as axes:
+    with drawing(chart := Chart("Confidence against results")) as axes:
         axes.plot([0, 1], [0, 1], color="#999", lw=1, ls="--")
         axes.scatter(confidence, accuracy, 12 + 160 * count / count.max(), default_colour(0))
         axes.set(xlabel="Stated confidence", ylabel="Share that is right")
-    return chart
-
-
-def heat_map(title: str, matrix: np.ndarray) -> Chart:
-    with drawing(chart := Chart(title), (6, 6)) as axes:
-        axes.imshow(matrix / matrix.sum(axis=1, keepdims=True).clip(1), cmap="Greens")
-        axes.set(xlabel="Mapped class", ylabel="Reference class")
     return chart
 
 

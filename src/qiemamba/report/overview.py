@@ -18,6 +18,8 @@ MOST_NAMED_ZONES = 40
 
 @dataclass(frozen=True)
 class Outline:
+    """A zone on the picture, with the place for its name."""
+
     path: str  # for SVG, in the picture's pixels
     name: str
     x: float

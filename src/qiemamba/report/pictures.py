@@ -21,7 +21,9 @@ from qiemamba.scene.view import HSI, LIDAR, View
 
 LOSSLESS_PIXELS = 150_000
 LONGEST_WEBP = 16_000
-SIDES = Classes.from_names(["Training", "Test", "Buffer"], ["#0060a8", "#e69f00", "#b8b8b8"])
+SIDES = Classes.from_names(
+    ["Learned from", "Tested", "Left out"], ["#0060a8", "#e69f00", "#b8b8b8"]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,7 @@ def ramp_picture(
 
 def label_picture(preview: Preview, labels: Labels) -> Picture:
     canvas = preview.mark(labels, labels.target, np.full(preview.shape, -1))
-    return class_picture("Labels", canvas, labels.classes)
+    return class_picture("Labels", canvas, labels.classes, "The ground whose class was given.")
 
 
 def split_picture(preview: Preview, labels: Labels, splits: list[Split]) -> Picture:
@@ -71,7 +73,9 @@ def split_picture(preview: Preview, labels: Labels, splits: list[Split]) -> Pict
         for fold, split in enumerate(splits):
             preview.mark(split.test, fold, canvas)
         folds = Classes.from_names([f"Part {n + 1}" for n in range(len(splits))])
-        return class_picture("Split", canvas, folds, "Each part was held out in turn.")
+        return class_picture(
+            "Split", canvas, folds, "Each part was held out in turn, to test the model."
+        )
     for side, part in ((2, labels), (0, splits[0].train), (1, splits[0].test)):
         preview.mark(part, side, canvas)
     return class_picture("Split", canvas, SIDES, "The labels behind the score.")

@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from qiemamba.assessment.metrics import Metrics
 from qiemamba.assessment.verdict import judge
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.predictor import Predictor
@@ -16,7 +17,7 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.preview_map import map_preview
-from qiemamba.models.base import Network
+from qiemamba.models.user_estimator import UserEstimator
 from qiemamba.report import charts
 from qiemamba.report.page import render
 from qiemamba.report.pictures import (
@@ -28,14 +29,14 @@ from qiemamba.report.pictures import (
     split_picture,
 )
 from qiemamba.report.spectra import MeanSpectra
+from qiemamba.report.tables import Confusion, class_scores, side_by_side
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.view import View
 from qiemamba.training.fitting.loop import History
 from qiemamba.wording import without_home
 
-MOST_CLASSES_IN_A_TABLE = 64
 BLANK = (233, 237, 234, 255)  # the ground of the page's viewer
-USUAL_PICTURES = 5  # that take room: with extra sources there are more, so each is smaller
+USUAL_PICTURES = 5  # extra sources add more, and then each is smaller, to bound the page's size
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,15 +59,7 @@ def run_page(run: TrainingRecord) -> str:
     pixels = pixels * USUAL_PICTURES // (USUAL_PICTURES + len(classifier.sensor.extra))
     preview = Preview.of(run.view, run.labels, pixels)
     classes = run.splits[0].test.classes if run.splits else classifier.classes
-    matrix = np.array(metrics["confusion_matrix"])
-    figures = [*_spectra(run), *_curves(run)]
-    if bins := (metrics["calibration"] or {}).get("reliability"):
-        figures.insert(0, charts.reliability_diagram(bins))
-    if len(classes) > MOST_CLASSES_IN_A_TABLE:
-        figures.append(charts.heat_map("Confusion matrix, as shares of each row", matrix))
-    flags = [flag + _quoted(word) for flag, given in run.inputs.items() for word in given.words]
-    if classifier.own_network:
-        flags.append(f"--model {_quoted(classifier.settings.model)}")
+    counts = np.array(metrics["confusion_matrix"])
     return render(
         "run.html",
         verdict=judge(metrics),
@@ -75,12 +68,44 @@ def run_page(run: TrainingRecord) -> str:
         preview=preview,
         plots=_plot_names(run.view, preview),
         pictures=_pictures(run, preview),
-        matrix=matrix if run.splits and len(classes) <= MOST_CLASSES_IN_A_TABLE else None,
-        charts=figures,
+        class_rows=_class_table(metrics),
+        confusion=Confusion(counts, classes, counts) if counts.any() else None,
+        charts=[*_reliability(metrics), *_spectra(run), *_learning_curve(run.history)],
+        has_spectra=bool(classifier.sensor.bands),
         notes=[without_home(note) for note in run.notes],
-        command=f"qiemamba train {' '.join(flags)} --config config.toml --out again",
+        command=_command(run),
+        arguments=_arguments(run),
         config=classifier.settings.toml(),
     )
+
+
+def _class_table(metrics: Metrics) -> list[list[str]]:
+    rows = [["Class", "Code", "Labelled pixels"]] + [
+        [row["name"], str(row["code"]), f"{row.get('train_pixels', 0):,}"]
+        for row in metrics["per_class"]
+    ]
+    return side_by_side(rows, class_scores(metrics)) if metrics["pixels"] else rows
+
+
+def _command(run: TrainingRecord) -> str | None:
+    """The command that repeats the run, or None if it was given objects in memory."""
+    items = (item for given in run.inputs.values() for item in given.items)
+    if any(item.in_memory for item in items) or isinstance(run.classifier.model, UserEstimator):
+        return None
+    flags = [flag + _quoted(word) for flag, given in run.inputs.items() for word in given.words]
+    if run.classifier.own_network:
+        flags.append(f"--model {_quoted(run.classifier.settings.model)}")
+    return f"qiemamba train {' '.join(flags)} --config config.toml --out again"
+
+
+def _arguments(run: TrainingRecord) -> str:
+    """What Python's `train` needs, beside the settings, to repeat the run."""
+    given = {
+        "test_labels": "--test-labels " in run.inputs,
+        "start_from": run.classifier.metrics["adapted"],
+        "model": run.classifier.own_network or isinstance(run.classifier.model, UserEstimator),
+    }
+    return ", ".join(["scene", "labels", *(f"{name}={name}" for name in given if given[name])])
 
 
 def _quoted(path: str) -> str:
@@ -109,7 +134,7 @@ def _pictures(run: TrainingRecord, preview: Preview) -> list[Picture]:
     mapped.rgba[layers["map"] < 0] = BLANK  # or the colours beneath would pass for a class
     pictures.append(mapped)
     if "confidence" in layers:
-        caption = "The calibrated probability that the mapped class is right."
+        caption = "The chance that the mapped class is right, as the model judges it."
         pictures.append(
             ramp_picture("Confidence", layers["confidence"], "magma", (0, 1), "{:.0%}", caption)
         )
@@ -122,14 +147,25 @@ def _spectra(run: TrainingRecord) -> list[charts.Chart]:
     spectra, colours = MeanSpectra.of(run.view, run.labels), run.labels.classes.colours
     series = {str(index): (spectra.axis, mean) for index, mean in enumerate(spectra.means)}
     title = "Mean spectrum of each class"
-    return [charts.lines(title, series, spectra.axis_name, "Value", colours)]
+    chart = charts.lines(title, series, spectra.axis_name, "Value", colours)
+    explanation = "What the sensor saw. Classes whose lines lie together are hard to tell apart."
+    return [replace(chart, explanation=explanation)]
 
 
-def _curves(run: TrainingRecord) -> list[charts.Chart]:
-    history, model = run.history, run.classifier.model
+def _reliability(metrics: Metrics) -> list[charts.Chart]:
+    bins = (metrics["calibration"] or {}).get("reliability")
+    if not bins:
+        return []
+    explanation = "Dots below the dashed line are overconfident. Larger dots hold more pixels."
+    return [replace(charts.reliability_diagram(bins), explanation=explanation)]
+
+
+def _learning_curve(history: History) -> list[charts.Chart]:
     if not history.step:
         return []
-    distilled = isinstance(model, Network) and model.distilled
-    right = "Agreement with its teachers" if distilled else "Accuracy, on augmented batches"
-    series = {"Loss": (history.step, history.loss), right: (history.step, history.accuracy)}
-    return [charts.lines("Training", series, "Step", "")]
+    chart = charts.lines("Training", {"": (history.step, history.loss)}, "Step", "Misfit")
+    explanation = (
+        "How far the model's answers were from those that it was taught. It should fall, and "
+        "then level off. It is no test of the map."
+    )
+    return [replace(chart, explanation=explanation)]

@@ -51,7 +51,7 @@ class Section:
         return self._marked([(row, heading) for heading in self.scores] for row in rows)
 
     def _marked(self, contests: Iterable[list[Place]]) -> "Section":
-        """Scores that read the same are equal, and one alone is not the best."""
+        """Mark each contest's best, with ties at two decimals. A lone score is not marked."""
         best = []
         for places in contests:
             values = {place: self._at(*place) for place in places}

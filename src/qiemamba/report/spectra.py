@@ -14,7 +14,7 @@ MOST_PIXELS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class MeanSpectra:
-    """A NaN stands wherever bands were dropped, so that lines break there."""
+    """Each class's mean, with a NaN wherever bands were dropped, so that lines break there."""
 
     axis: np.ndarray
     axis_name: str

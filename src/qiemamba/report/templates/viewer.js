@@ -14,6 +14,7 @@ function show(index) {
 function place() {
   x = Math.min(0, Math.max(x, view.clientWidth * (1 - zoom)));
   y = Math.min(0, Math.max(y, view.clientHeight * (1 - zoom)));
+  view.classList.toggle("zoomed", zoom > 1);
   stage.style.transform = `translate(${x}px, ${y}px) scale(${zoom})`;
 }
 
@@ -24,6 +25,7 @@ function zoomBy(factor, atX = view.clientWidth / 2, atY = view.clientHeight / 2)
 }
 
 view.onwheel = (event) => {
+  if (!event.ctrlKey && !event.metaKey) return; // the wheel alone scrolls the page
   event.preventDefault();
   const box = view.getBoundingClientRect();
   zoomBy(event.deltaY < 0 ? 1.25 : 0.8, event.clientX - box.left, event.clientY - box.top);
@@ -35,7 +37,11 @@ view.onpointermove = (event) => {
   y += event.movementY;
   place();
 };
-buttons.forEach((button, index) => (button.onclick = () => show(index)));
+const printed = [...document.querySelectorAll(".paper img")];
+buttons.forEach((button, index) => {
+  button.firstElementChild.src = printed.find((image) => image.alt === button.dataset.layer).src;
+  button.onclick = () => show(index);
+});
 document.getElementById("zoom-in").onclick = () => zoomBy(2);
 document.getElementById("zoom-out").onclick = () => zoomBy(0.5);
 document.getElementById("opacity").oninput = (event) => (over.style.opacity = event.target.value);
