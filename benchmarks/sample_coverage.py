@@ -106,6 +106,35 @@ def coverage(case: Case, repeats: int, folder: Path) -> dict[str, np.ndarray]:
     return {key: 100 * np.mean(hits, axis=0) for key, hits in held.items()}
 
 
+def planned(accuracy: float, strips: int, repeats: int, folder: Path) -> str:
+    """A row for samples of margin 0.05, with `strips` zones that run down the map."""
+    truth, mapped, _ = simulate(Case("", CASES[0].shares, accuracy, 0))
+    strip = np.broadcast_to(1 + np.arange(SIDE) * strips // SIDE, truth.shape).astype("uint8")
+    scored, points, zones = (
+        opened(folder / "map.tif", mapped),
+        folder / "points.csv",
+        folder / "z.tif",
+    )
+    opened(zones, strip)
+    right, areas = mapped == truth, np.bincount(truth.ravel())[1:] / 10_000
+    values = [right.mean(), *areas, *(right[strip == n + 1].mean() for n in range(strips))]
+    count, bounds = len(qiemamba.sample(scored, margin=0.05, zones=zones)), []
+    for seed in range(repeats):
+        qiemamba.sample(scored, count, points, zones=zones, seed=seed, overwrite=True)
+        fill_in(points, truth, 0)
+        result = qiemamba.evaluate(scored, points, zones=zones)
+        own = [row["intervals"]["area"] for row in result.estimates["per_class"]]
+        bounds.append(
+            [result.intervals["overall_accuracy"], *own, *(z["interval"] for z in result.zones)]
+        )
+    low, high = np.array(bounds).T
+    held = 100 * np.mean((values >= low.T) & (values <= high.T), axis=0)
+    spans = (f"{own.min():.1f} to {own.max():.1f}" for own in np.split(held[1:], [len(areas)]))
+    widest = np.max(high[0] - low[0]) / 2
+    cells = [f"{accuracy:.0%}", str(strips), str(count), f"{widest:.4f}", f"{held[0]:.1f}", *spans]
+    return f"| {' | '.join(cells)} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=1000)
@@ -118,6 +147,11 @@ def main() -> None:
         spans = (f"{found[k].min():.1f} to {found[k].max():.1f}" for k in (*KEYS[1:], "margin"))
         overall = found["overall_accuracy"]
         print(f"| {case.name} | {case.points} | {overall:.1f} | {' | '.join(spans)} |", flush=True)
+    print("\n| Map is right | Zones | Points | Widest margin | Overall | Areas | Zones' accuracy |")
+    print("| --- " * 7 + "|")
+    for accuracy, strips in ((0.5, 2), (0.85, 20)):
+        with tempfile.TemporaryDirectory() as folder:
+            print(planned(accuracy, strips, repeats // 4, Path(folder)), flush=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +15,6 @@ from qiemamba.errors import OutputError
 from qiemamba.report.page import csv_text
 from qiemamba.scene.preview import Preview
 
-BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 HOSTILE = ['<img src=x onerror="document.title=1">', "</script><b>$a_$", "=1+1"]
 
 
@@ -29,34 +27,26 @@ def classifier(world, tmp_path_factory):
     return train(world.scene, labels, max_steps=20, out=path.parent / "run")
 
 
-@pytest.mark.skipif(not BROWSER, reason="no Chromium")
-def test_the_page_works_offline_and_keeps_text_as_text(classifier, tmp_path):
-    from playwright.sync_api import sync_playwright
-
+def test_the_page_works_offline_and_keeps_text_as_text(classifier, tab, tmp_path):
     (path := tmp_path / "report.html").write_text(classifier.report(), "utf-8")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(
-            executable_path=BROWSER, args=["--disable-quic"]
-        ).new_page()
-        problems = []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "request",
-            lambda r: r.url.startswith(("data:", path.as_uri())) or problems.append(r.url),
-        )
-        page.goto(path.as_uri())
-        assert "of pixels are right" in page.inner_text("h1") and page.title() == "qiemamba report"
-        assert all(name in page.inner_text("table") for name in HOSTILE)
-        assert "<i>.gpkg" in page.inner_text("pre")
-        layers = page.locator(".layers button").all_inner_texts()
-        assert layers == ["False colour", "Height", "Labels", "Split", "Map", "Confidence"]
-        views = [page.locator("#view").screenshot()]
-        for target in ("[data-layer=Split]", "#zoom-in"):
-            page.click(target)
-            views.append(page.locator("#view").screenshot())
-        assert len(set(views)) == 3 and "Part 4" in page.inner_text(".legend:visible")
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert not problems
+    problems = []
+    tab.on("pageerror", lambda error: problems.append(error))
+    tab.on(
+        "request", lambda r: r.url.startswith(("data:", path.as_uri())) or problems.append(r.url)
+    )
+    tab.goto(path.as_uri())
+    assert "of pixels are right" in tab.inner_text("h1") and tab.title() == "qiemamba report"
+    assert all(name in tab.inner_text("table") for name in HOSTILE)
+    assert "<i>.gpkg" in tab.inner_text("pre")
+    layers = tab.locator(".layers button").all_inner_texts()
+    assert layers == ["False colour", "Height", "Labels", "Split", "Map", "Confidence"]
+    views = [tab.locator("#view").screenshot()]
+    for target in ("[data-layer=Split]", "#zoom-in"):
+        tab.click(target)
+        views.append(tab.locator("#view").screenshot())
+    assert len(set(views)) == 3 and "Part 4" in tab.inner_text(".legend:visible")
+    assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert not problems
 
 
 def test_notebook_views_escape_names(classifier, world):

@@ -29,7 +29,7 @@ def test_strokes_that_test_one_class_give_no_score_and_no_confidence(tmp_path):
     assert saved["claim"] == "too-little-tested" and saved["per_class"][0]["support"] == 72
     assert saved["overall_accuracy"] is saved["kappa"] is saved["calibration"] is None
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "<h1>Too little was tested" in page and "Overall accuracy" not in page
+    assert "<h1>Too little was tested" in page and "%</b>" not in page
     assert "Only one class was tested" in repr(classifier)
     with pytest.raises(InputError, match="cannot give confidence"):
         classifier.predict(scene, confidence=True)
