@@ -10,7 +10,7 @@ from helpers import simulated
 from qiemamba import Scene, Settings, compare, reproduce, tune
 from qiemamba.errors import InputError, OutputError
 from qiemamba.labels.reading import read_labels
-from qiemamba.research import estimators, runner
+from qiemamba.research import paper_statistics, runner
 from qiemamba.research import reproduce as reproduction
 from qiemamba.research.experiments import EXPERIMENTS
 from qiemamba.training.protocol.study import Study
@@ -144,17 +144,17 @@ def test_the_papers_figures_stand_only_beside_its_scenes(monkeypatch):
 def test_estimators_on_known_answers():
     torch.manual_seed(0)
     x, noise = torch.randn(2, 20_000, 1)
-    assert estimators.gaussian_information(x, 0.8 * x + 0.6 * noise) == pytest.approx(
+    assert paper_statistics.gaussian_information(x, 0.8 * x + 0.6 * noise) == pytest.approx(
         0.737, abs=0.02
     )
-    assert estimators.gaussian_information(x, noise) < 0.001
+    assert paper_statistics.gaussian_information(x, noise) < 0.001
     expected = 2 / math.sqrt(3) * (1 - math.exp(-4 / 6))  # unit normals 2 apart, bandwidth 1
-    assert estimators.squared_mmd(x[:1500], noise[:1500] + 2, 1) == pytest.approx(
+    assert paper_statistics.squared_mmd(x[:1500], noise[:1500] + 2, 1) == pytest.approx(
         expected, abs=0.04
     )
-    assert estimators.squared_mmd(x[:99], x[:99]) == pytest.approx(0, abs=1e-9)
-    assert estimators.von_neumann_entropy(torch.eye(4)) == pytest.approx(2)
-    assert estimators.von_neumann_entropy(torch.tensor([[1, 1j], [1j, -1]])) == pytest.approx(
+    assert paper_statistics.squared_mmd(x[:99], x[:99]) == pytest.approx(0, abs=1e-9)
+    assert paper_statistics.von_neumann_entropy(torch.eye(4)) == pytest.approx(2)
+    assert paper_statistics.von_neumann_entropy(torch.tensor([[1, 1j], [1j, -1]])) == pytest.approx(
         0, abs=1e-9
     )
-    assert estimators.mean_cosine(torch.eye(2), torch.ones(2, 2)) == pytest.approx(0.5**0.5)
+    assert paper_statistics.mean_cosine(torch.eye(2), torch.ones(2, 2)) == pytest.approx(0.5**0.5)

@@ -110,6 +110,13 @@ def reliability_diagram(bins: Sequence[Sequence[float]]) -> Chart:
     return chart
 
 
+def heat_map(title: str, matrix: np.ndarray) -> Chart:
+    with drawing(chart := Chart(title), (6, 6)) as axes:
+        axes.imshow(matrix / matrix.sum(axis=1, keepdims=True).clip(1), cmap="Greens")
+        axes.set(xlabel="Mapped class", ylabel="Reference class")
+    return chart
+
+
 def scatter(title: str, points: Any, targets: Any, classes: Classes) -> Chart:
     with drawing(chart := Chart(title), (3.4, 3.4 + _legend_height(classes, 2))) as axes:
         axes.scatter(*np.array(points).T, s=7, c=[classes.colours[t] for t in targets], lw=0)

@@ -12,7 +12,7 @@ from qiemamba.models.base import Batch, Model
 from qiemamba.models.parts.quantum import Entangled, State
 from qiemamba.models.parts.statespace import QuantumMambaBlock, Scan
 from qiemamba.models.qie_paper import QiePaper
-from qiemamba.research import estimators
+from qiemamba.research import paper_statistics
 from qiemamba.training.fitting.crops import Crops
 
 SOURCES = ("HSI", "LiDAR")
@@ -53,8 +53,8 @@ class DomainWatcher:
         _, join, tokens = _inside(network, windows.batch())
         for name, real, term in zip(SOURCES, tokens, join.superposition.terms(tokens), strict=True):
             pair = real.mean(dim=1), term.real.mean(dim=1)
-            self.curves.setdefault(f"{name} cosine", []).append(estimators.mean_cosine(*pair))
-            self.curves.setdefault(f"{name} MMD", []).append(estimators.squared_mmd(*pair))
+            self.curves.setdefault(f"{name} cosine", []).append(paper_statistics.mean_cosine(*pair))
+            self.curves.setdefault(f"{name} MMD", []).append(paper_statistics.squared_mmd(*pair))
 
 
 @torch.no_grad()
@@ -87,14 +87,18 @@ def theory(network: Model, batch: Batch) -> dict[str, Any]:
     assert isinstance(block, QuantumMambaBlock) and isinstance(block.scan, Scan)
     quantum = [*join.parameters(), *paper.blocks.parameters()]
     found = {
-        "Classical mutual information (bits)": estimators.gaussian_information(real[0], real[1]),
-        "Quantum mutual information (bits)": estimators.gaussian_information(terms[0], terms[1]),
+        "Classical mutual information (bits)": paper_statistics.gaussian_information(
+            real[0], real[1]
+        ),
+        "Quantum mutual information (bits)": paper_statistics.gaussian_information(
+            terms[0], terms[1]
+        ),
         **{
-            f"Pure-state entropy, {k} (bits)": round(estimators.von_neumann_entropy(v[:1]), 9)
+            f"Pure-state entropy, {k} (bits)": round(paper_statistics.von_neumann_entropy(v[:1]), 9)
             for k, v in states.items()
         },
         **{
-            f"Mixed-state entropy, {k} (bits)": estimators.von_neumann_entropy(v)
+            f"Mixed-state entropy, {k} (bits)": paper_statistics.von_neumann_entropy(v)
             for k, v in states.items()
         },
         **_stability(block.scan, block.paths[0](join(tokens, True).real[:64])),
