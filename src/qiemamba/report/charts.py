@@ -110,6 +110,17 @@ def reliability_diagram(bins: Sequence[Sequence[float]]) -> Chart:
     return chart
 
 
+def measured_against_predicted(title: str, measured: np.ndarray, predicted: np.ndarray) -> Chart:
+    """A dot for each place. Perfect predictions would lie on the dashed line."""
+    ends = [min(measured.min(), predicted.min()), max(measured.max(), predicted.max())]
+    opacity = float(np.clip(15 / np.sqrt(len(measured)), 0.1, 0.9))
+    with drawing(chart := Chart(title), (3.4, 3.4)) as axes:
+        axes.plot(ends, ends, color="#999", lw=1, ls="--")
+        axes.scatter(predicted, measured, 12, default_colour(0), lw=0, alpha=opacity)
+        axes.set(xlabel="Predicted", ylabel="Measured", aspect="equal")
+    return chart
+
+
 def heat_map(title: str, matrix: np.ndarray) -> Chart:
     with drawing(chart := Chart(title), (6, 6)) as axes:
         axes.imshow(matrix / matrix.sum(axis=1, keepdims=True).clip(1), cmap="Greens")
