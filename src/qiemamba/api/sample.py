@@ -82,10 +82,8 @@ class SamplePoints(BlankPoints):
         rows = [["Zone", "Share of the map", "Points", "Widest margin"]]
         for own in self.strata.by_zone:
             areas, points = self.strata.areas[own], self.quotas[own]
-            name, share = (
-                self.zones[self.strata.zone[own[0]]],
-                areas.sum() / self.strata.areas.sum(),
-            )
+            name = self.zones[self.strata.zone[own[0]]]
+            share = areas.sum() / self.strata.areas.sum()
             margin = "too few points"
             if points.sum() >= FEWEST_PIXELS:
                 margin = f"±{percent(expected_margin(areas, points))}"

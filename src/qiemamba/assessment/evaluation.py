@@ -1,7 +1,6 @@
 """What `evaluate` returns, and how it reads in words and tables."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -189,28 +188,15 @@ class Evaluation(Metrics):
         zones = self["zones"]
         unit = _unit([max(zones, key=_size)])
         names = ["Zone", *(zone["name"] for zone in zones)]
-        facts = [names, *_zone_areas(zones, unit), *self._zone_scores()]
-        pixels = np.array([[row["pixels"] for row in zone["area"]] for zone in zones])
-
-        def by_class(kinds: Iterable[int], rows: Iterable[int]) -> Rows:
-            heading = [zones[0]["area"][kind]["name"] for kind in kinds]
-            areas = ([zones[row]["area"][kind] for kind in kinds] for row in rows)
-            return [
-                heading,
-                *([unit.text(_size(a)) if a["pixels"] else "" for a in own] for own in areas),
-            ]
-
-        first, kinds = (
-            [list(row) for row in zip(*facts, strict=True)],
-            np.flatnonzero(pixels.any(axis=0)),
-        )
-        if len(facts) + len(kinds) <= MOST_COLUMNS:
-            return [[a + b for a, b in zip(first, by_class(kinds, range(len(zones))), strict=True)]]
-        tables = [first]
-        for part in np.array_split(kinds, math.ceil(len(kinds) / (MOST_COLUMNS - 1))):
-            rows = np.flatnonzero(pixels[:, part].any(axis=1))
-            cells = zip([0, *rows + 1], by_class(part, rows), strict=True)
-            tables.append([[names[row], *own] for row, own in cells])
+        facts = [*_zone_areas(zones, unit), *self._zone_scores()]
+        classes = _class_areas(zones, unit)
+        room = MOST_COLUMNS - 1  # beside the names
+        if len(facts) + len(classes) <= room:
+            return [_as_rows([names, *facts, *classes])]
+        tables = [_as_rows([names, *facts])]
+        for part in np.array_split(range(len(classes)), math.ceil(len(classes) / room)):
+            rows = _as_rows([names, *(classes[at] for at in part)])
+            tables.append([row for row in rows if any(row[1:])])
         return tables
 
     def _zone_scores(self) -> list[list[str]]:
@@ -256,6 +242,19 @@ def _zone_areas(zones: list[dict[str, Any]], unit: AreaUnit) -> list[list[str]]:
                 [heading, *(unit.text(zone[key]) if zone[key] else "" for zone in zones)]
             )
     return columns
+
+
+def _class_areas(zones: list[dict[str, Any]], unit: AreaUnit) -> list[list[str]]:
+    """A column for each class that any zone has."""
+    return [
+        [areas[0]["name"], *(unit.text(_size(area)) if area["pixels"] else "" for area in areas)]
+        for areas in zip(*(zone["area"] for zone in zones), strict=True)
+        if any(area["pixels"] for area in areas)
+    ]
+
+
+def _as_rows(columns: list[list[str]]) -> Rows:
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def _share(row: dict[str, Any], key: str) -> str:

@@ -92,9 +92,8 @@ class Zones:
         """Yield each zone that holds any of these pixels, with their indices."""
         found: dict[int, list[np.ndarray]] = defaultdict(list)
         squares = np.stack([tiles, rows // READ_SIDE, cols // READ_SIDE])
-        for near in indices_by_key(
-            np.ravel_multi_index(squares, squares.max(axis=1, initial=0) + 1)
-        ):
+        square_keys = np.ravel_multi_index(squares, squares.max(axis=1, initial=0) + 1)
+        for near in indices_by_key(square_keys):
             near, tile = near[np.argsort(rows[near])], int(tiles[near[0]])
             window = Window.around(rows[near] + 0.5, cols[near] + 0.5)
             down, across = rows[near] - window.row, cols[near] - window.col

@@ -18,10 +18,9 @@ MOST_MISTAKES = 5
 def class_scores(scores: Scores) -> list[list[str]]:
     """A header, and then each class's test pixels and its two accuracies."""
     matrix, rows = np.array(scores["confusion_matrix"]), [["Test pixels", *HEADINGS]]
-    for at, (row, is_thin) in enumerate(
-        zip(scores["per_class"], hardly_tested(scores), strict=True)
-    ):
-        right, mapped = matrix[at, at], matrix[:, at].sum()
+    thin = hardly_tested(scores)
+    for at, row in enumerate(scores["per_class"]):
+        right, mapped, is_thin = matrix[at, at], matrix[:, at].sum(), thin[at]
         precision = _share(right, mapped, is_thin) if mapped else "never mapped"
         rows.append(
             [
