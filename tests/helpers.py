@@ -99,4 +99,5 @@ def simulated(rows=72, cols=96, bands=20, seed=0):
 def command(*arguments, **options):
     """Run the real command in a process of its own."""
     line = [sys.executable, "-m", "qiemamba", *map(str, arguments)]
+    options.setdefault("env", os.environ)  # without the COLUMNS that readline sets behind its back
     return subprocess.run(line, capture_output=True, text=True, check=False, **options)
