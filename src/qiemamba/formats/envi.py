@@ -26,6 +26,10 @@ from qiemamba.limits import check_limit
 from qiemamba.rules.declared import leave_out
 
 SIDE_LAYERS = r"^(dark|white)ref_"  # Specim's calibration frames
+A_LIBRARY = (
+    "a spectral library: a list of spectra, with no place on the ground. "
+    "Give it alone, as the --labels of `qiemamba train`."
+)
 IMAGES = (".tif", ".tiff", ".geotiff", ".jp2")
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (2, 0, 1)}
@@ -42,6 +46,7 @@ def data_file(file: File) -> File:
         return file
     data = file.companion(*ENVI_DATA, *IMAGES, ".flt")
     if data is None:
+        _refuse_library(file, Header.read(file))
         raise InputError(f"{file} is a header with no data file beside it. Name the data file.")
     return data
 
@@ -60,11 +65,12 @@ def open_envi(file: File, source: Source, expected: Expected) -> Raster:
     header = Header.beside(file)
     if header is None:
         return open_gdal(file, source, expected)
+    _refuse_library(file, header)
     if file.suffix in IMAGES or file.head(4) in TIFF_STARTS:
         return _with_header(open_gdal(file, source, expected), file, header)
     check_limit(file, "bands", header.count("bands"))
     check_limit(file, "pixels a side", max(header.count("lines"), header.count("samples")))
-    store, sidecar = _store(file, header), file.beside(f"{file.basename}.aux.xml")
+    store, sidecar = raw_store(file, header), file.beside(f"{file.basename}.aux.xml")
     with _stand_in(header, sidecar) as dataset:
         raster = described(dataset, file, store, dataset.indexes)
         if expected.is_classes and raster.count == 1:
@@ -79,6 +85,11 @@ def open_envi(file: File, source: Source, expected: Expected) -> Raster:
     files = tuple(filter(None, (file, sidecar, mask, *raster.files)))
     masks = (GdalStore(mask, (1,), "uint8"),) if mask else ()
     return header.applied(replace(raster, files=files, masks=masks))
+
+
+def _refuse_library(file: File, header: Header) -> None:
+    if header.is_library:
+        raise InputError(f"{file} is {A_LIBRARY}")
 
 
 def _with_header(image: Raster, file: File, header: Header) -> Raster:
@@ -122,7 +133,7 @@ def _check_map_info(header: Header) -> None:
         raise header.refusal("map_info", "which lacks the six numbers that place the image")
 
 
-def _store(file: File, header: Header) -> Store:
+def raw_store(file: File, header: Header) -> Store:
     dtype = _dtype(header)
     if header.count("file_compression", 0):
         indexes = tuple(range(1, header.count("bands") + 1))

@@ -52,6 +52,10 @@ class Header:
             fields["_".join(key.lower().split())] = " ".join(parts)
         return cls(file, fields)
 
+    @property
+    def is_library(self) -> bool:
+        return "spectral library" in self.fields.get("file_type", "").lower()
+
     def items(self, key: str) -> list[str]:
         """The entries of a list. An empty one keeps its place."""
         text = self.fields.get(key, "").removeprefix("{").partition("}")[0]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
+from qiemamba.formats.spectral_library import refuse_library
 from qiemamba.formats.zarrs import is_zarr
 
 CONVERT = "Save it as a GeoTIFF, with QGIS or gdal_translate."
@@ -68,6 +69,7 @@ def refuse_other_kinds(file: File, expected: Expected, unrecognised: bool) -> No
     """For a file that failed to open: say what it is, unless it seems a damaged raster."""
     if is_zarr(file):
         return
+    refuse_library(file)
     head = file.head(64).lstrip()
     for kind in KINDS:
         if head.startswith(kind.starts) or file.suffix in kind.suffixes:

@@ -47,8 +47,9 @@ class Drawn:
         field: str | None,
         usual_field: str | None,
     ) -> "Drawn":
+        """Without `tiles`, the features have no place, as the rows of a spectral library."""
         chosen = class_cells(name, layers, field, usual_field)
-        features = Features.merged(name, [placed(layer, tiles) for layer in layers])
+        features = Features.merged(name, [placed(one, tiles) if tiles else one for one in layers])
         paired = code_names(layers, chosen.field) if chosen.field else {}
         cells = _class_of_each(layers, chosen, paired)
         legend = _legend(_distinct(name, chosen.field, cells), paired)
@@ -58,7 +59,8 @@ class Drawn:
             note(f"Skipped {unlabelled} features that have no class.")
 
         names = [str(value) for value in legend.values()]
-        pixels = np.nan_to_num(shapely.area(features.geometries)) / _pixel_area(tiles[0].grid)
+        pixel_area = _pixel_area(tiles[0].grid) if tiles else 1
+        pixels = np.nan_to_num(shapely.area(features.geometries)) / pixel_area
         sizes = np.bincount(targets + 1, pixels.clip(1), len(names) + 1)[1:]
         colours = colours_for(names, _own_colours(features, targets), sizes)
         textual = not paired and any(isinstance(value, str) for value in legend.values())

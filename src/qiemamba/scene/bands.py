@@ -125,14 +125,14 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
     are_flags = np.array(
         [is_quality(bands.names[band]) for band in order] if bands.names else False
     )
-    _leave_out("bands that are marked bad", bands, order[~are_good])
-    _leave_out("bands that some cubes lack, or mark bad", bands, order[are_good & ~shared])
-    _leave_out("bands of flags or angles", bands, order[shared & are_flags & ~are_flags.all()])
+    leave_out_bands("bands that are marked bad", bands, order[~are_good])
+    leave_out_bands("bands that some cubes lack, or mark bad", bands, order[are_good & ~shared])
+    leave_out_bands("bands of flags or angles", bands, order[shared & are_flags & ~are_flags.all()])
     kept = order[shared & (~are_flags | are_flags.all())]
     if len(kept):
         bands = replace(bands, kept=tuple(kept.tolist()))
         are_varying = _varying([bands.select(cube) for cube in cubes])
-        _leave_out("bands that are empty or constant", bands, kept[~are_varying])
+        leave_out_bands("bands that are empty or constant", bands, kept[~are_varying])
         kept = kept[are_varying]
     if len(kept) == 0:
         remedy = "Check the file and its mask." if first.masks else "Check the file."
@@ -140,7 +140,7 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
     return replace(bands, kept=tuple(map(int, kept)))
 
 
-def _leave_out(what: str, bands: Bands, dropped: np.ndarray) -> None:
+def leave_out_bands(what: str, bands: Bands, dropped: np.ndarray) -> None:
     """Bands are listed by their numbers from 1, and a few that have names by those."""
     numbers = np.sort(dropped) + 1
     if bands.names and bands.count <= FEW_BANDS:

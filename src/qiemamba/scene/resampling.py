@@ -1,5 +1,6 @@
 """Reading a cube at another sensor's wavelengths, or another year's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -66,6 +67,36 @@ def on_bands(cube: Raster, bands: Bands) -> Raster:
         delivered=replace(cube, selection=tuple(np.array(good)[firsts[used]].tolist())),
         weights=sparse.csr_array(weights[:, used].astype("float32")),
     )
+
+
+def resampled_spectra(
+    spectra: np.ndarray, wavelength_nm: Sequence[float], bands: Bands
+) -> np.ndarray:
+    """(n, wavelengths) on the kept bands. NaN marks what a spectrum lacks, before and after.
+
+    Nothing is made up: a band in a gap, such as a water-vapour window, is lacking.
+    """
+    wanted, given = np.array(bands.kept_nm), np.array(wavelength_nm)
+    result = np.full((len(spectra), len(wanted)), np.nan)
+    patterns, pattern = np.unique(np.isfinite(spectra), axis=0, return_inverse=True)
+    for index, is_there in enumerate(patterns):
+        offered, firsts = np.unique(given[is_there], return_index=True)
+        if min(len(offered), len(wanted)) < 2:
+            continue
+        own = spectra[pattern == index][:, is_there][:, firsts]
+        if _distances(wanted, offered).max() <= SAME_WITHIN * _spacing(wanted):
+            values = own[:, np.abs(np.subtract.outer(wanted, offered)).argmin(axis=1)]
+        else:
+            values = own @ _weights(wanted, offered).T
+        result[pattern == index] = np.where(_are_measured(wanted, offered), values, np.nan)
+    return result
+
+
+def _are_measured(wanted: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    """Which lie close to an offered band, or between two that have no gap between them."""
+    step = np.r_[np.inf, np.diff(offered), np.inf][np.searchsorted(offered, wanted)]
+    reach = PAST_AN_END * min(_spacing(offered), WIDEST_BAND_NM)
+    return (step <= WIDEST_BAND_NM) | (_distances(wanted, offered) <= reach)
 
 
 def _spacing(wavelengths: np.ndarray) -> float:

@@ -44,6 +44,7 @@ class Scene:
     recipe: str | None = None  # how point clouds became `lidar`; None for rasters
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()  # the user's own, that were opened for it
+    cube_bands: Bands | None = None  # those to read, if not all that are usable
 
     @classmethod
     def open(
@@ -126,7 +127,11 @@ class Scene:
     @cached_property
     def usable_bands(self) -> dict[str, Bands]:
         """For the cube and each extra source."""
-        return {name: _worth_reading(name, rasters) for name, rasters in self.rasters.items()}
+        chosen = {HSI: self.cube_bands}
+        return {
+            name: chosen.get(name) or _worth_reading(name, rasters)
+            for name, rasters in self.rasters.items()
+        }
 
     @property
     def bands(self) -> Bands | None:
