@@ -17,7 +17,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import qiemamba
-from qiemamba.api.collecting import SequentialSearch
+from qiemamba.api.collecting import Search
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import buffered, nearest
@@ -110,7 +110,7 @@ class Trial:
 def measure(data: Path, case: Case, seeds: int) -> dict[str, dict[int, list]]:
     """For each way of choosing and each count, every seed's two accuracies, in percent."""
     scene = qiemamba.Scene.open(data / case.hsi, case.lidar and data / case.lidar)
-    blocks = WindowCache(SequentialSearch.of(scene, None, 0, "auto", "auto").view)
+    blocks = WindowCache(Search.of(scene, None, 0, "auto", "auto").view)
     truth = read_labels(data / case.labels, scene.tiles, "taxon" if case.crowns else None).once()
     curves = {"random": {}, "suggested": {}}
     for seed in range(seeds):

@@ -28,6 +28,7 @@ from .formats.source import Source as Source
 from .mapping.maps import Map as Map
 from .models.catalogue import list_models as list_models
 from .progress import Watch as Watch
+from .report.sections import Results as Results
 from .research.compare import compare as compare
 from .research.datasets import Benchmark as Benchmark
 from .research.datasets import benchmark as benchmark

@@ -91,7 +91,7 @@ def test_tune_searches_qie_on_spatial_folds(world, tmp_path, monkeypatch):
         return real(worker_state, trial)
 
     monkeypatch.setattr(runner, "run_trial", watched)
-    best = tune(world.scene, world.labels, out=tmp_path, max_steps=1, folds=2).data
+    best = tune(world.scene, world.labels, out=tmp_path, max_steps=1, folds=2).settings
     table = rows(tmp_path / "search.csv")
     first = [row for row in table if row["Setting"].startswith("components")]
     winner = next(row for row in first if row["Chosen"])

@@ -2,21 +2,22 @@
 
 from contextlib import ExitStack
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qiemamba.api.collecting import Search
 from qiemamba.call import one_call
 from qiemamba.errors import InputError, import_extra
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.remote import is_address
-from qiemamba.formats.source import open_input
+from qiemamba.formats.source import AreaInput, RasterInput, open_input
 from qiemamba.labeller.backdrop import Backdrop
 from qiemamba.labeller.label_file import LabelFile
 from qiemamba.labeller.runs import Runs
 from qiemamba.labeller.workspace import Workspace
 from qiemamba.labels.pixels import Labels
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import Scene, SceneInput
+from qiemamba.settings import MinHeight, Shift
 
 if TYPE_CHECKING:
     from qiemamba.labeller.server import Page
@@ -26,50 +27,40 @@ EXTRA_MODULES = ("starlette", "uvicorn", "pydantic", "xstatic.pkg.leaflet")
 
 
 def label(
-    scene: Scene,
-    labels: str | PathLike[str],
+    scene: SceneInput,
+    labels: AnyPath,
     *,
-    backdrop: Any = None,
+    backdrop: RasterInput | None = None,
     port: int = 0,
     browser: bool = True,
     wait: bool = True,
-    out: str | PathLike[str] | None = None,
-    config: str | PathLike[str] | None = None,
+    out: AnyPath | None = None,
+    config: AnyPath | None = None,
     label_field: str | None = None,
-    mask: Any = None,
-    min_height: float | None = None,
+    mask: AreaInput | None = None,
+    min_height: MinHeight = "auto",
     heights: str = "auto",
-    offset: str = "auto",
+    offset: Shift = "auto",
 ) -> "Page":
     """Serve a page on this machine to label a scene in. Each edit is saved at once.
 
     Parameters
     ----------
-    scene : Scene
-        The imagery that the draft map and the page's runs learn from.
-    labels : str or path
+    labels
         The GeoPackage to edit, with `#NAME` for one of several layers. It is made if it is not
         there. A file from `sample` opens as a blind walk through its points.
-    backdrop : str, path or array, optional
+    backdrop
         Sharper imagery to look at: any raster, folder or address, in any CRS. No model reads it.
-    port : int, optional
+    port
         By default, any that is free.
-    browser : bool, optional
+    browser
         Whether to open the page in the default browser.
-    wait : bool, optional
+    wait
         Whether to print the address and serve until Ctrl+C. If not, this returns at once.
-    out : str or path, optional
+    out
         The folder for the page's runs. By default it lies beside the labels.
-    config : str or path, optional
-        A TOML file of settings for those runs.
-    label_field : str, optional
-        The column that holds the class.
-    mask : str, path or array, optional
-        Polygons or nonzero pixels. Suggestions and trained maps keep to them.
-    min_height : float, optional
-        Lower ground, in metres, is neither suggested nor mapped. With 0, all ground is mapped.
-    heights, offset : str, optional
-        What the LiDAR holds, and how far it lies off the cube, as for `train`.
+    scene, config, label_field, mask, min_height, heights, offset
+        See `help(qiemamba)`. They apply to the page's suggestions, runs and maps.
 
     Returns
     -------
@@ -78,10 +69,9 @@ def label(
 
     Examples
     --------
-    >>> scene = qiemamba.Scene.open("cube.tif", "chm.tif")
-    >>> page = qiemamba.label(scene, "labels.gpkg", backdrop="photo.tif", wait=False)
-    >>> print(page.url)
-    >>> page.close()
+    >>> with qiemamba.label(scene, "labels.gpkg", browser=False, wait=False) as page:
+    ...     print(page.url)
+    http://127.0.0.1:...
     """
     for module in EXTRA_MODULES:
         import_extra(module, "label")
@@ -90,7 +80,7 @@ def label(
     # The call ends once the page is open, so that it keeps no file open while the page serves.
     with one_call(), ExitStack() as on_failure:
         scene, (path, layer) = Scene.of(scene), _editable(labels)
-        search = Search.of(scene, mask, min_height or 0, heights, offset)
+        search = Search.of(scene, mask, min_height, heights, offset)
         photograph = None if backdrop is None else Backdrop(backdrop, search.view.tiles)
         given = {"heights": heights, "offset": offset, "min_height": min_height}
         settings = {name: value for name, value in given.items() if value not in ("auto", None)}
@@ -115,7 +105,7 @@ def label(
     return page
 
 
-def _editable(labels: Any) -> tuple[Path, str | None]:
+def _editable(labels: AnyPath) -> tuple[Path, str | None]:
     """The GeoPackage, and the layer that `#NAME` asks for."""
     with open_input(labels, "labels to edit") as source:
         name = str(source.data)
@@ -129,7 +119,12 @@ def _editable(labels: Any) -> tuple[Path, str | None]:
 
 
 def _train_and_map(
-    scene: Scene, mask: Any, config: Any, settings: dict[str, Any], labels: Labels, folder: Path
+    scene: Scene,
+    mask: AreaInput | None,
+    config: AnyPath | None,
+    settings: dict[str, Any],
+    labels: Labels,
+    folder: Path,
 ) -> tuple["Map", list[str]]:
     from qiemamba.api.train import train
     from qiemamba.assessment.verdict import verdict

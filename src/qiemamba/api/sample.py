@@ -18,10 +18,10 @@ from qiemamba.errors import InputError
 from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.source import AreaInput
 from qiemamba.geo.crs import convert
+from qiemamba.geo.indexing import indices_by_key
 from qiemamba.guard import claim
 from qiemamba.labels import design
 from qiemamba.labels.classes import Classes
-from qiemamba.labels.pixels import runs
 from qiemamba.mapping.maps import Map, MapInput
 from qiemamba.rules.result import Table
 from qiemamba.wording import percent
@@ -263,7 +263,7 @@ def _race(
         entrants["x"], entrants["y"] = convert(x, y, patch.grid.crs, crs)
         leaders = np.concatenate([leaders, entrants])
         leaders = leaders[_earliest(leaders["kind"], leaders["time"], quotas)]
-        for members in runs(leaders["kind"]):
+        for members in indices_by_key(leaders["kind"]):
             last = leaders[members[-1]]
             if len(members) == quotas[last["kind"]]:
                 deadlines[last["kind"]] = last["time"]
@@ -272,5 +272,5 @@ def _race(
 
 def _earliest(kinds: np.ndarray, times: np.ndarray, quotas: np.ndarray) -> np.ndarray:
     """The indices of each stratum's earliest, in order of stratum and time."""
-    chosen = [own[np.argsort(times[own])[: quotas[kinds[own[0]]]]] for own in runs(kinds)]
+    chosen = [own[np.argsort(times[own])[: quotas[kinds[own[0]]]]] for own in indices_by_key(kinds)]
     return np.concatenate(chosen) if chosen else np.zeros(0, int)

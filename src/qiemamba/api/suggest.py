@@ -13,9 +13,10 @@ from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.source import AreaInput
 from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.geo.crs import convert
+from qiemamba.geo.indexing import indices_by_key
 from qiemamba.guard import claim
 from qiemamba.labels.inputs import LabelInput
-from qiemamba.labels.pixels import Labels, runs
+from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels, refuse_unused_field
 from qiemamba.progress import note
 from qiemamba.scene.joining import joined, moved_back, moved_onto
@@ -140,7 +141,7 @@ def _choose(search: Search, known: Labels | None, count: int, seed: int) -> Labe
 def _located(pixels: Labels, known: Labels | None) -> Suggestions:
     crs = pixels.tiles[0].grid.crs
     places, stored = np.empty((2, len(pixels))), np.empty((2, len(pixels)), int)
-    for members in runs(pixels.tile):
+    for members in indices_by_key(pixels.tile):
         tile = pixels.tiles[pixels.tile[members[0]]]
         x, y = tile.grid.xy(pixels.row[members] + 0.5, pixels.col[members] + 0.5)
         places[:, members] = convert(x, y, tile.grid.crs, crs)

@@ -7,16 +7,17 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from qiemamba import __version__
 from qiemamba.call import one_call
-from qiemamba.classifier.classifier import AnyPath, Classifier, loaded
+from qiemamba.classifier.classifier import Classifier, loaded
 from qiemamba.classifier.configuration import Settings, layered
 from qiemamba.classifier.run_folder import claim_run, model_file
 from qiemamba.classifier.trained import not_savable
 from qiemamba.errors import InputError
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.source import Source
+from qiemamba.labels.inputs import LabelInput
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.sketch import Sketch
 from qiemamba.labels.splits import Split
@@ -29,8 +30,9 @@ from qiemamba.progress import Watch
 from qiemamba.rules.declared import leave_out
 from qiemamba.scene.flight_sample import FlightSample
 from qiemamba.scene.matching import reference_of
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.sensor import flag
+from qiemamba.settings import SettingValue
 from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import learn
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
@@ -39,24 +41,42 @@ from qiemamba.training.protocol.study import Study
 
 @one_call(rereads=True)
 def train(
-    scene: Scene,
-    labels: Any,
+    scene: SceneInput,
+    labels: LabelInput,
     *,
     out: AnyPath | None = None,
-    test_labels: Any = None,
+    test_labels: LabelInput | None = None,
     model: GivenModel | None = None,
     network: str | Factory | None = None,
     config: AnyPath | None = None,
     start_from: AnyPath | Classifier | None = None,
     device: str = "auto",
     overwrite: bool = False,
-    **settings: Any,
+    **settings: SettingValue,
 ) -> Classifier:
-    """Train a model, and say how good it is. Any field of `Settings` can be given by name.
+    """Train a model, and score it on labels that were held out.
 
-    `model` is a name of ours, a scikit-learn classifier or pipeline, or a user's own network, which
-    may also be given as `network`.
-    With `out`, the run is saved there, and the same call resumes after an interruption.
+    Parameters
+    ----------
+    out
+        A folder for the run: the model, its scores and its report. With it, the same call resumes
+        after an interruption.
+    model
+        A name from `list_models`, a scikit-learn classifier or pipeline, or your own network.
+    start_from
+        A run to adapt to these labels, in place of starting afresh.
+    scene, labels, test_labels, network, config, device, overwrite, settings
+        See `help(qiemamba)`.
+
+    Returns
+    -------
+    Classifier
+
+    Examples
+    --------
+    >>> forest = qiemamba.train(scene, labels, model="forest", label_field="cover")
+    >>> forest.metrics.overall_accuracy > 0.8
+    True
     """
     from qiemamba.report.run_page import TrainingRecord, run_page
 
@@ -167,7 +187,7 @@ def _with_label_field(settings: Settings, study: Study) -> Settings:
     return replace(settings, label_field=study.labels.field or settings.label_field)
 
 
-def _inputs(study: Study, labels: Any, test_labels: Any) -> dict[str, Source]:
+def _inputs(study: Study, labels: LabelInput, test_labels: LabelInput | None) -> dict[str, Source]:
     """The inputs by their flags, for the report to show a command that repeats the run."""
     inputs = {flag(name): source for name, source in study.scene.sources.items()}
     start = study.start.path if study.start else None

@@ -17,7 +17,7 @@ from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.labels.sketch import Sums
-from qiemamba.labels.splits import BOOTSTRAP_SIDE, spatial_blocks
+from qiemamba.labels.splits import interval_blocks
 from qiemamba.progress import track
 from qiemamba.rules.declared import leave_out
 
@@ -140,7 +140,7 @@ def by_pixel(reader: MapReader, reference: LabelFiles | Labels, zones: Zones | N
         return comparison
     kinds = reader.at_labels(labels)
     labels, guess = labels[kinds >= 0], pairing.mapped[kinds[kinds >= 0]]
-    truth, blocks = pairing.truth[labels.target], spatial_blocks(labels, BOOTSTRAP_SIDE)
+    truth, blocks = pairing.truth[labels.target], interval_blocks(labels)
     scores = dict(comparison.zones)
     places = labels.tile, labels.row, labels.col
     for zone, own in zones.members(reader.rasters, *places) if zones else ():

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from qiemamba.assessment.stems import CrownEvidence
 
 
-class Stems(TypedDict):
+class StemCount(TypedDict):
     """A class's crowns as mapped, and their count when corrected for the model's confusions."""
 
     code: int
@@ -55,7 +55,7 @@ class Trees(Result):
         return frame_of_geopackage(self._file)
 
     @cached_property
-    def stems(self) -> list[Stems]:
+    def stems(self) -> list[StemCount]:
         """For each class: its crowns `mapped`, and any corrected `estimate` and `interval`.
 
         >>> crowns.stems  # these were outlined without a run
@@ -66,7 +66,7 @@ class Trees(Result):
         rows = []
         for index, (code, name, _) in enumerate(self.classes.legend if self.classes else ()):
             mapped = int(self.mapped[index])
-            row = Stems(code=code, name=name, mapped=mapped, estimate=None, interval=None)
+            row = StemCount(code=code, name=name, mapped=mapped, estimate=None, interval=None)
             if corrected:
                 estimate, low, high = (round(float(values[index])) for values in corrected)
                 row["estimate"], row["interval"] = estimate, [low, high]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qiemamba.errors import InputError
-from qiemamba.formats.table import Table, read_table
+from qiemamba.formats.table import TextTable, read_table
 from qiemamba.labels.class_matching import folded, matches, require_distinct
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.colours import parse_colour
@@ -68,7 +68,7 @@ class Reclassing:
         return (f"New classes: {listed(changes, 20)}.",) if changes else ()
 
 
-def _rows(table: Table) -> list[_Row]:
+def _rows(table: TextTable) -> list[_Row]:
     def cells(*headings: str) -> list[str]:
         column = table.column(*headings)
         return [""] * len(table.lines) if column is None else column.tolist()

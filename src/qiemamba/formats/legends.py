@@ -21,7 +21,7 @@ NO_CLASS = ("unclassified", "masked pixels")  # as ENVI writes them
 NAME_COLUMN = re.compile(r"(class|category|cover|label|name|species)(_?names?)?", re.IGNORECASE)
 TEXT_TYPE, NAME_USAGE, VALUE_USAGE = "2", "2", "5"  # GDAL's codes for the columns of a table
 
-Table = dict[str, list[Any]]
+Columns = dict[str, list[Any]]
 
 
 def with_legend(raster: Raster, dataset: Any, file: File, source: Source) -> Raster:
@@ -103,14 +103,14 @@ def _described(dataset: Any) -> ElementTree.Element:
     return root.findall("VRTRasterBand")[0]
 
 
-def _attribute_table(band: ElementTree.Element) -> Table:
+def _attribute_table(band: ElementTree.Element) -> Columns:
     """The codes as `value`, and the columns of text. One that is marked as names is also `""`."""
     table = band.find("GDALRasterAttributeTable")
     if table is None:
         return {}
     rows = [[cell.text for cell in row] for row in table.iterfind("Row")]
     first, step = float(table.get("Row0Min", 0)), float(table.get("BinSize", 1))
-    columns: Table = {"value": [first + step * index for index in range(len(rows))]}
+    columns: Columns = {"value": [first + step * index for index in range(len(rows))]}
     for index, field in enumerate(table.iterfind("FieldDefn")):
         title, usage = field.findtext("Name", "").lower(), field.findtext("Usage")
         cells = [row[index] for row in rows]
@@ -123,7 +123,7 @@ def _attribute_table(band: ElementTree.Element) -> Table:
     return columns
 
 
-def _dbase_table(file: File) -> Table:
+def _dbase_table(file: File) -> Columns:
     import pyogrio.raw
 
     meta, _, _, cells = pyogrio.raw.read(file.local(".cpg"), read_geometry=False)
@@ -131,7 +131,7 @@ def _dbase_table(file: File) -> Table:
     return {title: list(c) for title, c in columns if title == "value" or c.dtype == object}
 
 
-def _names_in(table: Table, name: str, source: Source) -> dict[int, str]:
+def _names_in(table: Columns, name: str, source: Source) -> dict[int, str]:
     titles = [title for title in table if title != "value"]
     if "value" not in table or not titles:
         return {}

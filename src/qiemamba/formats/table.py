@@ -37,7 +37,7 @@ def heading(name: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TextTable:
     """Columns of trimmed text."""
 
     name: str
@@ -61,13 +61,13 @@ class Table:
         return None if found is None else self.columns[found]
 
 
-def read_table(given: Any, required: Collection[str]) -> Table:
+def read_table(given: Any, required: Collection[str]) -> TextTable:
     """The table whose header has the `required` columns."""
     is_header = set(map(heading, required)).issubset
     return only_table(table_input(given), is_header, f"the columns {' and '.join(required)}")
 
 
-def only_table(given: File | Source, is_header: IsHeader, sought: str) -> Table:
+def only_table(given: File | Source, is_header: IsHeader, sought: str) -> TextTable:
     """The one table of a file or a data frame. `sought` says what `is_header` looks for."""
     if isinstance(given, File):
         tables = read_tables(given, is_header)
@@ -93,13 +93,13 @@ def table_input(given: Any) -> File | Source:
     return files[0]
 
 
-def frame_table(frame: Any, name: str) -> Table:
+def frame_table(frame: Any, name: str) -> TextTable:
     """A data frame as the text that its CSV file would hold."""
     columns = {
         column: np.array(["" if cell is None else str(cell).strip() for cell in cells], object)
         for column, cells in frame_columns(frame).items()
     }
-    return Table(name, None, columns, list(range(2, len(frame) + 2)))
+    return TextTable(name, None, columns, list(range(2, len(frame) + 2)))
 
 
 def frame_columns(frame: Any) -> dict[str, np.ndarray]:
@@ -115,7 +115,7 @@ def frame_columns(frame: Any) -> dict[str, np.ndarray]:
     return columns
 
 
-def read_tables(file: File, is_header: IsHeader) -> list[Table]:
+def read_tables(file: File, is_header: IsHeader) -> list[TextTable]:
     """The table of a text file, or of each sheet, from the first row that `is_header`."""
     with reading(file.name, "a table"):
         if file.suffix in WORKBOOKS:
@@ -174,7 +174,7 @@ def _header(rows: Rows, is_header: IsHeader) -> list[str]:
     return next((row for row in candidates if is_header(set(map(heading, row)))), [])
 
 
-def _table(file: File, sheet: str | None, header: list[str], rows: Rows) -> Table:
+def _table(file: File, sheet: str | None, header: list[str], rows: Rows) -> TextTable:
     body = {}
     for line, row in rows:
         if row and row[-1].endswith("\0"):
@@ -192,4 +192,4 @@ def _table(file: File, sheet: str | None, header: list[str], rows: Rows) -> Tabl
             note(f"{file.basename} has two columns of one name; called the second {name!r}.")
         if name:
             columns[name] = column
-    return Table(file.name, sheet, columns, list(body))
+    return TextTable(file.name, sheet, columns, list(body))

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from qiemamba.geo.grid import Grid
-from qiemamba.labels.pixels import Labels, runs
+from qiemamba.geo.indexing import indices_by_key
+from qiemamba.labels.pixels import Labels
 
 BITS_A_GROUP = 8  # for the largest polygon or patch; smaller ones get fewer
 USUAL_BITS, MOST_BITS = 48, 2048
@@ -64,7 +65,7 @@ class Sums:
         self.values = np.zeros(len(sketch.signs))
 
     def add_labels(self, labels: Labels) -> None:
-        for members in runs(labels.tile):
+        for members in indices_by_key(labels.tile):
             grid = labels.tiles[labels.tile[members[0]]].grid
             self.add(grid, labels.row[members], labels.col[members])
 

@@ -1,18 +1,23 @@
 """The results of comparisons and experiments: tables and charts, as HTML, CSV, LaTeX and PDF."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qiemamba.assessment.metrics import Metrics
 from qiemamba.labels.classes import Classes
 from qiemamba.report import latex
 from qiemamba.report.charts import Chart, picture_sheet
 from qiemamba.report.latex import Cell
 from qiemamba.report.page import csv_text, render, versions
 from qiemamba.report.pictures import Picture
-from qiemamba.wording import file_stem, html_table
+from qiemamba.rules.result import Data, Result, Table
+from qiemamba.wording import file_stem
+
+if TYPE_CHECKING:
+    from qiemamba.classifier.configuration import Settings
 
 PAGE_FILE, FIGURES = "report.html", "figures"
 
@@ -76,6 +81,11 @@ class Section:
     def cells(self) -> list[list[str]]:
         return [[cell.text for cell in row] for row in self.table()]
 
+    def records(self) -> list[dict[str, object]]:
+        """Each row's values by heading, as JSON can hold them."""
+        header, *rows = self.rows
+        return [dict(zip(header, map(_plain, row), strict=True)) for row in rows]
+
     def _cell(self, row: int, heading: str) -> Cell:
         value = self._at(row, heading)
         if heading not in self.scores or not isinstance(value, float):
@@ -88,6 +98,11 @@ class Section:
     def figures(self) -> list[Chart]:
         sheets = [picture_sheet("Maps", self.pictures, self.legend)] if self.pictures else []
         return [*self.charts, *sheets]
+
+
+def _plain(value: object) -> object:
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not np.isfinite(value) else value
 
 
 def _text(value: Any, among_large: bool) -> str:
@@ -106,15 +121,38 @@ def file_patterns(sections: Iterable[str]) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results:
-    """What `compare`, `tune` and `reproduce` return. `data` is the part for programs."""
+class Results(Result):
+    """What `compare`, `tune` and `reproduce` return: one of `sections` for each table.
+
+    >>> results = qiemamba.compare(scene, labels, "forest", seeds=1, quick=True)
+    >>> results.data["forest"].overall_accuracy > 0.5
+    True
+    """
 
     title: str
     sections: Sequence[Section]
     remarks: Sequence[str]
     facts: Mapping[str, str]  # the data, the split, the seeds and the settings
     budget: str = ""  # says how the runs were cut short, if they were
-    data: Any = None
+    metrics: Mapping[str, Metrics] = field(default_factory=dict)  # by model, after `compare`
+    settings: "Settings | None" = None  # the best, after `tune`
+
+    def summary(self) -> str:
+        stated = [f"{name}: {self.facts[name]}" for name in ("Labels", "Split", "Seeds")]
+        return "\n".join(filter(None, [*stated, *self.remarks, self.budget]))
+
+    def tables(self) -> list[Table]:
+        return [Table(section.cells(), section.title) for section in self.sections]
+
+    @property
+    def data(self) -> Data:
+        data = super().data
+        return {model: Metrics(data[model]) for model in self.metrics} or data  # type: ignore[arg-type]
+
+    def _data(self) -> Mapping[str, object]:
+        if self.settings:
+            return asdict(self.settings)
+        return self.metrics or {section.name: section.records() for section in self.sections}
 
     def files(self) -> dict[str, bytes]:
         """Each file's content, by its path in the results' folder. The page comes last."""
@@ -137,10 +175,3 @@ class Results:
         facts = {**self.facts, "Versions": versions()}
         comments = [f"{name}: {fact}" for name, fact in facts.items()]
         return latex.table(section.name, caption, section.table(section.asides), comments)
-
-    def __repr__(self) -> str:
-        return f"Results({self.title}: {', '.join(section.name for section in self.sections)})"
-
-    def _repr_html_(self) -> str:
-        marks = html_table([[self.budget]]) if self.budget else ""
-        return marks + "".join(html_table(section.cells()) for section in self.sections)

@@ -3,12 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 from qiemamba.call import one_call
 from qiemamba.classifier.configuration import Settings, layered_for_each
 from qiemamba.errors import InputError
+from qiemamba.formats.aliases import AnyPath
+from qiemamba.labels.inputs import LabelInput
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import declaration_of
 from qiemamba.models.user import GivenModel, OwnModel, name_of, own_model
@@ -21,7 +22,8 @@ from qiemamba.research.folder import map_patterns, results_folder
 from qiemamba.research.ledger import LEDGER_FILE, Ledger, design_of
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, ModelSpec, Outcome, Trial, seeds_from
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import SceneInput
+from qiemamba.settings import SettingValue
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted, file_stem, listed, percent
@@ -31,29 +33,50 @@ METRICS_FILE = "metrics.json"
 
 @one_call(rereads=True)
 def compare(
-    scene: Scene,
-    labels: Any,
+    scene: SceneInput,
+    labels: LabelInput,
     models: GivenModel | Sequence[GivenModel] = ("qie", "forest", "svm"),
     *,
-    out: str | PathLike[str] | None = None,
-    test_labels: Any = None,
+    out: AnyPath | None = None,
+    test_labels: LabelInput | None = None,
     seeds: int = 3,
-    config: str | PathLike[str] | None = None,
+    config: AnyPath | None = None,
     quick: bool = False,
     device: str = "auto",
     workers: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
-    **settings: Any,
+    **settings: SettingValue,
 ) -> Results:
     """Train several models on the same splits and seeds, and say which differences are real.
 
-    A model is a name, a scikit-learn classifier or pipeline, or a callable from
-    (bands, lidar_bands, classes) to a torch module.
-
     Each keeps its own recipe, and takes those of the given settings that it reads. If `config`
-    names a model, the others take only its protocol. All are tested against the first. If `out`
-    holds the same study, the models that it lacks are added to it.
+    names a model, the others take only its protocol.
+
+    Parameters
+    ----------
+    models
+        Names from `list_models`, scikit-learn classifiers or pipelines, or your own networks. Each
+        is tested against the first.
+    out
+        A folder for the tables, figures, maps and report. If it holds the same study, the models
+        that it lacks are added to it.
+    scene, labels, test_labels, seeds, config, quick, device, workers, scheduler, overwrite
+        See `help(qiemamba)`.
+    settings
+        See `help(qiemamba)`.
+
+    Returns
+    -------
+    Results
+        Its `data` has each model's `Metrics`, by name.
+
+    Examples
+    --------
+    >>> from sklearn.svm import SVC
+    >>> results = qiemamba.compare(scene, labels, ["forest", SVC()], seeds=1, quick=True)
+    >>> list(results.data)
+    ['forest', 'SVC']
     """
     own_models = _own_models(models)
     base, chosen = layered_for_each(list(own_models), config, settings)
@@ -178,4 +201,6 @@ def _results(runner: Runner, outcomes: Outcomes, base: Settings, seeds: range) -
     for name, runs in outcomes.items():
         if isinstance(own := runs[0].trial.spec.own, Unfitted):
             remarks.append(f"{name} is {own}, on each pixel's own values.")
-    return Results("Comparison of models", sections, remarks, stated, runner.budget(base), data)
+    return Results(
+        "Comparison of models", sections, remarks, stated, runner.budget(base), metrics=data
+    )

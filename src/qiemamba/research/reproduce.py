@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.resources import files
-from os import PathLike
 from typing import Any
 
 from qiemamba.call import one_call
 from qiemamba.classifier.configuration import Settings, unread
 from qiemamba.errors import InputError
+from qiemamba.formats.aliases import AnyPath
+from qiemamba.labels.inputs import LabelInput
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.mapping.cluster import Cluster
@@ -27,8 +28,9 @@ from qiemamba.research.paper_figures import Findings
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, ModelSpec, Trial, seeds_from
 from qiemamba.research.tune import SequentialSearch, built_in, require_search
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.view import HSI, LIDAR
+from qiemamba.settings import SettingValue
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.scoring import score
 from qiemamba.training.protocol.study import Study
@@ -43,29 +45,53 @@ PAPER_SHAPES = {
 
 @one_call(rereads=True)
 def reproduce(
-    scene: Scene,
-    labels: Any,
+    scene: SceneInput,
+    labels: LabelInput,
     items: Sequence[str] = (),
     *,
-    out: str | PathLike[str] | None = None,
-    test_labels: Any = None,
+    out: AnyPath | None = None,
+    test_labels: LabelInput | None = None,
     model: str | None = None,
     seeds: int | None = None,
-    config: str | PathLike[str] | None = None,
+    config: AnyPath | None = None,
     quick: bool = False,
     device: str = "auto",
     workers: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
-    **settings: Any,
+    **settings: SettingValue,
 ) -> Results:
-    """`items` are such as "table-2" or "figure-17"; none means all.
+    """Run the paper's experiments, on a benchmark or on any scene.
 
     The split is the paper's random one, unless `test_labels`, `folds` or `split` gives another.
+
+    Parameters
+    ----------
+    items
+        The paper's tables and figures, such as "table-2" or "figure-17". By default, all of them.
+    out
+        A folder for the tables, figures and report.
+    model
+        "qie-paper", which is the default, or "qie".
+    scene, labels, test_labels, seeds, config, quick, device, workers, scheduler, overwrite
+        See `help(qiemamba)`.
+    settings
+        See `help(qiemamba)`.
+
+    Returns
+    -------
+    Results
+        Its `data` has each table's rows, by the table's name.
+
+    Examples
+    --------
+    >>> results = qiemamba.reproduce(scene, labels, ["table-5"], quick=True, max_steps=1)
+    >>> len(results.tables())
+    1
     """
     scene = Scene.of(scene)
     chosen, known = _choose(items), _paper_scene(scene, labels)
-    has_own_split = test_labels is not None or (settings.get("folds") or 1) > 1
+    has_own_split = test_labels is not None or settings.get("folds") not in (None, 1)
     given = {"split": "blocks" if has_own_split else "random"} | settings
     model = built_in(model) or qie_paper.MODEL.name
     preset = known if model == qie_paper.MODEL.name else None
@@ -116,7 +142,7 @@ def _choose(items: Sequence[str]) -> list[Experiment]:
     return [e for e in EXPERIMENTS if not asked or asked & {"all", e.name, *e.items}]
 
 
-def _paper_scene(scene: Scene, labels: Any) -> str | None:
+def _paper_scene(scene: Scene, labels: LabelInput) -> str | None:
     """The benchmark's name, if it was opened by name and has the paper's shape."""
     name = labels.name if isinstance(labels, Labels) and labels.name in PAPER_SHAPES else None
     shape = (*scene.tiles[0].stored.shape, scene.cubes[0].count if scene.cubes else 0)

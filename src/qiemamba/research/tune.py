@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any
 
 from qiemamba.call import one_call
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
+from qiemamba.formats.aliases import AnyPath
 from qiemamba.labels.footprint import Footprint, SplitRecipe
+from qiemamba.labels.inputs import LabelInput
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.models.catalogue import MODELS, declaration_of
 from qiemamba.models.user_estimator import is_estimator
@@ -18,7 +19,8 @@ from qiemamba.research.facts import facts, label, split_text
 from qiemamba.research.folder import results_folder
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, ModelSpec, Trial, seeds_from, spread
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import SceneInput
+from qiemamba.settings import SettingValue
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted
@@ -30,22 +32,45 @@ MEAN, SD = "Validation OA %", "Validation OA SD"
 
 @one_call(rereads=True)
 def tune(
-    scene: Scene,
-    labels: Any,
+    scene: SceneInput,
+    labels: LabelInput,
     *,
     model: str | None = None,
-    out: str | PathLike[str] | None = None,
-    test_labels: Any = None,
+    out: AnyPath | None = None,
+    test_labels: LabelInput | None = None,
     seeds: int = 1,
-    config: str | PathLike[str] | None = None,
+    config: AnyPath | None = None,
     quick: bool = False,
     device: str = "auto",
     workers: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
-    **settings: Any,
+    **settings: SettingValue,
 ) -> Results:
-    """Select on folds of the labels that `train` would not score. `data` is the best Settings."""
+    """Search a model's settings one after another, on labels that `train` would not score.
+
+    Parameters
+    ----------
+    model
+        "qie", which is the default, or "qie-paper".
+    out
+        A folder for the report, and for a `config.toml` to train with.
+    scene, labels, test_labels, seeds, config, quick, device, workers, scheduler, overwrite
+        See `help(qiemamba)`.
+    settings
+        See `help(qiemamba)`.
+
+    Returns
+    -------
+    Results
+        Its `settings` are the best that were found, and its `data` has them as a dict.
+
+    Examples
+    --------
+    >>> tuned = qiemamba.tune(scene, labels, model="qie-paper", quick=True, max_steps=1)
+    >>> tuned.settings.patch_size == tuned.data["patch_size"]
+    True
+    """
     base = Settings.of(built_in(model), config, **settings)
     require_search(base.model)
     each_seed = seeds_from(base.seed, seeds)
@@ -66,7 +91,7 @@ def tune(
         ]
         stated = facts(study, search.split_text, each_seed, {base.model: base})
         title = f"Search for {base.model}"
-        results = Results(title, [section], remarks, stated, runner.budget(base), best)
+        results = Results(title, [section], remarks, stated, runner.budget(base), settings=best)
         if folder:
             runner.save(results, {"config.toml": best.toml().encode(), **results.files()})
         return results

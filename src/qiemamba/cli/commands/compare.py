@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.cli.printing import print_study
+from qiemamba.cli.printing import show
 
 
 @o.with_study
@@ -24,4 +24,5 @@ def compare(
     If --out holds the same study, the models that it lacks are added to it.
     """
     arguments = o.open_study(options)
-    print_study(qiemamba.compare(out=out, models=models, max_seconds=max_seconds, **arguments), out)
+    results = qiemamba.compare(out=out, models=models, max_seconds=max_seconds, **arguments)
+    show(results, f"Report: {out / 'report.html'}")

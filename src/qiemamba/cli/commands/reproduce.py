@@ -6,7 +6,7 @@ from typer import Argument
 
 import qiemamba
 from qiemamba.cli import options as o
-from qiemamba.cli.printing import print_study
+from qiemamba.cli.printing import show
 
 
 @o.with_study
@@ -19,6 +19,5 @@ def reproduce(
     **options: Any,
 ) -> None:
     """Regenerate the paper's tables and figures, on a benchmark or on your own scene."""
-    print_study(
-        qiemamba.reproduce(out=out, items=items or (), model=model, **o.open_study(options)), out
-    )
+    results = qiemamba.reproduce(out=out, items=items or (), model=model, **o.open_study(options))
+    show(results, f"Report: {out / 'report.html'}")

@@ -9,7 +9,7 @@ import numpy as np
 from qiemamba.errors import InputError
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
-from qiemamba.formats.table import Table, heading, only_table
+from qiemamba.formats.table import TextTable, heading, only_table
 from qiemamba.formats.vectors.features import Features
 from qiemamba.formats.vectors.values import (
     MEASURE_WORDS,
@@ -63,7 +63,7 @@ def joined(
     return result
 
 
-def _table(layers: Sequence[Features], given: File | Source, asked: list[str]) -> Table:
+def _table(layers: Sequence[Features], given: File | Source, asked: list[str]) -> TextTable:
     own = asked or list(dict.fromkeys(name for layer in layers for name in layer.fields))
     wanted = {plain_name(heading(name)) for name in own} - {""}
 
@@ -74,7 +74,7 @@ def _table(layers: Sequence[Features], given: File | Source, asked: list[str]) -
     return only_table(given, is_header, f"a column of the features ({listed(own)})")
 
 
-def _key_column(layers: Sequence[Features], table: Table, name: str) -> str:
+def _key_column(layers: Sequence[Features], table: TextTable, name: str) -> str:
     """The table's column that `#on=` means, perhaps by the name that a shapefile has cut."""
     whole = {plain_name(own): own for own in table.columns}
     cut = {plain_name(own[:SHAPEFILE_LETTERS]): own for own in table.columns}
@@ -92,7 +92,7 @@ def _own_name(layer: Features, column: str) -> str | None:
     return own if own and any(cell is not None for cell in cleaned(layer.fields[own])) else None
 
 
-def _shared_id(layers: Sequence[Features], table: Table) -> str:
+def _shared_id(layers: Sequence[Features], table: TextTable) -> str:
     shared = [name for name in table.columns if any(_own_name(layer, name) for layer in layers)]
     choices = [name for name in shared if named_as_id(name)] or shared
     if len(choices) != 1:
@@ -112,7 +112,7 @@ def _keys(columns: Sequence[np.ndarray]) -> list[Key]:
     return list(zip(*map(_comparable, columns), strict=True))
 
 
-def _rows_by_key(table: Table, keys: Sequence[str]) -> dict[Key, list[int]]:
+def _rows_by_key(table: TextTable, keys: Sequence[str]) -> dict[Key, list[int]]:
     rows = defaultdict(list)
     for row, value in enumerate(_keys([table.columns[key] for key in keys])):
         if None not in value:
@@ -132,7 +132,7 @@ def _shown(ids: Sequence[Key]) -> str:
 
 
 def _refuse_contradictions(
-    layer: Features, table: Table, keys: list[str], rows: list[list[int]], was_asked: bool
+    layer: Features, table: TextTable, keys: list[str], rows: list[list[int]], was_asked: bool
 ) -> None:
     """Stop if another column that both have says that features were given others' rows."""
     for name in (name for name in table.columns if name not in keys and layer.find(name)):
@@ -171,7 +171,7 @@ def _identifies(name: str, cells: list[Cell]) -> bool:
 
 
 def _with_columns(
-    layer: Features, table: Table, keys: list[str], rows: list[list[int]]
+    layer: Features, table: TextTable, keys: list[str], rows: list[list[int]]
 ) -> Features:
     """`rows` are those of each feature. A column that both have is filled in from the table."""
     fields, conflicts = dict(layer.fields), {}

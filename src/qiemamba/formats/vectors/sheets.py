@@ -12,7 +12,7 @@ import shapely
 from qiemamba.errors import InputError
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
-from qiemamba.formats.table import Table, heading, read_tables
+from qiemamba.formats.table import TextTable, heading, read_tables
 from qiemamba.formats.vectors.features import CoordinatePair, Features, NoFeatures
 from qiemamba.formats.vectors.notation import (
     DEGREES,
@@ -57,7 +57,7 @@ def is_table(file: File) -> bool:
     return bool(read_tables(file, lambda names: len(names) > 2 and not _has_numbers(names)))
 
 
-def table_features(table: Table, source: Source) -> Features:
+def table_features(table: TextTable, source: Source) -> Features:
     """A column of geometries comes before coordinates, which may only be their centres."""
     xy = _named_pair(source)
     pairs = _pairs_among(table.columns, xy)
@@ -124,7 +124,7 @@ def _northings_of(name: str) -> list[str]:
     ]
 
 
-def _from_pairs(table: Table, pairs: Sequence[tuple[str, ...]]) -> list[CoordinatePair]:
+def _from_pairs(table: TextTable, pairs: Sequence[tuple[str, ...]]) -> list[CoordinatePair]:
     """Those pairs that hold numbers. Only in the first is a cell of other text a stop."""
     places: list[CoordinatePair] = []
     filled = [p for p in pairs if all(any(map(_has_digit, table.columns[name])) for name in p)]
@@ -142,7 +142,7 @@ def _has_digit(cell: str) -> bool:
     return any(map(str.isdigit, cell))
 
 
-def _coordinates(table: Table, column: str, thousands: str | None, strict: bool) -> np.ndarray:
+def _coordinates(table: TextTable, column: str, thousands: str | None, strict: bool) -> np.ndarray:
     numbers = np.full(len(table.lines), np.nan)
     for row, text in enumerate(table.columns[column]):
         try:
@@ -157,7 +157,7 @@ def _coordinates(table: Table, column: str, thousands: str | None, strict: bool)
     return numbers
 
 
-def _without_units(table: Table, columns: Sequence[str]) -> Table:
+def _without_units(table: TextTable, columns: Sequence[str]) -> TextTable:
     """A first row with no digit in its coordinates, such as "m", continues the header."""
     first = [cell for name in columns for cell in table.columns[name][:1]]
     if not first or any(cell in BLANKS or _has_digit(cell) for cell in first):
@@ -167,7 +167,7 @@ def _without_units(table: Table, columns: Sequence[str]) -> Table:
     return replace(table, columns=rest, lines=table.lines[1:])
 
 
-def _from_geometries(table: Table, column: str) -> CoordinatePair:
+def _from_geometries(table: TextTable, column: str) -> CoordinatePair:
     geometries, systems = np.full(len(table.lines), None), _stated_systems(table, in_degrees=False)
     for row, text in enumerate(table.columns[column]):
         if text in BLANKS:
@@ -183,7 +183,7 @@ def _from_geometries(table: Table, column: str) -> CoordinatePair:
     return CoordinatePair(column, *_in_one_crs(shapely.force_2d(geometries), systems))
 
 
-def _stated_systems(table: Table, in_degrees: bool) -> list[str | None]:
+def _stated_systems(table: TextTable, in_degrees: bool) -> list[str | None]:
     """Each row's CRS, from a column that states it. Degrees can only be in a geographic one."""
     forms = (CRS_NAME, DATUM_NAME) if in_degrees else (CRS_NAME,)
     names = (name for form in forms for name in table.columns if form.fullmatch(heading(name)))

@@ -7,8 +7,9 @@ from itertools import chain
 import numpy as np
 
 from qiemamba.geo.grid import Window
+from qiemamba.geo.indexing import indices_by_key
 from qiemamba.geo.sampling import SIDE, sample_windows
-from qiemamba.labels.pixels import Labels, runs
+from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import nearest
 from qiemamba.models.parts.means import MEAN_REACH
 from qiemamba.models.prepare import Preparation
@@ -82,7 +83,7 @@ def _squares(view: View, labels: Labels, labelled_pixels: int) -> Iterator[tuple
 
 
 def _labelled_squares(view: View, labels: Labels, pixels: int) -> Iterator[tuple[int, Window]]:
-    firsts = [members[0] for members in runs(labels.fixed_squares(SIDE))]
+    firsts = [members[0] for members in indices_by_key(labels.fixed_squares(SIDE))]
     for first in np.random.default_rng(0).permutation(firsts):
         tile, square = labels.fixed_square(first, SIDE)
         window = square.overlap(view.tiles[tile].grid.window)

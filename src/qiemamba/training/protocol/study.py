@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.labels.footprint import Footprint, SplitRecipe
+from qiemamba.labels.inputs import LabelInput
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import in_groups_of, read_labels
 from qiemamba.labels.splits import (
@@ -30,7 +30,7 @@ from qiemamba.scene.labelled import on_data, settled_by
 from qiemamba.scene.matching import matched
 from qiemamba.scene.min_height import above, chosen_height
 from qiemamba.scene.offset import aligned
-from qiemamba.scene.scene import Scene
+from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
 from qiemamba.settings import ProtocolSettings
@@ -54,9 +54,9 @@ class Study:
     @classmethod
     def of(
         cls,
-        scene: Scene,
-        labels: Any,
-        test_labels: Any,
+        scene: SceneInput,
+        labels: LabelInput,
+        test_labels: LabelInput | None,
         settings: Settings,
         start: Classifier | None = None,
     ) -> "Study":
@@ -81,8 +81,9 @@ class Study:
             note(f"Drew {MOST_LABELS:,} of the {len(known):,} labelled pixels, in squares.")
             known = thinned(known, MOST_LABELS, settings.seed)
         known = moved_back(whole, known)
-        test = None if test_labels is None else _read(test_labels, view, settings, start)
-        if test is not None:
+        test = None
+        if test_labels is not None:
+            test = _read(test_labels, view, settings, start)
             test = moved_back(whole, moved_onto(whole, test))
             known = _without_groups(_without(known, test), test_labels, settings.group_field)
         known = _learnable(known, "The rest are test labels too: give other ground for each.")
@@ -174,7 +175,7 @@ class Study:
 
 
 def _read(
-    given: Any,
+    given: LabelInput,
     view: View,
     settings: ProtocolSettings,
     start: Classifier | None,
@@ -192,7 +193,7 @@ def _without(labels: Labels, test: Labels) -> Labels:
     return labels[~shared]
 
 
-def _without_groups(labels: Labels, test_labels: Any, group_field: str) -> Labels:
+def _without_groups(labels: Labels, test_labels: LabelInput, group_field: str) -> Labels:
     shared = in_groups_of(labels, test_labels, group_field)
     if shared.any():
         note(f"Left {shared.sum():,} pixels out of training whose {group_field} has test labels.")
