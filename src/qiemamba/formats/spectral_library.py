@@ -20,7 +20,14 @@ from qiemamba.formats.envi import A_LIBRARY, raw_store
 from qiemamba.formats.files import File
 from qiemamba.formats.header import Header
 from qiemamba.formats.source import Source
-from qiemamba.formats.table import TABLES, Table, frame_table, only_table, read_tables, table_input
+from qiemamba.formats.table import (
+    TABLES,
+    TextTable,
+    frame_table,
+    only_table,
+    read_tables,
+    table_input,
+)
 from qiemamba.formats.vectors import Features
 from qiemamba.formats.vectors.join import joined
 from qiemamba.formats.vectors.values import BLANKS
@@ -162,7 +169,7 @@ def _from_envi(file: File) -> SpectralLibrary:
     return SpectralLibrary(_rows(data.name, data.stem, columns, count), [spectra])
 
 
-def _described(table: Table, names: list[str], count: int) -> dict[str, np.ndarray]:
+def _described(table: TextTable, names: list[str], count: int) -> dict[str, np.ndarray]:
     """The table's columns, in the order of the spectra. Its rows are found by name."""
     matches = {own: len(set(names).intersection(cells)) for own, cells in table.columns.items()}
     key = max(matches, key=matches.__getitem__)
@@ -198,7 +205,7 @@ def _heads_spectra(headings: set[str]) -> bool:
     return bool(_wavelength_columns(headings))
 
 
-def _from_table(table: Table) -> SpectralLibrary:
+def _from_table(table: TextTable) -> SpectralLibrary:
     """With a column for each wavelength, or else one of wavelengths and one for each spectrum."""
     wavelength_nm: tuple[float, ...] | None
     if bands := _wavelength_columns(table.columns):
@@ -213,7 +220,7 @@ def _from_table(table: Table) -> SpectralLibrary:
     return SpectralLibrary(rows, [Spectra(np.arange(len(values)), values, wavelength_nm)])
 
 
-def _numbers(table: Table, names: Collection[str]) -> np.ndarray:
+def _numbers(table: TextTable, names: Collection[str]) -> np.ndarray:
     """(rows, columns), with NaN for a blank."""
     numbers = np.full((len(table.lines), len(names)), np.nan)
     for column, name in enumerate(names):
