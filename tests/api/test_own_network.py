@@ -121,7 +121,8 @@ def test_it_names_trees_and_is_exported(own, world, tmp_path):
 
 def test_it_is_refitted_to_be_explained(own, world):
     found = explain(own.run, world.scene, world.labels, network=own.name, groups=2)
-    assert [source["verdict"] for source in found.sources] == ["helped", "helped"]
+    gains = [source["overall_accuracy"]["gain"] for source in found.sources]
+    assert gains == pytest.approx([1 / 3, 1 / 3], abs=0.05)
     assert sum(group["importance"] for group in found.bands) == pytest.approx(1 / 3, abs=0.05)
 
 

@@ -62,9 +62,8 @@ def test_a_group_is_never_on_both_sides(seed):
     row, col = np.divmod(np.sort(random.choice(3600, 40, replace=False)), 60)
     target, groups = np.r_[0:6, random.integers(0, 2, 34)], random.integers(0, 8, 40)
     classes, columns = Classes.from_codes(range(6)), (0 * row, row, col, target, np.arange(40))
-    labels = Labels(
-        "y", classes, [tile(60, 60)], *columns, groups, feature_group_names=groups.astype(str)
-    )
+    named = {"feature_groups": groups, "feature_group_names": groups.astype(str)}
+    labels = Labels("y", classes, [tile(60, 60)], *columns, **named)
     for split in (buffered(labels, groups < 4, 8), random_split(labels, seed)):
         assert not set(split.train.group) & set(split.test.group)
         assert split.train.counts.all()

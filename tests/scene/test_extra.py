@@ -23,7 +23,7 @@ def third(world, tmp_path_factory):
     fine = np.kron(radar, np.ones((2, 2), "float32"))
     path = write_tif(folder / "sar.tif", fine, TRANSFORM @ Affine.scale(0.5))
     scene = Scene.open(world.hsi, world.lidar, extra={"radar": path})
-    train(scene, truth, out=folder / "run", max_steps=60)
+    train(scene, write_tif(folder / "y.tif", truth), out=folder / "run", max_steps=60)
     return SimpleNamespace(truth=truth, radar=radar, path=path, scene=scene, run=folder / "run")
 
 

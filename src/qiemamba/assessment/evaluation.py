@@ -147,7 +147,8 @@ class Evaluation(Metrics):
         return _unit(self["area"]).text(sum(map(_size, self["area"])))
 
     def summary(self) -> str:
-        return "\n".join([*self.remarks(), *self.verdict_lines(), self.headline()])
+        figures = [] if self["trained_share"] else [self.headline()]
+        return "\n".join([*self.remarks(), *self.verdict_lines(), *figures])
 
     def tables(self) -> list[Table]:
         first = self.estimates_table() if "estimates" in self else self._scores_and_areas()
