@@ -120,7 +120,7 @@ class Evaluation(Metrics):
         if gaps["pixels"] is not None:
             size = _unit([gaps]).text(_size(gaps))
             said[0] += f" These gaps cover {size}, and are in no class's area."
-        if gaps["labels"] is not None:
+        if gaps["labels"]:
             labels = counted(gaps["labels"], "labelled pixel")
             said.append(
                 f"{labels} fell in gaps, and went unscored."
@@ -238,10 +238,10 @@ def _zone_areas(zones: list[dict[str, Any]], unit: AreaUnit) -> list[list[str]]:
     """Columns of the zones' mapped ground, and of any that has no class."""
     columns = [["Mapped area", *(unit.text(_size(zone)) for zone in zones)]]
     for heading, key in (("Gaps", "gap_hectares"), ("Not mapped", "unmapped_hectares")):
-        if any(zone[key] for zone in zones):
-            columns.append(
-                [heading, *(unit.text(zone[key]) if zone[key] else "" for zone in zones)]
-            )
+        sizes = [zone[key] or 0 for zone in zones]
+        if any(sizes):
+            own = AreaUnit.suiting(max(sizes))  # zones may reach far beyond the map
+            columns.append([heading, *(own.text(size) if size else "" for size in sizes)])
     return columns
 
 

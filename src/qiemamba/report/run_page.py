@@ -70,7 +70,7 @@ def run_page(run: TrainingRecord) -> str:
         pictures=_pictures(run, preview),
         class_rows=_class_table(metrics),
         confusion=Confusion(counts, classes, counts) if counts.any() else None,
-        charts=[*_reliability(metrics), *_spectra(run), *_learning_curve(run.history)],
+        charts=[*_reliability(metrics), *_learning_curve(run.history), *_spectra(run)],
         has_spectra=bool(classifier.sensor.bands),
         notes=[without_home(note) for note in run.notes],
         command=_command(run),
