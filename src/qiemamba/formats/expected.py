@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-Role = Literal["cube", "LiDAR", "extra", "labels", "mask", "map"]
+Role = Literal["cube", "LiDAR", "extra", "labels", "measurements", "mask", "map"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Expected:
     @property
     def is_image(self) -> bool:
         """Whether its bands are measurements that may come in several files."""
-        return self.role in ("cube", "extra")
+        return self.role in ("cube", "extra", "measurements")
 
     @property
     def is_classes(self) -> bool:

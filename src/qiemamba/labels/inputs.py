@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from qiemamba.formats.expected import Expected
+from qiemamba.errors import InputError
+from qiemamba.formats.expected import Expected, Role
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
 from qiemamba.formats.source import AreaInput, Source
+from qiemamba.formats.spectral_library import refuse_library
 from qiemamba.formats.vectors import VECTORS, Features, holds_features, read_layers
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
@@ -18,16 +20,21 @@ LabelInput = AreaInput | Labels  # the last are a benchmark's, which are read al
 
 
 def open_files(
-    source: Source, tiles: Sequence[Tile]
+    source: Source, tiles: Sequence[Tile], role: Role = "labels"
 ) -> tuple[list[Features], list[tuple[Source, Raster]]]:
     """The layers of features, and the rasters, each with the hints that it was given."""
-    expected = Expected("labels", {tile.stored.shape for tile in tiles})
+    expected = Expected(role, {tile.stored.shape for tile in tiles})
     layers, rasters = [], []
     for item in source.items:
         files = item.entries(SUFFIXES)
         vectors = [file for file in files if holds_features(file, RASTERS | PICTURES)]
         has_rasters = (item.in_memory and not item.is_frame) or len(vectors) < len(files)
-        own_layers = read_layers(item, vectors, optional=has_rasters)
+        try:
+            own_layers = read_layers(item, vectors, optional=has_rasters)
+        except InputError:
+            for file in vectors:
+                refuse_library(file)
+            raise
         own_rasters = open_rasters(item, expected) if has_rasters else []
         if own_layers:
             others = [raster.name for raster in own_rasters if not _may_be_labels(raster, tiles)]

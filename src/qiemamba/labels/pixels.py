@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from qiemamba.labels.classes import Classes
 
 if TYPE_CHECKING:
     from qiemamba.formats.vectors import Features
+
+L = TypeVar("L", bound="Labels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.target)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Labels":
+    def __getitem__(self, chosen: np.ndarray) -> Self:
         columns: Any = {name: column[chosen] for name, column in self._columns().items()}
         return replace(self, **columns)
 
@@ -65,7 +67,7 @@ class Labels:
         return np.bincount(self.target, minlength=len(self.classes))
 
     @staticmethod
-    def joined(parts: Sequence["Labels"]) -> "Labels":
+    def joined(parts: Sequence[L]) -> L:
         """Parts of one set of labels, end to end."""
         names = parts[0]._columns()
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}

@@ -211,7 +211,7 @@ class LabelFiles:
         names = None
         if group_field:
             names = np.append(group_names(self.drawn.features.require(group_field)), [""] * regions)
-            pairs.append(_namesakes(names))
+            pairs.append(namesakes(names))
         return replace(
             labels,
             feature=feature,
@@ -268,7 +268,7 @@ class LabelFiles:
         )
 
 
-def _namesakes(names: np.ndarray) -> np.ndarray:
+def namesakes(names: np.ndarray) -> np.ndarray:
     """Pairs of features, as (2, n), that link all those with one name."""
     named = np.flatnonzero(names != "")
     _, first, name = np.unique(names[named], return_index=True, return_inverse=True)

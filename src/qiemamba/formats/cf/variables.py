@@ -166,6 +166,6 @@ def _suits(expected: Expected, variable: Variable) -> bool:
         return len(sides) == 3 and min(sides) > 4
     if expected.role == "LiDAR":
         return len(sides) == 2 or min(sides) <= 4
-    if expected.role == "extra":
+    if expected.role in ("extra", "measurements"):
         return True
     return len(variable.shape) == 2 and not (np.nan_to_num(variable.array[:256, :256]) % 1).any()
