@@ -176,6 +176,15 @@ def test_the_key_of_a_lazy_cube_is_taken_by_window(tmp_path):
     assert key()[0] != before and peak < cube.nbytes / 3
 
 
+@pytest.mark.parametrize("options", [{}, {"chunks": {"x": 5}}, {"band_as_variable": True}])
+def test_only_a_lazy_cube_depends_on_its_file(tmp_path, options):
+    cube = rioxarray.open_rasterio(write_tif(tmp_path / "a.tif", CUBE[:1]), **options)
+    cube.encoding["source"] = str(tmp_path / "a.tif")
+    for array, files in ((cube, 1), (cube.compute(), 0)):
+        (raster,) = open_rasters(Source(array), Expected("cube"))
+        assert len(raster.files) == files
+
+
 def test_flag_meanings_name_the_classes():
     attrs = {"flag_values": [1, 2, 3], "flag_meanings": "grass oak road"}
     array = xarray.DataArray(TRUTH, dims=("y", "x"), attrs=attrs)

@@ -78,7 +78,7 @@ def train(
     >>> forest.metrics.overall_accuracy > 0.8
     True
     """
-    from qiemamba.report.run_page import TrainingRecord, run_page
+    from qiemamba.report.run_page import TrainingRecord, run_page  # slow to import
 
     started, scene = time.perf_counter(), Scene.of(scene)
     name, own = _model_asked_for(model, network)
@@ -86,9 +86,10 @@ def train(
     chosen = layered(name, config, settings, start.settings if start else None)
     declared = start.declared if start else declaration_for(chosen.model, own)
     run = None if out is None else Path(out)
-    choose_device(device)
+    choose_device(device)  # so that a wrong one is refused before any work
     if run and not declared.savable:
         raise not_savable(chosen.model)
+
     with ExitStack() as stack:
         if run:
             stack.enter_context(claim_run(run, overwrite=overwrite))
@@ -96,6 +97,7 @@ def train(
         study = Study.of(scene, labels, test_labels, chosen, start)
         refuse_idle_settings(study, settings)
         leave_out("classes of the first model that have no labels here", _dropped_classes(study))
+
         fitter = Fitter(
             view=study.view,
             sensor=study.sensor,
@@ -108,13 +110,13 @@ def train(
         classifier, history, splits = learn(study, fitter)
         classifier = replace(classifier, reference=_flight_sample(study))
         study.view.check_unchanged()
+
         classifier.metrics.update(
             version=__version__,
             model=chosen.model,
             parameters=classifier.model.parameter_count(),
             offset_px=list(study.view.offset),
             min_height_m=study.min_height,
-            suggested_labels=(study.test or study.labels).suggested,
             adapted=start is not None,
             label_sketch=_label_sketch(study, splits, classifier.metrics["split"]),
             seconds=round(time.perf_counter() - started, 1),

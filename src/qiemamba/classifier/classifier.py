@@ -50,7 +50,7 @@ from qiemamba.settings import MinHeight, Shift, metres
 if TYPE_CHECKING:
     from qiemamba.classifier.doubtful import DoubtfulLabels
 
-MOSTLY = 0.5
+MOST_UNLIKE = 0.5  # the share of a scene that may be unlike the training ground, without a remark
 UNRELIABLE = (
     "This map is unreliable, because most of the scene is unlike the ground that the model learned "
     "from. Label some of it (`qiemamba suggest` says where), then use `qiemamba train --from`."
@@ -119,6 +119,7 @@ class Classifier(Trained, Result):
         return replace(job, mask=Mask(mask, view.tiles))
 
     def _matched(self, view: View, match: AnyPath | Map) -> Matched:
+        """The view with the gains that `match` asks for, and the tags that record them."""
         if match == "auto":
             return matched(view, self.reference)
         if match == "none":
@@ -186,6 +187,7 @@ class Classifier(Trained, Result):
         if not self.applicability:
             given = options_given(applicability=applicability)
             refuse_unused(given, "this model keeps no record of its training pixels")
+
         layers = {
             "confidence": confidence,
             "sets": sets,
@@ -204,6 +206,7 @@ class Classifier(Trained, Result):
         )
         made_by = model_tags(self.settings.model, self.key, self.metrics)
         job = job.tagged([made_by | inputs for inputs in input_tags(job.scene)])
+
         files = _paths_among({"map": out, **layers, HEIGHTS: heights_out})
         mapping = partial(predict, overwrite=overwrite, tile_size=tile_size, cluster=cluster)
         if polygons is None and polygons_out is None:
@@ -213,8 +216,9 @@ class Classifier(Trained, Result):
 
             parcels = Parcels(polygons, polygons_out, job.scene.tiles)
             mapped = parcels.label(mapping, job, files, bool(self.calibration), overwrite)
+
         unlike = unlike_share(job)
-        remarks = (UNRELIABLE,) if unlike and unlike > MOSTLY else ()
+        remarks = (UNRELIABLE,) if unlike and unlike > MOST_UNLIKE else ()
         return replace(mapped, unlike_share=unlike, remarks=remarks)
 
     def save(self, path: AnyPath, *, overwrite: bool = False) -> Path:

@@ -1,4 +1,8 @@
-"""`--help` without the Python types that Typer would show for flags and arguments."""
+"""`--help` without the Python types that Typer would show for flags and arguments.
+
+Typer has no setting that hides an argument's type, so its method `display_type_rich` is replaced.
+Should that method go, the type shows again and nothing else changes.
+"""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""One small reader for each file format, found through the table in `opening`."""
+"""One small reader for each file format, found through the table in `readers`."""

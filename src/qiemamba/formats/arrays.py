@@ -54,12 +54,21 @@ def _open_xarray(source: Source, expected: Expected) -> Raster:
     found = {str(name): _variable(str(name), array, data.coords) for name, array in arrays.items()}
     usable = {name: v for name, v in found.items() if v.array.dtype.kind in "buif" or not v.shape}
     path = data.encoding.get("source")
-    is_lazy = not all(part._in_memory for part in (arrays.values() if is_dataset else [data]))
-    files = (LocalFile.of(path),) if is_lazy and path and os.path.exists(path) else ()
+    parts = arrays.values() if is_dataset else [data.variable]
+    reads_file = path and os.path.exists(path) and any(map(_is_lazy_image, parts))
+    files = (LocalFile.of(path),) if reads_file else ()
     variables = Variables(str(source), usable, data.attrs, files)
     if is_dataset:
         return open_variables(variables, source, expected)
     return raster_of(variables, _variable("array", data.variable, data.coords), source, expected)
+
+
+def _is_lazy_image(array: Any) -> bool:
+    """Whether its pixels are still in their file: two reads of loaded ones share their memory."""
+    if array.ndim < 2:
+        return False
+    corner = (slice(1),) * array.ndim
+    return bool(array.chunks) or not np.shares_memory(array[corner].values, array[corner].values)
 
 
 def _variable(name: str, array: Any, coords: Any) -> Variable:

@@ -15,6 +15,7 @@ from qiemamba.formats.source import Source
 from qiemamba.formats.table import frame_columns, frame_table
 from qiemamba.formats.vectors.features import Features
 from qiemamba.formats.vectors.sheets import table_features
+from qiemamba.process import ignoring
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -59,6 +60,7 @@ def frame_of_geopackage(file: Path | bytes) -> "GeoDataFrame":
     """The features of a GeoPackage that this program wrote. Its other table holds a style."""
     geopandas = import_extra("geopandas", "geopandas")
     if isinstance(file, bytes):
-        return geopandas.read_file(io.BytesIO(file), layer=0)
+        with ignoring(RuntimeWarning, "File .* has GPKG application_id"):  # and no name
+            return geopandas.read_file(io.BytesIO(file), layer=0)
     with reading(file, "a GeoPackage"):
         return geopandas.read_file(file, layer=0)

@@ -95,16 +95,13 @@ class FileSink:
 
 
 @contextmanager
-def geotiff(
-    path: Path, tile: Tile, layout: Layout, tags: Mapping[str, str] | None = None
-) -> Iterator[FileSink]:
+def geotiff(path: Path, tile: Tile, layout: Layout) -> Iterator[FileSink]:
     """The file takes its name only once it is complete, and has read back as it was written."""
     with (
         finished(path) as partial,
         writing(path, *GDAL_ERRORS),
         checked_cog(partial, tile, layout) as sink,
     ):
-        sink.tag(tags or {})
         yield sink
 
 

@@ -69,27 +69,21 @@ class HeldOut:
 
 
 def learn(study: Study, fitter: Fitter) -> Learned:
-    settings, radius = fitter.settings, fitter.untrained.radius
-    kind = study.kind_of_split(settings)
-    quarters_held = quarters_to_hold(study, fitter)
-
-    splits = study.splits(settings, radius, quarters_held)
-    if kind == "blocks" and len(splits) == 1 and not stand_for(splits, study.labels):
-        splits = study.splits(settings, radius, QUARTERS)
+    """Score the model on held-out labels, and fit and calibrate the one that is kept."""
+    kind = study.kind_of_split(fitter.settings)
+    splits = _scoring_splits(study, fitter)
     scored = [HeldOut.of(fitter, split) for split in splits]
-    calibrating = scored if kind == "blocks" else []
-    if kind == "test-labels" and fitter.declared.quick and settings.split != "none":
-        blocks = study.blocks(settings, radius, quarters_held)
-        calibrating = [HeldOut.of(fitter, split) for split in blocks]
+    on_blocks = scored if kind == "blocks" else _blocks_beside_test_labels(study, fitter)
     if scored and kind != "blocks":  # the test side is never learned from
         fitted, labels = scored[0].fitted, splits[0].train
     else:
         fitted, labels = fitter.fit(study.labels), study.labels
 
-    check = check_labels(calibrating or scored, study, fitter) if scored else None
-    calibrating = calibrating if _can_calibrate(calibrating) else []
+    check = check_labels(on_blocks or scored, study, fitter) if scored else None
+    calibrating = on_blocks if _can_calibrate(on_blocks) else []
     calibration = _calibration(calibrating, study.start)
-    metrics = _score(scored, study, radius)
+
+    metrics = _score(scored, study, fitter.untrained.radius)
     metrics["split"] = kind if scored else "none"
     metrics["unscored"] = None if scored else _why_unscored(kind, study, fitter)
     metrics["calibration"] = _calibration_quality(calibrating, calibration)
@@ -104,6 +98,7 @@ def learn(study: Study, fitter: Fitter) -> Learned:
         _add_mapped_shares(metrics, fitted.classifier, study, fitter)
         _mark_cut_classes(metrics, splits)
     record_verdict(metrics)
+
     classifier = replace(
         fitted.classifier,
         calibration=calibration,
@@ -116,7 +111,27 @@ def learn(study: Study, fitter: Fitter) -> Learned:
     return Learned(classifier, fitted.history, splits)
 
 
+def _scoring_splits(study: Study, fitter: Fitter) -> list[Split]:
+    """The splits behind the score. If one quarter would test too little, all four are used."""
+    settings, radius = fitter.settings, fitter.untrained.radius
+    splits = study.splits(settings, radius, quarters_to_hold(study, fitter))
+    is_one_block_split = study.kind_of_split(settings) == "blocks" and len(splits) == 1
+    if is_one_block_split and not stand_for(splits, study.labels):
+        return study.splits(settings, radius, QUARTERS)
+    return splits
+
+
+def _blocks_beside_test_labels(study: Study, fitter: Fitter) -> list[HeldOut]:
+    """Fits on blocks of the training labels, to calibrate on, since test labels must not be."""
+    settings = fitter.settings
+    if study.test is None or not fitter.declared.quick or settings.split == "none":
+        return []
+    blocks = study.blocks(settings, fitter.untrained.radius, quarters_to_hold(study, fitter))
+    return [HeldOut.of(fitter, split) for split in blocks]
+
+
 def quarters_to_hold(study: Study, fitter: Fitter) -> int:
+    """How many quarters to hold out in turn: all four for a quick model with few labels."""
     return QUARTERS if fitter.declared.quick and len(study.labels) < AMPLE_LABELS else 1
 
 
@@ -191,6 +206,7 @@ def _can_calibrate(trials: Sequence[HeldOut]) -> bool:
 
 
 def _calibration(trials: Sequence[HeldOut], start: Classifier | None) -> Calibration | None:
+    """Fitted to the held-out logits or, without any, that of the model that is adapted."""
     if trials:
         logits, test = _pooled(trials)
         return Calibration.fit(logits, test.target)
@@ -224,6 +240,7 @@ def _by_polygon(trials: Sequence[HeldOut], calibration: Calibration | None) -> d
 
 
 def _crowns(trials: Sequence[HeldOut], calibration: Calibration | None) -> dict | None:
+    """What the held-out labels say of whole crowns, which `trees` corrects its counts by."""
     if not (calibration and trials):
         return None
     logits, test = _pooled(trials)

@@ -41,6 +41,8 @@ MOST_LABELS = 1_000_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Study:
+    """A scene as the model will read it, with the labels to learn from and any to test on."""
+
     scene: Scene
     sensor: Sensor
     view: View
@@ -60,33 +62,31 @@ class Study:
         settings: Settings,
         start: Classifier | None = None,
     ) -> "Study":
+        """Open and align the scene, and read the labels that can be learned from and tested on."""
         if test_labels is not None:
             asked = {"--split random": settings.split == "random", "--folds": settings.folds > 1}
             idle = [flag for flag, is_asked in asked.items() if is_asked]
             refuse_unused(idle, "--test-labels is a split of its own")
+
         scene = settled_by(Scene.of(scene), labels).announced()
         sensor = start.sensor if start else Sensor.of(scene, settings.heights)
         view = sensor.conform(scene)  # as `predict` will, so that it refuses nothing later
-        view = aligned(view, settings.offset, start.offset if start else None)
-        flown = view
-        if start:
-            view = matched(view, start.reference).view
+        unmatched = aligned(view, settings.offset, start.offset if start else None)
+        view = matched(unmatched, start.reference).view if start else unmatched
+
         known = _read(labels, view, settings, start, settings.group_field or None)
         _require_two_classes(known)
         whole = joined(view)  # so that no draw of labels depends on how the ground is cut
-        known = moved_onto(whole, known)
-        all_counts = None
-        if len(known) > MOST_LABELS:
-            all_counts = dict(zip(known.classes.names, known.counts.tolist(), strict=True))
-            note(f"Drew {MOST_LABELS:,} of the {len(known):,} labelled pixels, in squares.")
-            known = thinned(known, MOST_LABELS, settings.seed)
+        known, all_counts = _within_limit(moved_onto(whole, known), settings.seed)
         known = moved_back(whole, known)
+
         test = None
         if test_labels is not None:
             test = _read(test_labels, view, settings, start)
-            test = moved_back(whole, moved_onto(whole, test))
+            test = moved_back(whole, moved_onto(whole, test))  # into the whole's reading order
             known = _without_groups(_without(known, test), test_labels, settings.group_field)
         known = _learnable(known, "The rest are test labels too: give other ground for each.")
+
         height = chosen_height(settings.min_height, known, view, sensor)
         known = _learnable(above(height, known, view), "The rest are too low: lower --min-height.")
         if start:
@@ -102,7 +102,7 @@ class Study:
             all_counts=all_counts,
             min_height=height,
             start=start,
-            is_matched=view is not flown,
+            is_matched=view is not unmatched,
         )
 
     def kind_of_split(self, settings: ProtocolSettings) -> str:
@@ -122,6 +122,7 @@ class Study:
         return [] if settings.split == "none" else self.blocks(settings, radius, quarters_held)
 
     def blocks(self, settings: ProtocolSettings, radius: int, quarters_held: int) -> list[Split]:
+        """Buffered spatial blocks: the first `quarters_held` quarters, or else `folds` folds."""
         if settings.folds == 1:
             each = self._drawn(SplitRecipe("blocks", settings.seed, radius))
             return list(islice(self._scorable(each, settings, radius), quarters_held))
@@ -184,6 +185,15 @@ def _read(
     usual = start.settings.label_field if start else None
     field = settings.label_field or None
     return on_data(read_labels(given, view.tiles, field, group_field, usual), view)
+
+
+def _within_limit(labels: Labels, seed: int) -> tuple[Labels, dict[str, int] | None]:
+    """At most MOST_LABELS pixels and, if some were dropped, each class's count before that."""
+    if len(labels) <= MOST_LABELS:
+        return labels, None
+    note(f"Drew {MOST_LABELS:,} of the {len(labels):,} labelled pixels, in squares.")
+    counts = dict(zip(labels.classes.names, labels.counts.tolist(), strict=True))
+    return thinned(labels, MOST_LABELS, seed), counts
 
 
 def _without(labels: Labels, test: Labels) -> Labels:
