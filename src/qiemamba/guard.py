@@ -196,7 +196,7 @@ def _up(folder: Path) -> list[Path]:
 
 
 def _folded(name: str) -> str:
-    """The same for names that macOS or Windows would take for one."""
+    """A file's name in a form that is equal for names that macOS or Windows takes for one."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -214,7 +214,7 @@ def _located(path: Path) -> Path:
 
 
 def _claimed(path: Path) -> _Claimed | None:
-    """Claims are kept under both the name that was given and the file's real place."""
+    """This call's claim on a path, found by the name that was given or by the file's real place."""
     claims = ChainMap(*_claims.get())
     return claims.get(path.absolute()) or claims.get(_located(path))
 
@@ -236,7 +236,8 @@ def _folder(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _reserved(folder: Path, names: list[str], patience_s: float) -> Iterator[Path]:
-    """Announce `names`, then look for rivals: of two calls, the later always sees the earlier."""
+    """Reserve `names` in a folder against other calls, and yield a scratch folder."""
+    # Announce `names`, then look for rivals: of two calls, the later always sees the earlier.
     for _ in range(1 + round(patience_s / PAUSE_S)):
         with _announced(folder, names) as scratch:
             theirs = _names_in_use(folder, but=scratch)

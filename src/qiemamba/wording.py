@@ -46,7 +46,7 @@ class AreaUnit:
 
     @classmethod
     def suiting(cls, hectares: float) -> "AreaUnit":
-        """For the parts of a total of this size."""
+        """The unit and decimals that suit the parts of a total of this size."""
         if hectares < 5:
             return cls("m²", M2_A_HECTARE, 0 if hectares >= 0.01 else 1)
         symbol, per_hectare = ("ha", 1.0) if hectares < 10_000 else ("km²", 0.01)

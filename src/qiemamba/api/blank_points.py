@@ -46,7 +46,7 @@ class BlankPoints(Result):
 
     @abstractmethod
     def _columns(self) -> dict[str, np.ndarray]:
-        """One that numbers the points, then the empty `class`, then any others."""
+        """The columns to write: the points' numbers, then the empty `class`, then any others."""
 
     def _numbered(self, counter: str) -> dict[str, np.ndarray]:
         numbers = np.arange(1, len(self) + 1, dtype="int32")
@@ -57,7 +57,7 @@ class BlankPoints(Result):
 
 
 def write_points(path: Path, points: BlankPoints, classes: Classes | None) -> None:
-    """`classes` are those that `label` will offer."""
+    """Write the points as a CSV file or a GeoPackage, which also lists `classes` for `label`."""
     x, y, crs, columns = points.x, points.y, points.crs, points._columns()
     if path.suffix.lower() == ".csv":
         counter, blank, *others = columns.items()

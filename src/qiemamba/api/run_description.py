@@ -98,7 +98,7 @@ def _parts_of(classifier: Classifier) -> dict[str, Any]:
 
 
 def _read(run: Path) -> dict[str, Any]:
-    """The key is of the built model, so a run without its code has none."""
+    """A saved run's parts. That of a user's network has no key, which needs the built model."""
     path = model_file(run)
     saved = file.read(path)
     parts = contents.described_fields(saved, path)

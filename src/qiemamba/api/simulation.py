@@ -56,13 +56,13 @@ SPECIES |= {"Pine": (_leaf(0.04, 0.33, 718), 21.0)}
 
 
 def write_scenes(folder: Path) -> None:
-    """Write FILES."""
+    """Write the simulated town and wood into `folder`, as the files that FILES lists."""
     _write_town(folder, np.random.default_rng(0))
     _write_wood(folder, np.random.default_rng(1))
 
 
 def town_things(random: np.random.Generator) -> Things:
-    """Whatever is not one of these is grass."""
+    """The outline and cover of everything in the town but its background of grass."""
     roads = [shapely.box(x, 86, x + 26, 93) for x in range(0, TOWN_SHAPE[1], 26)]
     roads += [
         shapely.box(x, y, x + 6, y + 29) for x in (70, 185) for y in (-1, 28, 57, 93, 122, 151)
@@ -105,7 +105,7 @@ def _scattered(
     shape: tuple[int, int],
     random: np.random.Generator,
 ) -> Things:
-    """`things`, and up to a count of each wanted cover at about its radius. None overlap."""
+    """`things` and random new ones, none overlapping. `wanted` has each cover's count and size."""
     for name, (count, radius) in wanted.items():
         cap = "square" if name in ("Soil", "Flat roof") else "round"
         for _ in range(30 * count):
@@ -129,7 +129,7 @@ def _imaged(
     shape: tuple[int, int],
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The cube and the heights, as (bands, rows, cols). Each thing differs from its kind."""
+    """Simulate the cube and the heights, as (bands, rows, cols). No two things are quite alike."""
     thing, kinds = _numbered(things, shape), ["Grass", *(name for _, name in things)]
     spectra, heights = (np.array([covers[name][part] for name in kinds]) for part in (0, 1))
     tilt = random.normal(0, 0.05, (len(kinds), 1)) * np.linspace(-1, 1, len(WAVELENGTH_NM))

@@ -161,7 +161,7 @@ def _model_to_adapt(start_from: AnyPath | Classifier, own: OwnModel | None) -> C
 
 
 def _dropped_classes(study: Study) -> list[str]:
-    """Those that the model to adapt can map, and that the adapted one will not."""
+    """The classes that the model to adapt can map, and that the adapted one will not."""
     legend = study.start.classes.legend if study.start else []
     return [name for code, name, _ in legend if code not in study.labels.classes.codes]
 
@@ -185,7 +185,7 @@ def _label_sketch(study: Study, splits: Sequence[Split], kind: str) -> str:
 
 
 def _with_label_field(settings: Settings, study: Study) -> Settings:
-    """With the class column that was used, so that a repeat or an adapted model can use it too."""
+    """The settings with the class column that was used, for a repeat or an adapted model."""
     return replace(settings, label_field=study.labels.field or settings.label_field)
 
 

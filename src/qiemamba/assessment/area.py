@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Points in groups: `count` of them in a `stratum`, with one `mapped` class and one `truth`.
+    """A stratified sample. `count` points share each row of `stratum`, `mapped` and `truth`.
 
     `mapped` is -1 where the map has no class. Every stratum has at least one point.
     """
@@ -128,7 +128,7 @@ class Sample:
         return tally / self.sizes[:, None]
 
     def _ratio(self, part: np.ndarray, whole: np.ndarray) -> Estimate:
-        """The share of some ground that is also `part`, from both one's shares of each stratum."""
+        """The ratio estimate of `part` over `whole`, each given as its share of every stratum."""
         total = self.areas @ whole
         with np.errstate(invalid="ignore", divide="ignore"):
             ratio = self.areas @ part / total

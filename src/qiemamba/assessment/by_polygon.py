@@ -19,7 +19,7 @@ def mean_probabilities(probabilities: np.ndarray, unit: np.ndarray, units: int) 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """One entry for each held-out unit of pixels, such as a polygon."""
+    """The true and the mapped class of each held-out unit of pixels, such as a polygon."""
 
     truth: np.ndarray
     mapped: np.ndarray  # the class of the highest mean probability
@@ -28,7 +28,7 @@ class Verdicts:
 
     @classmethod
     def of(cls, probabilities: np.ndarray, held: Labels, unit: np.ndarray) -> "Verdicts":
-        """`unit` has a number for each of the pixels of `held`."""
+        """Average the pixels' `probabilities` by unit. `unit` numbers each pixel of `held`."""
         _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
         means = mean_probabilities(probabilities, unit, len(first))
         blocks = spatial_blocks(held, BOOTSTRAP_SIDE)

@@ -78,7 +78,7 @@ def _all_right(pixels: np.ndarray, share: np.ndarray) -> Tallies:
 
 
 def _all_wrong(pixels: np.ndarray, share: np.ndarray) -> Tallies:
-    """Each class's pixels are mapped as the other classes, in proportion to their `share`."""
+    """The tallies if every pixel were mapped as another class, in proportion to its `share`."""
     spread = pixels / (1 - share).clip(1e-12)
     mapped = share * (spread.sum(axis=1, keepdims=True) - spread)
     return np.stack([np.zeros_like(pixels), pixels, mapped])
@@ -100,7 +100,7 @@ def _lead_bounds(ours: Tallies, theirs: Tallies, random: np.random.Generator) ->
 
 
 def _tallies(block: np.ndarray, truth: np.ndarray, mapped: np.ndarray, classes: int) -> Tallies:
-    """(3, blocks, classes)."""
+    """Each block's right, true and mapped pixels of each class: (3, blocks, classes)."""
     cells = (block.max() + 1) * classes
     counts = [
         np.bincount(block * classes + kind, weights, cells)

@@ -44,7 +44,7 @@ class ZoneScore:
     interval: list[float] | None = None
 
     def estimated(self, sample: Sample, inside: np.ndarray) -> "ZoneScore":
-        """From a sample, of whose groups `inside` counts the points that lie in the zone."""
+        """This score, with its accuracy estimated from the sample's points `inside` the zone."""
         accuracy, interval = sample.accuracy_within(inside)
         return replace(self, accuracy=accuracy, interval=interval)
 

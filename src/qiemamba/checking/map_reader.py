@@ -37,7 +37,7 @@ class Patch:
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """The ground of each kind: the classes in order, and then ELSEWHERE, NODATA and GAP."""
+    """The pixels and area of each kind: the classes in order, then ELSEWHERE, NODATA and GAP."""
 
     all_pixels: np.ndarray
     all_areas: np.ndarray
@@ -61,7 +61,7 @@ class Tally:
         return self.all_areas[:-NO_CLASS]
 
     def among(self, classes: Classes, own: Classes) -> "Tally":
-        """Its `own` classes, in a list that has gained more."""
+        """This tally of the `own` classes, laid out for the longer list `classes`."""
         wider, places = Tally.empty(len(classes)), classes.positions_of(own)
         wider.pixels[places], wider.areas[places] = self.pixels, self.areas
         return wider
@@ -80,14 +80,14 @@ class Under(NamedTuple):
 
 
 def _by_name(classes: Classes) -> tuple[Classes, np.ndarray]:
-    """One class for each name, with its lowest code, and where each code stands among those."""
+    """Merge classes of one name, under their lowest code. Also gives each code's new position."""
     firsts: dict[str, int] = {}
     first = [firsts.setdefault(folded(name), at) for at, name in enumerate(classes.names)]
     return classes.only(list(firsts.values())), np.unique(first, return_inverse=True)[1]
 
 
 class MapReader:
-    """Where files overlap, the first that has a class supplies it.
+    """Reads a map's classes. Where files overlap, the first that has a class supplies it.
 
     Codes that share a name, as in a coarse column of an attribute table, are one class.
     """
@@ -105,7 +105,7 @@ class MapReader:
 
     @cached_property
     def legends(self) -> Sequence[EarlierLegend]:
-        """The classes that have been merged into these or renamed, the oldest first."""
+        """The map's legends from before classes were merged or renamed, the oldest first."""
         if len(self.classes) == len(self._coded):
             return self.provenance.legends
         merged = EarlierLegend(self._coded, [self.classes.codes[at] for at in self._class_of_code])
@@ -178,7 +178,7 @@ class MapReader:
         return kinds
 
     def at_points(self, points: Features) -> Under:
-        """Where files overlap, from the one whose kind ranks highest."""
+        """What the map has under each point. Where files overlap, one with a class comes first."""
         under = Under(np.full(len(points), ELSEWHERE), *np.zeros((3, len(points)), int))
         for tile, raster in enumerate(self.rasters):
             for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):

@@ -20,15 +20,15 @@ GOOD_RECALL = 0.7  # on average over the classes
 
 @dataclass(frozen=True, eq=False)
 class Pairing:
-    """Where the reference's classes and the map's stand among both. Index -1 gives -1."""
+    """The map's and the reference's `classes` in one list, and each side's positions in it."""
 
     classes: Classes
-    truth: np.ndarray
+    truth: np.ndarray  # this and `mapped` end in -1, so that the index -1 gives -1
     mapped: np.ndarray
 
     @classmethod
     def of(cls, reader: MapReader, reference: Classes, present: np.ndarray, name: str) -> "Pairing":
-        """`present` are the positions of the reference's classes that have labels on the map."""
+        """Pair the classes. `present` are the positions of those that have labels on the map."""
         heirs = _heirs(reader, reference.only(present.tolist()), name)
         followed, others = present[list(heirs)], np.delete(present, list(heirs))
         classes, truth = reader.classes, np.full(len(reference) + 1, -1)
@@ -40,7 +40,7 @@ class Pairing:
         return cls(classes, truth, np.append(classes.positions_of(reader.classes), -1))
 
     def matrix(self, tally: np.ndarray) -> np.ndarray:
-        """From pixels by the reference's own classes and the map's own."""
+        """The confusion matrix, from a `tally` of pixels by the reference's class and the map's."""
         truth, mapped = np.nonzero(tally)
         matrix = np.zeros((len(self.classes), len(self.classes)), int)
         np.add.at(matrix, (self.truth[truth], self.mapped[mapped]), tally[truth, mapped])
@@ -48,7 +48,7 @@ class Pairing:
 
 
 def _heirs(reader: MapReader, reference: Classes, file: str) -> dict[int, int]:
-    """The map's codes for the reference's classes, by position, that it has merged or renamed."""
+    """Today's code, by position, for reference classes that the map has merged or renamed."""
     if not reader.legends:
         return {}
     today = EarlierLegend(reader.classes, reader.classes.codes)
@@ -70,7 +70,7 @@ def _heirs(reader: MapReader, reference: Classes, file: str) -> dict[int, int]:
 def _heirs_by_name(
     legends: Sequence[EarlierLegend], reference: Classes, file: str
 ) -> list[int | None]:
-    """Where a name has changed its meaning, the legend that knows most of the names decides."""
+    """Today's code for each reference name. The legend that knows most of the names decides."""
     names = list(map(folded, reference.names))
     lookups = [{folded(name): heir for _, name, heir in legend.rows()} for legend in legends]
     latest = {name: heir for lookup in lookups for name, heir in lookup.items()}

@@ -46,7 +46,7 @@ def open_reference(labels: Any, reader: MapReader, field: str | None) -> LabelFi
 
 
 def _with_negative_classes(files: LabelFiles, mapped: Classes) -> LabelFiles:
-    """In labels, a negative code means no class, unless the map has that class."""
+    """The labels, with negative codes kept as classes where the map has those classes."""
     drawn, negative = files.drawn, [code for code in mapped.codes if code < 0]
     if not (negative and drawn and drawn.field) or files.painted or drawn.classes.textual:
         return files

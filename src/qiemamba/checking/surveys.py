@@ -30,7 +30,7 @@ UNEVEN_WEIGHTS = 1.2
 
 
 def as_points(reference: LabelFiles, grid: Grid) -> LabelFiles:
-    """With each plot as its centre. Its pixels err together, so it is one unit of a sample."""
+    """The labels with each plot reduced to its centre, since it is one unit of a sample."""
     for raster in (raster for part in reference.painted for raster in part.rasters):
         if (raster.grid.pixel_m or 0) > COARSER * (grid.pixel_m or np.inf):
             raise InputError(
@@ -81,7 +81,7 @@ def as_sample_of_classes(
 def by_design(
     reader: MapReader, drawn: Drawn, tickets: Mapping[int, Ticket], zones: Zones | None
 ) -> Comparison:
-    """The points that `sample` drew, from this map or another. Deleted rows count as blank."""
+    """Score the map on points that `sample` drew, from any map. Deleted rows count as blank."""
     name = drawn.features.name
     others = sorted(set(np.flatnonzero(drawn.targets >= 0)) - set(tickets))
     leave_out("rows that `sample` did not draw", [row + 1 for row in others])
@@ -149,7 +149,7 @@ def _moved(
 
 
 def _answered(targets: np.ndarray, tickets: Mapping[int, Ticket], usable: np.ndarray) -> list[int]:
-    """One row for each point that has an answer, and only one answer."""
+    """One row for each point that has an answer. A point with two different answers has none."""
     rows = np.array([row for row in tickets if usable[row]], int)
     copies = [rows[own] for own in indices_by_key(np.array([tickets[row].point for row in rows]))]
     agreed = [int(own[0]) for own in copies if len(set(targets[own])) == 1]
@@ -159,7 +159,7 @@ def _answered(targets: np.ndarray, tickets: Mapping[int, Ticket], usable: np.nda
 
 
 def _strata(name: str, tickets: Mapping[int, Ticket], answered: list[int]) -> list[Ticket]:
-    """A ticket of each stratum. Stops where one has too few answers to stand for its ground."""
+    """One point's ticket for each stratum. Stops if a stratum has too few answers."""
     strata = {ticket.stratum: ticket for ticket in tickets.values()}
     expected = next(iter(strata.values())).strata
     answers = np.bincount([tickets[row].stratum for row in answered], minlength=expected)
@@ -203,7 +203,7 @@ def refuse_lost_design(reader: MapReader, features: Features, whole: Tally) -> N
 
 
 def _are_numbered(points: Features) -> bool:
-    """Whether a column `point`, perhaps with a join's prefix, counts them."""
+    """Whether the points are numbered in a column `point`, perhaps with a join's prefix."""
     columns = (cleaned(points.fields[n]) for n in points.fields if words(n)[-1:] == ["point"])
     return any(all(isinstance(cell, int) for cell in cells) for cells in columns)
 

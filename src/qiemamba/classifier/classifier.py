@@ -318,7 +318,7 @@ def _doubtful_in(run: Path) -> "DoubtfulLabels | None":
 
 
 def loaded(run: AnyPath | Classifier, network: str | Factory | None = None) -> Classifier:
-    """A run, or a classifier that is open already and so has its network."""
+    """Load `run`, unless it is a `Classifier` already. Its file is protected from this call."""
     if not isinstance(run, Classifier):
         run = load(run, network)
     elif network and resolve(network) != run.own_network:

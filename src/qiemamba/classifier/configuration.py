@@ -123,7 +123,7 @@ class _File:
 
     @property
     def shared(self) -> Mapping[str, Any]:
-        """What it gives to another model: its protocol and its time limits."""
+        """The settings that also apply to other models: the protocol and the time limits."""
         return _only(self.values, SHARED)
 
     def values_for(self, model: str) -> Mapping[str, Any]:
@@ -133,7 +133,7 @@ class _File:
 def layered(
     model: str | None, config: Config, given: Mapping[str, Any], start: Settings | None = None
 ) -> Settings:
-    """Each layer overrules those before it: the model's, adapting from `start`, file, call."""
+    """A run's settings: the model's, overruled by those for adapting, the file's and the call's."""
     file, call = _File.read(config), _call_layer(given)
     name = str(model or (start.model if start else file.model or DEFAULT_MODEL))
     if start is None:
@@ -166,7 +166,7 @@ def layered_for_each(
 
 
 def unread(model: str, values: Mapping[str, Any]) -> list[str]:
-    """Those of `values` that differ from the model's defaults, and that it would not read."""
+    """The names in `values` that differ from the model's defaults, and that it would not read."""
     defaults = _defaults(model)
     network = NetworkSettings.among({**defaults, **values})
     reads = {*READ_BY_ALL, *settings_read_by(model, network)}
@@ -174,7 +174,7 @@ def unread(model: str, values: Mapping[str, Any]) -> list[str]:
 
 
 def trainable(settings: Settings) -> Settings:
-    """The settings to fit another model with. An earlier `qie`'s give way to today's recipe."""
+    """The settings, with today's recipe in place of that of an earlier release's `qie`."""
     if settings.context == "means":
         return settings
     note("This model is an earlier release's qie, so those fitted in its place are today's.")
@@ -223,7 +223,7 @@ def _refuse_unread(names: Sequence[str], models: Sequence[str], place: str = "")
 
 
 def _require_file_is_read(file: _File, models: Sequence[str], call: Mapping[str, Any]) -> None:
-    """A flag may overrule a file's setting, or choose a variant that has no use for it."""
+    """Refuse a file's settings that no model reads, unless the call's own have made them idle."""
     names = list(_without(file.values, call))
     for model in models:
         for values in (file.values, {**file.values, **call}):
@@ -235,7 +235,7 @@ def _require_file_is_read(file: _File, models: Sequence[str], call: Mapping[str,
 
 
 def _leave_out_recipe(file: _File, models: Sequence[str]) -> None:
-    """Say what a file of another model does not give. It must give something."""
+    """Note the settings that a file holds for another model. Refuse it if it gives nothing else."""
     assert file.model
     defaults = _defaults(file.model)
     recipe = [name for name in _without(file.values, SHARED) if file.values[name] != defaults[name]]
@@ -256,7 +256,7 @@ def _idle_shares(values: Mapping[str, Any]) -> tuple[list[str], str]:
 
 
 def _require_shares_are_read(file: _File, call: Mapping[str, Any]) -> None:
-    """A flag may overrule a file's split, and so leave its shares unused."""
+    """Refuse a file's idle `train_fraction` or `train_per_class`, unless the call made it idle."""
     names, because = _idle_shares(file.values)
     still_idle, _ = _idle_shares({**file.values, **call})
     names = [name for name in names if name in still_idle and name not in call]
@@ -267,7 +267,7 @@ def _require_shares_are_read(file: _File, call: Mapping[str, Any]) -> None:
 
 
 def _require_same_network(start: Settings, file: _File, call: Mapping[str, Any]) -> None:
-    """Trained weights fit only the network and inputs that they were trained for."""
+    """Refuse changes to the network that is adapted, since its trained weights would not fit."""
     asked = _only({**file.values_for(start.model), **call}, NetworkSettings.names())
     overruled = [name for name, value in asked.items() if value != getattr(start, name)]
     defaults = _defaults(start.model)
@@ -278,7 +278,7 @@ def _require_same_network(start: Settings, file: _File, call: Mapping[str, Any])
 
 
 def _share_a_recipe(model: str, other: str) -> bool:
-    """A user's network is still the same one when its file has moved."""
+    """Whether both take the same settings. Users' networks do, since their files may move."""
     return model == other or (is_own(model) and is_own(other))
 
 
@@ -291,7 +291,7 @@ def _network_of(model: str) -> NetworkSettings:
 
 
 def _call_layer(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A share asks for the random split, and overrules the other kind of share in a file."""
+    """The call's settings, checked. `train_fraction` or `train_per_class` means a random split."""
     call = _known({name: value for name, value in given.items() if value is not None}, "The call")
     if "train_fraction" in call:
         call.setdefault("train_per_class", 0)
@@ -303,7 +303,7 @@ def _call_layer(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _known(values: Mapping[str, Any], giver: object) -> dict[str, Any]:
-    """The values, checked. To switch off what is retired asks for what happens anyway."""
+    """The values, checked. An unknown setting is refused, and so is a retired one that is on."""
     refuse_unused([name for name in RETIRED_SWITCHES if values.get(name)], "that is retired")
     values = _without(values, RETIRED_SWITCHES)
     if unknown := sorted(values.keys() - Settings.names()):

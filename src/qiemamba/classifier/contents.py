@@ -79,7 +79,7 @@ def fields_of(saved: Saved, path: Path, network: str | Factory | None) -> dict[s
 
 
 def _own_network(model: str, path: Path, network: str | Factory | None) -> Factory | None:
-    """The file's name for its network is shown to the caller, and never imported."""
+    """What builds a user's network. The caller must give it: nothing the file names is imported."""
     if network and not is_own(model):
         raise InputError(f"{path} holds a {model} model, which is built in. Leave out --network.")
     if is_own(model) and not network:

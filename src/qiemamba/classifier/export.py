@@ -22,7 +22,7 @@ OUTPUT = "probabilities"
 
 
 class Exported(nn.Module):
-    """True values in, probabilities out. A source has every band that its training file had."""
+    """The module that is exported: from true values of all the training bands to probabilities."""
 
     def __init__(self, classifier: Trained) -> None:
         super().__init__()

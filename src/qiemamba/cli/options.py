@@ -193,7 +193,7 @@ with_study = with_options(scene_options, study_options, trial_options, cluster_o
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """Those that the user set, so that the library's own defaults stand for the rest."""
+    """The options that the user set, so that the library's own defaults stand for the rest."""
     return {name: value for name, value in options.items() if value is not None}
 
 

@@ -80,7 +80,7 @@ class Explanation(Result):
 
     @property
     def class_names(self) -> list[str]:
-        """Of those that the bands were tested on."""
+        """The names of the classes that the bands were tested on."""
         return list(self.bands[0]["by_class"]) if self.bands else []
 
     def summary(self) -> str:

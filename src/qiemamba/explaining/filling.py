@@ -18,7 +18,7 @@ Step = tuple[Tensor, Tensor]  # a group's bands, and how a surprise in each move
 
 @dataclass(frozen=True, eq=False)
 class Filling:
-    """A normal distribution of spectra. It is fitted without labels."""
+    """Predicts unknown bands from known ones, by a normal distribution of unlabelled spectra."""
 
     mean: Tensor
     covariance: Tensor

@@ -33,7 +33,7 @@ STRIP_PIXELS = 8000
 
 @dataclass(frozen=True, eq=False)
 class Importance:
-    """`shares` holds how much each group adds to a confusion matrix whose rows sum to one."""
+    """The groups' Shapley values: what each adds to a confusion matrix whose rows sum to one."""
 
     shares: np.ndarray  # (groups, classes, classes)
     without_any: np.ndarray  # that matrix with no band known
@@ -41,7 +41,7 @@ class Importance:
 
     @property
     def overall(self) -> np.ndarray:
-        """(groups,): of the average accuracy over classes."""
+        """What each group adds to the average accuracy over classes: (groups,)."""
         return self._found(self.shares).mean(axis=-1)
 
     @property
@@ -50,7 +50,7 @@ class Importance:
 
     @property
     def by_class(self) -> np.ndarray:
-        """(groups, tested classes): of how often a class is found, less how often it is wrongly.
+        """What each group adds to a class's recall, less its false positives: (groups, tested).
 
         Finding alone would credit nothing to a class that the model falls back on.
         """
@@ -88,8 +88,10 @@ def importance(
 
 
 def _balanced_orders(count: int, least: float, random: np.random.Generator) -> np.ndarray:
-    """Latin squares and their mirror images. The first places gain the most, so each group takes
-    each place equally often, and comes before each other group as often as after it.
+    """Orders of the groups to estimate Shapley values by: Latin squares and their mirror images.
+
+    The first places gain the most, so each group takes each place equally often, and comes before
+    each other group as often as after it.
     """
     orders = []
     for _ in range(math.ceil(least / (2 * count))):
@@ -100,7 +102,7 @@ def _balanced_orders(count: int, least: float, random: np.random.Generator) -> n
 
 
 class _BandRemoval:
-    """One model, and crops of the ground around its labels. Each order draws its own from them."""
+    """Scores one model on crops around its labels, as groups of bands are removed and put back."""
 
     def __init__(
         self, model: Classifier, view: View, labels: Labels, seed: int, device: str
@@ -129,7 +131,7 @@ class _BandRemoval:
         return np.sum([self._on_strip(strip, filling, steps) for strip in strips], axis=0)
 
     def _on_strip(self, crops: Batch, filling: Filling, steps: Sequence[Step]) -> np.ndarray:
-        """The crops are set one below another, so that the model runs once for them all."""
+        """The confusion matrix at each stage. Crops are stacked, to run the model once a stage."""
         side, classes = crops.sources[0].shape[-1], len(self.predictor.classes)
         strips = {
             name: source.permute(0, 2, 3, 1).flatten(0, 1).contiguous()
@@ -149,7 +151,7 @@ class _BandRemoval:
 
 
 def _of_every_class(crop: np.ndarray, targets: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """`count` of the pixels' crops, which the classes choose in turns. Each has at least a turn."""
+    """About `count` crops, by a class-balanced draw of their pixels. Every class is among them."""
     chosen = crop[balanced_draw(targets, seed)]
     firsts = np.sort(np.unique(chosen, return_index=True)[1])
     return np.union1d(chosen[firsts[:count]], chosen[: len(np.unique(targets))])

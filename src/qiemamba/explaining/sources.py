@@ -48,7 +48,7 @@ def benefit(name: str, fitter: Fitter, with_all: Sequence[HeldOut]) -> dict[str,
 
 @dataclass(frozen=True, kw_only=True)
 class _Blank(SourceReader):
-    """A source that has its bands, and says nothing."""
+    """A stand-in for a source, with as many bands and no information."""
 
     bands: int
 
@@ -61,7 +61,7 @@ class _Blank(SourceReader):
 
 
 def _without(name: str, fitter: Fitter) -> Fitter:
-    """On the same tiles. A model that may not be buildable without the source gets it blank."""
+    """The fitter without one source, on the same tiles. A model that needs it gets it blank."""
     view = fitter.view
     others = {other: reader for other, reader in view.readers.items() if other != name}
     readers = {HSI: SourceReader(), LIDAR: SourceReader()} | others

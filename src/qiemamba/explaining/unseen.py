@@ -22,7 +22,7 @@ class Unseen(NamedTuple):
 
 
 def unseen_by(classifier: Classifier, labels: Labels) -> Unseen:
-    """The labels whose windows overlap none that it learned from, if they are enough."""
+    """The labels whose windows overlap none that the model learned from, if they are enough."""
     labels = _of_known_classes(labels, classifier)
     footprints = Footprint.all_in(
         f"{classifier.learned_on or ''} {classifier.settings.selected_on}"
@@ -46,7 +46,7 @@ def unseen_by(classifier: Classifier, labels: Labels) -> Unseen:
 
 
 def _of_known_classes(labels: Labels, classifier: Classifier) -> Labels:
-    """Each place once, and numbered as the classifier's own classes are."""
+    """The labels of the classifier's classes, numbered as it numbers them, with each place once."""
     labels = labels.once()
     positions = classifier.classes.positions_of(labels.classes)
     if np.count_nonzero(positions >= 0) < 2:
@@ -59,7 +59,7 @@ def _of_known_classes(labels: Labels, classifier: Classifier) -> Labels:
 
 
 def refitting_settings(classifier: Classifier) -> Settings:
-    """The run's own, on spatial blocks. What was made gentle for adapting is undone."""
+    """The run's settings, for a fresh fit on spatial blocks. Those for adapting are undone."""
     settings = replace(classifier.settings, split="blocks", min_height=classifier.min_height)
     if not classifier.metrics.get("adapted"):
         return settings

@@ -41,7 +41,7 @@ class Sheet:
 
     @property
     def windows(self) -> list[Window]:
-        """Row by row, but for those that no file touches."""
+        """The windows that some file touches, row by row."""
         windows = self.grid.window.pieces(BLOCK_SIDE, BLOCK_SIDE)
         return [window for window in windows if self.layer.touching(self.grid.part(window))]
 
@@ -67,12 +67,12 @@ class Finisher:
         return indices_by_key(connected_components(len(self.layer.rasters), *np.transpose(pairs)))
 
     def group_sheets(self) -> list[Sheet]:
-        """One for each group of files that touch, so that a plot on its own keeps its own grid."""
+        """A sheet for each group of files that touch, so that a lone plot keeps its own grid."""
         rasters = self.layer.rasters
         return [Sheet.over(Layer([rasters[tile] for tile in group])) for group in self._groups]
 
     def tile_sheets(self) -> list[Sheet]:
-        """One for each file."""
+        """A sheet for each file, in the files' order."""
         sheets = {
             tile: whole.of_file(index)
             for group, whole in zip(self._groups, self.group_sheets(), strict=True)

@@ -16,7 +16,7 @@ from qiemamba.geo.indexing import connected_components
 
 
 class Outlines(NamedTuple):
-    """Arrays with one value for each patch."""
+    """The polygon, class and area of each of some patches."""
 
     polygons: np.ndarray  # with columns as x and rows as y
     kinds: np.ndarray  # positions of classes
@@ -152,7 +152,7 @@ def _assembled(pieces: Outlines, patch: np.ndarray) -> Outlines:
 
 
 def _union(parts: np.ndarray) -> shapely.Polygon:
-    """Holes never reach a seam, and may be countless, so only the outer rings are merged."""
+    """The parts as one polygon. Only outer rings are merged, since no hole reaches a seam."""
     if len(parts) == 1:
         return parts[0]
     rings, part = shapely.get_rings(parts, return_index=True)

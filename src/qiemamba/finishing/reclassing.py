@@ -53,7 +53,7 @@ class Reclassing:
 
     @property
     def change(self) -> EarlierLegend | None:
-        """What the finished map records of it. None if no class is merged or renamed."""
+        """The old legend, for the finished map's tags. None if no class is merged or renamed."""
         if self.old.names == self.new.names:
             return None
         return EarlierLegend(self.old, [self.new.codes[at] for at in self.successors])
@@ -95,7 +95,7 @@ def _rows(table: TextTable) -> list[_Row]:
 
 
 def _by_class(rows: list[_Row], old: Classes, file: str) -> dict[int, _Row]:
-    """The rows by the position of their class. A name is looked for first, and then a code."""
+    """The table's rows, by the position of the class that each names. Names come before codes."""
     cells = dict.fromkeys(row.old for row in rows)
     texts = [cell for cell in cells if cell in old.names or not CODE.fullmatch(cell)]
     by_name = _named(texts, old, file)
@@ -132,7 +132,7 @@ def _coded(text: str, classes: Classes) -> list[int]:
 
 
 def _report_unknown(unknown: list[_Row], others_matched: bool, old: Classes, file: str) -> None:
-    """A map without names shows only the codes that it holds, so a legend may well list more."""
+    """Stop at rows for classes that the map lacks. For a map without names, a note may do."""
     if not unknown:
         return
     has_names = any(old.is_named(index) for index in range(len(old)))
@@ -151,7 +151,7 @@ def _report_unknown(unknown: list[_Row], others_matched: bool, old: Classes, fil
 
 
 def _namesakes(old: Classes, rows: dict[int, _Row]) -> list[list[int]]:
-    """The old classes in groups that merge: those that have or get a name from the table."""
+    """The old classes' positions, in groups that merge because the table gives them one name."""
     given = {folded(row.name) for row in rows.values() if row.name}
     groups = defaultdict(list)
     for at, name in enumerate(old.names):
@@ -163,7 +163,7 @@ def _namesakes(old: Classes, rows: dict[int, _Row]) -> list[list[int]]:
 def _merged(
     group: list[int], old: Classes, rows: dict[int, _Row], file: str
 ) -> tuple[int, str, str]:
-    """Code and colour are those of the class that already had the name, or else of the first."""
+    """A group's code, name and colour. The class that had the name, or else the first, leads."""
     own_rows = [rows[at] for at in group if at in rows]
     name = next((row.name for row in own_rows if row.name), old.names[group[0]])
     heir = next((at for at in group if folded(old.names[at]) == folded(name)), group[0])

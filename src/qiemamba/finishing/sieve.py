@@ -32,14 +32,14 @@ ROUNDING = 1e-9  # a patch of exactly the minimum area stays
 
 
 class Sieved(NamedTuple):
-    """Arrays of (rows, cols)."""
+    """A window after sieving, as arrays of (rows, cols)."""
 
     kinds: np.ndarray  # positions of classes, or NODATA
     stranded: np.ndarray  # in a patch that is still too small, having only nodata around it
 
 
 class Sieve:
-    """`read` gives the positions of classes in any window of `grid`. None lie outside `extent`."""
+    """Merges small patches into their neighbours. `read` gives class positions within `extent`."""
 
     def __init__(
         self, read: Callable[[Window], np.ndarray], grid: Grid, extent: Window, min_area_m2: float
@@ -103,7 +103,7 @@ def sieve(kinds: np.ndarray, areas: np.ndarray, min_area: float) -> Sieved:
 
 @dataclass(frozen=True, eq=False)
 class _Patches:
-    """Arrays with one value for each patch."""
+    """The patches of one window, as arrays with a value for each."""
 
     kinds: np.ndarray
     pixels: np.ndarray
@@ -188,7 +188,7 @@ class _Patches:
 
 
 def _facing(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each side of a pixel that parts two patches: one and the other, and the reverse."""
+    """The two patches at each pixel edge that parts them. Each edge is listed both ways round."""
     here, there = [], []
     for first, second in ((labels[:-1], labels[1:]), (labels[:, :-1], labels[:, 1:])):
         parted = (first != second) & (first > 0) & (second > 0)

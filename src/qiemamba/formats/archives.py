@@ -105,7 +105,7 @@ def _inside(name: str, archive: File, depth: int) -> PurePosixPath:
 
 
 def _copy(stream: IO[bytes], target: Path, archive: File) -> None:
-    """Errors in reading blame the archive, and errors in writing the cache."""
+    """Copy a member to `target`. Only errors in reading are blamed on the archive."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("wb") as out:
         while True:

@@ -12,7 +12,7 @@ COLUMN = "wl"
 
 
 def with_band_table(raster: Raster, file: File) -> Raster:
-    """Only a local cube is worth the search: on a server, each name costs a request."""
+    """The raster with its table's wavelengths. None is sought on a server, where that is costly."""
     lacks_them = raster.count > 1 and not raster.wavelength_nm
     table = file.companion(".wvl") if lacks_them and isinstance(file, LocalFile) else None
     if table is None:

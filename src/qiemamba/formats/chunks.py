@@ -65,7 +65,7 @@ class _Deflated:
 
 
 def _crossings(span: range, side: int) -> list[tuple[int, slice, slice]]:
-    """Each chunk along one axis: its start, and what it shares with `span`, as each indexes it."""
+    """For each chunk that `span` crosses: its start, and the overlap as a slice of each."""
     found = []
     for start in range(span.start // side * side, span.stop, side):
         first, stop = max(start, span.start), min(start + side, span.stop)

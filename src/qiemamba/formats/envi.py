@@ -52,7 +52,8 @@ def data_file(file: File) -> File:
 
 
 def is_envi(file: File) -> bool:
-    """A preview `a.png` does not own the header `a.hdr` if `a.bsq` lies beside both."""
+    """Whether an ENVI header describes this file."""
+    # A preview `a.png` does not own the header `a.hdr` if `a.bsq` lies beside both.
     header = Header.beside(file)
     if header is None:
         return False
@@ -164,7 +165,7 @@ def raw_store(file: File, header: Header) -> Store:
 
 
 def _check_surplus(file: File, surplus: int, sizes: list[int], dtype: np.dtype) -> None:
-    """Whole bands or lines too many show a wrong header. Other bytes may be a trailer."""
+    """Stop if the extra bytes make whole bands or lines. Any others may be a trailer."""
     bands, lines, samples = sizes
     parts = (lines * samples * dtype.itemsize, bands * samples * dtype.itemsize)
     if surplus and all(parts) and any(surplus % part == 0 for part in parts):

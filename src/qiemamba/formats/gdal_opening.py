@@ -118,7 +118,8 @@ class _RemoteFolder(FileContainer):
         return found
 
     def _is_worth_asking(self, name: str) -> bool:
-        """GDAL tries dozens of names beside a TIFF, and each would be a request."""
+        """Whether to ask the server for a sidecar of this name."""
+        # GDAL tries dozens of names beside a TIFF, and each would be a request.
         if self.failures:
             return False
         return self.file.suffix not in (".tif", ".tiff") or name.endswith(_TIFF_SIDECARS)

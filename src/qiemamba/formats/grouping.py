@@ -48,7 +48,7 @@ def _contents(raster: Raster) -> frozenset[str]:
 
 
 def _if_complementary(group: list[Raster]) -> list[list[Raster]]:
-    """Files of the same ground are one cube if each holds something else. Otherwise each is one."""
+    """Files of the same ground as one cube, if each holds other bands. Otherwise as a cube each."""
     contents = list(map(_contents, group))
     are_apart = all(contents) and len(frozenset().union(*contents)) == sum(map(len, contents))
     return [group] if are_apart else [[raster] for raster in group]
@@ -77,7 +77,7 @@ def _by_ground(rasters: Sequence[Raster]) -> list[list[Raster]]:
 
 
 def _by_range(rasters: Sequence[Raster]) -> list[list[Raster]]:
-    """Each file of the first range takes the file of each other range that fits it best."""
+    """Group files by ground, with one from each range of wavelengths, such as VNIR and SWIR."""
     kinds: list[list[int]] = []
     for index, raster in enumerate(rasters):
         kind = next((kind for kind in kinds if _like_ranges(raster, rasters[kind[0]])), None)
@@ -101,7 +101,7 @@ def _by_range(rasters: Sequence[Raster]) -> list[list[Raster]]:
 
 
 class _Offer(NamedTuple):
-    """A file that a group could take. The likeness of ground counts first, then that of names."""
+    """How well a file fits a group: by their shared ground first, and then by their names."""
 
     ground: float
     name: float
@@ -146,7 +146,7 @@ def _stacked(parts: list[Raster]) -> Raster:
 
 
 def _named_by_file(parts: list[Raster]) -> list[Raster]:
-    """Files of one band name their bands, unless the bands have distinct names of their own."""
+    """Name single bands after their files, unless they have distinct names of their own."""
     own = ["".join(part.band_names) for part in parts]
     if any(part.count > 1 for part in parts) or are_distinct(own):
         return parts

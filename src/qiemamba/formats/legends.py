@@ -104,7 +104,7 @@ def _described(dataset: Any) -> ElementTree.Element:
 
 
 def _attribute_table(band: ElementTree.Element) -> Columns:
-    """The codes as `value`, and the columns of text. One that is marked as names is also `""`."""
+    """The codes as `value`, and the text columns. One that is marked as names is also under ""."""
     table = band.find("GDALRasterAttributeTable")
     if table is None:
         return {}

@@ -72,7 +72,7 @@ class _Wanted:
         return usable or [path for path in visible if is_archive(path.name) and path.is_file()]
 
     def other_images(self, paths: Iterable[Path]) -> list[Path]:
-        """Those that count only where there is nothing else: most are previews."""
+        """Images that are read only where there is nothing else, since most are previews."""
         suffixes = PICTURES | PHOTOGRAPHS | UNREAD_RASTERS if self.takes_rasters else ()
         return sorted(p for p in paths if p.suffix.lower() in suffixes and not _is_litter(p.name))
 
@@ -81,7 +81,7 @@ class _Wanted:
         return ".tif" in self.suffixes
 
     def in_folder(self, folder: Path) -> list[Path]:
-        """An unpacked delivery often has its files one folder further down."""
+        """A folder's usable files or, failing those, the ones of a product folder inside it."""
         if folder.suffix == ".SAFE":  # Sentinel-2 keeps its bands four folders down
             return self._under(folder)
         content = [path for path in folder.iterdir() if not _is_litter(path.name)]
@@ -145,7 +145,7 @@ class _Wanted:
 
 
 def _has_world_file(picture: Path) -> bool:
-    """`a.jpg` has `a.jgw`, `a.jpgw` or `a.wld`. Beside `a.tif`, it is only a preview."""
+    """Whether `a.jpg` has `a.jgw`, `a.jpgw` or `a.wld`, and is not just a preview of `a.tif`."""
     suffix = picture.suffix
     endings = (f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w", ".wld")
     spellings = (spelling for end in endings for spelling in (end.lower(), end.upper()))
@@ -184,7 +184,7 @@ def _on_disk(pattern: str, wanted: _Wanted) -> list[File]:
 
 
 def _on_server(address: str, wanted: _Wanted) -> list[File]:
-    """A Zarr store on a server has no file of its own, so its index stands for it."""
+    """The files that an address means. A Zarr store is no file, so its index stands for it."""
     location, mark, query = address.partition("?")
     if location.lower().rstrip("/").endswith(".zarr"):
         for index in ZARR_INDEXES:

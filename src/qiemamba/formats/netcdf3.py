@@ -34,7 +34,7 @@ def open_netcdf3(file: File, source: Source, expected: Expected) -> Raster:
 
 
 def _variable(name: str, stored: Any, file: File, content: np.ndarray) -> Variable:
-    """SciPy finds where the values lie. They are read from there, since its file must close."""
+    """A variable that reads from our own map of the file, since SciPy's must be closed."""
     values = stored.data
     offset = values.ctypes.data - _whole_file(values).ctypes.data if values.size else 0
     array = np.ndarray(values.shape, values.dtype, content, offset, values.strides)
@@ -47,7 +47,7 @@ def _whole_file(view: np.ndarray) -> np.ndarray:
 
 
 def _attributes(holder: Any) -> dict[str, Any]:
-    """SciPy sets them as Python attributes, beside its own and its views of the file."""
+    """The NetCDF attributes of a file or variable, which SciPy mixes with its own attributes."""
     return {
         key: value
         for key, value in vars(holder).items()

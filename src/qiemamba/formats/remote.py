@@ -43,7 +43,7 @@ class _RecentBlocks(AbstractContextManager["_RecentBlocks"]):
         self._lock = threading.Lock()
 
     def get(self, key: str, indexes: range) -> Blocks:
-        """Those that are lacking are empty."""
+        """The blocks by number. One that is not held is empty."""
         with self._lock:
             return {index: self._blocks.get((key, index), b"") for index in indexes}
 
@@ -107,7 +107,7 @@ class RemoteFile(File):
 
     @property
     def _download(self) -> Path | None:
-        """None too if the cache has dropped it, or if this file was sent to another machine."""
+        """The local copy, if one was downloaded and is still in this machine's cache."""
         return self.seen.download if self.seen.download and self.seen.download.exists() else None
 
     def local(self, *companions: str) -> Path:
@@ -130,7 +130,8 @@ class RemoteFile(File):
         return self.seen.parts[name]
 
     def _sibling(self, name: str, denied_is_absent: bool = True) -> "RemoteFile | None":
-        """A signed address may be refused for every other name, whether or not that file exists."""
+        """The file of that name beside this one, or None."""
+        # A signed address may be refused for every other name, whether or not that file exists.
         location, mark, query = self.address.partition("?")
         ending = name if location.lower().startswith("s3") else quote(name)
         try:

@@ -236,7 +236,7 @@ class S3(AbstractContextManager["S3"]):
 
 
 def _connect_to_s3(settings: frozenset[tuple[str, str]]) -> Any:
-    """A connection keeps the settings that it started with, so each set of them has its own."""
+    """Connect to S3. A connection keeps its first settings, so each set of them gets its own."""
     import s3fs
 
     unsigned = dict(settings).get("AWS_NO_SIGN_REQUEST", "").lower() in ("yes", "true", "on", "1")

@@ -67,7 +67,8 @@ def _behind_another(rasters: Sequence[Raster]) -> np.ndarray:
 
 
 def _lacking_wavelengths(rasters: Sequence[Raster]) -> np.ndarray:
-    """One with as many bands as the cubes, or named for a band, has only lost its wavelengths."""
+    """Which rasters lack wavelengths, and lie on the ground of cubes that have them."""
+    # One with as many bands as the cubes, or named for a band, has only lost its wavelengths.
     are_main = np.array([bool(raster.wavelength_nm) for raster in rasters])
     most_bands = max((raster.count for raster in rasters if raster.wavelength_nm), default=0)
     if most_bands == 1:  # files of one band each
@@ -78,7 +79,8 @@ def _lacking_wavelengths(rasters: Sequence[Raster]) -> np.ndarray:
 
 
 def _beside_band_files(rasters: Sequence[Raster]) -> np.ndarray:
-    """A file with more bands than they have together is a cube in its own right."""
+    """Which rasters lie beside files that are named for bands, and are no band themselves."""
+    # A file with more bands than they have together is a cube in its own right.
     bands = list(map(_band_of, rasters))
     are_main = np.array([band is not None for band in bands])
     count = len(set(filter(None, bands)))
@@ -89,7 +91,7 @@ def _beside_band_files(rasters: Sequence[Raster]) -> np.ndarray:
 
 
 def _coarser_copies(rasters: Sequence[Raster]) -> np.ndarray:
-    """Sentinel-2 delivers a band at 10, 20 and 60 m."""
+    """Which rasters are coarser copies of a band, as Sentinel-2 has at 20 and 60 m."""
     bands = list(map(_band_of, rasters))
     is_copy = np.zeros(len(rasters), bool)
     for band in set(filter(None, bands)):

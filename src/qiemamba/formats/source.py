@@ -185,7 +185,7 @@ def open_input(given: Any, role: str) -> Iterator[Source]:
 
 
 def _same(value: Any, plain: Any) -> bool:
-    """As `==`, which a data frame would answer cell by cell."""
+    """`value == plain`, but False for a data frame, which would answer cell by cell."""
     return not hasattr(value, "iloc") and value == plain
 
 

@@ -99,7 +99,7 @@ class Grid:
 
     @cached_property
     def _terms(self) -> Terms:
-        """Plain numbers, since Affine's own arithmetic would be most of reading a small file."""
+        """The transform as plain numbers, since Affine's arithmetic is slow for small files."""
         return _six(self.transform)
 
     @cached_property

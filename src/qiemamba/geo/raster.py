@@ -83,7 +83,7 @@ class Raster(Tile):
 
     @property
     def part_pixels(self) -> float:
-        """How many are worth holding in one array."""
+        """How many pixels are worth holding in one array."""
         return min(PART_BYTES / self.pixel_bytes, PART_PIXELS)
 
     @property

@@ -90,12 +90,12 @@ def take_as_classes(titles: Sequence[str], kind: str) -> None:
 
 
 def _has_our_column(layer: Features) -> bool:
-    """In records of species, such as GBIF's, `class` is only a rank beside `phylum`."""
+    """Whether the layer has `class`, other than as a rank beside `phylum`, as in GBIF's records."""
     return bool(layer.find(CLASS)) and not layer.find("phylum")
 
 
 def _column_cells(layer: Features, field: str) -> list[Cell]:
-    """A layer without that column may have the one that our own commands write."""
+    """The cells of the column `field` or, in a layer without it, of the column `class`."""
     column = layer.find(field) or layer.find(CLASS) or field
     conflicts = layer.conflicts.get(column, 0)
     if conflicts > len(layer) / 2:
@@ -139,7 +139,7 @@ def _title_cells(layer: Features) -> list[Cell]:
 
 
 def _one_class_each(layers: Sequence[Features], beside: Sequence[Features]) -> bool:
-    """Whether layers say nothing but their titles. Those `beside` them have a class column."""
+    """Whether each layer is a class, named by its title. Those `beside` have a class column."""
     if not layers or any(_telling_columns(layer) for layer in layers):
         return False
     titles = {folded(layer.title) for layer in layers}
@@ -171,7 +171,7 @@ def _telling_columns(layer: Features) -> dict[str, list[Cell]]:
 
 
 def _default_names(layer: Features, names: Sequence[Cell]) -> bool:
-    """Such as Google Earth's "Untitled Polygon", or "oak 1" and "oak 2" in the folder "oak"."""
+    """Whether the names say nothing, as "Untitled Polygon" does, or "oak 1" in the folder "oak"."""
     if all(isinstance(name, int) for name in names):
         return len(set(names)) == len(names)
     stems = set(map(_stem, names))
@@ -246,12 +246,12 @@ def _plausible_columns(layers: Sequence[Features]) -> list[str]:
 
 
 def _says_class(column: str) -> bool:
-    """As `named_as_class`, but for words such as "type", which any program may use for anything."""
+    """Like `named_as_class`, but without vague words such as "type"."""
     return bool(CLASS_WORDS.search("".join(words(column))))
 
 
 def _are_codes_of_another(column: _Candidate, names: list[str], layers: Sequence[Features]) -> bool:
-    """Whether choosing one of the columns `names` would keep this one too."""
+    """Whether this column holds the codes that go with one of the columns `names`."""
     if not all(isinstance(value, int) for value in column.values):
         return False
     having = [layer for layer in layers if column.name in layer.fields]

@@ -115,7 +115,7 @@ def _by_code(known: Matchable, given: Matchable, settled: Pairs, file: object) -
 
 
 def _numbered_automatically(classes: Matchable) -> bool:
-    """A map's file does not say so, but it shows: names in sorted order, or codes from 1 up."""
+    """Whether the codes seem to have been given out: names in sorted order, or codes from 1 up."""
     if classes.textual:
         return True
     if not classes.codes or not all(map(classes.is_named, range(len(classes.codes)))):

@@ -147,7 +147,7 @@ class Classes:
         return positions_among(codes, self.codes)
 
     def positions_of(self, earlier: "Classes") -> np.ndarray:
-        """Where each class stands of a list that these were `joined` from; -1 if it has gone."""
+        """The positions here of an `earlier` list's classes, by code. -1 for one that has gone."""
         return self.positions(np.array(earlier.codes))
 
     def paint(self, positions: np.ndarray) -> np.ndarray:
@@ -163,7 +163,7 @@ class Classes:
 
     @property
     def fits_colour_table(self) -> bool:
-        """A TIFF's runs from 0 to 65,535."""
+        """Whether the codes fit a TIFF's colour table, which runs from 0 to 65,535."""
         return self.dtype in ("uint8", "uint16")
 
     @property

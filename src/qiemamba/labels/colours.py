@@ -83,5 +83,5 @@ def _fitting(name: str) -> list[str]:
 
 
 def _other_greens(name: str) -> list[str]:
-    """For plants whose own green another class has taken."""
+    """Spare greens for a plant's class, in case another class has taken its own."""
     return list(GREENS[::-1]) if set(_fitting(name)) & set(GREENS) else []

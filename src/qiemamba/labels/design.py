@@ -29,7 +29,7 @@ CHECK_BYTES = 8
 
 
 class Ticket(NamedTuple):
-    """What one point knows of the sample that it belongs to."""
+    """The design of a sample, as one of its points carries it."""
 
     sample: int  # differs between samples
     point: int

@@ -29,7 +29,7 @@ FEWEST_BLENDED_CODES = 12
 
 @dataclass(frozen=True, eq=False)
 class Painted:
-    """Rasters with one legend. Their `values` stand for the classes at these `positions`."""
+    """Label rasters with one legend. Their `values` stand for the classes at these `positions`."""
 
     rasters: Sequence[Raster]
     classes: Classes
@@ -37,7 +37,7 @@ class Painted:
     positions: Sequence[int]
 
     def numbered(self, classes: Classes, positions: Sequence[int]) -> "Painted":
-        """With each class at its place among `classes`."""
+        """The same labels, with their classes at these `positions` of `classes`."""
         return replace(self, classes=classes, positions=[positions[at] for at in self.positions])
 
     @cached_property
@@ -55,7 +55,7 @@ class Painted:
 def painted_labels(
     rasters: Sequence[tuple[Source, Raster]], tiles: Sequence[Tile], by_title: bool = False
 ) -> list[Painted]:
-    """One for each legend. Each raster comes with the source whose hints apply to it.
+    """The label rasters, grouped by legend. Each comes with the source whose hints apply to it.
 
     `by_title` makes masks one class each, whatever their names and the ground that they cover.
     """
@@ -114,7 +114,7 @@ def _windows(raster: Raster) -> Iterator[np.ndarray]:
 
 
 def _tally(codes: np.ndarray) -> dict[int, int]:
-    """Neighbours are mostly alike, so runs are counted, not pixels."""
+    """The pixels of each code. Counting runs is quicker, since neighbours are mostly alike."""
     flat = codes.ravel()
     starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
     values, run = np.unique(flat[starts], return_inverse=True)

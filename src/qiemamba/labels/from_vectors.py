@@ -156,7 +156,7 @@ def _refuse_codes_beside_names(layers: Sequence[Features], by_layer: list[list[C
 
 
 def _spelt_alike(layers: Sequence[Features], by_layer: list[list[Cell]]) -> list[Cell]:
-    """The cells end to end. Among names, numbers are names, and the first file's spelling holds."""
+    """All layers' cells end to end, with each name spelt as the first file spells it."""
     cells = [cell for own in by_layer for cell in own]
     if not any(isinstance(cell, str) for cell in cells):
         return cells

@@ -46,6 +46,7 @@ def open_files(
 
 
 def _may_be_labels(raster: Raster, tiles: Sequence[Tile]) -> bool:
-    """A folder of polygons may also hold the scene, or a picture of it."""
+    """Whether a raster that lies beside polygons could be labels too."""
+    # A folder of polygons may also hold the scene, or a picture of it.
     own = any(raster.name == tile.name for tile in tiles)
     return not own and len(raster.bands) == 1 and raster.grid.placed

@@ -67,7 +67,8 @@ def _subject(column: str) -> str:
 
 
 def _could_pair(column: str, other: str, repeats: bool) -> bool:
-    """Where no class `repeats`, any column is one to one with it, so the names must say more."""
+    """Whether the names of two columns allow them to be a class's code and its name."""
+    # Where no class `repeats`, any column is one to one with it, so the names must say more.
     if named_as_counter(other) or words(other) == ["name"]:
         return repeats
     is_kin = bool(words(other)) and _subject(other) in (_subject(column), "", "class")

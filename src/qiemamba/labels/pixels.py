@@ -88,7 +88,7 @@ class Labels:
         return replace(self, classes=joined, target=np.array(positions, "int32")[self.target])
 
     def once(self) -> "Labels":
-        """One entry for each place on the ground, from the first tile that has it."""
+        """The labels with each place on the ground once, from the first tile that has it."""
         return self if self.firsts.all() else self[self.firsts]
 
     @cached_property

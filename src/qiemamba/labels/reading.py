@@ -73,7 +73,7 @@ def _refuse_hundreds_of_classes(labels: Labels) -> None:
 
 
 def in_groups_of(labels: Labels, given: Any, group_field: str) -> np.ndarray:
-    """Which labels are in a group that also has features among the other labels `given`."""
+    """Which labels share a group with some feature of the other labels, which are `given`."""
     if labels.feature_group_names is None or isinstance(given, Labels):
         return np.zeros(len(labels), bool)
     layers, _ = open_files(Source.of(given), labels.tiles)
@@ -224,7 +224,7 @@ class LabelFiles:
         )
 
     def _claims(self, tile: int, window: Window) -> np.ndarray:
-        """Rows of row, col, target and feature, with a column for each pixel of each label."""
+        """A window's labelled pixels as (4, n): row, col, target and feature. They may repeat."""
         grid = self.tiles[tile].grid.part(window)
         claims = [self.drawn.claims(grid)] if self.drawn else []
         for part in self.painted:
@@ -235,7 +235,7 @@ class LabelFiles:
         return np.concatenate(claims, axis=1) if claims else np.zeros((4, 0), int)
 
     def _piece(self, tile: int, window: Window, claims: np.ndarray) -> LabelledWindow:
-        """Each pixel goes to its first claim, unless another gives it another class."""
+        """The labels with each pixel once. One that is claimed by two classes is left out."""
         row, col, target, feature = claims.astype("int32", copy=False)
         place = row * window.cols + col
         columns = np.full_like(row, tile), row + window.row, col + window.col, target, feature

@@ -33,7 +33,7 @@ class Sketch:
 
     @classmethod
     def of(cls, labels: Labels) -> "Sketch | None":
-        """None for labels so few that a sketch could give them away."""
+        """Sketch the labels. None if they are so few that a sketch could give them away."""
         labels = labels.once()
         if len(labels) < FEWEST_PIXELS:
             return None
@@ -45,7 +45,7 @@ class Sketch:
         return cls(len(labels), sums.values > 0)
 
     def text(self) -> str:
-        """One word. Several are joined by spaces."""
+        """The sketch as one word, so that several can be joined by spaces."""
         return f"{self.pixels}:{np.packbits(self.signs).tobytes().hex()}"
 
     @classmethod
@@ -58,7 +58,7 @@ class Sketch:
 
 
 class Sums:
-    """The sums of other labels, which come a part at a time, to be held against a sketch."""
+    """Sketches other labels a part at a time, to compare them with a saved `sketch`."""
 
     def __init__(self, sketch: Sketch) -> None:
         self.sketch, self.pixels = sketch, 0
@@ -93,7 +93,7 @@ class Sums:
 
 
 def _hashed_places(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    """By coordinates, so that a place is the same however the ground is cut into files."""
+    """A hash of each pixel's coordinates, so that it does not depend on how files are cut."""
     side = math.sqrt(abs(grid.transform.determinant))
     cells = np.floor(np.array(grid.xy(rows + 0.5, cols + 0.5)) / side + NUDGE)
     east, north = cells.astype("int64").view("uint64")

@@ -54,7 +54,7 @@ def random_split(
 def _whole_groups(
     labels: Labels, members: np.ndarray, chosen: np.ndarray, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    """The pixels of as many more groups as it takes to have `count` of `members` chosen."""
+    """Draw whole groups until `count` of `members` are chosen, and give those groups' pixels."""
     members = members[labels.firsts[members]]
     wanted = count - chosen[members].sum()
     groups, sizes = np.unique_counts(labels.group[members[~chosen[members]]])
@@ -160,7 +160,7 @@ def block_splits(labels: Labels, buffer: int, seed: int, folds: int | None = Non
 
 
 class _BlockDealer:
-    """Deals blocks into hands, so that each class is fairly shared and the buffer takes little.
+    """Shares blocks among folds (`hands`), so that classes are even and the buffer takes little.
 
     It is a random search, on a sample of pixels from every class. It sees where labels are, and
     no imagery.
@@ -183,7 +183,7 @@ class _BlockDealer:
         self.hand = self.random.permutation(len(self.near)) % hands  # of each block
 
     def splits(self, held: range, hands: range) -> Iterator[Split]:
-        """One for each hand that is `held`, after moving blocks among `hands` for their good."""
+        """A split for each hand that is `held` out, after improving them by moves among `hands`."""
         self._improve(held, hands)
         for hand in held:
             split = buffered(self.labels, self.hand[self.blocks] == hand, self.buffer)

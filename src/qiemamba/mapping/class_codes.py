@@ -92,7 +92,7 @@ def background_codes(
 
 
 def codes_in_doubt(rasters: Sequence[Raster], classes: Classes) -> list[int]:
-    """Those that are taken for classes, though nothing says that they are not the background."""
+    """The codes that are taken for classes, but that may be the map's undeclared background."""
     if not all(map(_declares_no_fill, rasters)):
         return []
     named = {code for raster in rasters for code in raster.names}

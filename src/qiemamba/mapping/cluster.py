@@ -22,7 +22,7 @@ PATIENCE = "120s"  # for a first worker to join
 
 @dataclass(frozen=True)
 class Cluster:
-    """False, and unused, unless it has `workers` or a `scheduler`."""
+    """Where work is sent: to so many `workers`, or to a `scheduler`. With neither, it is false."""
 
     workers: int | None = None
     scheduler: str | None = None

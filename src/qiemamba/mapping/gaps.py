@@ -25,7 +25,7 @@ BLOCK_SIDE = 1024
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
-    """The gaps of one map file. A height of 0 means that all ground was mapped."""
+    """How much of one map file lies below its minimum height. A height of 0 means no gaps."""
 
     min_height_m: float = 0.0
     pixels: int = 0

@@ -23,7 +23,7 @@ TIE_BREAK = 1e-9  # of two classes with as many pixels, the surer wins
 
 
 class Votes(NamedTuple):
-    """For each feature."""
+    """The class that each feature's pixels vote for, its confidence, and how many pixels voted."""
 
     best: np.ndarray  # the position of its commonest class; -1 for none
     confidence: np.ndarray
@@ -93,7 +93,7 @@ def polygon_votes(mapped: Map, features: Features) -> Votes:
 
 
 def _mapped_pixels(mapped: Map, features: Features) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """A feature, with the classes and confidences of its pixels in a tile. A place counts once."""
+    """Yield each feature with its pixels' classes and confidences, by tile. A place counts once."""
     maps = mapped.rasters["map"]
     together = Layer(maps)
     for tile, raster in enumerate(maps):

@@ -74,7 +74,7 @@ class Network(nn.Module):
         return count_parameters(self)
 
     def quantum_layers(self) -> list[nn.Module]:
-        """Those that `encoder_learning_rate` does not apply to."""
+        """The layers that `encoder_learning_rate` does not apply to."""
         return []
 
     def frozen(self, device: torch.device | str = "cpu") -> Self:

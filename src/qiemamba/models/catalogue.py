@@ -51,14 +51,14 @@ def declaration_for(name: str, own: OwnModel | None) -> Declaration:
 
 
 def recipe_of(name: str) -> Mapping[str, Any]:
-    """The settings in which a model differs from the defaults. It may be a user's own."""
+    """The settings in which a model, ours or a user's, differs from the defaults."""
     if name in MODELS:
         return MODELS[name].recipe
     return {} if name.startswith(NAME_PREFIX) else PLAIN_RECIPE
 
 
 def settings_read_by(name: str, settings: NetworkSettings) -> Collection[str]:
-    """Besides those that all models read. It may be a user's own."""
+    """The settings that a model, ours or a user's, reads besides those that all models read."""
     if name in MODELS:
         return MODELS[name].reads(settings)
     return () if name.startswith(NAME_PREFIX) else TRAINING

@@ -127,17 +127,17 @@ def _compressed(x: Tensor) -> Tensor:
 
 
 def measurements(bands: int, classes: int, settings: NetworkSettings) -> Step:
-    """For LiDAR, radar and the like, band by band."""
+    """The preparation of LiDAR, radar and the like, band by band."""
     return TwoScales(bands)
 
 
 def heights_alone(bands: int, classes: int, settings: NetworkSettings) -> Step:
-    """For LiDAR without a cube, where the texture of heights has to tell classes apart."""
+    """The preparation of LiDAR without a cube, where texture has to tell the classes apart."""
     return HeightLevels(bands, settings.height_steps) if settings.height_steps else TwoScales(bands)
 
 
 def by_band_count(bands: int, classes: int, settings: NetworkSettings) -> Step:
-    """For an extra source, which is another cube if it has many bands."""
+    """The preparation of an extra source, which is taken for a cube if it has many bands."""
     return SpectralChannels(bands, classes, settings) if bands > FEW_BANDS else TwoScales(bands)
 
 
@@ -150,7 +150,7 @@ def _of_each_class(targets: Tensor, most: int) -> Tensor:
 
 
 def _local_shapes(examples: Examples, guide: Tensor, chosen: Tensor) -> Tensor:
-    """The `chosen` labelled pixels' shapes, each averaged with those around it of like `guide`.
+    """The `chosen` pixels' spectral shapes, each averaged with neighbours of like `guide`.
 
     That leaves less noise to be fitted to, and still keeps a kerb apart from its road.
     """

@@ -75,7 +75,7 @@ class Declaration:
     preview_pixels: int = 10_000  # what it maps in a few seconds
 
     def objection(self, shape: Shape) -> str | None:
-        """Why these sources will not do, if they will not."""
+        """Why the model cannot take these sources, or None if it can."""
         if shape.bands < self.fewest_bands:
             return f"needs a cube of at least {self.fewest_bands} bands"
         if self.needs_lidar and not shape.lidar_bands:

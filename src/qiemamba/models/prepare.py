@@ -109,7 +109,7 @@ class Preparation(nn.Module):
         return [step(source, scale) for step, source, scale in parts]
 
     def of_stored(self, sources: Iterable[np.ndarray], scales: Iterable[float]) -> Sources:
-        """The same, for one block whose sources are (bands, rows, cols) of any type."""
+        """Prepare one block, whose sources are (bands, rows, cols) of any type."""
         device, prepared = self.classes.device, []
         for step, values, scale in zip(self.steps, sources, scales, strict=True):
             count = min(values.size // VALUES_AT_ONCE[device.type] + 1, values.shape[1])

@@ -91,7 +91,7 @@ def _imported(name: str, working_folder: Path) -> Imported:
 
 
 def _run(path: Path) -> Any:
-    """The file as a module, under a name that hides no other. It is run again once it is edited."""
+    """Run a file as a module, under a name that hides no other. An edited file is run again."""
     source = path.read_bytes()
     name = f"qiemamba_user_{digest(str(path), source)}"
     if name not in sys.modules:
@@ -118,7 +118,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 
 def name_of(factory: OwnModel) -> str:
-    """Its setting `model`. A network's is what `resolve` finds it by, as far as that is known."""
+    """The value of the setting `model`. For a network, `resolve` finds it by this name."""
     if isinstance(factory, Unfitted):
         return factory.name
     if isinstance(factory, Imported):

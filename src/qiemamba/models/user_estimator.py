@@ -67,7 +67,7 @@ class Unfitted:
 
     @property
     def key(self) -> str | None:
-        """What it is known by in a later call. None if it holds code that a user could edit."""
+        """A digest to know it by in a later call. None if it holds code that a user could edit."""
         import sklearn
 
         try:

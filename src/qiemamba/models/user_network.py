@@ -110,7 +110,7 @@ class UserNetwork(PatchNetwork):
             )
 
     def _probe(self) -> list[Tensor]:
-        """Uneven values in [0, 1], which are the same on any machine."""
+        """Fixed windows to test the network on, with values in [0, 1] that any machine gives."""
         side = 2 * self.radius + 1
         shape = PROBE_WINDOWS, sum(self.shape.counts), side, side
         values = torch.arange(math.prod(shape)) ** 2 % 1009 / 1009
@@ -126,7 +126,7 @@ class UserNetwork(PatchNetwork):
             copy.deepcopy(self).train().classify(*self._probe()).sum().backward()
 
     def _without_zeros(self) -> Self:
-        """A copy without parameters that are all zero, which hide a branch until it is trained."""
+        """A copy with all-zero parameters made random, since they hide an untrained branch."""
         network = self.frozen()
         with Seeded(0).turn():
             for parameter in network.parameters():

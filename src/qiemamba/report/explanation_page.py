@@ -44,7 +44,7 @@ def _overall(found: Explanation, spectra: MeanSpectra, classes: Classes) -> Char
 
 
 def _by_class(found: Explanation, spectra: MeanSpectra, classes: Classes) -> list[Chart]:
-    """On one scale, each with the other classes' spectra behind its own."""
+    """A chart for each class, all on one scale, with the other classes' spectra behind its own."""
     names, charts = found.class_names[:MOST_CLASS_CHARTS], []
     values = np.array([[group["by_class"][name] for group in found.bands] for name in names])
     for name, own in zip(names, values, strict=True):

@@ -24,7 +24,7 @@ def _with_code(sentence: str) -> Markup:
 
 
 def _shareable(value: Any) -> Any:
-    """Pages are sent on to others, so no text in one names the user's home folder."""
+    """Text without the user's home folder, since pages are sent on to others."""
     return without_home(value) if type(value) is str and not value.startswith("data:") else value
 
 

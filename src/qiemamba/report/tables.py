@@ -33,7 +33,7 @@ def class_scores(scores: Scores) -> list[list[str]]:
 
 
 def _share(right: int, total: int, is_thin: bool) -> str:
-    """A percentage of a handful would look firmer than it is, so that is given as a count."""
+    """A share as a percentage or, for a handful, as a count, which looks no firmer than it is."""
     if is_thin or total < FEWEST_FOR_A_PERCENTAGE:
         return f"{right:,} of {total:,}"
     return share_within(right / total, None)

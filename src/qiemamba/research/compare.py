@@ -112,7 +112,7 @@ def compare(
 
 
 def _own_models(models: GivenModel | Sequence[GivenModel]) -> dict[str, OwnModel | None]:
-    """By the setting `model`; ours have None. Estimators of one type are numbered, as "SVC-2"."""
+    """What builds each model, by name; None for ours. Like estimators are numbered: "SVC-2"."""
     named, seen = [], Counter[str]()
     for name, own in map(_named, _as_list(models)):
         seen[name] += 1
@@ -146,7 +146,7 @@ def _title(model: str) -> str:
 
 
 def _shared_radius(runner: Runner, specs: Mapping[str, ModelSpec], ledger: Ledger) -> int:
-    """What the splits' buffer is made for: the widest window of the study's first models."""
+    """The radius that the splits are buffered for: the widest of the study's first models."""
     radii = {name: runner.radius(spec) for name, spec in specs.items()}
     if not ledger.models:
         return max(radii.values())
@@ -170,7 +170,7 @@ def plan_comparison(
 
 
 def _joined(earlier: Outcomes, new: Outcomes) -> Outcomes:
-    """A user's model that gives other answers stands beside its earlier self, numbered."""
+    """The earlier outcomes and the new. A user's model that now answers otherwise is numbered."""
     joined = dict(earlier)
     for name, runs in new.items():
         model = runs[0].trial.settings.model

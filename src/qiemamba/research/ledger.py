@@ -19,7 +19,7 @@ REMEDY = "Choose another --out, or start this one afresh with --overwrite."
 
 
 def design_of(runner: Runner, settings: Settings, seeds: int) -> dict[str, Any]:
-    """What all models of one study share. A list holds checksums, which messages do not show."""
+    """What all models of a study must share. Checksums are in lists, which messages never show."""
     study = runner.study
     labels = [side for side in (study.labels, study.test) if side is not None]
     return {
@@ -73,7 +73,7 @@ class Ledger:
             self._require_same(self.design, design, "its")
 
     def missing(self, specs: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
-        """Those that have yet to run. A user's own model may have changed, so it runs again."""
+        """The models that have yet to run. A user's own may have changed, so it runs again."""
         done = [name for name in specs if name in self.models and not specs[name].own]
         for name in done:
             kept = Settings(**self.models[name]["settings"])
@@ -102,7 +102,7 @@ class Ledger:
         return OutputError(f"{self.folder} holds results of a different study: {how}. {REMEDY}")
 
     def outcomes(self, draws: Sequence[Draw]) -> dict[str, list[Outcome]]:
-        """The earlier models' runs. They cannot be trained again from these."""
+        """The outcomes of the models that the study already holds. They cannot be run again."""
         outcomes = {}
         for name, model in self.models.items():
             if model["splits"] != _splits_key(draws):

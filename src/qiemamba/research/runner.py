@@ -131,7 +131,7 @@ class Runner:
         note(f"{runs} to do: roughly {minutes} on one worker.")
 
     def _seconds_an_item(self, trial: Trial) -> float:
-        """For each item of a training batch. A model that has no batches gives 0."""
+        """The seconds that each item of a batch takes, or 0 for a model without batches."""
         brief = self._fitter(replace(trial.spec, settings=replace(trial.settings, max_steps=3)))
         if not isinstance(brief.untrained, Network):
             return 0.0
@@ -202,7 +202,7 @@ class Runner:
         return digest(*shared, trial.settings, trial.probe, own, labels)
 
     def _key_of_own(self, own: OwnModel) -> object:
-        """A user's own code may have been edited, so its trials are never taken from disk."""
+        """A key for a user's model. Code that may have been edited gets a new one in each call."""
         return (isinstance(own, Unfitted) and own.key) or self._call
 
     def _recall(self, key: str) -> bool:

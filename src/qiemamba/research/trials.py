@@ -144,7 +144,7 @@ def spread(values: Sequence[float]) -> tuple[float, float | None]:
 
 
 def score_cells(runs: Sequence[Outcome]) -> list[float | None]:
-    """What stands under SCORE_HEADINGS."""
+    """The mean and SD of each score over the runs, in the order of SCORE_HEADINGS."""
     metrics = [run.metrics for run in runs]
     defined = ([own[key] for own in metrics if own[key] is not None] for key in SUMMARY)
     return [cell for values in defined for cell in (spread(values) if values else (None, None))]

@@ -98,7 +98,7 @@ def tune(
 
 
 def built_in(model: str | None) -> str | None:
-    """The name of the model to vary. Nothing is known of an estimator's settings."""
+    """The model's name. A scikit-learn model is refused, since its settings are not known."""
     if is_estimator(model):
         raise InputError(
             "A scikit-learn model is not varied here. Give it to `train` inside a GridSearchCV, "
@@ -125,7 +125,7 @@ class SequentialSearch:
 
     @classmethod
     def on(cls, runner: Runner, settings: Settings, seeds: range) -> "SequentialSearch":
-        """It validates on parts of the training side, and never sees the test side."""
+        """Set up a search that validates within the training side, and never sees the test side."""
         declared, radius = declaration_of(settings.model), runner.radius(ModelSpec(settings))
         outer = runner.splits(replace(settings, folds=1), radius)[0]
         study = replace(runner.study, labels=outer.train, test=None)

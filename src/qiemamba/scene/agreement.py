@@ -42,7 +42,7 @@ class Doubt(Enum):
 
 
 class Finding(NamedTuple):
-    """Gains, or a doubt, or neither for spectra that pass for the reference's own flight."""
+    """What examining spectra found: gains, a doubt, or neither if they are of the same flight."""
 
     gains: np.ndarray | None = None
     doubt: Doubt | None = None
@@ -81,7 +81,7 @@ def examine(spectra: np.ndarray, reference: FlightSample) -> Finding:
 
 
 def _known(spectra: np.ndarray, reference: FlightSample) -> np.ndarray | None:
-    """Those that gains could bring to the reference, or None where they are under a fifth."""
+    """The spectra that gains could bring to the reference, or None if they are under a fifth."""
     known = spectra[reference.pairs(spectra).distance < FARTHEST_PAIR]
     return known if len(known) >= len(spectra) / 5 else None
 

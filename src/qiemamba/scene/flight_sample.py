@@ -70,11 +70,11 @@ class FlightSample:
         return _pairs(coarse(spectra), self.coarse_shapes)
 
     def spacings_away(self, pairs: Pairs) -> np.ndarray:
-        """Distances in units of the reference's own. Its flight's spectra lie at about 1."""
+        """The pairs' distances in units of the reference's spacing. Its flight lies at about 1."""
         return pairs.distance / (self.spacing[pairs.nearest] + 1e-5)
 
     def spacings_from(self, spectra: np.ndarray) -> np.ndarray:
-        """The other way round: how far each of the reference's lies from any of these."""
+        """How far each of the reference's spectra lies from any of these, in its spacings."""
         return _pairs(self.coarse_shapes, coarse(spectra)).distance / (self.spacing + 1e-5)
 
     def variety(self, members: np.ndarray | slice) -> float:

@@ -83,7 +83,7 @@ def _centres(view: View, tiles: Tiles) -> np.ndarray:
 
 
 def _has_strays(view: View, site: Tiles, gains: np.ndarray | None, reference: FlightSample) -> bool:
-    """Whether some file is of another flight than its site, whose gains these are.
+    """Whether some file of a site is of another flight than the one that `gains` were fitted to.
 
     Some files are examined for gains of their own. Every file is checked for harm.
     """

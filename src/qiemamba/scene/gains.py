@@ -56,13 +56,13 @@ class Difference(NamedTuple):
 
     @property
     def is_clear(self) -> bool:
-        """Whether it is more than a small crop of the reference's own flight shows."""
+        """Whether the difference is more than a small crop of the reference's own flight shows."""
         is_far = min(self.away, self.closer) > CLEAR_DISTANCE
         return is_far or self.fine > CLEAR_FINE or self.brightness > CLEAR_BRIGHTNESS
 
 
 def best_gains(spectra: np.ndarray, reference: FlightSample) -> np.ndarray | None:
-    """For true values (pixels, bands). None where they would have to pass their limits."""
+    """Gains that bring true values (pixels, bands) to the reference. None if out of limits."""
     starts = np.ones_like(reference.mean), _ratio(reference.mean, unit(spectra).mean(axis=0))
     fits = [_improved(start, spectra, reference, ROUNDS) for start in starts]
     gains = min(fits, key=lambda fit: float(np.median(reference.pairs(spectra * fit).distance)))
@@ -75,7 +75,7 @@ def best_gains(spectra: np.ndarray, reference: FlightSample) -> np.ndarray | Non
 def _improved(
     gains: np.ndarray, spectra: np.ndarray, reference: FlightSample, rounds: int
 ) -> np.ndarray:
-    """Gains for the shape of the spectra alone: their median is 1."""
+    """Refine gains for the shape of the spectra alone, so that their median is 1."""
     for _ in range(rounds):
         close, pairs = _close_pairs(spectra * gains, reference)
         gains = gains * _ratio(reference.shapes[pairs].mean(axis=0), unit(close).mean(axis=0))
@@ -97,5 +97,5 @@ def _close_pairs(spectra: np.ndarray, reference: FlightSample) -> tuple[np.ndarr
 
 
 def _ratio(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """1 for a band that is too dark to tell."""
+    """Ours over theirs for each band, or 1 where either is too dark to tell."""
     return np.divide(ours, theirs, out=np.ones_like(ours), where=(ours > 0) & (theirs > 0))

@@ -30,7 +30,8 @@ READ_SIDE = 256
 
 
 def reference_of(view: View, labels: "Labels") -> FlightSample | None:
-    """Half from the labelled ground, and half from any, since a new flight will show both."""
+    """The sample of its flight that a model keeps, to match other flights to."""
+    # Half from the labelled ground, and half from any, since a new flight will show both.
     if view.counts[HSI] < FEWEST_BANDS:
         return None
     spectra, classes = [], []

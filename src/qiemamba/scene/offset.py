@@ -52,7 +52,7 @@ class KeptOffset:
         return cls(view.offset, {grid: content for grid, content in keys.items() if content})
 
     def belongs_to(self, view: View) -> bool:
-        """Whether the view has one of those tiles, under any name."""
+        """Whether the view has one of the tiles that the model was trained on, under any name."""
         known = (index for index, tile in enumerate(view.tiles) if _grid_key(tile) in self.tiles)
         return any(self.tiles[_grid_key(view.tiles[i])] == _content_key(view, i) for i in known)
 
@@ -62,7 +62,7 @@ def _grid_key(tile: Tile) -> str:
 
 
 def _content_key(view: View, tile: int) -> str | None:
-    """From the cube and the LiDAR in one window that has data."""
+    """A digest of the cube and the LiDAR in one window that has data, to know a tile again by."""
     for _, window in sample_windows([view.tiles[tile].grid.window]):
         if part := view.sampled(tile, window):
             spectra, heights = part.hsi[::16, part.valid], part.lidar[0, part.valid]
@@ -160,7 +160,7 @@ def _detail(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def _sums_around(values: np.ndarray) -> np.ndarray:
-    """Over 5x5 windows. Every `predict` comes here, and importing SciPy would cost it 0.2 s."""
+    """Sums over 5x5 windows, without SciPy, whose import would cost every `predict` 0.2 s."""
     _, rows, cols = values.shape
     padded = np.pad(values, ((0, 0), (2, 2), (2, 2)))
     down = np.sum([padded[:, row : row + rows] for row in range(5)], axis=0)
@@ -168,7 +168,7 @@ def _sums_around(values: np.ndarray) -> np.ndarray:
 
 
 class _CrossProducts(NamedTuple):
-    """Over pixels, so that those of two halves add up to those of the whole."""
+    """Sums of products over pixels, so that those of two halves add up to those of the whole."""
 
     pixels: int
     spectra_squared: np.ndarray  # (bands, bands)

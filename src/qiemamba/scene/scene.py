@@ -228,7 +228,7 @@ def _holds_spectra(name: str, rasters: Sequence[Raster]) -> bool:
 
 
 def _worth_reading(name: str, rasters: Sequence[Raster]) -> Bands:
-    """Spectra lose their dead bands. A mask or a radar band may be constant nearly everywhere."""
+    """A source's bands to read. Constant ones are dropped from spectra, but not from a mask."""
     if _holds_spectra(name, rasters):
         return usable_bands(rasters)
     first = rasters[0]

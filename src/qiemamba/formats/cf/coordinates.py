@@ -132,7 +132,7 @@ def _spacing(variables: Variables, coordinate: Variable, crs: str | None) -> tup
 
 
 def _agree(stated: Affine, measured: Affine, rows: int, cols: int, precision: float) -> bool:
-    """A stated transform is exact, but goes stale when an array is cut or turned over.
+    """Whether a stated transform fits the coordinates. It goes stale if an array is cut or flipped.
 
     Some writers give the corners of pixels as their coordinates, in place of the centres.
     """

@@ -43,7 +43,7 @@ def open_variables(variables: Variables, source: Source, expected: Expected) -> 
 
 
 def _one_variable_a_band(variables: Variables, expected: Expected) -> list[Variable]:
-    """As GDAL writes a cube, and as odc-stac, xee and SNAP give one."""
+    """The variables that are a band each, as from GDAL, odc-stac, xee or SNAP. It may be empty."""
     numbers = {int(found[1]): found[0] for found in map(GDAL_BAND.fullmatch, variables) if found}
     if len(numbers) > 1:
         return [variables[numbers[number]] for number in sorted(numbers)]
@@ -59,7 +59,7 @@ def _one_variable_a_band(variables: Variables, expected: Expected) -> list[Varia
 
 
 def _named(part: Raster, band: Variable) -> Raster:
-    """GDAL's variables only count the bands, and keep any name in an attribute."""
+    """The band, named after its variable, unless that is only GDAL's Band1, Band2 and so on."""
     return part if GDAL_BAND.fullmatch(band.leaf) else replace(part, band_names=(band.leaf,))
 
 

@@ -35,7 +35,7 @@ class Variable:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """As users know it."""
+        """In the order that users know, which some files store reversed."""
         return tuple(self.array.shape[:: -1 if self.reverse else 1])
 
     @property

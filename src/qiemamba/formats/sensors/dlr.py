@@ -35,7 +35,7 @@ def product_of(image: File) -> str | None:
 
 
 def is_one_detector(image: File) -> bool:
-    """EnMAP's level 1B has a file for each."""
+    """Whether the image holds only VNIR or only SWIR, as in EnMAP's level 1B."""
     match = IMAGE.fullmatch(image.basename)
     return bool(match and match[2])
 
@@ -83,5 +83,5 @@ def with_metadata(raster: Raster, image: File, metadata: File) -> Raster:
 
 
 def _fields(element: ElementTree.Element) -> dict[str, str]:
-    """EnMAP and DESIS spell the same names in different cases."""
+    """The children's texts by lower-case tag, since EnMAP and DESIS differ in letter case."""
     return {child.tag.rpartition("}")[2].lower(): child.text or "" for child in element}

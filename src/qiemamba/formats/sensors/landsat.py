@@ -50,7 +50,8 @@ def open_landsat(file: File, source: Source, expected: Expected) -> Raster:
 
 
 def _calibrated(raster: Raster, metadata: File, band: int) -> Raster:
-    """A level 2 file lists its own terms first, and then those of the level 1 it was made from."""
+    """The band with its gain and offset: the first that the metadata lists."""
+    # A level 2 file lists its own terms first, and then those of the level 1 it was made from.
     text = decode_text(metadata.read_metadata())
     gain, offset = (
         re.search(rf"REFLECTANCE_{term}_BAND_{band} *= *(\S+)", text) for term in ("MULT", "ADD")

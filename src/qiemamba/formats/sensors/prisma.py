@@ -57,7 +57,7 @@ def _layer(variables: Variables, variable: Variable, source: Source, expected: E
 
 
 def _calibrated(raster: Raster, variables: Variables, detector: str) -> Raster:
-    """Slots run from the longest wavelength down, and those that are unused have 0."""
+    """A detector's cube with its scale, and its bands by rising wavelength. Unused ones have 0."""
     centres = variables.numbers(f"List_Cw_{detector}", raster.count).round(4)
     if not (np.isfinite(centres).all() and centres.max() > 0):
         raise InputError(f"{raster.name} lists no {detector} wavelengths. Give it as delivered.")

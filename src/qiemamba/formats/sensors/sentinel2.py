@@ -53,7 +53,7 @@ def _metadata_of(file: File) -> File | None:
 
 
 def _above(file: File, levels: int, name: str) -> File | None:
-    """Only the product's own folders are climbed."""
+    """The file `name`, so many `levels` up. The search never leaves the product's own folders."""
     is_in_product = isinstance(file, LocalFile) and "IMG_DATA" in file.location.parts[-3:]
     return file.beside("../" * levels + name) if is_in_product or not levels else None
 
@@ -78,6 +78,6 @@ def _calibrated(raster: Raster, metadata: File, band_id: int) -> Raster:
 
 
 def _number(root: ElementTree.Element, *paths: str) -> float:
-    """The first that is there, or 0."""
+    """The number at the first of these paths that the XML has, or 0."""
     texts = (root.findtext(f".//{{*}}{path}") for path in paths)
     return float(next(filter(None, texts), 0))

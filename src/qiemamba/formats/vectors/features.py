@@ -26,7 +26,7 @@ class NoFeatures(InputError):
 
 
 class Covered(NamedTuple):
-    """One entry for each pixel of each feature."""
+    """The pixels that features cover, with one entry for each pixel of each feature."""
 
     feature: np.ndarray
     row: np.ndarray
@@ -83,7 +83,7 @@ class Features:
         return next((own for own in self.fields if plain_name(own) == plain_name(name)), None)
 
     def column(self, name: str) -> np.ndarray:
-        """A column, which is blank if there is none."""
+        """The column of that name, or a blank one if there is none."""
         found = self.find(name)
         return np.full(len(self), None) if found is None else self.fields[found]
 

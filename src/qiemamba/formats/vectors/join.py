@@ -157,7 +157,8 @@ def _refuse_contradictions(
 
 
 def _bears_on_join(name: str, own: list[Cell], theirs: list[Cell]) -> bool:
-    """Measurements and remarks may differ, and columns with no value in common are unrelated."""
+    """Whether a column that both sides have can show that the join is wrong."""
+    # Measurements and remarks may differ, and columns with no value in common are unrelated.
     if named_with(name, MEASURE_WORDS | REMARK_WORDS) or any(map(is_fraction, own)):
         return False
     return bool(set(own).intersection(theirs) - {None})
@@ -173,7 +174,7 @@ def _identifies(name: str, cells: list[Cell]) -> bool:
 def _with_columns(
     layer: Features, table: TextTable, keys: list[str], rows: list[list[int]]
 ) -> Features:
-    """`rows` are those of each feature. A column that both have is filled in from the table."""
+    """The layer with the table's columns, from each feature's `rows`. Shared ones are filled in."""
     fields, conflicts = dict(layer.fields), {}
     for name in (name for name in table.columns if name not in keys):
         shared = layer.find_whole(name)

@@ -54,7 +54,7 @@ class Receipt:
     checksums: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def with_files(self, files: Mapping[str, bytes]) -> "Receipt":
-        """For these contents. It keeps their earlier checksums too, in case writing stops."""
+        """A receipt for these contents, with their earlier checksums in case writing stops."""
         checksums = {name: [digest(files[name]), *self.checksums.get(name, ())] for name in files}
         return Receipt(self.folder, checksums)
 

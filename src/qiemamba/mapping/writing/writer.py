@@ -154,7 +154,7 @@ def _describe(dataset: Any, layout: Layout) -> None:
 
 
 def _compress(draft: Any, path: Path) -> None:
-    """GDAL crashes if the disk refuses a file's header, so a small file is made in memory.
+    """Copy the draft to a COG. A small one is made in memory, since GDAL crashes on a full disk.
 
     A larger one has shown, with its draft, that the disk takes more than that.
     """

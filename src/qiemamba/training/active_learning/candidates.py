@@ -89,7 +89,7 @@ def _on_data(blocks: WindowCache, spots: Iterator[Spot], min_height: float) -> I
 
 
 def _spread(view: View, mask: Mask | None, random: np.random.Generator) -> Iterator[Spot]:
-    """Pieces of the scene take turns to give a few squares each."""
+    """Squares from all over the scene, whose pieces take turns to give a few each."""
     pieces = [
         _spots_in(view, index, piece, mask, random)
         for index, tile in enumerate(view.tiles)
@@ -110,7 +110,7 @@ def _spread(view: View, mask: Mask | None, random: np.random.Generator) -> Itera
 def _spots_in(
     view: View, tile: int, piece: Window, mask: Mask | None, random: np.random.Generator
 ) -> Iterator[Spot]:
-    """In random order, and all of one size, even at the tile's edge."""
+    """A piece's squares in random order. All are of one size, even at the tile's edge."""
     inside = np.broadcast_to(True, (piece.rows, piece.cols))
     if mask:
         inside = mask.read(view.tiles[tile].grid.part(piece))

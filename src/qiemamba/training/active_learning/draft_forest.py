@@ -88,7 +88,7 @@ def _flat(means: np.ndarray) -> np.ndarray:
 
 
 def _labelled_squares(blocks: WindowCache, labels: Labels) -> tuple[list[Square], Labels]:
-    """Squares of a fixed grid, so that each is read once, and the labels in their order."""
+    """The squares of a fixed grid that hold labels, and the labels in those squares' order."""
     values_each = sum(blocks.view.counts.values()) * (SIDE + 2 * MEAN_REACH) ** 2
     labels = _balanced_few(labels, min(MOST_SQUARES, MOST_VALUES // values_each))
     squares, order = [], []

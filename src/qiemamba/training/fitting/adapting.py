@@ -10,7 +10,7 @@ from qiemamba.models.device import Seeded
 
 
 def copy_weights(start: Classifier, declared: Declaration, model: Model, classes: Classes) -> None:
-    """Give `model` the weights of `start`. A class's own move to its position in `classes`."""
+    """Give `model` the weights of `start`, with each class's moved to its position in `classes`."""
     assert isinstance(model, Network) and isinstance(start.model, Network)
     now = torch.from_numpy(classes.positions_of(start.classes))
     (kept,) = (now >= 0).nonzero(as_tuple=True)
@@ -23,7 +23,7 @@ def copy_weights(start: Classifier, declared: Declaration, model: Model, classes
 
 
 def _class_axes(start: Classifier, declared: Declaration) -> dict[str, int]:
-    """The tensors that have an entry for each class: those that one more class would lengthen."""
+    """The class axis of each tensor that has one: the axis that one more class would lengthen."""
     with Seeded(0).turn():
         wider = declared.build(
             Shape(start.preparation.channels, len(start.classes) + 1), start.settings

@@ -18,7 +18,7 @@ class Checkpoint:
     saved_at: float = 0.0  # seconds of training
 
     def load(self) -> dict[str, Any] | None:
-        """None if there is none, or if it is damaged."""
+        """The saved state, or None if there is none or it is damaged."""
         try:
             with zipfile.ZipFile(self.path) as archive:
                 intact = archive.testzip() is None
@@ -27,7 +27,7 @@ class Checkpoint:
         return torch.load(self.path, "cpu", weights_only=True) if intact else None
 
     def is_due(self, seconds: float, last: bool) -> bool:
-        """A training too short for one checkpoint is simply done again."""
+        """Whether to save now. A training too short for one checkpoint is simply done again."""
         return seconds > self.saved_at + EVERY_SECONDS or (last and self.saved_at > 0)
 
     def save(self, state: dict[str, Any], seconds: float) -> None:

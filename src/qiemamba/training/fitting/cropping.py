@@ -37,7 +37,7 @@ class Cropping:
     def affordable(
         cls, view: View, labels: Labels, radius: int, channels: int, seed: int
     ) -> "Cropping":
-        """With the side that reads fewest pixels, and the labels thinned if memory needs it."""
+        """The cropping that reads fewest pixels, with the labels thinned if memory needs it."""
         cheapest = min((cls(view, labels, side, radius) for side in CROP_SIDES), key=cls.pixels)
         excess = 4 * channels * cheapest.pixels() / MOST_CROP_BYTES
         if excess <= 1:
@@ -93,7 +93,7 @@ class Cropping:
         return prepared(self._squares(), self.view, preparation)
 
     def _squares(self, most: int | None = None) -> Iterator[Square]:
-        """All of them or, with `most`, about so many at random."""
+        """Read the squares that hold labels: all of them, or about `most` at random."""
         labels, side = self.labels, self.side
         windows = list(labels.windows(side))
         if most:

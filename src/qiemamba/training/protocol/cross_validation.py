@@ -136,7 +136,7 @@ def quarters_to_hold(study: Study, fitter: Fitter) -> int:
 
 
 def check_labels(trials: Sequence[HeldOut], study: Study, fitter: Fitter) -> LabelCheck:
-    """Test labels are not among them: correcting those by the model would spoil their score."""
+    """Judge the training labels. To correct test labels by the model would spoil their score."""
     fits = [(trial.fitted.classifier, trial.split.train) for trial in trials]
     return LabelCheck.of(study.labels, fits, fitter)
 
@@ -198,7 +198,8 @@ def _pooled(trials: Sequence[HeldOut]) -> tuple[np.ndarray, Labels]:
 
 
 def _can_calibrate(trials: Sequence[HeldOut]) -> bool:
-    """One class, or one or two patches of ground, would set the confidence of the whole map."""
+    """Whether enough pixels, classes and places were held out to calibrate on."""
+    # One class, or one or two patches of ground, would set the confidence of the whole map.
     if sum(len(trial.logits) for trial in trials) < FEWEST_PIXELS:
         return False
     test = held_out([trial.split for trial in trials])
@@ -217,7 +218,7 @@ def _calibration(trials: Sequence[HeldOut], start: Classifier | None) -> Calibra
 
 
 def _calibration_quality(trials: Sequence[HeldOut], calibration: Calibration | None) -> dict | None:
-    """Each quarter is judged by a calibration fitted to the others. One alone is cut in four."""
+    """The calibration, with its quality on each quarter when it is fitted to the other three."""
     if not (calibration and trials):
         return None
     logits, test = _pooled(trials)
@@ -248,14 +249,14 @@ def _crowns(trials: Sequence[HeldOut], calibration: Calibration | None) -> dict 
 
 
 def _offset_to_keep(study: Study, fitter: Fitter) -> KeptOffset | None:
-    """Where none was found and none was asked for, measuring again will do."""
+    """The offset to save with the model. None if it is zero and was only measured."""
     if fitter.settings.offset == "auto" and not any(study.view.offset):
         return None
     return KeptOffset.of(study.view)
 
 
 def _learned_on(labels: Labels, start: Classifier | None) -> str | None:
-    """With all that the adapted model was learned from or selected on, if that is known."""
+    """The footprints of these labels and of all that an adapted model saw. None if not known."""
     own = Footprint.of(labels).text()
     if start is None:
         return own

@@ -111,7 +111,7 @@ class Study:
     def splits(
         self, settings: ProtocolSettings, radius: int, quarters_held: int = 1
     ) -> list[Split]:
-        """Those that give the score. Empty where nothing can be held out."""
+        """The splits that give the score. Empty where nothing can be held out."""
         if self.test is not None:
             return list(self._scorable([Split(self.labels, self.test)], settings, radius))
         if settings.split == "random":
@@ -143,7 +143,7 @@ class Study:
     def _scorable(
         self, splits: Iterable[Split], settings: ProtocolSettings, radius: int
     ) -> Iterator[Split]:
-        """With each test place once, and none that was selected on or learned from before."""
+        """The splits with each test place once, and none that was tuned on or learned before."""
         selections = [
             (footprint, self._recovered(footprint))
             for footprint in Footprint.all_in(settings.selected_on)
@@ -156,14 +156,14 @@ class Study:
                     yield Split(split.train, test)
 
     def _recovered(self, footprint: Footprint) -> Labels | None:
-        """The very labels that `tune` selected on, if these labels give them when drawn as then."""
+        """The very labels that `tune` selected on, if repeating its split here gives them."""
         if not footprint.fingerprint or not footprint.can_place(self.labels):
             return None
         drawn = (split.train for split in self._drawn(footprint.recipe)) if footprint.recipe else ()
         return next(filter(footprint.is_of, chain([self.labels], drawn)), None)
 
     def _learned(self, test: Labels, buffer: int) -> np.ndarray:
-        """Ground that the adapted model may have learned: all of it, where that cannot be told."""
+        """Which test pixels the first model may have learned: all, where that cannot be told."""
         if self.start is None:
             return np.zeros(len(test), bool)
         learned = np.full(len(test), self.start.learned_on is None)
@@ -241,7 +241,7 @@ def _require_two_classes(labels: Labels) -> None:
 
 
 def _learnable(labels: Labels, lost: str) -> Labels:
-    """With only the classes that still have pixels. `lost` says why the others have none."""
+    """The labels without their empty classes. Stops if under two are left, and `lost` says why."""
     labels = labels.present()
     if len(labels.classes) < 2:
         left = f"only {labels.classes.names[0]}" if len(labels) else "no classes"
