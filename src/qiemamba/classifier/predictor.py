@@ -40,7 +40,7 @@ class Predictor:
     def __init__(self, classifier: Trained, device: str) -> None:
         self.classifier = replace(classifier, report=None, list_doubtful=None)
         self.device = device
-        self.classes = classifier.classes
+        self.target = classifier.target
         self.radius, self.patchwise = classifier.model.radius, classifier.model.patchwise
         self._ready: OnDevice | None = None
         self._shrunk = 1  # by how much pieces are smaller than usual, for want of memory
@@ -75,7 +75,7 @@ class Predictor:
             )
         return logits.float().cpu().numpy()
 
-    def classify(
+    def layers(
         self, block: Block, scales: Mapping[str, float], products: tuple[str, ...]
     ) -> dict[str, np.ndarray]:
         while True:
@@ -98,21 +98,23 @@ class Predictor:
                 continue
             padded = piece.grown(self.radius).moved(self.radius, self.radius).slices
             part = {name: values[padded] for name, values in block.sources.items()}
-            for name, values in self._layers(self.prepared(part, scales), valid, products):
+            for name, values in self._of_piece(self.prepared(part, scales), valid, products):
                 if name not in layers:
                     layers[name] = np.zeros((len(values), *block.valid.shape), values.dtype)
                 layers[name][piece.slices] = values
         return layers
 
-    def _layers(
+    def _of_piece(
         self, sources: Sources, valid: np.ndarray, products: tuple[str, ...]
     ) -> Iterator[tuple[str, np.ndarray]]:
         model = self.ready.model
         calibration, applicability = self.classifier.calibration, self.classifier.applicability
         with mixed_precision(self.ready.device):
             logits = model.over(sources, torch.tensor(valid)).float()
-        best = logits.max(dim=-1).indices  # several times faster than argmax
-        yield "map", best.short().cpu().numpy()[None]
+        mapped = self.target.stored(logits)
+        yield "map", mapped
+        if "interval" in products and self.classifier.interval:
+            yield "interval", np.concatenate(self.classifier.interval.around(mapped))
         shares: dict[str, np.ndarray] = {}
         if calibration and CALIBRATED.intersection(products):
             scores = logits.permute(2, 0, 1).contiguous().cpu().numpy()

@@ -15,10 +15,12 @@ from torch import Tensor
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.assessment.calibration import Calibration
 from qiemamba.assessment.metrics import Metrics
+from qiemamba.assessment.regression import PredictionInterval
 from qiemamba.cache import digest
 from qiemamba.classifier.configuration import Settings
 from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
+from qiemamba.mapping.writing.targets import AmountTarget, ClassTarget, MapTarget
 from qiemamba.models.base import Model, Network
 from qiemamba.models.prepare import Preparation
 from qiemamba.rules.declared import leave_out
@@ -39,7 +41,9 @@ class Trained:
     sensor: Sensor
     preparation: Preparation
     model: Model
+    amounts: AmountTarget | None = None  # what it maps, if that is not classes
     calibration: Calibration | None = None
+    interval: PredictionInterval | None = None  # of a number
     applicability: Applicability | None = None
     metrics: Metrics = field(default_factory=Metrics)
     min_height: float = 0.0  # by default, lower ground is left without a class
@@ -50,10 +54,14 @@ class Trained:
     list_doubtful: Callable[[], "DoubtfulLabels | None"] | None = None
     path: Path | None = None  # where it was loaded from
 
+    @property
+    def target(self) -> MapTarget:
+        return self.amounts or ClassTarget(self.classes)
+
     @cached_property
     def key(self) -> str:
         """Differs between any two that could map differently."""
-        described = self.settings, self.classes, self.sensor, self.calibration
+        described = self.settings, self.target, self.sensor, self.calibration or self.interval
         if isinstance(self.model, Network):
             weights = tensors_of(self).values()
             return digest(*described, *(tensor.numpy().data for tensor in weights))

@@ -132,7 +132,7 @@ class _BandRemoval:
 
     def _on_strip(self, crops: Batch, filling: Filling, steps: Sequence[Step]) -> np.ndarray:
         """The confusion matrix at each stage. Crops are stacked, to run the model once a stage."""
-        side, classes = crops.sources[0].shape[-1], len(self.predictor.classes)
+        side, classes = crops.sources[0].shape[-1], len(self.predictor.target.classes)
         strips = {
             name: source.permute(0, 2, 3, 1).flatten(0, 1).contiguous()
             for name, source in zip(self.names, crops.sources, strict=True)

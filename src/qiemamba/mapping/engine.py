@@ -13,8 +13,8 @@ from qiemamba.geo.grid import Window
 from qiemamba.geo.mirror import MARGIN_PER_REACH
 from qiemamba.geo.raster import Raster
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.products import PRODUCTS
 from qiemamba.mapping.threads import one_blas_thread, thread_pool
+from qiemamba.mapping.writing.targets import MapTarget
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call
 from qiemamba.scene.view import HSI, Block, View
@@ -29,9 +29,9 @@ FEWEST_ROWS = 64  # or halos would outweigh the windows of a file in compressed 
 
 
 class Mapper(Protocol):
-    """Whatever classifies blocks. Threads share it, and it can be pickled."""
+    """Whatever maps blocks. Threads share it, and it can be pickled."""
 
-    classes: Classes
+    target: MapTarget
     radius: int
     patchwise: bool  # it is slow, because it runs once for each pixel
 
@@ -39,10 +39,10 @@ class Mapper(Protocol):
     def key(self) -> str:
         """Differs between any two that could map differently."""
 
-    def classify(
+    def layers(
         self, block: Block, scales: Mapping[str, float], products: tuple[str, ...]
     ) -> dict[str, np.ndarray]:
-        """Class positions under "map", and the named PRODUCTS, each (bands, rows, cols)."""
+        """The "map" and the named products, each (bands, rows, cols) as the target stores it."""
 
 
 class Task(NamedTuple):
@@ -53,7 +53,6 @@ class Task(NamedTuple):
 class MappedWindow(NamedTuple):
     task: Task
     layers: dict[str, np.ndarray]  # ready to write; empty if the window is all nodata
-    counts: np.ndarray  # mapped pixels of each class
     gaps: np.ndarray | None = None  # (rows, cols): nodata only for lying below the job's height
 
 
@@ -69,8 +68,12 @@ class Job:
     tile_tags: Sequence[Mapping[str, str]] = ()  # of each tile, if they have their own
 
     @property
+    def target(self) -> MapTarget:
+        return self.mapper.target
+
+    @property
     def classes(self) -> Classes:
-        return self.mapper.classes
+        return self.target.classes
 
     @property
     def key(self) -> str:
@@ -85,7 +88,7 @@ class Job:
     def tags(self, tile: int) -> dict[str, str]:
         """What a tile's files record of how they were made."""
         own = self.tile_tags[tile] if self.tile_tags else {}
-        return {"LIDAR_OFFSET_PX": "{},{}".format(*self.scene.offset), **own}
+        return {"LIDAR_OFFSET_PX": "{},{}".format(*self.scene.offset), **self.target.tags, **own}
 
     @property
     def window_side(self) -> int:
@@ -138,8 +141,7 @@ def _spans(length: int, step: int, early: int) -> list[tuple[int, int]]:
 
 
 def map_window(job: Job, task: Task) -> MappedWindow:
-    classes, radius = job.classes, job.mapper.radius
-    nothing = MappedWindow(task, {}, np.zeros(len(classes), int))
+    radius, nothing = job.mapper.radius, MappedWindow(task, {})
     grid = job.scene.tiles[task.tile].grid.part(task.window)
     wanted = job.mask.read(grid) if job.mask else np.True_
     block = job.scene.read(task.tile, task.window, radius) if wanted.any() else None
@@ -152,12 +154,10 @@ def map_window(job: Job, task: Task) -> MappedWindow:
         valid &= ~gaps
     if not valid.any():
         return nothing._replace(gaps=gaps)
-    layers = job.mapper.classify(replace(block, valid=valid), job.scene.scales, job.products)
-    counts = np.bincount(layers["map"][0][valid], minlength=len(classes))
-    layers["map"] = np.array(classes.codes, classes.dtype)[layers["map"]]
+    layers = job.mapper.layers(replace(block, valid=valid), job.scene.scales, job.products)
     for name, values in layers.items():
-        values[:, ~valid] = classes.nodata if name == "map" else PRODUCTS[name].nodata
-    return MappedWindow(task, layers, counts, gaps)
+        values[:, ~valid] = job.target.layout(name).nodata
+    return MappedWindow(task, layers, gaps)
 
 
 def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[MappedWindow]:

@@ -42,7 +42,7 @@ from qiemamba.mapping.gaps import GAP_TAGS, Gaps
 from qiemamba.mapping.provenance import shared_tags
 from qiemamba.mapping.writing.destinations import Destinations
 from qiemamba.mapping.writing.seals import SEAL_TAG
-from qiemamba.mapping.writing.writer import Layout
+from qiemamba.mapping.writing.targets import ClassTarget, MapTarget
 from qiemamba.progress import note, track
 from qiemamba.rules.result import Result, Table
 from qiemamba.wording import counted, html_table
@@ -60,7 +60,7 @@ def inherited_tags(rasters: Sequence[Raster]) -> dict[str, str]:
     return {key: shared[key] for key in sorted(shared.keys() - FILE_TAGS) if key.isupper()}
 
 
-def _opened(item: Raster | Path) -> Raster:
+def opened(item: Raster | Path) -> Raster:
     return open_rasters(Source(item), Expected("map"))[0] if isinstance(item, Path) else item
 
 
@@ -69,7 +69,8 @@ class Map(Result):
     """A class map with its other layers, in memory or on disk. `predict` and `finish` return one.
 
     `classes` has its `codes`, `names` and `colours`, and `counts` the pixels of each, as (tiles,
-    classes). `np.asarray(map)` gives the class codes of a map of one tile.
+    classes). `np.asarray(map)` gives the class codes of a map of one tile. In a map of fractions or
+    of a number, `classes` names the bands, and `means` has the mean of each.
 
     >>> "Water" in mapped.classes.names, mapped.counts.shape
     (True, (1, 8))
@@ -90,7 +91,8 @@ class Map(Result):
         """Any rasters of class codes, from this program or another."""
         if isinstance(given, Map):
             protect(Layer(given.rasters["map"]).files)
-            return given
+            is_classes = isinstance(given.target, ClassTarget)
+            return given if is_classes else cls._counted(given.rasters["map"])
         with open_input(given, "a map") as source:
             rasters = open_rasters(source, Expected("map"))
         rasters = apart(rasters)
@@ -98,11 +100,6 @@ class Map(Result):
         mapped = cls._counted(rasters)
         refuse_rival_maps(mapped.rasters["map"])
         return mapped
-
-    @classmethod
-    def reopen(cls, path: Path) -> "Map":
-        """A map that this call is writing, and that is therefore none of its inputs."""
-        return cls._counted([_opened(path)])
 
     @classmethod
     def _counted(cls, rasters: Sequence[Raster]) -> "Map":
@@ -140,6 +137,10 @@ class Map(Result):
         return cls(classes, layers, counts, missing, gaps=tuple(gaps), inputs=tuple(protected()))
 
     @property
+    def target(self) -> MapTarget:
+        return ClassTarget(self.classes)
+
+    @property
     def min_height_m(self) -> float:
         """Ground below it was left as nodata. 0 if all ground was mapped."""
         return max((each.min_height_m for each in self.gaps), default=0.0)
@@ -156,7 +157,7 @@ class Map(Result):
 
     @cached_property
     def rasters(self) -> dict[str, list[Raster]]:
-        return {name: apart(list(map(_opened, items))) for name, items in self.layers.items()}
+        return {name: apart(list(map(opened, items))) for name, items in self.layers.items()}
 
     def _rasters(self, layer: str) -> list[Raster]:
         if layer not in self.layers:
@@ -185,8 +186,9 @@ class Map(Result):
     def read(self, layer: str = "map", tile: int | str | None = None) -> np.ndarray:
         """Return a `layer` of one `tile` as an array on its cube's grid, with any classes first.
 
-        A layer is "map", or one that `predict` was asked for. Probabilities are floats, with NaN
-        for nodata. Among several tiles, choose by number from 0, or by the cube's file name.
+        A layer is "map", or one that `predict` was asked for. Probabilities, fractions and numbers
+        are floats, with NaN for nodata. Among several tiles, choose by number from 0, or by the
+        cube's file name.
 
         >>> mapped.read().shape, mapped.read("probabilities").shape
         ((180, 260), (8, 180, 260))
@@ -216,7 +218,10 @@ class Map(Result):
         index = self._index(layer, tile)
         raster, values = self.rasters[layer][index], self.read(layer, index)
         grid = raster.stored
-        coords: dict[str, Any] = {"class": list(self.classes.names)} if values.ndim == 3 else {}
+        axis, names = (
+            ("end", ("low", "high")) if layer == "interval" else ("class", self.classes.names)
+        )
+        coords: dict[str, Any] = {axis: list(names)} if values.ndim == 3 else {}
         if grid.placed and grid.transform.b == grid.transform.d == 0:
             coords["x"], _ = grid.xy(0.5, np.arange(grid.cols) + 0.5)
             _, coords["y"] = grid.xy(np.arange(grid.rows) + 0.5, 0.5)
@@ -225,10 +230,10 @@ class Map(Result):
                 "GeoTransform": " ".join(str(float(term)) for term in grid.transform.to_gdal())
             }
             coords["spatial_ref"] = ((), 0, place | ({"crs_wkt": grid.crs} if grid.crs else {}))
-        dims = ("class", "y", "x")[-values.ndim :]
+        dims = (axis, "y", "x")[-values.ndim :]
         attrs: dict[str, object] = {**self._tags(layer, index)}
         attrs["_FillValue"] = np.nan if values.dtype.kind == "f" else raster.nodata
-        if layer == "map":
+        if self.target.layout(layer).classes:
             attrs |= legend_attributes(self.classes.legend, values.dtype)
         return import_extra("xarray", "xarray").DataArray(values, coords, dims, layer, attrs)
 
@@ -241,12 +246,15 @@ class Map(Result):
         >>> axes = mapped.plot()
         >>> axes.figure.savefig("map.png")
         """
-        from qiemamba.mapping.plotting import plot_map  # slow to import
-
         rasters = self.rasters["map"]
         if tile is not None or not rasters[0].grid.placed:
             rasters = [rasters[self._index("map", tile)]]
-        return plot_map(rasters, self.classes, ax)
+        return self._plot(rasters, ax)
+
+    def _plot(self, rasters: list[Raster], axes: "Axes | None") -> "Axes":
+        from qiemamba.mapping.plotting import plot_classes  # slow to import
+
+        return plot_classes(rasters, self.classes, axes)
 
     @one_call()
     def save(self, path: AnyPath, layer: str = "map", *, overwrite: bool = False) -> Path:
@@ -257,14 +265,14 @@ class Map(Result):
         >>> mapped.save("map.tif").name
         'map.tif'
         """
-        rasters, layout = self._rasters(layer), Layout.of(layer, self.classes)
+        rasters, layout = self._rasters(layer), self.target.layout(layer)
         stored = Layer(rasters)
         protect(self.inputs)
         protect([file for own in self.rasters.values() for file in Layer(own).files])
         tags = [self._tags(layer, tile) for tile in range(len(rasters))]
         key, given = digest(stored, self.classes, tags), {layer: os.fspath(path)}
         destinations = Destinations(
-            given, rasters, None, self.classes, key, stored.check_unchanged, overwrite
+            given, rasters, None, self.target, key, stored.check_unchanged, overwrite
         )
         with destinations.claimed():
             for tile, raster in enumerate(track(rasters, "Files")):
@@ -294,14 +302,18 @@ class Map(Result):
         cells = [[name, str(code), f"{pixels:,}"] for (code, name, _), pixels in rows]
         return [Table([["Class", "Code", "Pixels"], *cells])]
 
-    def _data(self) -> dict[str, object]:
+    def _contents(self) -> dict[str, object]:
         rows = zip(self.classes.legend, self.counts.sum(axis=0).tolist(), strict=True)
+        classes = [
+            {"code": code, "name": name, "colour": colour, "pixels": pixels}
+            for (code, name, colour), pixels in rows
+        ]
+        return {"classes": classes}
+
+    def _data(self) -> dict[str, object]:
         return {
             "tiles": len(self.counts),
-            "classes": [
-                {"code": code, "name": name, "colour": colour, "pixels": pixels}
-                for (code, name, colour), pixels in rows
-            ],
+            **self._contents(),
             "nodata_pixels": self.nodata_pixels,
             "gap_pixels": self.gap_pixels,
             "min_height_m": self.min_height_m,

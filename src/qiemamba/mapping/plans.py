@@ -4,10 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from qiemamba.geo.grid import Window
-from qiemamba.labels.classes import Classes
 from qiemamba.mapping.engine import Job, MappedWindow, Task
 
 LEAST_FILLED = 0.7  # of a shared window, by its own tiles
@@ -20,16 +17,14 @@ class Plan(NamedTuple):
     served: Sequence[Task]
     places: Sequence[Window] = ()  # of those within the task's window, if it is shared
 
-    def results(self, result: MappedWindow, classes: Classes) -> Iterator[MappedWindow]:
+    def results(self, result: MappedWindow) -> Iterator[MappedWindow]:
         if not self.places:
             yield result
             return
         for task, place in zip(self.served, self.places, strict=True):
             layers = {name: values[place.slices] for name, values in result.layers.items()}
-            mapped = classes.positions(layers["map"]) if layers else np.empty(0, int)
-            counts = np.bincount(mapped[mapped >= 0], minlength=len(classes))
             gaps = None if result.gaps is None else result.gaps[place.slices]
-            yield MappedWindow(task, layers, counts, gaps)
+            yield MappedWindow(task, layers, gaps)
 
 
 def plans_for(job: Job, tiles: Sequence[int], size: int | None) -> Iterator[Plan]:

@@ -12,14 +12,17 @@ import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.geo.raster import Raster
+from qiemamba.mapping.amount_map import AmountMap
+from qiemamba.mapping.class_codes import READ_SIDE
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.engine import Job, MappedWindow, map_locally, map_window
 from qiemamba.mapping.gaps import Gaps, GapTally
-from qiemamba.mapping.maps import Map
+from qiemamba.mapping.maps import Map, opened
 from qiemamba.mapping.plans import Plan, plans_for
 from qiemamba.mapping.writing import height_raster
 from qiemamba.mapping.writing.destinations import Destinations
-from qiemamba.mapping.writing.writer import ArraySink, FileSink, Layout
+from qiemamba.mapping.writing.targets import AmountTarget, MapTarget
+from qiemamba.mapping.writing.writer import ArraySink, FileSink
 from qiemamba.progress import track
 
 HEIGHTS = "heights"  # a layer that is read from the scene, and needs no model
@@ -27,7 +30,7 @@ HEIGHTS = "heights"  # a layer that is read from the scene, and needs no model
 
 @dataclass(frozen=True, eq=False)
 class _MappedTile:
-    counts: np.ndarray  # pixels of each class
+    tally: np.ndarray  # as the target makes them
     gaps: Gaps
     in_memory: Mapping[str, Raster]  # the layers that have no file
 
@@ -53,7 +56,7 @@ def predict(
         files,
         scene.tiles,
         scene.grid_source,
-        job.classes,
+        job.target,
         key=job.key if files else "",
         check_inputs=lambda: _check_inputs(job),
         overwrite=overwrite,
@@ -90,7 +93,7 @@ def _map_scene(
     tiles: dict[int, _MappedTile] = {}
     for tile in range(len(job.scene.tiles)):
         if all(destinations.existing(layer, tile) for layer in _layers(job)):
-            tiles[tile] = _read_tile(destinations.existing("map", tile))
+            tiles[tile] = _read_tile(job.target, destinations.existing("map", tile))
 
     undone = [tile for tile in range(len(job.scene.tiles)) if tile not in tiles]
     plans = list(plans_for(job, undone, tile_size))
@@ -109,27 +112,31 @@ def _results(job: Job, plans: list[Plan], cluster: Cluster | None) -> Generator[
     )
     with closing(results):
         for result, plan in zip(track(results, "Mapping", len(plans)), plans, strict=True):
-            yield from plan.results(result, job.classes)
+            yield from plan.results(result)
 
 
-def _read_tile(path: Path | None) -> _MappedTile:
+def _read_tile(target: MapTarget, path: Path | None) -> _MappedTile:
+    """A map that this call has resumed, and that is therefore none of its inputs."""
     assert path
-    earlier = Map.reopen(path)
-    return _MappedTile(earlier.counts[0], earlier.gaps[0], {})
+    raster, tally, nodata = opened(path), target.empty_tally, 0
+    for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
+        stored = raster.read(window)
+        tally += target.tally(stored)
+        nodata += int(np.sum(~target.has_data(stored)))
+    return _MappedTile(tally, Gaps.of(raster, nodata), {})
 
 
 def _collect_tile(
     job: Job, destinations: Destinations, tile: int, results: Iterable[MappedWindow]
 ) -> _MappedTile:
     """Put a tile's windows into each of its layers that is not done yet."""
-    place, classes = job.scene.tiles[tile], job.classes
-    counts = np.zeros(len(classes), "int64")
-    tally = GapTally(place.grid, job.min_height)
+    place, tally = job.scene.tiles[tile], job.target.empty_tally
+    gap_tally = GapTally(place.grid, job.min_height)
     arrays: dict[str, ArraySink] = {}
     files: dict[str, FileSink] = {}
     with ExitStack() as stack:
         for layer in _layers(job):
-            layout = Layout.of(layer, classes)
+            layout = job.target.layout(layer)
             if layer not in destinations.paths:
                 arrays[layer] = ArraySink(place, layout)
             elif not destinations.existing(layer, tile):
@@ -138,21 +145,22 @@ def _collect_tile(
         for sink in sinks.values():
             sink.tag(job.tags(tile))
         for result in results:
-            counts += result.counts
+            if result.layers:
+                tally += job.target.tally(result.layers["map"])
             if job.min_height:
-                tally.add(result.task.window, result.gaps, _nodata(job, result))
+                gap_tally.add(result.task.window, result.gaps, _nodata(job, result))
             for layer in sinks.keys() & result.layers.keys():
                 sinks[layer].write(result.task.window, result.layers[layer])
-        gaps = tally.total()
+        gaps = gap_tally.total()
         if "map" in files:
             files["map"].tag(gaps.tags)
-    return _MappedTile(counts, gaps, {layer: sink.raster for layer, sink in arrays.items()})
+    return _MappedTile(tally, gaps, {layer: sink.raster for layer, sink in arrays.items()})
 
 
 def _nodata(job: Job, result: MappedWindow) -> np.ndarray:
     if not result.layers:
         return np.ones((result.task.window.rows, result.task.window.cols), bool)
-    return result.layers["map"][0] == job.classes.nodata
+    return ~job.target.has_data(result.layers["map"])
 
 
 def _as_map(job: Job, destinations: Destinations, tiles: Sequence[_MappedTile]) -> Map:
@@ -160,7 +168,9 @@ def _as_map(job: Job, destinations: Destinations, tiles: Sequence[_MappedTile]) 
         layer: destinations.paths.get(layer) or [tile.in_memory[layer] for tile in tiles]
         for layer in _layers(job)
     }
-    counts = np.array([tile.counts for tile in tiles])
-    gaps = [tile.gaps for tile in tiles]
-    mapped = Map.of(job.classes, layers, job.scene.tiles, counts, gaps)
+    tallies, gaps = np.array([tile.tally for tile in tiles]), [tile.gaps for tile in tiles]
+    if isinstance(job.target, AmountTarget):
+        mapped: Map = AmountMap.tallied(job.target, layers, job.scene.tiles, tallies, gaps)
+    else:
+        mapped = Map.of(job.classes, layers, job.scene.tiles, tallies, gaps)
     return replace(mapped, offset_px=job.scene.offset)

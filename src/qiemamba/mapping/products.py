@@ -20,10 +20,6 @@ class Product:
     def nodata(self) -> int:
         return int(np.iinfo(self.dtype).max)
 
-    def true(self, stored: np.ndarray) -> np.ndarray:
-        """The values that stored ones stand for, with NaN for nodata."""
-        return np.where(stored == self.nodata, np.nan, stored * self.scale)
-
 
 PRODUCTS = {
     "confidence": Product("uint16", "probability of the mapped class", scale=1 / FIXED_POINT),

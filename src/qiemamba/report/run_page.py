@@ -136,7 +136,7 @@ def _pictures(run: TrainingRecord, preview: Preview) -> list[Picture]:
     if "confidence" in layers:
         caption = "The chance that the mapped class is right, as the model judges it."
         pictures.append(
-            ramp_picture("Confidence", layers["confidence"], "magma", (0, 1), "{:.0%}", caption)
+            ramp_picture("Confidence", layers["confidence"][0], "magma", (0, 1), "{:.0%}", caption)
         )
     return pictures
 

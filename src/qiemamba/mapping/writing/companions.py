@@ -1,4 +1,4 @@
-"""The small files beside class maps that make them open right in a GIS.
+"""The small files beside maps that make them open right in a GIS.
 
 They are sealed, so that the program can renew its own and leave alone any that a user has saved.
 """
@@ -14,25 +14,27 @@ from qiemamba.formats.listing import MOSAIC
 from qiemamba.formats.opening import open_rasters
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
+from qiemamba.geo.raster import Raster
 from qiemamba.guard import claim, put, scratch_for, writing
-from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.mosaic import mosaic
 from qiemamba.mapping.writing.seals import is_sealed
-from qiemamba.mapping.writing.styles import category_names, names_path, raster_style, style_path
+from qiemamba.mapping.writing.styles import category_names, names_path, style_path
+from qiemamba.mapping.writing.targets import MapTarget
 from qiemamba.mapping.writing.writer import GDAL_ERRORS
 from qiemamba.progress import note
 
 MOSAIC_PATIENCE_S = 60  # other calls may be adding their own maps to the folder
 
 
-def add_legends(paths: Sequence[Path], classes: Classes, anew: Collection[Path]) -> None:
-    """`paths` are class maps that the call has claimed, with their styles.
+def add_legends(paths: Sequence[Path], target: MapTarget, anew: Collection[Path]) -> None:
+    """`paths` are maps that the call has claimed, with their styles.
 
     Those among `anew` get a new style even if the user has saved one.
     """
     if not paths:
         return
-    style, names = raster_style(classes), category_names(classes)
+    classes = target.layout().classes
+    style, names = target.style(), category_names(classes) if classes else None
     with scratch_for(paths[0]) as folder:
         for path in paths:
             _renew(style_path(path), style, path in anew, folder)
@@ -42,38 +44,46 @@ def add_legends(paths: Sequence[Path], classes: Classes, anew: Collection[Path])
 
 
 def drop_style(path: Path) -> None:
-    """Remove the style of a class map that has been replaced, perhaps by another kind of layer."""
+    """Remove the style of a map that has been replaced, perhaps by another kind of layer."""
     if is_sealed(style_path(path)):
         style_path(path).unlink()
 
 
-def add_mosaic(maps: Mapping[Path, Tile], classes: Classes, overwrite: bool) -> None:
-    """Show `maps`, and any others in their folder with the same classes, as one layer."""
+def add_mosaic(maps: Mapping[Path, Tile], target: MapTarget, overwrite: bool) -> None:
+    """Show `maps`, and any others in their folder of the same things, as one layer."""
     path = next(iter(maps)).with_name(MOSAIC)
     with (
         claim([path, style_path(path)], overwrite=True, patience_s=MOSAIC_PATIENCE_S),
         scratch_for(path) as folder,
         writing(path, *GDAL_ERRORS),
     ):
-        maps = {**maps, **_other_maps(path.parent, maps, classes)}
-        content = mosaic(maps, classes) if len(maps) > 1 else None
+        maps = {**maps, **_other_maps(path.parent, maps, target)}
+        content = mosaic(maps, target) if len(maps) > 1 else None
         if content is None and is_sealed(path):  # it shows maps that have been replaced
             path.unlink()
         elif content and _renew(path, content, overwrite, folder):
-            _renew(style_path(path), raster_style(classes), overwrite, folder)
+            _renew(style_path(path), target.style(), overwrite, folder)
 
 
-def _other_maps(folder: Path, known: Mapping[Path, Tile], classes: Classes) -> dict[Path, Tile]:
-    names = dict(zip(classes.codes, classes.names, strict=True))
+def _other_maps(folder: Path, known: Mapping[Path, Tile], target: MapTarget) -> dict[Path, Tile]:
     others: dict[Path, Tile] = {}
     for style in folder.glob("*.qml"):
         path = style.with_suffix(".tif")
         if path not in known and path.is_file():
             with suppress(InputError):
                 (raster,) = open_rasters(Source(path), Expected("map"))
-                if raster.names == names and raster.nodata == classes.nodata:
+                if _holds(raster, target):
                     others[path] = raster
     return others
+
+
+def _holds(raster: Raster, target: MapTarget) -> bool:
+    layout = target.layout()
+    if layout.classes is None:
+        is_same_target = target.tags.items() <= raster.tags.items()
+        return is_same_target and tuple(raster.band_names or ()) == layout.descriptions
+    names = dict(zip(layout.classes.codes, layout.classes.names, strict=True))
+    return raster.names == names and raster.nodata == layout.nodata
 
 
 def _renew(path: Path, content: bytes, overwrite: bool, scratch: Path) -> bool:

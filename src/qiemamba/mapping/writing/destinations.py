@@ -19,6 +19,7 @@ from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.companions import add_legends, add_mosaic, drop_style
 from qiemamba.mapping.writing.seals import BLANK_SEAL, SEAL_TAG, is_sealed, seal
 from qiemamba.mapping.writing.styles import style_path
+from qiemamba.mapping.writing.targets import ClassTarget, MapTarget
 from qiemamba.mapping.writing.writer import GDAL_ERRORS, FileSink, Layout, checked_cog
 from qiemamba.progress import note
 
@@ -56,7 +57,7 @@ class Destinations:
     given: Mapping[str, str]  # the file or folder of each layer, as the user wrote it
     tiles: Sequence[Tile]
     source: Source | None  # of the tiles
-    classes: Classes
+    holds: Classes | MapTarget  # what the layer "map" does
     key: str  # differs between any two jobs that could write differently
     check_inputs: Callable[[], None]
     overwrite: bool
@@ -116,16 +117,17 @@ class Destinations:
             self._check_and_name()
 
     def commit(self) -> None:
-        """Give every file its name, and the class maps their legends."""
+        """Give every file its name, and the maps their legends."""
         self._check_and_name()
         for path in sorted(self._ready):
             self._name(path)
         for path in self._kept:
             _waiting(path).unlink(missing_ok=True)  # from another job, which was given up
         maps = self.paths.get("map", [])
-        add_legends(maps, self.classes, anew=set(maps) - self._kept if self.overwrite else ())
+        target = ClassTarget(self.holds) if isinstance(self.holds, Classes) else self.holds
+        add_legends(maps, target, anew=set(maps) - self._kept if self.overwrite else ())
         if self._is_folder_of_maps:
-            add_mosaic(dict(zip(maps, self.tiles, strict=True)), self.classes, self.overwrite)
+            add_mosaic(dict(zip(maps, self.tiles, strict=True)), target, self.overwrite)
 
     @property
     def _is_folder_of_maps(self) -> bool:

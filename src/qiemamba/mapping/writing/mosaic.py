@@ -1,4 +1,4 @@
-"""A virtual raster that shows a folder's class maps as one layer."""
+"""A virtual raster that shows a folder's maps as one layer."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,11 +15,13 @@ from qiemamba.geo.crs import same_crs
 from qiemamba.geo.grid import Grid, Tile, common_grid
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.styles import add_names, as_sealed_file, as_text, child
+from qiemamba.mapping.writing.targets import MapTarget
+from qiemamba.mapping.writing.writer import Layout
 
 LONGEST_SIDE = 2**31 - 1  # GDAL's limit
 
 
-def mosaic(maps: Mapping[Path, Tile], classes: Classes) -> bytes | None:
+def mosaic(maps: Mapping[Path, Tile], target: MapTarget) -> bytes | None:
     """A VRT to lie beside `maps`. None if they have no common ground to lie on."""
     grid = common_grid([tile.grid for tile in maps.values()])
     if not grid.placed or max(grid.shape) > LONGEST_SIDE:
@@ -28,26 +30,45 @@ def mosaic(maps: Mapping[Path, Tile], classes: Classes) -> bytes | None:
     if grid.crs:
         child(root, "SRS", grid.crs)
     child(root, "GeoTransform", ", ".join(map(repr, map(float, grid.transform.to_gdal()))))
-    data_type = typename_fwd[dtype_rev[classes.dtype]]
-    band = child(root, "VRTRasterBand", dataType=data_type, band=1)
-    _add_legend(band, classes)
+    if target.tags:
+        _add_tags(root, target.tags)
+    layout = target.layout()
+    for band in range(layout.count):
+        _add_band(root, band + 1, layout, maps, grid)
+    return as_sealed_file(root)
+
+
+def _add_band(
+    root: Element, number: int, layout: Layout, maps: Mapping[Path, Tile], grid: Grid
+) -> None:
+    data_type = typename_fwd[dtype_rev[layout.dtype]]
+    band = child(root, "VRTRasterBand", dataType=data_type, band=number)
+    child(band, "NoDataValue", layout.nodata)
+    if layout.classes:
+        _add_legend(band, layout.classes)
+    else:
+        child(band, "Description", layout.descriptions[number - 1])
+        child(band, "Scale", layout.scale)
+        child(band, "UnitType", layout.unit)
     for path in sorted(maps, reverse=True):  # the last source is on top, and the first map wins
         source = child(band, "ComplexSource")
         shape, place = _add_file(source, path, maps[path].stored, grid)
-        child(source, "SourceBand", 1)
+        child(source, "SourceBand", number)
         size = {"RasterXSize": shape[1], "RasterYSize": shape[0]}
         child(source, "SourceProperties", DataType=data_type, **size)  # to open it only when seen
         child(source, "SrcRect", xOff=0, yOff=0, xSize=shape[1], ySize=shape[0])
         child(source, "DstRect", **place)
-        child(source, "NODATA", classes.nodata)
-    return as_sealed_file(root)
+        child(source, "NODATA", layout.nodata)
+
+
+def _add_tags(parent: Element, tags: Mapping[str, str]) -> None:
+    listing = child(parent, "Metadata")
+    for key, value in tags.items():
+        child(listing, "MDI", value, key=key)
 
 
 def _add_legend(band: Element, classes: Classes) -> None:
-    child(band, "NoDataValue", classes.nodata)
-    tags = child(band, "Metadata")
-    for code, name, _ in classes.legend:
-        child(tags, "MDI", name, key=f"{CLASS_TAG}{code}")
+    _add_tags(band, {f"{CLASS_TAG}{code}": name for code, name, _ in classes.legend})
     add_names(band, classes)
     if classes.fits_colour_table:
         child(band, "ColorInterp", "Palette")

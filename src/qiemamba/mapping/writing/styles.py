@@ -5,7 +5,8 @@ all. It shows the real classes only from a style, which it finds beside a raster
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import permutations
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -15,6 +16,7 @@ import numpy as np
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.seals import BLANK_SEAL, sealed
 
+PRIMARIES = ("red", "green", "blue")
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -33,6 +35,43 @@ def raster_style(classes: Classes) -> bytes:
     for code, name, colour in classes.legend:
         child(palette, "paletteEntry", value=code, label=name, color=colour, alpha=255)
     return as_sealed_file(root)
+
+
+def ramp_style(low: float, high: float, colours: Sequence[str]) -> bytes:
+    """The first band on a ramp of evenly spaced colours."""
+    root = _style()
+    ends = {"classificationMin": low, "classificationMax": high}
+    kind = {"type": "singlebandpseudocolor", "band": 1, "alphaBand": -1}
+    renderer = child(child(root, "pipe"), "rasterrenderer", **kind, **ends)
+    span = {"colorRampType": "INTERPOLATED", "minimumValue": low, "maximumValue": high, "clip": 0}
+    shader = child(child(renderer, "rastershader"), "colorrampshader", **span)
+    for value, colour in zip(np.linspace(low, high, len(colours)), colours, strict=True):
+        child(shader, "item", value=value, label=f"{value:.4g}", color=colour, alpha=255)
+    return as_sealed_file(root)
+
+
+def composite_style(bands: Sequence[int]) -> bytes:
+    """Three bands of shares, counted from 0, as red, green and blue."""
+    root = _style()
+    chosen = {f"{primary}Band": band + 1 for primary, band in zip(PRIMARIES, bands, strict=True)}
+    kind = {"type": "multibandcolor", "alphaBand": -1}
+    renderer = child(child(root, "pipe"), "rasterrenderer", **kind, **chosen)
+    for primary in PRIMARIES:
+        stretch = child(renderer, f"{primary}ContrastEnhancement")
+        child(stretch, "minValue", 0)
+        child(stretch, "maxValue", 1)
+        child(stretch, "algorithm", "StretchToMinimumMaximum")
+    return as_sealed_file(root)
+
+
+def as_primaries(colours: Mapping[int, str]) -> list[int]:
+    """The keys of three colours, in the order in which they are most like red, green and blue."""
+    rgb = {key: np.array([*bytes.fromhex(colour[1:])]) + 1 for key, colour in colours.items()}
+
+    def likeness(order: Sequence[int]) -> float:
+        return sum(rgb[key][primary] / rgb[key].sum() for primary, key in enumerate(order))
+
+    return list(max(permutations(colours), key=likeness))
 
 
 def category_names(classes: Classes) -> bytes | None:
