@@ -237,10 +237,11 @@ def _area_rows(rows: list[dict[str, Any]]) -> Rows:
 def _zone_areas(zones: list[dict[str, Any]], unit: AreaUnit) -> list[list[str]]:
     """Columns of the zones' mapped ground, and of any that has no class."""
     columns = [["Mapped area", *(unit.text(_size(zone)) for zone in zones)]]
+    largest = max(map(_size, zones))
     for heading, key in (("Gaps", "gap_hectares"), ("Not mapped", "unmapped_hectares")):
         sizes = [zone[key] or 0 for zone in zones]
         if any(sizes):
-            own = AreaUnit.suiting(max(sizes))  # zones may reach far beyond the map
+            own = AreaUnit.suiting(max(*sizes, largest))  # zones may reach far beyond the map
             columns.append([heading, *(own.text(size) if size else "" for size in sizes)])
     return columns
 
