@@ -50,6 +50,8 @@ def results(scene, labels, zones, classifier, folder):
         "evaluate": (scores["confusion_matrix"], scores["area"]),
         "evaluate in zones": scores["zones"],
         "finish": on_ground(qiemamba.finish(mapped, min_area=20)),
+        "sample": places(qiemamba.sample(mapped, 40)),
+        "sample in zones": places(qiemamba.sample(mapped, 40, zones=zones)),
         "trees": crowns(scene, classifier, folder / "trees.gpkg"),
         "suggest": places(qiemamba.suggest(scene, labels, count=5, mask=zones)),
     }

@@ -145,7 +145,8 @@ def test_a_sample_also_scores_another_map_of_the_ground(tmp_path, drawn):
     other[:50] = 0
     result = evaluate(write_map(tmp_path / "half.tif", other), points)
     assert result.sample["off_map"] == sum(float(row["y"]) > Y - 50 for row in rows)
-    assert result.overall_accuracy == pytest.approx(0.8, abs=0.05)
+    low, high = result.intervals["overall_accuracy"]
+    assert low < np.mean(TRUE[50:] == 1) < high
 
 
 def test_refusals(tmp_path, drawn):

@@ -19,6 +19,7 @@ from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.source import AreaInput
 from qiemamba.geo.crs import convert
 from qiemamba.geo.indexing import indices_by_key
+from qiemamba.geo.sampling import uniform_on
 from qiemamba.guard import claim
 from qiemamba.labels import design
 from qiemamba.labels.classes import Classes
@@ -228,9 +229,8 @@ def _draw(
     keys, crs = strata.zone * len(reader.classes) + strata.kind, reader.rasters[0].grid.crs
     by_key = np.zeros(_key_count(reader, zones), int)
     by_key[keys] = quotas
-    random = np.random.default_rng(seed)
     patches = _keyed(reader, zones, "Drawing points")
-    chosen = random.permutation(_race(patches, by_key, crs, random))
+    chosen = np.random.default_rng(seed).permutation(_race(patches, by_key, crs, seed))
 
     identity, crs_key = zlib.crc32(chosen.tobytes()), design.crs_key(crs)
     stratum, tickets = np.searchsorted(keys, chosen["kind"]).tolist(), []
@@ -243,17 +243,16 @@ def _draw(
     return SamplePoints(chosen["x"], chosen["y"], crs, tickets, classes, strata, quotas, names)
 
 
-def _race(
-    patches: Iterable[Patch], quotas: np.ndarray, crs: str | None, random: np.random.Generator
-) -> np.ndarray:
+def _race(patches: Iterable[Patch], quotas: np.ndarray, crs: str | None, seed: int) -> np.ndarray:
     """Each pixel draws a time, sooner the larger it is, and each stratum keeps its earliest.
 
-    That is a draw without replacement, in one pass (Efraimidis and Spirakis 2006).
+    That is a draw without replacement, in one pass (Efraimidis and Spirakis 2006). The times go
+    by place, so that the way in which the map is cut into files does not change the sample.
     """
     leaders = np.zeros(0, [("kind", int), ("time", float), ("x", float), ("y", float)])
     deadlines = np.r_[np.full(len(quotas), np.inf), np.zeros(NO_CLASS)]  # negative kinds never win
     for patch in patches:
-        times = random.standard_exponential(patch.kinds.shape) / patch.areas
+        times = -np.log(uniform_on(patch.grid, seed)) / patch.areas
         rows, cols = np.nonzero(times < deadlines[patch.kinds])
         kinds, times = patch.kinds[rows, cols], times[rows, cols]
         best = _earliest(kinds, times, quotas)

@@ -41,6 +41,13 @@ def ranks(rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
     return mixed ^ mixed >> np.uint64(31)
 
 
+def uniform_on(grid: Grid, seed: int) -> np.ndarray:
+    """A random number between 0 and 1 for each pixel, which depends only on its place."""
+    top, left = np.add(first_pixel(grid), np.random.default_rng(seed).integers(2**31, size=2))
+    rows, cols = np.ogrid[top : top + grid.rows, left : left + grid.cols]
+    return ((ranks(rows, cols) >> np.uint64(12)) + 0.5) / 2**52
+
+
 def cells(areas: Mapping[int, tuple[Grid, Window]]) -> Iterator[list[tuple[int, Window]]]:
     """Yield each square of ground as its (tile, window) pieces. Stop when satisfied.
 
