@@ -9,6 +9,7 @@ from helpers import X, Y
 from lidar.clouds import features, points, write_cloud
 
 from qiemamba import Scene
+from qiemamba.errors import InputError
 from qiemamba.lidar.delivery import canopy_layer
 from qiemamba.scene.sensor import Sensor
 
@@ -33,6 +34,17 @@ def test_strays_are_dropped_except_for_earlier_models(tmp_path, hsi):
     assert "4 returns" in scene.notes[-1]
     view = replace(Sensor.of(scene), plain_heights=True).conform(scene)
     assert view.read(0, scene.tiles[0].grid.window).lidar[0].max() == pytest.approx(80, abs=0.2)
+
+
+def test_points_in_undeclared_feet_stop_a_model_of_metres(tmp_path):
+    sensor, (x, y, z, kind) = (
+        Sensor.of(Scene.open(lidar=write_cloud(tmp_path / "a.las", *points()))),
+        points(),
+    )
+    feet = write_cloud(tmp_path / "b.las", x, y, z + 55 * (kind == 5), kind)
+    with pytest.raises(InputError, match="states no unit"):
+        sensor.conform(Scene.open(lidar=feet))
+    assert sensor.conform(Scene.open(lidar=f"{feet}#z-unit=m")).sample_of("lidar")[0].max() > 60
 
 
 def test_a_lone_slender_tree_is_no_stray(tmp_path):

@@ -14,7 +14,7 @@ from helpers import DATA, TRANSFORM, needs_data, write_tif
 from qiemamba import Scene, inspect, train
 from qiemamba.errors import InputError
 from qiemamba.lidar.ground import opened
-from qiemamba.scene.heights import kind_of
+from qiemamba.scene.heights import hides_ground, kind_of
 from qiemamba.scene.sensor import Sensor
 
 STAND = stand()
@@ -173,6 +173,62 @@ def test_a_model_reads_either_kind_as_heights(tmp_path, trained_on):
     for name, values, within in (("b", CHM, 0), ("c", CHM + 4, 0.2), ("x/dsm", DSM, 1e-3)):
         view = sensor.conform(Scene.open(lidar=write_tif(tmp_path / f"{name}.tif", values)))
         np.testing.assert_allclose(heights(view), CHM, atol=within)
+
+
+@pytest.mark.parametrize(
+    ("values", "fill"),
+    [(CHM, -999), (CHM + 300, 32767), (CHM.round().astype("uint8"), 255)],
+    ids=["canopy", "surface", "bytes"],
+)
+def test_fill_that_is_not_declared_is_no_height(tmp_path, values, fill):
+    flown = np.indices(CHM.shape)[0] > 2
+    scene = Scene.open(lidar=write_tif(tmp_path / "a.tif", np.where(flown, values, fill)))
+    block = Sensor.of(scene).view(scene).read(0, scene.tiles[0].grid.window)
+    np.testing.assert_array_equal(block.valid, flown)
+    assert np.abs(block.lidar[0] - CHM)[flown].max() < 0.6
+
+
+def test_heights_that_are_stretched_over_a_byte_keep_their_top():
+    scene = Scene.open(lidar=(255 * CHM / CHM.max()).round().astype("uint8"))
+    assert scene.read(0, scene.tiles[0].grid.window).valid.all()
+
+
+def test_two_surveys_of_one_ground_stop_but_a_patch_does_not(tmp_path):
+    write_tif(tmp_path / "chm_2012.tif", CHM / 2)
+    write_tif(tmp_path / "chm_2023.tif", CHM)
+    with pytest.raises(InputError, match=r"2012.tif and .*2023.tif give the same ground different"):
+        Scene.open(lidar=tmp_path)
+    write_tif(tmp_path / "chm_2012.tif", np.where(STAND.owner == 1, np.nan, CHM / 2))
+    assert len(Scene.open(lidar=tmp_path).tiles) == 2
+
+
+def test_heights_in_undeclared_feet_stop_a_model_of_metres(tmp_path):
+    sensor, feet = Sensor.of(Scene.open(lidar=CHM)), write_tif(tmp_path / "a.tif", CHM / 0.3048)
+    with pytest.raises(InputError, match=r"states no unit.*#z-unit=ft.*#z-unit=m"):
+        sensor.conform(Scene.open(lidar=feet))
+    told = sensor.conform(Scene.open(lidar=f"{feet}#z-unit=ft"))
+    np.testing.assert_allclose(heights(told), CHM, atol=1e-3)
+    of_giants = Sensor.of(Scene.open(lidar=feet))
+    for model, given in ((sensor, f"{feet}#z-unit=m"), (of_giants, feet)):
+        assert heights(model.conform(Scene.open(lidar=given))).max() > 70
+
+
+def test_a_model_of_raw_elevations_refuses_a_canopy_model():
+    with pytest.raises(InputError, match=r"heights above ground, but .* elevations, from 2\d\d m"):
+        Sensor.of(Scene.open(lidar=DSM), "raw").conform(Scene.open(lidar=CHM))
+    by_the_sea = Sensor.of(Scene.open(lidar=CHM + 2), "raw")
+    np.testing.assert_array_equal(heights(by_the_sea.conform(Scene.open(lidar=CHM))), CHM)
+
+
+def test_a_closed_wood_among_fields_hides_its_ground(tmp_path):
+    from_top = np.hypot(*(np.indices((240, 240)) - 120))
+    hill = 300 + 30 * np.exp(-((from_top / 70) ** 2))
+    closed = np.where(from_top < 100, 15 + 0.3 * stand(240, 240, spacing=6).heights.clip(12), 0)
+    wooded = Scene.open(lidar=write_tif(tmp_path / "a.tif", hill + closed))
+    with pytest.raises(InputError, match=r"shows no ground.*#dtm="):
+        Sensor.of(Scene.open(lidar=CHM)).conform(wooded)
+    parkland = write_tif(tmp_path / "b.tif", hill + stand(240, 240).heights)
+    assert not hides_ground(Scene.open(lidar=parkland).lidar)
 
 
 def test_a_stated_kind_holds_for_later_scenes():

@@ -26,6 +26,7 @@ SPELLINGS = {
 }
 REFERENCE = r"(above\w+|agl|asl|amsl|msl)?"  # as in "metres above sea level"
 HIGHEST_M = 1e7  # beyond any height, even one in millimetres that is not declared so
+FILLS = (-999, 9999, 32767, 65535)  # that programs leave where they lose a declared nodata
 UNSTATED = ("", "unknown", "unspecified", "none", "na")
 
 
@@ -33,6 +34,7 @@ def in_metres(raster: Raster, z_unit: str | None = None, otherwise: str | None =
     """Convert the first band, which holds heights, and any other that declares a length.
 
     The file's own hint, `z_unit`, replaces what it declares. `otherwise` serves if it is silent.
+    The result has a `unit` only if one was stated: without any, metres are an assumption.
     """
     name, crs = raster.name, raster.stored.crs
     declared = raster.unit if _letters(raster.unit) not in UNSTATED else None
@@ -44,8 +46,10 @@ def in_metres(raster: Raster, z_unit: str | None = None, otherwise: str | None =
     step_m = factors[0] * np.ravel(raster.scale)[0]
     if raster.count == 1 and raster.valid_range is None and step_m > 0:
         raster = replace(raster, valid_range=(-np.inf, float(HIGHEST_M / step_m)))
+    if raster.count == 1 and step_m == 1:
+        raster = replace(raster, more_nodata=(*raster.more_nodata, *FILLS))
     if (factors == 1).all():
-        return raster
+        return replace(raster, units=("m",) * raster.count if unit else ())
     scale, shift = (tuple((factors * term).tolist()) for term in (raster.scale, raster.shift))
     return replace(raster, scale=scale, shift=shift, units=("m",) * raster.count)
 

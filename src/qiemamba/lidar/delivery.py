@@ -20,6 +20,7 @@ from qiemamba.lidar.height_models import (
     ground_files_beside,
     misfit_of,
     named_kind,
+    refuse_rival_heights,
     sorted_products,
     with_heights_first,
 )
@@ -68,6 +69,7 @@ def _open_heights(source: Source, cubes: Sequence[Raster]) -> list[Raster]:
     rasters, ground = sorted_products(rasters, metres)
     rasters = [in_order_of(names_of(rasters[0]), raster) for raster in rasters]
     rasters = paired(rasters, cubes) if cubes else apart(rasters)
+    refuse_rival_heights(rasters)
     canopies = {raster.name for raster in rasters if named_kind(raster) == ABOVE_GROUND}
     surfaces = [raster for raster in rasters if raster.name not in canopies] or rasters
     model: Layer | None
@@ -142,9 +144,12 @@ def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile
     clouds = open_clouds(source.entries(CLOUDS), source, cubes[0].grid.crs if cubes else None)
     cubes = with_crs(cubes, clouds[0].grid.crs)
     terrain = _named_ground(source, cubes or clouds) if source.dtm else None
-    if cubes:
-        return cubes, on_tiles(clouds, cubes, terrain), RECIPE
-    return *on_own_tiles(clouds, terrain), RECIPE
+    tiles, layer = (
+        (cubes, on_tiles(clouds, cubes, terrain)) if cubes else on_own_tiles(clouds, terrain)
+    )
+    if clouds[0].states_unit:
+        layer = Layer([replace(r, units=("m",) * r.count) for r in layer.rasters], alone=True)
+    return tiles, layer, RECIPE
 
 
 def _named_ground(source: Source, tiles: Sequence[Tile]) -> Layer:

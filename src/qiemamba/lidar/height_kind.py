@@ -104,10 +104,11 @@ def heights_on(layer: Layer, grid: Grid) -> np.ndarray:
     return np.where(valid, values[0], np.nan).astype("float32") * np.float32(layer.scale)
 
 
-def sampled_squares(rasters: Sequence[Raster]) -> Iterator[tuple[Grid, np.ndarray]]:
-    """A fixed sample of squares that have data, each with its grid."""
+def sampled_squares(
+    rasters: Sequence[Raster], wanted: int = SAMPLE_PIXELS
+) -> Iterator[tuple[Grid, np.ndarray]]:
+    """A fixed sample of squares that have data, each with its grid, up to the `wanted` cells."""
     grids = [r.grid.finer(1 / max(round(1 / (r.grid.pixel_m or 1)), 1)) for r in rasters]
-    wanted = SAMPLE_PIXELS
     for index, window in sample_windows([grid.window for grid in grids]):
         grid = grids[index].part(window)
         square = heights_on(first_band([rasters[index]]), grid)

@@ -14,13 +14,15 @@ import numpy as np
 
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.geo.band_names import names_of
-from qiemamba.geo.grid import Window
+from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
 from qiemamba.lidar.height_kind import (
     ABOVE_GROUND,
+    MUCH,
     STEP_M,
     SURFACE,
+    TALLEST_M,
     HeightSample,
     first_band,
     heights_on,
@@ -28,6 +30,7 @@ from qiemamba.lidar.height_kind import (
 )
 from qiemamba.lidar.terrain import given_ground
 from qiemamba.rules.declared import leave_out
+from qiemamba.rules.plausibility import implausible
 
 GROUND, BY_PRODUCT = "ground", "by-product"
 # The first that matches counts. Abbreviations are English, German, French and Spanish.
@@ -49,6 +52,7 @@ SURFACE_WORD = re.compile(rf"(?<![a-z])({'|'.join(GROUND_WORDS)})", re.IGNORECAS
 PIX4D_GROUND_FOLDER = "extras/dtm"
 HEIGHT_BAND = re.compile(r"(z ?)?max( ?z)?|heights?|elevation|z", re.IGNORECASE)
 MOST_TWINS = 4  # rasters of one extent that are compared by value; more are a series of flights
+TOP_BYTE = 255
 SMOOTHER = 0.5  # a ground model's roughness, at most, as a share of its surface model's
 
 
@@ -87,7 +91,7 @@ def sorted_products(
 
     A provider's own canopy model is taken before the surface model of the same ground.
     """
-    rasters = list(map(in_metres, _without_by_products(rasters)))
+    rasters = [_without_byte_fill(in_metres(raster)) for raster in _without_by_products(rasters)]
     by_kind: dict[str | None, list[Raster]] = defaultdict(list)
     for raster, kind in zip(rasters, _kinds(rasters), strict=True):
         by_kind[kind].append(raster)
@@ -101,6 +105,33 @@ def sorted_products(
         ground = []
     leave_out("other rasters of the same ground", _names(rasters, without=[*kept, *ground]))
     return _by_name(kept), ground
+
+
+def _without_byte_fill(raster: Raster) -> Raster:
+    """Among whole metres that stop far below it, 255 is nodata. A stretched picture reaches it."""
+    if raster.dtype != "uint8" or raster.count > 1 or raster.nodata == TOP_BYTE:
+        return raster
+    filled = replace(raster, more_nodata=(*raster.more_nodata, TOP_BYTE))
+    is_fill = raster.scale == 1 and np.all(HeightSample.of([filled]).values <= TALLEST_M)
+    return filled if is_fill else raster
+
+
+def refuse_rival_heights(rasters: Sequence[Raster]) -> None:
+    """Stop at a raster that an earlier one on its very grid would hide, though the two differ."""
+    firsts: dict[Grid, Raster] = {}
+    for raster in rasters:
+        first = firsts.setdefault(raster.grid, raster)
+        if first is raster:
+            continue
+        hiding, gaps = first_band([first]), []
+        for grid, square in sampled_squares([raster]):
+            gaps += np.abs(square - heights_on(hiding, grid))[np.isfinite(square)].tolist()
+        if gaps and np.isfinite(gaps).all() and np.mean(np.greater(gaps, STEP_M)) > MUCH:
+            raise implausible(
+                f"{first.name} and {raster.name} give the same ground different heights.",
+                "they are two surveys or two products, and not tiles of one",
+                "Give one of them.",
+            )
 
 
 def _without_by_products(rasters: Sequence[Raster]) -> Sequence[Raster]:
@@ -146,7 +177,9 @@ def _kinds(rasters: Sequence[Raster]) -> list[str | None]:
         by_extent[rasters[0].grid.footprint(raster.grid)].append(index)
     for twins in by_extent.values():
         named = [kinds[index] for index in twins]
-        if 1 < len(twins) <= MOST_TWINS and (None in named or len(set(named)) < len(named)):
+        are_alike = None in named or len(set(named)) < len(named)
+        # A younger canopy is lower and smoother too, and is no ground model.
+        if 1 < len(twins) <= MOST_TWINS and are_alike and set(named) != {ABOVE_GROUND}:
             found = _kinds_by_value([rasters[index] for index in twins])
             for index, kind in zip(twins, found, strict=True):
                 kinds[index] = kind or kinds[index]

@@ -56,6 +56,7 @@ class Cloud(Tile):
     prj: File | None
     count: int
     z_factor: float
+    states_unit: bool  # of its heights; otherwise metres are an assumption
     is_copc: bool
     height_field: str | None = None  # a dimension that holds each height above ground
 
@@ -202,13 +203,15 @@ class _Described(NamedTuple):
         corners = np.nan_to_num([header.mins[:2], header.maxs[:2]]).clip(-1e12, 1e12)
         (left, bottom), (right, top) = corners.tolist()
         bounds = Affine(max(right - left, 1e-9), 0, left, 0, min(bottom - top, -1e-9), top)
+        unit = hinted_unit or self.reference.metres_per_z or vertical_unit(crs)
         return Cloud(
             name,
             Grid(1, 1, bounds, crs, placed=True),
             self.file,
             self.prj,
             header.point_count,
-            z_factor=height_factor(name, crs, hinted_unit or self.reference.metres_per_z),
+            z_factor=height_factor(name, crs, unit),
+            states_unit=bool(unit),
             is_copc=isinstance(next(iter(header.vlrs), None), CopcInfoVlr),
             height_field=self.height_field,
         )

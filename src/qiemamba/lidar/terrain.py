@@ -132,6 +132,7 @@ def above_ground(surfaces: Sequence[Raster], model: Layer) -> list[Raster]:
             len(surface.bands),
             "float32",
             band_names=names_of(surface),
+            units=(surface.unit,) * len(surface.bands),
             files=(*surface.files, *_origins_under(surface, model)),
         )
         for surface in surfaces

@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from qiemamba.formats.source import Z_UNITS
 from qiemamba.geo.layer import Layer
+from qiemamba.geo.sampling import SAMPLE_PIXELS
 from qiemamba.lidar.height_kind import (
     ABOVE_GROUND,
+    MUCH,
     STEP_M,
     SURFACE,
+    TALLEST_M,
     HeightSample,
     first_band,
     sampled_squares,
@@ -14,11 +18,14 @@ from qiemamba.lidar.height_kind import (
 from qiemamba.lidar.height_models import GROUND, named_kind
 from qiemamba.lidar.terrain import Terrain, has_ground_model
 from qiemamba.progress import note
+from qiemamba.rules.evidence import Reading, settle
 from qiemamba.rules.given import refuse_unused
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import LIDAR, View
 
 CANOPY_RELIEF_M = 6  # a closed canopy's crowns rise less than this above its own dips
+MOST_CLOSED = 0.1  # of a surface model's squares, for its ground to be estimated
+TALL_WOOD_M = 60  # very few woods have a top this high, and in feet most do
 SMOOTH_SHARE = 0.03  # of a band's level: elevations step less from cell to cell, and intensity more
 
 
@@ -38,16 +45,39 @@ def chosen_kind(lidar: Layer, heights: str) -> str | None:
 
 
 def hides_ground(surface: Layer) -> bool:
-    """Whether a surface model is a closed canopy: rough all over, and with no deep gap."""
-    sample = list(sampled_squares(surface.rasters))
-    if len(HeightSample([square for _, square in sample]).open_ground()):
-        return False
-    terrain = Terrain(first_band(surface.rasters))
-    heights = HeightSample(
-        [square - terrain.under(grid, square > -np.inf) for grid, square in sample]
-    )
-    raised = heights.values[heights.values > STEP_M]
-    return len(raised) > 0 and bool(np.median(raised) < CANOPY_RELIEF_M)
+    """Whether much of a surface model is closed canopy, whose dips would be taken for ground."""
+    terrain, closed, total = Terrain(first_band(surface.rasters)), 0, 0
+    for grid, square in sampled_squares(surface.rasters, 4 * SAMPLE_PIXELS):
+        has_data = np.isfinite(square)
+        total += has_data.sum()
+        if not len(HeightSample([square]).open_ground()):
+            heights = (square - terrain.under(grid, has_data))[has_data]
+            raised = heights[heights > STEP_M]
+            if len(raised) > MUCH * len(heights) and np.median(raised) < CANOPY_RELIEF_M:
+                closed += len(heights)
+    return closed > MOST_CLOSED * total
+
+
+def height_range_m(view: View) -> tuple[float, float]:
+    """The first LiDAR band's floor, and the top of what stands over 2 m high, on a sample."""
+    read = (view.read_source(LIDAR, part.tile, part.window) for part in view.sample)
+    heights = np.concatenate([values[0][valid] for values, valid in read])
+    raised = heights[heights > STEP_M]
+    return float(np.percentile(heights, 1)), float(np.percentile(raised, 95) if len(raised) else 0)
+
+
+def require_metres(view: View, usual_top_m: float = 0) -> None:
+    """Stop if heights above ground, in no stated unit, are far likelier to be feet than metres."""
+    first = view.layers[LIDAR].rasters[0]
+    if first.unit:
+        return
+    top = height_range_m(view)[1]
+    if max(TALL_WOOD_M, 2 * usual_top_m) < top <= TALLEST_M / Z_UNITS["ft"]:
+        readings = [
+            Reading("ft", "feet", "add #z-unit=ft to its name"),
+            Reading("m", "metres", "add #z-unit=m"),
+        ]
+        settle(f"{first.name} states no unit, and its canopy reaches {top:.0f}.", readings)
 
 
 def note_kind(lidar: Layer, kind: str | None) -> None:

@@ -10,11 +10,21 @@ from qiemamba.geo.band_names import in_order_of, names_of
 from qiemamba.geo.crs import is_geographic, metres_per_unit
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.layer import Layer
-from qiemamba.lidar.height_kind import SURFACE
+from qiemamba.lidar.height_kind import ABOVE_GROUND, SURFACE
 from qiemamba.lidar.terrain import has_ground_model, without_ground_model
 from qiemamba.rules.given import refuse_unused
+from qiemamba.rules.plausibility import implausible
 from qiemamba.scene.bands import Bands
-from qiemamba.scene.heights import chosen_kind, further_surface_bands, kind_of, levelled, note_kind
+from qiemamba.scene.heights import (
+    chosen_kind,
+    further_surface_bands,
+    height_range_m,
+    hides_ground,
+    kind_of,
+    levelled,
+    note_kind,
+    require_metres,
+)
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR, View
 from qiemamba.settings import ProtocolSettings
@@ -22,6 +32,7 @@ from qiemamba.settings import ProtocolSettings
 PIXEL_TOLERANCE = 0.25
 BRIGHTNESS_TOLERANCE = 6  # a factor
 ELEVATIONS_FROM_M = 80  # no canopy starts this high
+RAISED_FLOOR_M = 10  # elevations that start higher are nothing like heights above ground
 
 Brightness = tuple[float, float]  # a dark and a bright pixel's mean over the bands
 
@@ -49,6 +60,7 @@ class Sensor:
     # opening, and points without a search for strays.
     plain_heights: bool = True
     judges_heights: bool = False  # each raster that it maps is levelled only if it is a surface
+    height_range_m: tuple[float, float] | None = None  # of the first LiDAR band, as delivered
 
     @classmethod
     def of(cls, scene: Scene, heights: str = "auto") -> "Sensor":
@@ -74,6 +86,7 @@ class Sensor:
             above_ground=bool(raster) and kind != SURFACE,
             plain_heights=False,
             judges_heights=bool(raster) and not is_overruled,
+            height_range_m=height_range_m(view) if scene.lidar else None,
             extra={
                 name: Extra(bands, _brightness(view, name))
                 for name, bands in scene.usable_bands.items()
@@ -132,6 +145,7 @@ class Sensor:
         self._check_lidar(scene)
         view = self._view(scene, self._surface_bands_of(scene))
         self._check_ranges(view)
+        self._check_heights(view)
         return view
 
     def _view(self, scene: Scene, surface_bands: tuple[int, ...]) -> View:
@@ -165,6 +179,13 @@ class Sensor:
         kind = kind_of(scene.lidar) if is_judged else None
         if kind is None or (kind == SURFACE) == (0 in self.surface_bands):
             return self.surface_bands
+        if kind == SURFACE and hides_ground(scene.lidar):
+            raise implausible(
+                f"{scene.sources[LIDAR]} is a surface model, and much of it shows no ground, so "
+                "its trees would come out far lower than those that the model learned from.",
+                "the canopy is closed",
+                "Add #dtm=GROUND.tif to its name, give a canopy height model, or train on this.",
+            )
         note_kind(scene.lidar, kind)
         return tuple(sorted({0}.symmetric_difference(self.surface_bands)))
 
@@ -211,6 +232,19 @@ class Sensor:
                 f"{view.sources[LIDAR]} starts at {lowest:.0f} m, so it holds elevations, but the "
                 "model learned from heights above ground. Give a canopy height model, add #dtm=, "
                 "or train with --heights surface."
+            )
+
+    def _check_heights(self, view: View) -> None:
+        if self.height_range_m is None:
+            return
+        floor, top = self.height_range_m
+        if self.has_heights:
+            require_metres(view, usual_top_m=top)
+        elif floor > RAISED_FLOOR_M and kind_of(view.layers[LIDAR]) == ABOVE_GROUND:
+            raise InputError(
+                f"{view.sources[LIDAR]} holds heights above ground, but the model learned from "
+                f"elevations, from {floor:.0f} m up. Give a surface model, or train with "
+                "--heights auto for a model that maps both."
             )
 
 
