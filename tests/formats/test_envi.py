@@ -18,6 +18,12 @@ def listed(values):
     return "{" + ", ".join(map(str, values)) + "}"
 
 
+def test_a_script_may_write_pythons_lists_and_its_none(tmp_path):
+    extra = f"wavelength = {CENTRES}\ndata ignore value = None"
+    scene = Scene.open(write_envi(tmp_path / "a", CUBE, extra=extra))
+    assert scene.bands.kept_nm == CENTRES and scene.cubes[0].nodata is None
+
+
 def test_a_long_line_and_all_after_it_are_read(tmp_path):
     cube, centres = simulated(3, 4, 978)[0], np.linspace(379.1, 1000.3, 978)
     header = write_envi(tmp_path / "a", cube, extra="reflectance scale factor = 10000")

@@ -86,6 +86,19 @@ def test_wavelengths_come_from_the_table_of_prismaread(tmp_path):
     assert Scene.open(tagged(tmp_path / "a.tif")).bands.kept_nm == CENTRES
 
 
+@pytest.mark.parametrize(
+    ("driver", "data", "named"), [("RRASTER", "grd", "gri"), ("SAGA", "sdat", "sgrd")]
+)
+def test_either_file_of_a_pair_names_its_grid(tmp_path, driver, data, named):
+    write_tif(tmp_path / f"a.{data}", CUBE[0], driver=driver)
+    np.testing.assert_array_equal(whole(Scene.open(tmp_path / f"a.{named}"))[0], CUBE[:1])
+
+
+def test_the_masks_of_an_earth_engine_download_are_no_bands(tmp_path):
+    names = ["B2", "B3", "FILL_MASK", "CLOUDLESS_MASK", "CLOUD_PROB"]
+    assert Scene.open(tagged(tmp_path / "a.tif", names=names)).bands.kept == (0, 1)
+
+
 def test_counts_and_years_are_no_wavelengths(tmp_path):
     counts = write_envi(tmp_path / "a.img", CUBE, extra="wavelength = {1, 2, 3, 4, 5}")
     years = tagged(tmp_path / "b.tif", names=["2001", "2005", "2010", "2015", "2020"])

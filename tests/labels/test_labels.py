@@ -142,7 +142,8 @@ TABLE = "x,y,kind\n500002.5,3999998.5,Érable\n500009.5,3999993.5,Chêne\n"
         ),
         (TABLE.replace(",", "\t"), "utf-16", ""),
         (f"Lat,Lon,kind\n{LAT[0]},{LON[0]},Érable\n{LAT[1]},{LON[1]},Chêne", "utf-8", ""),
-        (TABLE.replace("x,y", "E,N"), "utf-8", "#xy=E,N"),
+        (TABLE.replace("x,y", "A,B"), "utf-8", "#xy=A,B"),
+        (TABLE.replace(",", " "), "utf-8", ""),
     ],
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, scene, text, encoding, hint):
@@ -154,7 +155,11 @@ def test_tables_as_spreadsheets_save_them(tmp_path, scene, text, encoding, hint)
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(TABLE.replace("x,y", "E,N"), "#xy="), (TABLE.replace("500009.5", "?"), r"line 3: '\?'")],
+    [
+        (TABLE.replace("x,y", "A,B"), "#xy="),
+        ("x,y,kind", "no numbers in x,y"),
+        (TABLE.replace("500009.5", "?"), r"line 3: '\?'"),
+    ],
 )
 def test_unclear_tables_stop(tmp_path, scene, text, message):
     (tmp_path / "y.csv").write_text(text, "utf-8")

@@ -74,6 +74,17 @@ TABLES = {
     "arcgis": {"POINT_X": EAST, "POINT_Y": NORTH},
     "qgis": {"xcoord": EAST, "ycoord": NORTH},
     "utm": {"UTM_E": EAST, "UTM_N": NORTH},
+    "survey": {"N": NORTH, "E": EAST},
+    "r_sp": {"coords.x1": EAST, "coords.x2": NORTH},
+    "spanish": {"Este": EAST, "Norte": NORTH},
+    "one_cell": {"Coordinates": [f"{lat}, {lon}" for lat, lon in zip(LAT, LON, strict=True)]},
+    "rover_and_base": {"x": EAST, "y": NORTH, "Base x": [X + 9.2] * 6, "Base y": [Y - 9.2] * 6},
+    "whole_metres_beside_degrees": {
+        "x": EAST // 1,
+        "y": NORTH // 1,
+        "lon": LON.round(6),
+        "lat": LAT.round(6),
+    },
     "german": {"Rechtswert": EAST, "Hochwert": NORTH},
     "kobo": {"gps": FIXES, "_gps_latitude": LAT, "_gps_longitude": LON},
     "odk": {"tree-geopoint": FIXES},
@@ -155,12 +166,23 @@ def test_one_mistyped_degree_costs_only_its_row(tmp_path, tiles):
 
 
 def test_pairs_that_disagree_are_a_stop_that_names_both(tmp_path, tiles):
-    marker = {"easting": [X + 9.5] * 6, "northing": [Y - 9.5] * 6}
+    marker = {"easting": [X + 9.5] * 3 + [X + 20.5] * 3, "northing": [Y - 9.5] * 6}
     columns = {"kind": KINDS, **marker, "itcEasting": EAST, "itcNorthing": NORTH}
     path = table(tmp_path / "y.csv", columns)
     with pytest.raises(InputError, match=r"#xy=easting,northing.*#xy=itcEasting,itcNorthing"):
         read_labels(path, tiles)
     assert_stems(f"{path}#xy=itcEasting,itcNorthing", tiles, "kind")
+
+
+def test_arcgis_keeps_the_columns_of_a_kml_in_its_balloons(tmp_path, tiles):
+    marks = (
+        f"<Placemark><name>{row}</name><description><![CDATA[<table><tr><td>FID</td><td>{row}</td>"
+        f"</tr><tr bgcolor='#D4E4F3'>\n<td>Species</td>\n<td>{kind}</td></tr></table>]]>"
+        f"</description><Point><coordinates>{lon},{lat}</coordinates></Point></Placemark>"
+        for row, (kind, lon, lat) in enumerate(zip(KINDS, LON, LAT, strict=True))
+    )
+    (path := tmp_path / "y.kml").write_text(f"<kml><Document>{''.join(marks)}</Document></kml>")
+    assert_stems(path, tiles)
 
 
 def test_stems_that_all_have_their_plots_coordinates_are_a_stop(tmp_path, tiles):

@@ -43,6 +43,7 @@ SELDOM_RASTERS = {
     *("dat", "hdr", "bil", "map", "err", "lbl", "gen", "cal", "gtx", "gsb", "gvb", "bag", "bt"),
 }
 SUFFIXES = " ".join(f".{end}" for end in raster_driver_extensions() if end not in SELDOM_RASTERS)
+OTHER_HALVES = {".gri": ".grd", ".sgrd": ".sdat"}  # of R's and SAGA's grids
 SMALL_BYTES = 3 * 2**19  # such a file is read whole, and its neighbours find their halos in it
 # A mask for each band, one for all, or one from a nodata colour. Others follow from the values.
 OWN_MASKS: Any = ([], [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata])
@@ -53,7 +54,9 @@ NAME_TAGS = ("bandname", "band_name", "name", "description")  # the first is Arc
 
 
 def image_of(file: File) -> File:
-    """The file that GDAL opens for one of Esri's rasters, which are folders."""
+    """The file that GDAL opens for a raster that is a pair of files or, as Esri's, a folder."""
+    if file.suffix in OTHER_HALVES:
+        return file.companion(OTHER_HALVES[file.suffix]) or file
     if not (isinstance(file, LocalFile) and file.location.is_dir()):
         return file
     if file.suffix == ".crf":

@@ -62,8 +62,8 @@ class Header:
         return [item.strip() for item in text.split(",")] if text.strip() else []
 
     def numbers(self, key: str, count: int) -> np.ndarray | None:
-        words = " ".join(self.items(key)).split()
-        if not words:
+        words = " ".join(self.items(key)).strip("[]").split()
+        if words in ([], ["None"]):  # scripts write Python's own lists and its None
             return None
         try:
             values = np.array(words, float)

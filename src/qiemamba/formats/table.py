@@ -123,10 +123,13 @@ def read_tables(file: File, is_header: IsHeader) -> list[TextTable]:
             return [_table(file, sheet, header, rows) for sheet, header, rows in found if header]
         text = _text(file)
         with _cells_as_long_as(text):
-            readings = [_text_rows(text, delimiter) for delimiter in DELIMITERS]
-            found_in = {rows: _header(rows, is_header) for rows in readings}
-            rows = max(readings, key=lambda rows: len(found_in[rows]))
-            return [_table(file, None, found_in[rows], rows)] if found_in[rows] else []
+            for delimiters in (DELIMITERS, " "):  # a space is more often part of a name
+                readings = [_text_rows(text, delimiter) for delimiter in delimiters]
+                found_in = {rows: _header(rows, is_header) for rows in readings}
+                rows = max(readings, key=lambda rows: len(found_in[rows]))
+                if found_in[rows]:
+                    return [_table(file, None, found_in[rows], rows)]
+        return []
 
 
 def _sheets(file: File) -> Iterator[tuple[str, Rows]]:

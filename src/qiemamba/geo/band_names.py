@@ -30,7 +30,8 @@ KNOWN = (SENSOR_BAND, SPECTRAL)
 COUNT_OR_DATE = r"[0-9 ]+"
 NUMBERED_BAND = re.compile(r"\bband (\d+)\b")
 QUALITY = re.compile(
-    r"^(qa|msk|tci)\b|\b(qa( \d+| \w+)?|scl|c?fmask|aot|wvp|cloud ?mask|cldprb|zenith|azimuth)$"
+    r"^(qa|msk|tci)\b|\b(qa( \d+| \w+)?|scl|\w*mask|aot|wvp|zenith|azimuth)$"
+    r"|\b(cld(prb)?|clm|clp|clouds?( (prob\w*|score|dist\w*))?)$"
 )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 FILL_BELOW = -9999  # no reflectance, radiance or height is this low
 FILL_ABOVE = 1e15  # nor this high, even as a count of photons
 SUSPECT_ABOVE = 1e6  # from here a value is held against the other bands of its pixel
-FLAT_FILLS = (255, 9999, 32767, 65535)  # fill, if all of a pixel's bands hold the same one
+FLAT_FILLS = (255, 256, 9999, 32767, 65535)  # fill, if all of a pixel's bands hold the same one
 FEWEST_FLAT_BANDS = 4  # fewer may agree by chance
 SPIKE = 1e4  # times the pixel's median
 

@@ -13,7 +13,7 @@ from qiemamba.wording import listed
 
 BLACK, WHITE = 0x000000, 0xFFFFFF
 NODATA = -1  # stands for declared nodata, negatives and NaN alike
-FILLS = (255, 9999, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)  # usual for no data
+FILLS = (255, 256, 9999, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)  # usual for no data
 BACKGROUNDS = {"background", "undefined", "0", "255", *NO_CLASS}  # as a name of 0 or 255
 
 

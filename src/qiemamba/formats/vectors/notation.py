@@ -24,6 +24,7 @@ WKT = re.compile(
 CURVED = re.compile("CURVE|SURFACE|CIRCULAR", re.IGNORECASE)
 WKB = re.compile(r"0[01][0-9A-Fa-f]{40,}")
 R_POINT = re.compile(r"c\((-?[\d.e+]+), (-?[\d.e+]+)\)")
+LAT_LON = re.compile(r"\(?(-?\d+\.\d+)[,; ] *(-?\d+\.\d+)\)?")  # as web maps copy a place
 ODK = re.compile(r"(-?[\d.]+( -?[\d.]+){3}(; ?|$))+")  # latitude, longitude, altitude, accuracy
 
 
@@ -53,12 +54,12 @@ def parse_coordinate(text: str, thousands: str | None = None) -> float:
 
 
 def looks_like_geometry(text: str) -> bool:
-    is_written = (form.fullmatch(text) for form in (WKT, WKB, R_POINT, ODK))
+    is_written = (form.fullmatch(text) for form in (WKT, WKB, R_POINT, LAT_LON, ODK))
     return any(is_written) or (text.startswith("{") and '"type"' in text)
 
 
 def parse_geometry(text: str, where: str) -> tuple[shapely.Geometry | None, str | None]:
-    """A geometry and its CRS, from WKT, GeoJSON, WKB in hexadecimal, ODK's lists or R's points.
+    """A geometry and its CRS, from WKT, GeoJSON, WKB in hexadecimal, ODK's lists or a pair.
 
     The geometry is None if the text is none of these. `where` names the cell in an error.
     """
@@ -73,6 +74,8 @@ def parse_geometry(text: str, where: str) -> tuple[shapely.Geometry | None, str 
         return shape, f"EPSG:{srid}" if (srid := shapely.get_srid(shape)) > 0 else None
     if point := R_POINT.fullmatch(text):
         return shapely.Point(float(point[1]), float(point[2])), None
+    if point := LAT_LON.fullmatch(text):
+        return shapely.Point(float(point[2]), float(point[1])), DEGREES
     if ODK.fullmatch(text):
         return _odk_geometry(text), DEGREES
     return shapely.from_geojson(text, on_invalid="ignore"), DEGREES

@@ -204,9 +204,11 @@ def _agreed(name: str, placements: Sequence[_Placement], extent: _Extent) -> _Pl
     """Of pairs that all meet the scene, the fullest, if they all give the same places."""
     if len(placements) == 1:
         return placements[0]
+    # One place for every row, beside a pair that varies, is the base station's or the plot's.
+    placements = [one for one in placements if _varies(one.pair)] or placements
     finest_first = sorted(placements, key=lambda one: _last_decimal_m(one.pair))
     fullest = max(finest_first, key=lambda one: extent.meets(one.geometries).sum())
-    tolerance_m = max(SAME_PLACE_M, *(_last_decimal_m(one.pair) for one in placements))
+    tolerance_m = max(SAME_PLACE_M, *(2**0.5 * _last_decimal_m(one.pair) for one in placements))
     readings = []
     for one in placements:
         apart = shapely.distance(one.geometries, fullest.geometries) * metres_per_unit(extent.crs)
@@ -218,12 +220,16 @@ def _agreed(name: str, placements: Sequence[_Placement], extent: _Extent) -> _Pl
     return settle(f"{name} has several sets of coordinates, which disagree.", readings).value
 
 
+def _varies(pair: CoordinatePair) -> bool:
+    return len(np.unique(shapely.get_coordinates(pair.geometries), axis=0)) > 1
+
+
 def _last_decimal_m(pair: CoordinatePair) -> float:
-    """The ground that the last decimal of a table's degrees stands for. 0 for other units."""
+    """The ground that the last decimal of degrees stands for, or 1 for whole metres, or else 0."""
+    numbers = shapely.get_coordinates(pair.geometries)
     if not is_geographic(pair.crs):
-        return 0
-    degrees = shapely.get_coordinates(pair.geometries)
-    exact = (n for n in range(2, 7) if np.allclose(degrees, degrees.round(n), rtol=0, atol=1e-10))
+        return float(not np.any(numbers % 1))
+    exact = (n for n in range(2, 7) if np.allclose(numbers, numbers.round(n), rtol=0, atol=1e-10))
     return METRES_PER_DEGREE / 10 ** next(exact, 9)
 
 

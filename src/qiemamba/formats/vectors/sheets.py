@@ -28,12 +28,14 @@ from qiemamba.progress import note
 
 # Two columns are a pair if their names differ only in these, as do POINT_X and POINT_Y.
 AXES = (
-    ("x", "y"), ("easting", "northing"), ("east", "north"), ("utm_e", "utm_n"), ("utme", "utmn"),
-    ("rechts", "hoch"), ("lon", "lat"), ("long", "lat"), ("lng", "lat"), ("longitud", "latitud"),
+    ("x", "y"), ("easting", "northing"), ("east", "north"), ("e", "n"), ("coords.x1", "coords.x2"),
+    ("rechts", "hoch"), ("ost", "nord"), ("est", "nord"), ("este", "norte"),
+    ("lon", "lat"), ("long", "lat"), ("lng", "lat"), ("longitud", "latitud"),
 )  # fmt: skip
 BOX = ("xmin", "ymin", "xmax", "ymax")
 GEOMETRY_NAME = re.compile(
     r"([\w/-]*[-_./])?(wkt|wkb|geo|geom|geometry|geojson|geo(point|trace|shape))"
+    r"|coordinates|lat\W?_?(lon|long|lng)"
 )
 CRS_NAME = re.compile(r"(.*[-_ ])?(crs|srs|srid|epsg)([-_ ]?code)?")
 DATUM_NAME = re.compile(r"(geodetic)?[-_ ]?datum")
@@ -68,6 +70,8 @@ def table_features(table: TextTable, source: Source) -> Features:
     if not places and pairs:
         table = _without_units(table, pairs[0])
         places = _from_pairs(table, pairs)
+    if not places and pairs:
+        raise NoFeatures(f"{table.name} has no numbers in {','.join(pairs[0])}. Fill them in.")
     if not places:
         raise _no_places(table.name)
     first, used = places[0], {*written, *places[0].columns.split(",")}
