@@ -25,7 +25,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from qiemamba import Scene
 from qiemamba.crowns.canopy import Canopy
 from qiemamba.crowns.delineation import Tuning
-from qiemamba.crowns.inventory import Inventory, Stand
+from qiemamba.crowns.inventory import Inventory
 from qiemamba.scene.sensor import Sensor
 
 LEAST_SHARED = 0.4
@@ -110,8 +110,9 @@ def score_ours(data: Path, yardstick: Yardstick) -> None:
         canopy = Canopy.of(Sensor.of(scene).view(scene), scene.recipe, cell_m=1)
         tallies = []
         for changes in [{}, *grid]:
-            stands = Inventory(canopy, 2, tuning=replace(Tuning(), **changes)).stands()
-            tallies.append(yardstick.tally(shapely.envelope(Stand.joined(list(stands)).polygons)))
+            windows = Inventory(canopy, 2, tuning=replace(Tuning(), **changes)).windows()
+            polygons = np.concatenate([window.polygons for window in windows])
+            tallies.append(yardstick.tally(shapely.envelope(polygons)))
         print_row(f"`trees`, {name}", tallies[0], np.array(tallies[1:]))
 
 

@@ -1,4 +1,4 @@
-"""Scores by polygon, confidence for crowns, and corrected counts."""
+"""Scores by polygon, confidence for crowns, and counts."""
 
 import json
 
@@ -8,7 +8,7 @@ from helpers import CRS, TRANSFORM
 
 from qiemamba.assessment import stems
 from qiemamba.assessment.by_polygon import polygon_score
-from qiemamba.assessment.stems import CrownEvidence, crown_evidence
+from qiemamba.assessment.stems import Counts, CrownEvidence, crown_evidence
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
@@ -27,10 +27,6 @@ def held(targets, sizes, as_features=True):
 
 def of_pine(probability):
     return np.column_stack([1 - np.asarray(probability), probability])
-
-
-def evidence(matrix):
-    return CrownEvidence("polygons", np.asarray(matrix).tolist(), 1, 1, 0)
 
 
 def test_each_polygon_counts_once_by_its_mean_probability():
@@ -64,41 +60,50 @@ def test_an_overconfident_model_is_brought_down_to_its_accuracy():
     random = np.random.default_rng(0)
     is_sure = random.random(600) < 0.5
     labels = held((random.random(600) < np.where(is_sure, 0.85, 0.6)).astype(int), 1)
-    fitted = CrownEvidence(**crown_evidence(of_pine(np.where(is_sure, 0.999, 0.9)), labels))
-    np.testing.assert_allclose(fitted.confidence(np.array([0.999, 0.9])), [0.85, 0.6], atol=0.05)
+    fitted = CrownEvidence.of(crown_evidence(of_pine(np.where(is_sure, 0.999, 0.9)), labels))
+    np.testing.assert_allclose(
+        fitted.chances(of_pine([0.999, 0.9])), of_pine([0.85, 0.6]), atol=0.05
+    )
 
 
-def test_counts_are_corrected_by_each_classs_own_errors():
-    """Of 1,000 oaks and 200 pines, 20% and 10% are mistaken: 820 and 380 are mapped."""
-    for matrix in ([[8000, 2000], [100, 900]], [[1600, 400], [400, 3600]]):
-        found = evidence(matrix).stems(np.array([820, 380]))
-        np.testing.assert_allclose(found.estimate, [1000, 200], atol=15)
-        assert (found.low < found.estimate).all() and (found.estimate < found.high).all()
+def test_each_mapped_class_gets_the_confidence_that_it_earned():
+    """Equally sure of both, the model is right for 95% of its pines and 60% of its oaks."""
+    labels = held(np.repeat([1, 0, 0, 1], [285, 15, 180, 120]), 1)
+    fitted = CrownEvidence.of(crown_evidence(of_pine(np.repeat([0.8, 0.2], 300)), labels))
+    np.testing.assert_allclose(fitted.chances(of_pine([0.8, 0.2])), of_pine([0.95, 0.4]), atol=0.03)
 
 
-def test_a_correction_goes_only_as_far_as_the_labels_bear():
-    """Both matrices invert to 1,000 and 0."""
-    few, many = (evidence(n * np.array([[6, 4], [4, 6]])) for n in (1, 1000))
-    assert few.stems(np.array([600, 400])).estimate[0] == pytest.approx(600, abs=50)
-    assert many.stems(np.array([60_000, 40_000])).estimate[0] > 95_000
+def test_the_other_classes_share_what_the_likeliest_leaves():
+    evidence = CrownEvidence("polygons", np.eye(3).tolist(), slope=0, intercept=0)
+    chances = evidence.chances(np.array([[0.8, 0.15, 0.05], [0, 1, 0]]))
+    np.testing.assert_allclose(chances, [[0.5, 0.375, 0.125], [0.25, 0.5, 0.25]], atol=1e-3)
 
 
-def test_classes_that_are_never_told_apart_or_tested_get_wide_intervals():
-    for matrix in ([[20, 20], [20, 20]], [[40, 0], [0, 0]]):
-        found = evidence(matrix).stems(np.array([500, 500]))
-        np.testing.assert_allclose(found.estimate, 500, atol=1)
-        assert (found.high - found.low > 200).all()
-    assert not np.any(evidence(matrix).stems(np.array([0, 0])))
+def counts(chances):
+    mapped = np.bincount(chances.argmax(axis=1), minlength=chances.shape[1])
+    return Counts.of(mapped, chances.sum(axis=0), (chances * (1 - chances)).sum(axis=0))
 
 
-def test_the_intervals_cover_the_truth_about_95_times_in_100(monkeypatch):
-    monkeypatch.setattr(stems, "DRAWS", 100)
+def test_a_count_is_the_sum_of_its_chances_and_a_sure_one_is_narrow():
+    found = counts(np.repeat([[0.96, 0.02, 0.02], [0, 0.6, 0.4]], [300, 100], axis=0))
+    np.testing.assert_allclose(found.estimate, [288, 66, 46])
+    assert 0.85 * 288 < found.low[0] < 288 < found.high[0] < 1.15 * 288
+    assert found.low[2] == 0 and found.high[2] > 70  # which no crown was mapped as
+
+
+def test_a_stand_of_one_species_or_none_is_counted():
+    found = counts(np.tile([1.0, 0, 0], (500, 1)))
+    assert found.estimate[0] == found.high[0] == 500 and not found.high[1:].any()
+    assert not np.any(counts(np.zeros((0, 3))))
+
+
+@pytest.mark.parametrize("crowns", [100, 20_000])
+def test_the_intervals_hold_where_the_odds_drift_as_they_allow_for(crowns):
     random, covered = np.random.default_rng(0), []
-    for _ in range(120):
-        rates = 0.7 * np.eye(4) + 0.3 * random.dirichlet(np.ones(4), 4)
-        truth = random.multinomial(1500, random.dirichlet(np.ones(4)))
-        found = evidence(random.multinomial(60, rates)).stems(
-            random.multinomial(truth, rates).sum(0)
-        )
+    for _ in range(40):
+        chances = random.dirichlet(np.full(4, 0.5), crowns)
+        true = chances * np.exp(random.normal(0, 0.85 * stems.ODDS_DRIFT, 4))
+        truth = random.multinomial(1, true / true.sum(axis=1, keepdims=True)).sum(axis=0)
+        found = counts(chances)
         covered.append((found.low <= truth) & (truth <= found.high))
-    assert 0.9 <= np.mean(covered) <= 0.98, np.mean(covered)
+    assert 0.9 <= np.mean(covered) < 1

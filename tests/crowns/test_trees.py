@@ -13,16 +13,16 @@ import rasterio
 import shapely
 from affine import Affine
 from crowns.stands import stand
-from helpers import CRS, ROOT, TRANSFORM, X, Y, read, write_tif, write_vector
+from helpers import CRS, ROOT, TRANSFORM, X, Y, box, read, write_tif, write_vector
 from lidar.clouds import write_cloud
 from scipy import ndimage
 
 import qiemamba
 from qiemamba import Scene
 from qiemamba.assessment.metrics import Metrics
-from qiemamba.assessment.stems import CrownEvidence
 from qiemamba.crowns import canopy
 from qiemamba.errors import InputError, OutputError
+from qiemamba.formats.columns import read_layer
 from qiemamba.mapping.writing import batches
 
 STAND = stand(96, 120)
@@ -92,7 +92,11 @@ FORMS = {
 def test_each_tree_has_its_height_and_area(tmp_path, form):
     polygons, fields, _ = outlined(tmp_path, *FORMS[form](tmp_path))
     crown = by_stem(polygons)
-    assert list(fields) == ["height_m", "area_m2"]
+    assert list(fields)[:6] == ["tree_id", "top_x", "top_y", "height_m", "area_m2", "crown_width_m"]
+    assert ("zq95" in fields) == ("points" in form)
+    tops = shapely.points(fields["top_x"], fields["top_y"])
+    assert shapely.contains(polygons, tops).all() and shapely.dwithin(tops[crown], STEMS, 1.6).all()
+    np.testing.assert_allclose(fields["crown_width_m"][crown], 2 * STAND.trees[:, 2], rtol=0.2)
     np.testing.assert_allclose(fields["height_m"][crown], STAND.trees[:, 3], atol=0.9)
     np.testing.assert_allclose(fields["area_m2"][crown], np.pi * STAND.trees[:, 2] ** 2, rtol=0.4)
     np.testing.assert_allclose(fields["area_m2"], shapely.area(polygons))
@@ -122,10 +126,11 @@ def test_neither_windows_nor_files_leave_a_seam(tmp_path, monkeypatch, pixel):
     monkeypatch.setattr(canopy, "SIDE", 50)
     monkeypatch.setattr(canopy, "FEWEST_ROWS", 50)
     monkeypatch.setattr(canopy, "WIDEST", 50)
-    monkeypatch.setattr(batches, "POINTS_AT_ONCE", 2000)
+    monkeypatch.setattr(batches, "POINTS_AT_ONCE", 1 if pixel == 1 else 2000)
     cut, cut_fields, _ = outlined(tmp_path, tmp_path / "hsi", tmp_path / "chm")
     assert len(whole) == len(cut) > 200 and shapely.equals(whole, cut).all()
-    np.testing.assert_array_equal(fields["height_m"], cut_fields["height_m"])
+    np.testing.assert_equal(fields, cut_fields)
+    assert len(set(fields["tree_id"])) == len(whole)
     assert shapely.union_all(whole).area == pytest.approx(fields["area_m2"].sum())
 
 
@@ -226,12 +231,6 @@ def test_options_without_effect_are_refused(tmp_path):
     assert outlined(tmp_path, None, cloud, **anyway)[2].count == len(STEMS)
 
 
-def test_a_stand_of_one_species_is_counted():
-    stems = CrownEvidence("polygons", (20 * np.eye(3)).tolist(), 1, 1, 0).stems(np.r_[500, 0, 0])
-    assert np.isfinite(stems).all() and stems.estimate[0] == pytest.approx(500, abs=5)
-    assert stems.low[0] <= 500 <= stems.high[0].round()
-
-
 def test_the_command_needs_no_torch_without_a_run(tmp_path):
     hsi, chm = as_files(tmp_path)
     code = "import sys; sys.modules['torch'] = None; from qiemamba.cli import main; main()"
@@ -255,7 +254,10 @@ def test_a_run_names_each_crown_and_counts_stems(tmp_path, run):
     assert ((fields["confidence"] > 0.8) & (fields["confidence"] <= 1)).all()
     for row in json.loads(json.dumps(found.data))["stems"]:
         low, high = row["interval"]
-        assert low <= row["mapped"] == row["estimate"] == np.sum(row["name"] == NAMES) <= high
+        assert (
+            row["mapped"] == np.sum(row["name"] == NAMES) == pytest.approx(row["estimate"], abs=1)
+        )
+        assert 0.85 * row["mapped"] < low <= row["mapped"] <= high < 1.15 * row["mapped"]
     assert "held-out polygons" in found.summary()
 
 
@@ -277,7 +279,27 @@ def test_a_run_says_only_what_it_has_evidence_for(tmp_path, run):
     assert np.isnan(fields["confidence"]).all()
 
 
-@pytest.mark.parametrize("version", [1, 2])
+def test_the_evidence_that_format_3_saved_still_gives_counts(tmp_path, run):
+    saved = {"units": "polygons", "confusion_matrix": [[38, 2], [1, 39]], "design_effect": 1.2}
+    saved |= {"slope": 1.1, "intercept": -0.2}
+    older = replace(run, metrics=Metrics({**run.metrics, "crowns": saved}))
+    for row in outlined(tmp_path, *as_files(tmp_path), run=older)[2].stems:
+        assert row["interval"][0] < np.sum(row["name"] == NAMES) < row["interval"][1]
+
+
+def test_each_zone_has_its_own_species(tmp_path, run):
+    zones = write_vector(tmp_path / "z.gpkg", [box(0, 0, 96, 36)], name=["<b>West"])
+    page = tmp_path / "page.html"
+    found = outlined(tmp_path, *as_files(tmp_path), run=run, zones=zones, report=page)[2]
+    west, layer = NAMES[STAND.trees[:, 1] < 36], read_layer(found.path, layer="zones").fields
+    for row in found.zones[0].stems:
+        assert row["mapped"] == np.sum(west == row["name"]) == layer[f"stems_{row['name']}"]
+        assert row["interval"][0] <= row["mapped"] <= row["interval"][1] <= len(west)
+        assert f"{row['name']} ({row['mapped']})" in str(found) and row["name"] in page.read_text()
+    assert "<b>West" not in page.read_text() and "&lt;b&gt;West" in page.read_text()
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_runs_of_earlier_formats_name_crowns(tmp_path, version):
     files = (ROOT / "tests/format-1" / name for name in ("hsi.tif", "chm.tif"))
     found = outlined(tmp_path, *files, run=ROOT / f"tests/format-{version}/run")[2]

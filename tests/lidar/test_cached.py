@@ -76,7 +76,7 @@ def test_the_cloud_its_prj_and_its_ground_model_are_inputs_that_must_not_change(
 
 
 def test_the_cache_keeps_to_its_limit(cache, hsi, tmp_path, monkeypatch):
-    monkeypatch.setenv("QIEMAMBA_CACHE_GB", "0.007")  # two entries of one block
+    monkeypatch.setenv("QIEMAMBA_CACHE_GB", "0.013")  # two entries of one block
     for seed in range(4):
         features(hsi, write_cloud(tmp_path / f"{seed}.las", *points(2, seed)))
-    assert len(list(cache.rglob("*.block"))) == 2
+    assert len(list(cache.rglob("outcome.json"))) == 2

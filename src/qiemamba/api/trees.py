@@ -1,21 +1,28 @@
 """`trees`: outline each crown, name its species, and count the stems."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from qiemamba.api.arguments import output_path
+from qiemamba.api.arguments import PAGES, output_path
 from qiemamba.call import one_call
+from qiemamba.checking.zones import Zones
 from qiemamba.crowns.canopy import Canopy
 from qiemamba.crowns.inventory import Inventory
+from qiemamba.crowns.run_record import RunRecord
 from qiemamba.crowns.tally import Trees
-from qiemamba.crowns.writing import crowns_in_memory, write_crowns
+from qiemamba.crowns.writing import InventoryWriter
 from qiemamba.errors import InputError
 from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.columns import GEOPACKAGE
+from qiemamba.formats.source import AreaInput, FrameInput, open_input
+from qiemamba.formats.vectors import read_features
 from qiemamba.geo.layer import Layer
-from qiemamba.guard import claim, finished
+from qiemamba.guard import claim, finished, write_text
 from qiemamba.lidar.height_kind import ABOVE_GROUND, SURFACE
 from qiemamba.mapping.writing.destinations import name_outputs
 from qiemamba.mapping.writing.height_raster import LAYOUT, write_heights
@@ -54,6 +61,13 @@ def trees(
     *,
     run: "AnyPath | Classifier | None" = None,
     network: "str | Factory | None" = None,
+    zones: AreaInput | None = None,
+    zone_field: str | None = None,
+    labels: FrameInput | None = None,
+    estimate: str | Sequence[str] = (),
+    report: AnyPath | None = None,
+    title: str | None = None,
+    author: str | None = None,
     min_height: MinHeight = "auto",
     cell_size: float = 1.0,
     heights: str = "auto",
@@ -63,21 +77,25 @@ def trees(
     overwrite: bool = False,
     device: str = "auto",
 ) -> Trees:
-    """Outline each crown of a scene with LiDAR and, given a run, name its species.
+    """Outline and measure each crown of a scene with LiDAR and, given a run, name its species.
 
     Parameters
     ----------
     out
-        A GeoPackage for the crowns. Without it they stay in memory.
+        A GeoPackage for the crowns, their tops and any zones. Without it they stay in memory.
     run
         A run or a `Classifier` that gives each crown a class, so that stems are counted by class.
+    labels, estimate
+        Field stems or crowns, and their columns to estimate for every tree, such as diameter.
+    report, title, author
+        An .html page to send on, with its title and who it is from.
     min_height
         No crown reaches lower, in metres. By default the run's, or else 2.
     cell_size
         In metres. Larger suits wider crowns, and smaller narrower ones.
     heights_out
         Also write the canopy's height to this GeoTIFF or folder.
-    scene, network, heights, offset, match, overwrite, device
+    scene, network, zones, zone_field, heights, offset, match, overwrite, device
         See `help(qiemamba)`.
 
     Returns
@@ -92,6 +110,9 @@ def trees(
     scene, path = Scene.of(scene), output_path(out, GEOPACKAGE)
     _check(scene, cell_size, heights)
     refuse_unused_heights(scene, heights)
+    page, columns = output_path(report, *PAGES), _columns_to_estimate(labels, estimate)
+    if page is None:
+        refuse_unused(options_given(title=title, author=author), "there is no --report")
     if run is None:
         _refuse_options_of_a_run(scene, network=network, match=match, device=device)
     classifier = _loaded(run, network)
@@ -99,22 +120,58 @@ def trees(
     rasters = []
     if heights_out:
         rasters = name_outputs(os.fspath(heights_out), scene.tiles, scene.view.grid_source)
-    with claim([path, *rasters] if path else rasters, overwrite), Watch() as watch:
-        namer = None
+    with claim([*filter(None, [path, page]), *rasters], overwrite), Watch() as watch:
+        namer, metadata = None, {}
         if classifier:
             namer = _namer(classifier, scene, offset=offset, match=match, device=device)
+            sketch, pixels = classifier.metrics.get("label_sketch"), scene.tiles[0].grid.transform
+            metadata = RunRecord(namer.job.classes, sketch or "", pixels).metadata()
         view = _view(scene, classifier, heights, offset)
-        inventory = Inventory(Canopy.of(view, scene.recipe, cell_size), min_height, namer)
-        with ExitStack() as stack:
-            if path:
-                found = write_crowns(inventory, stack.enter_context(finished(path)), path)
-            else:
-                found = crowns_in_memory(inventory)
+        canopy = Canopy.of(view, scene.recipe, cell_size)
+        stands = Zones.open(zones, canopy.sheets, zone_field)
+        writer = _writer(
+            Inventory(canopy, min_height, namer, stands, bool(columns)), labels, columns
+        )
+        with finished(path) if path else _scratch_file() as partial:
+            found = writer.write(partial, path or partial, metadata)
+            if path is None:  # held as a file's content, so that they are the same as a file's
+                found = replace(found, path=None, _file=partial.read_bytes())
             scene.view.check_unchanged()
             for tile, raster in enumerate(track(rasters, "Writing heights")):
                 with geotiff(raster, view.tiles[tile], LAYOUT) as sink:
                     write_heights(view, tile, sink)
-    return replace(found, notes=watch.notes_after(scene.notes))
+        found = replace(found, notes=watch.notes_after(scene.notes))
+        if page:
+            from qiemamba.report.trees_page import trees_page
+
+            write_text(page, trees_page(found, writer.tops, canopy.crs, stands, title, author))
+    return found
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        yield Path(folder, "crowns.gpkg")
+
+
+def _columns_to_estimate(labels: FrameInput | None, estimate: str | Sequence[str]) -> list[str]:
+    columns = list(dict.fromkeys([estimate] if isinstance(estimate, str) else estimate))
+    if columns and labels is None:
+        raise InputError("--estimate learns from field trees. Give them as --labels.")
+    if labels is not None and not columns:
+        refuse_unused(["--labels"], "there is no --estimate (`evaluate` checks crowns by them)")
+    return columns
+
+
+def _writer(inventory: Inventory, labels: FrameInput | None, columns: list[str]) -> InventoryWriter:
+    if labels is None:
+        return InventoryWriter(inventory)
+    from qiemamba.crowns.allometry import learn_sizes  # which loads scikit-learn
+
+    with open_input(labels, "field trees") as source:
+        features = read_features(source, inventory.canopy.tiles)
+    outlines_only = replace(inventory, namer=None, zones=None)
+    return InventoryWriter(inventory, *learn_sizes(outlines_only, features, columns))
 
 
 def _check(scene: Scene, cell_size: float, heights: str) -> None:
@@ -200,10 +257,10 @@ def _namer(classifier: "Classifier", scene: Scene, **options: Any) -> "Namer":
     products = ("probabilities",) if classifier.calibration else ()
     job = classifier.job(scene, products=products, min_height=0, **options)
     if not classifier.calibration:
-        note("This run held no labels out, so it gives no confidence and no corrected counts.")
+        note("This run held no labels out, so it gives no confidence and no estimated counts.")
         return Namer(job, None)
     crowns = classifier.metrics.get("crowns")
-    evidence = CrownEvidence(**crowns) if crowns else None
+    evidence = CrownEvidence.of(crowns) if crowns else None
     if classifier.metrics.get("suggested_labels"):
         why = "was scored on suggested labels, which are the hard cases"
     elif not evidence:
@@ -214,6 +271,6 @@ def _namer(classifier: "Classifier", scene: Scene, **options: Any) -> "Namer":
         return Namer(job, evidence)
     note(
         f"This run {why}. So confidence is the mean over a crown's pixels, which is not "
-        "calibrated for crowns, and counts are not corrected."
+        "calibrated for crowns, and counts are only as mapped."
     )
     return Namer(job, None)

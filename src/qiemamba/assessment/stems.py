@@ -1,12 +1,14 @@
-"""What held-out labels say of whole crowns: how sure to be of one, and how to correct a count."""
+"""What held-out labels say of whole crowns: how sure to be of each, and so of a count."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize, nnls
+from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
+from qiemamba.assessment.area import Z
 from qiemamba.assessment.by_polygon import Verdicts, are_polygons
 from qiemamba.assessment.metrics import confusion_matrix, summary
 from qiemamba.labels.pixels import Labels
@@ -16,18 +18,29 @@ LEAST_KAPPA = 0.2  # below it, agreement is "slight" (Landis and Koch 1977)
 LARGEST_CROWN_M2 = 400
 PIECE_SIDE_M = 8  # a larger polygon or patch is scored in squares of this side
 SUREST = 0.9999
-STEADY_CROWNS = 100  # of a class; with fewer, the final model errs unlike those that were scored
-NET_SHARE = 0.5  # of a class's confusions: how far from its prior a count is thought to lie
-DRAWS = 1000
-UNSEEN_ERRORS = 0.5  # crowns of each class, spread over all classes: Jeffreys's half
+LEANING_PRIOR = 0.5  # the spread of classes' own intercepts, in log odds
+# How a model errs on new ground in ways that more crowns do not average out, as standard errors.
+ODDS_DRIFT = 0.45  # of a class's log odds
+COUNT_DRIFT = 0.05  # of its count, however sure the model is
 
 
-class Stems(NamedTuple):
-    """For each class, the corrected count and its 95% interval."""
+class Counts(NamedTuple):
+    """For each class, the expected count and its 95% interval."""
 
     estimate: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+    @classmethod
+    def of(cls, mapped: np.ndarray, expected: np.ndarray, variance: np.ndarray) -> "Counts":
+        """From sums over the crowns: of each class's chance p, and of p (1 - p).
+
+        The second is the count's variance if crowns are independent. It is also how far the count
+        moves when the class's log odds move by 1 in every crown.
+        """
+        reach = Z * np.sqrt(variance + (ODDS_DRIFT * variance) ** 2 + (COUNT_DRIFT * expected) ** 2)
+        low = np.minimum(expected - reach, mapped)  # faint chances in many crowns prove no tree
+        return cls(expected, low.clip(0), np.minimum(expected + reach, mapped.sum()))
 
 
 @dataclass(frozen=True)
@@ -36,9 +49,15 @@ class CrownEvidence:
 
     units: str  # what was held out: polygons, points or patches
     confusion_matrix: list[list[int]]  # rows are the labels' classes, columns the model's
-    design_effect: float  # how many neighbouring crowns tell as much as one drawn at random
-    slope: float  # of Platt scaling, on the logit of a crown's mean probability
+    slope: float  # of Platt scaling, on the logit of a crown's highest mean probability
     intercept: float
+    leanings: Sequence[
+        float
+    ] = ()  # what each mapped class adds to the intercept; format 3 has none
+
+    @classmethod
+    def of(cls, saved: Mapping[str, Any]) -> "CrownEvidence":
+        return cls(**{item.name: saved[item.name] for item in fields(cls) if item.name in saved})
 
     @property
     def beats_chance(self) -> bool:
@@ -47,26 +66,18 @@ class CrownEvidence:
         scores = summary(matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0))
         return bool(scores["kappa"] >= LEAST_KAPPA)
 
-    def confidence(self, probability: np.ndarray) -> np.ndarray:
-        """The chance that a crown's class is right, from its mean probability of that class."""
-        return expit(self.slope * _odds(probability) + self.intercept)
+    def chances(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each crown's chance of each class, from its (crowns, classes) mean probabilities.
 
-    def stems(self, mapped: np.ndarray) -> Stems:
-        """The true counts that would be confused into the `mapped` ones.
-
-        The intervals take only each class's own errors from the labels, not the mix of classes,
-        so the labelled trees need not be a fair sample of the forest.
+        The likeliest class's is calibrated, and the others share the rest as they did before.
         """
-        matrix, total = np.array(self.confusion_matrix, float), int(mapped.sum())
-        if total == 0:
-            return Stems(*np.zeros((3, len(mapped))))
-        untested = np.diag(matrix.sum(axis=1) == 0)
-        weights = (matrix + untested) / self.design_effect + UNSEEN_ERRORS / len(matrix)
-        estimate = _cautious(matrix + untested, weights, mapped)
-        random = np.random.default_rng(0)
-        draws = [_plausible(weights, estimate, mapped, random) for _ in range(DRAWS)]
-        low, high = np.percentile(draws, [2.5, 97.5], axis=0)
-        return Stems(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
+        mapped = probabilities.argmax(axis=1)
+        leaning = np.take(self.leanings, mapped) if self.leanings else 0
+        right = expit(self.slope * _odds(probabilities.max(axis=1)) + self.intercept + leaning)
+        is_mapped = mapped[:, None] == np.arange(probabilities.shape[1])
+        others = np.where(is_mapped, 0, probabilities + (1 - SUREST))
+        others *= ((1 - right) / others.sum(axis=1))[:, None]
+        return np.where(is_mapped, right[:, None], others)
 
 
 def crown_evidence(probabilities: np.ndarray, held: Labels) -> dict[str, Any] | None:
@@ -74,11 +85,9 @@ def crown_evidence(probabilities: np.ndarray, held: Labels) -> dict[str, Any] | 
     verdicts = Verdicts.of(probabilities, held, _crown_sized(held))
     if len(verdicts.truth) < FEWEST_CROWNS:
         return None
-    right = verdicts.truth == verdicts.mapped
     matrix = confusion_matrix(verdicts.truth, verdicts.mapped, len(held.classes))
-    slope, intercept = _platt(verdicts.probability, right)
-    effect = _design_effect(verdicts)
-    return asdict(CrownEvidence(_kind(held), matrix.tolist(), effect, slope, intercept))
+    slope, intercept, *leanings = _platt(verdicts, len(held.classes))
+    return asdict(CrownEvidence(_kind(held), matrix.tolist(), slope, intercept, leanings))
 
 
 def _kind(labels: Labels) -> str:
@@ -100,70 +109,19 @@ def _odds(probability: np.ndarray) -> np.ndarray:
     return logit(np.clip(probability, 1 - SUREST, SUREST))
 
 
-def _platt(probability: np.ndarray, right: np.ndarray) -> tuple[float, float]:
-    """Slope and intercept. A weak prior holds them near 1 and 0, which change nothing."""
-    odds, sign = _odds(probability), np.where(right, 1, -1)
+def _platt(verdicts: Verdicts, classes: int) -> list[float]:
+    """Slope, intercept and each class's leaning. Priors hold them near what changes nothing."""
+    sign = np.where(verdicts.truth == verdicts.mapped, 1, -1)
+    inputs = np.column_stack(
+        [_odds(verdicts.probability), np.ones(len(sign)), np.eye(classes)[verdicts.mapped]]
+    )
+    neutral = np.r_[1.0, np.zeros(1 + classes)]
+    stiffness = np.r_[1, 1, np.full(classes, LEANING_PRIOR**-2)]
 
-    def loss(terms: np.ndarray) -> float:
-        slope, intercept = terms
-        prior = ((slope - 1) ** 2 + intercept**2) / 2
-        return prior - log_expit(sign * (slope * odds + intercept)).sum()
+    def loss_and_gradient(terms: np.ndarray) -> tuple[float, np.ndarray]:
+        margins, pull = sign * (inputs @ terms), stiffness * (terms - neutral)
+        loss = pull @ (terms - neutral) / 2 - log_expit(margins).sum()
+        return loss, pull - (sign * expit(-margins)) @ inputs
 
-    slope, intercept = minimize(loss, [1, 0], bounds=[(0, None), (None, None)]).x
-    return float(slope), float(intercept)
-
-
-def _design_effect(verdicts: Verdicts) -> float:
-    """Kish's ratio: the variance of the errors summed by block, over that of single crowns."""
-    right = verdicts.truth == verdicts.mapped
-    recall = np.bincount(verdicts.truth, right) / np.bincount(verdicts.truth).clip(1)
-    surprise = right - recall[verdicts.truth]
-    if not surprise.any():
-        return 1.0
-    by_block = np.bincount(verdicts.block, surprise)
-    return max(float(np.sum(by_block**2) / np.sum(surprise**2)), 1.0)
-
-
-def _rates(matrix: np.ndarray) -> np.ndarray:
-    return matrix / matrix.sum(axis=1, keepdims=True)
-
-
-def _unconfused(
-    rates: np.ndarray, mapped: np.ndarray, noise: np.ndarray, prior: np.ndarray, leeway: np.ndarray
-) -> np.ndarray:
-    """Counts of no less than zero, which add up as `mapped` does.
-
-    Confused by `rates`, they come within about `noise` of it; they lie about `leeway` from `prior`.
-    """
-    equations = np.vstack([rates.T / noise[:, None], np.diag(1 / leeway)])
-    counts = nnls(equations, np.r_[mapped / noise, prior / leeway])[0]
-    return counts * mapped.sum() / counts.sum()
-
-
-def _cautious(matrix: np.ndarray, weights: np.ndarray, mapped: np.ndarray) -> np.ndarray:
-    """Inverting a matrix of few crowns adds more error than it removes.
-
-    So counts move from a prior only as far as the labels tell the classes apart. It lies halfway
-    to the mapped crowns dealt out as the held-out ones truly were, which suits a like forest.
-    """
-    rates, held_out = _rates(weights), weights.sum(axis=1)
-    trusted = held_out**2 / (held_out + STEADY_CROWNS)
-    noise = np.sqrt((mapped + mapped**2 / (trusted + 1)) @ (rates * (1 - rates)) + 1)
-    confused = mapped[:, None] * rates * (1 - np.eye(len(rates)))
-    leeway = NET_SHARE * (confused.sum(axis=0) + confused.sum(axis=1)) + 1
-    never_mapped = np.diag(matrix.sum(axis=0) == 0)
-    dealt = mapped @ _rates(matrix.T + never_mapped)
-    return _unconfused(_rates(matrix), mapped, noise, (mapped + dealt) / 2, leeway)
-
-
-def _plausible(
-    weights: np.ndarray, estimate: np.ndarray, mapped: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    """One draw of the true counts: of the model's rates of error, and of its luck on this map."""
-    rates = _rates(random.gamma(weights).clip(1e-300))
-    stems = estimate.round().astype(int)
-    luck = random.multinomial(stems, rates).sum(axis=0) - stems @ rates
-    lucky = (mapped + luck).clip(0)  # a class that was never mapped cannot be mapped less
-    lucky *= mapped.sum() / lucky.sum()
-    noise = np.sqrt(mapped + 1)
-    return _unconfused(rates, lucky, noise, estimate, 1000 * noise)  # next to no prior
+    bounds = [(0, None)] + [(None, None)] * (1 + classes)
+    return minimize(loss_and_gradient, neutral, jac=True, bounds=bounds).x.tolist()

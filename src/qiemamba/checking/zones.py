@@ -83,7 +83,7 @@ class Zones:
         owners = np.full(patch.kinds.shape, len(self.names))
         for zone, place, inside in self._masks(patch.tile, patch.window, patch.grid):
             shown = owners[place.slices]
-            shown[inside & (self._sizes[shown] > self._sizes[zone])] = zone
+            shown[inside & (self.sizes[shown] > self.sizes[zone])] = zone
         return owners
 
     def members(
@@ -106,7 +106,7 @@ class Zones:
         return ((zone, np.concatenate(parts)) for zone, parts in found.items())
 
     @cached_property
-    def _sizes(self) -> np.ndarray:
+    def sizes(self) -> np.ndarray:
         """Of each zone and then of the outside, to rank them. A raster's zones never overlap."""
         if isinstance(self.shapes, Features):
             return np.r_[np.nan_to_num(shapely.area(self.shapes.geometries)), np.inf]

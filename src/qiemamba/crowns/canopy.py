@@ -7,12 +7,14 @@ ground was cut into files.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from qiemamba.crowns.delineation import EDGE, REACH
+from qiemamba.formats.vectors import Features
 from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.geo.indexing import connected_components, indices_by_key
 from qiemamba.geo.layer import MOST_SAMPLES_A_SIDE, Layer
@@ -30,7 +32,7 @@ COARSEST_SPECTRA = 2  # cells a pixel; larger ones mix crowns
 
 
 class SheetWindow(NamedTuple):
-    sheet: Grid
+    sheet: int  # among `Canopy.sheets`
     window: Window
 
 
@@ -49,6 +51,7 @@ class Canopy:
     cube: Layer | None  # a few of its bands
     cell_m: float
     has_spectra: bool
+    returns: Layer | None = None  # from points: each cell's count in each bin of height
 
     @classmethod
     def of(cls, view: View, recipe: str | None, cell_m: float) -> "Canopy":
@@ -68,19 +71,51 @@ class Canopy:
         has_spectra = bool(cube) and tile_m <= COARSEST_SPECTRA * cell_m * 1.01
         if cube and not has_spectra:
             note(f"Pixels of {tile_m:.3g} m mix crowns, so outlines come from the LiDAR alone.")
-        return cls(view.tiles, lidar, cube, cell_m, has_spectra)
+        returns = None
+        if recipe:
+            from qiemamba.lidar.cloud import return_counts  # which loads laspy
+
+            returns = return_counts(layer)
+        return cls(view.tiles, lidar, cube, cell_m, has_spectra, returns)
+
+    @property
+    def crs(self) -> str | None:
+        """Of the crowns."""
+        return self.tiles[0].grid.crs
+
+    @cached_property
+    def _neighbourhoods(self) -> list[list[Tile]]:
+        return _neighbourhoods(self.tiles, self.cell_m)
+
+    @cached_property
+    def sheets(self) -> list[Tile]:
+        """The cells of each group of tiles. No two sheets overlap."""
+        sheets = []
+        for tiles in self._neighbourhoods:
+            cells = self._cells(tiles[0].grid)
+            whole = Window.hull(cells.footprint(tile.grid) for tile in tiles)
+            sheets.append(Tile(tiles[0].name, cells.part(whole)))
+        return sheets
 
     def pieces(self) -> Iterator[SheetWindow]:
-        for tiles in _neighbourhoods(self.tiles, self.cell_m):
-            cells = self._cells(tiles[0].grid)
-            places = np.array([cells.footprint(tile.grid) for tile in tiles])
+        """Windows that cover the tiles."""
+        for index, (sheet, tiles) in enumerate(zip(self.sheets, self._neighbourhoods, strict=True)):
+            places = np.array([sheet.grid.footprint(tile.grid) for tile in tiles])
             starts, stops = places[:, :2], places[:, :2] + places[:, 2:]
-            whole = Window.around(*np.concatenate([starts, stops]).T)
-            sheet = cells.part(whole)
-            for window in self._windows(sheet):
-                start, size = np.add(window[:2], whole[:2]), window[2:]
+            for window in self._windows(sheet.grid):
+                start, size = np.array(window[:2]), window[2:]
                 if np.any((starts < start + size).all(axis=1) & (start < stops).all(axis=1)):
-                    yield SheetWindow(sheet, window)
+                    yield SheetWindow(index, window)
+
+    def pieces_around(self, features: Features) -> Iterator[SheetWindow]:
+        """Only as much of each piece as can hold the peak of a crown near the features."""
+        for sheet, window in self.pieces():
+            grid = self.sheets[sheet].grid
+            near = features.near(grid.part(window.grown(REACH)))
+            if len(near):
+                cols, rows = shapely.get_coordinates(features.in_pixels(grid, near)).T
+                if part := Window.around(rows, cols).grown(REACH).overlap(window):
+                    yield SheetWindow(sheet, part)
 
     def _cells(self, grid: Grid) -> Grid:
         ratio = (grid.pixel_m or 1) / self.cell_m
@@ -94,26 +129,37 @@ class Canopy:
         return sheet.window.pieces(math.ceil(sheet.rows / math.ceil(sheet.rows / down)), across)
 
     def read(self, piece: SheetWindow) -> PaddedPiece:
-        window = piece.window.grown(REACH).overlap(piece.sheet.window.grown(EDGE))
+        sheet = self.sheets[piece.sheet].grid
+        window = piece.window.grown(REACH).overlap(sheet.window.grown(EDGE))
         assert window is not None
-        grid = piece.sheet.part(window)
+        grid = sheet.part(window)
         (heights,) = _gathered(self._heights, self.lidar.layer, grid, (2 * SIDE, 2 * SIDE))
-        if self.cube is None or np.isnan(heights).all():
+        if self.cube is None:
             return PaddedPiece(window, heights, None)
-        spectra = _gathered(self._spectra, self.cube, grid, self.cube.rasters[0].part_shape)
+        if np.isnan(heights).all():  # the cube costs most, and is not needed
+            spectra = np.ones((min(COLOURS, self.cube.count), *grid.shape), "float32")
+        else:
+            spectra = _gathered(self._spectra, self.cube, grid, self.cube.rasters[0].part_shape)
         heights[np.isnan(spectra[0])] = np.nan
         return PaddedPiece(window, heights, spectra if self.has_spectra else None)
 
     def _heights(self, grid: Grid, samples: int) -> np.ndarray:
         """The highest in each cell."""
-        fine = grid.finer(samples)
-        scale = _pixel_m(self.tiles[0]) * samples / self._cell_of(self.tiles[0])
-        rows, cols = (round(shift * scale) for shift in self.lidar.offset)
-        values, valid = replace(self.lidar, offset=(rows, cols)).read(fine, 0)
+        values, valid = self._lidar_on_cells(samples).read(grid.finer(samples), 0)
         return np.fmax.reduce(_in_cells(np.where(valid, values, np.nan), samples))
 
-    def _cell_of(self, tile: Tile) -> float:
-        return self._cells(tile.grid).pixel_m or 1
+    def return_counts(self, grid: Grid) -> np.ndarray:
+        """Each cell's returns in each bin of height: (bins, rows, cols)."""
+        assert self.returns is not None
+        means, _ = replace(self._lidar_on_cells(1), layer=self.returns).read(grid, 0)
+        return means * round(((grid.pixel_m or 1) / _pixel_m(self.returns.rasters[0])) ** 2, 2)
+
+    def _lidar_on_cells(self, samples: int) -> HeightReader:
+        """With its offset counted in so many parts of a cell, and not in the scene's pixels."""
+        cell_m = self._cells(self.tiles[0].grid).pixel_m or 1
+        scale = _pixel_m(self.tiles[0]) * samples / cell_m
+        rows, cols = (round(shift * scale) for shift in self.lidar.offset)
+        return replace(self.lidar, offset=(rows, cols))
 
     def _spectra(self, grid: Grid, samples: int) -> np.ndarray:
         """Each cell's mean of each broad colour."""
@@ -139,16 +185,19 @@ def _few_bands(cube: Raster) -> Raster:
     return replace(cube, selection=tuple(cube.bands[pick] for pick in picks))
 
 
-def _neighbourhoods(tiles: Sequence[Tile], cell_m: float) -> Iterator[list[Tile]]:
-    """Groups of tiles, where no crown of one group can reach another."""
+def _neighbourhoods(tiles: Sequence[Tile], cell_m: float) -> list[list[Tile]]:
+    """Groups of tiles, where no crown of one group can reach the box around another."""
     margin = int(REACH * cell_m / _pixel_m(tiles[0])) + 1
     places = [tiles[0].grid.footprint(tile.grid).grown(margin) for tile in tiles]
-    row, col, rows, cols = np.array(places, float).T
-    boxes = shapely.box(col, row, col + cols, row + rows)
-    for members in indices_by_key(
-        connected_components(len(tiles), *shapely.STRtree(boxes).query(boxes))
-    ):
-        yield [tiles[index] for index in members]
+    groups = [[index] for index in range(len(tiles))]
+    while True:
+        hulls = [Window.hull(places[index] for index in group) for group in groups]
+        row, col, rows, cols = np.array(hulls, float).T
+        boxes = shapely.box(col, row, col + cols, row + rows)
+        met = indices_by_key(connected_components(len(boxes), *shapely.STRtree(boxes).query(boxes)))
+        if len(met) == len(groups):
+            return [[tiles[index] for index in group] for group in groups]
+        groups = [sorted(index for group in own for index in groups[group]) for own in met]
 
 
 def _gathered(

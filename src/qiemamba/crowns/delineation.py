@@ -47,7 +47,7 @@ class Tuning:
 
 class Crowns(NamedTuple):
     numbers: np.ndarray  # (rows, cols): 0 for none, else 1 more than a position in the rest
-    rows: np.ndarray  # of the tops
+    rows: np.ndarray  # of the relief's peaks
     cols: np.ndarray
     height_m: np.ndarray
 
@@ -56,6 +56,24 @@ class Crowns(NamedTuple):
         return Crowns(
             renumbered[self.numbers], self.rows[kept], self.cols[kept], self.height_m[kept]
         )
+
+
+def highest_cells(crowns: Crowns, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and column of each crown's top: its cell nearest in height to `height_m`.
+
+    Of equal cells it is the nearest to the peak, which need not lie in the crown itself.
+    """
+    cells = np.flatnonzero(crowns.numbers)
+    owner = crowns.numbers.ravel()[cells] - 1
+    shortfall = np.abs(crowns.height_m[owner] - heights.ravel()[cells])
+    least = np.full(len(crowns.height_m), np.inf, shortfall.dtype)
+    np.minimum.at(least, owner, shortfall)
+    is_highest = shortfall == least[owner]
+    owner, (rows, cols) = owner[is_highest], np.divmod(cells[is_highest], heights.shape[1])
+    distance = np.hypot(rows - crowns.rows[owner], cols - crowns.cols[owner])
+    order = np.lexsort([distance, owner])
+    first = order[np.unique(owner[order], return_index=True)[1]]
+    return rows[first], cols[first]
 
 
 def find_crowns(

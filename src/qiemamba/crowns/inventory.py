@@ -1,20 +1,25 @@
-"""Every crown of a scene as a polygon. A crown belongs to the window that holds its top."""
+"""Every crown of a scene as a polygon. A crown belongs to the window that holds its peak."""
 
 import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import shapely
 
-from qiemamba.crowns.canopy import Canopy, SheetWindow
-from qiemamba.crowns.delineation import Tuning, find_crowns
+from qiemamba.checking.zones import Zones
+from qiemamba.crowns.canopy import Canopy, PaddedPiece, SheetWindow
+from qiemamba.crowns.delineation import Crowns, Tuning, find_crowns, highest_cells
+from qiemamba.crowns.measures import Columns, measures, return_metrics, traits
 from qiemamba.crowns.rims import crown_polygons
-from qiemamba.geo.crs import convert
+from qiemamba.crowns.stands import Whereabouts
+from qiemamba.errors import InputError
+from qiemamba.formats.vectors import Features
+from qiemamba.geo.crs import convert, ground_steps
 from qiemamba.geo.grid import first_pixel
-from qiemamba.lidar.cells import bounding
 from qiemamba.lidar.height_kind import TALLEST_M
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call, track
@@ -25,19 +30,18 @@ if TYPE_CHECKING:
 MOST_THREADS = 4  # each holds a window, and Python's lock allows no more
 
 
-class Stand(NamedTuple):
+class Outlined(NamedTuple):
     """The crowns of one window."""
 
     polygons: np.ndarray  # in the CRS of the first tile
-    height_m: np.ndarray
-    area_m2: np.ndarray
-    kind: np.ndarray  # a position among the model's classes, or -1
-    confidence: np.ndarray
+    columns: Columns
+    whereabouts: Whereabouts
+    too_tall: int  # cells that no tree reaches
 
-    @classmethod
-    def joined(cls, parts: Sequence["Stand"]) -> "Stand":
-        nothing = cls(*(np.empty(0, dtype) for dtype in (object, float, float, int, float)))
-        return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+def joined(parts: Sequence[Columns]) -> Columns:
+    names = parts[0] if parts else ()
+    return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
 
 @dataclass(frozen=True)
@@ -45,15 +49,32 @@ class Inventory:
     canopy: Canopy
     min_height: float
     namer: "Namer | None" = None
+    zones: Zones | None = None  # on the canopy's sheets
+    with_traits: bool = False  # those that sizes are estimated from
     tuning: Tuning = field(default_factory=Tuning)
-    # For each window: its cells that are too tall for a tree, and all that are not too low.
-    cell_counts: list[list[Any]] = field(default_factory=list, init=False)
 
-    def stands(self) -> Generator[Stand, None, None]:
-        pieces, work = list(self.canopy.pieces()), in_this_call(self._stand)
+    def windows(self, near: Features | None = None) -> Generator[Outlined, None, None]:
+        """All crowns, or at least those that lie `near` some features."""
+        pieces = list(self.canopy.pieces() if near is None else self.canopy.pieces_around(near))
+        work = in_this_call(self._outline)
         with self._pool() as (pool, workers):
-            stands = in_order(lambda piece: pool.submit(work, piece), pieces, workers)
-            yield from filter(None, track(stands, "Outlining crowns", len(pieces)))
+            outlined = in_order(lambda piece: pool.submit(work, piece), pieces, workers)
+            yield from track(outlined, "Outlining crowns", len(pieces))
+
+    def crowns_near(self, features: Features, metres: float) -> tuple[np.ndarray, Columns]:
+        """The polygons and columns of at least the crowns within `metres` of any feature."""
+        index, polygons, columns = shapely.STRtree(features.geometries), [], []
+        reach = metres / min(ground_steps(self.canopy.crs, *self.canopy.tiles[0].grid.centre))
+        for window in self.windows(features):
+            near = np.unique(index.query(window.polygons, "dwithin", reach)[0])
+            polygons += list(window.polygons[near])
+            columns.append({name: values[near] for name, values in window.columns.items()})
+        if not polygons:
+            raise InputError(
+                f"No crown lies within {metres:g} m of any tree of {features.name}. Check its "
+                "place and CRS, and that the LiDAR covers it."
+            )
+        return np.array(polygons, object), joined(columns)
 
     @contextmanager
     def _pool(self) -> Iterator[tuple[ThreadPoolExecutor, int]]:
@@ -67,24 +88,28 @@ class Inventory:
             with ThreadPoolExecutor(workers) as pool:
                 yield pool, workers
 
-    def _stand(self, piece: SheetWindow) -> Stand | None:
-        seen = self.canopy.read(piece)
-        grid = piece.sheet.part(seen.window)
-        corner, own = first_pixel(grid), seen.heights[piece.window.within(seen.window)]
-        self.cell_counts.append([np.sum(own >= TALLEST_M), np.sum(own >= self.min_height)])
-        heights = np.where(seen.heights >= TALLEST_M, 0, seen.heights)
-        crowns = find_crowns(heights, seen.spectra, self.min_height, corner, self.tuning)
-        is_ours = np.zeros(grid.shape, bool)
-        is_ours[piece.window.within(seen.window)] = True
-        crowns = crowns.only(is_ours[crowns.rows, crowns.cols])
-        used = bounding(crowns.numbers > 0)
-        if used is None:
-            return None
-        numbers, grid = crowns.numbers[used.slices], grid.part(used)
-        crs = self.canopy.tiles[0].grid.crs
-        polygons = crown_polygons(numbers, lambda *at: convert(*grid.xy(*at), grid.crs, crs))
-        areas = np.bincount(numbers.ravel(), grid.pixel_areas(grid.window).ravel())[1:]
-        kind, confidence = np.full(len(areas), -1), np.full(len(areas), np.nan)
+    def _outline(self, piece: SheetWindow) -> Outlined:
+        seen, sheets, crs = self.canopy.read(piece), self.canopy.sheets, self.canopy.crs
+        grid, own = sheets[piece.sheet].grid.part(seen.window), piece.window.within(seen.window)
+        is_too_tall = seen.heights >= TALLEST_M
+        seen.heights[is_too_tall] = 0
+        crowns = self._own_crowns(piece, seen, first_pixel(grid))
+        rows, cols = highest_cells(crowns, seen.heights)
+
+        polygons = crown_polygons(crowns.numbers, lambda *at: convert(*grid.xy(*at), grid.crs, crs))
+        columns = measures(crowns, rows, cols, grid, crs)
+        if self.canopy.returns:
+            columns |= return_metrics(crowns, grid, self.canopy.return_counts)
+        if self.with_traits:
+            columns["traits"] = traits(crowns, seen, columns)
         if self.namer:
-            kind, confidence = self.namer.species(grid, numbers, len(areas))
-        return Stand(polygons, crowns.height_m, areas, kind, confidence)
+            columns |= self.namer.species(grid, crowns.numbers, len(polygons))
+        tops = rows + seen.window.row, cols + seen.window.col
+        where = Whereabouts.of(self.zones, sheets, piece, seen.heights[own], self.min_height, tops)
+        return Outlined(polygons, columns, where, int(is_too_tall[own].sum()))
+
+    def _own_crowns(self, piece: SheetWindow, seen: PaddedPiece, corner: tuple[int, int]) -> Crowns:
+        crowns = find_crowns(seen.heights, seen.spectra, self.min_height, corner, self.tuning)
+        is_ours = np.zeros(seen.heights.shape, bool)
+        is_ours[piece.window.within(seen.window)] = True
+        return crowns.only(is_ours[crowns.rows, crowns.cols])

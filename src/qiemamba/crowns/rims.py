@@ -24,6 +24,8 @@ def crown_polygons(numbers: np.ndarray, place: Place) -> np.ndarray:
 
     `place` turns rows and columns into x and y.
     """
+    if not numbers.any():
+        return np.empty(0, object)
     padded = np.pad(numbers, 1)
     flat, width = padded.ravel(), padded.shape[1]
     unwalked = (flat > 0) & (flat != np.roll(flat, width))  # cells whose top side is on a rim

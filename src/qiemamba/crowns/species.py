@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from qiemamba.assessment.stems import CrownEvidence
+from qiemamba.crowns.measures import Columns
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import MOST_SAMPLES_A_SIDE, Layer
 from qiemamba.geo.raster import Raster
@@ -58,11 +59,26 @@ class Namer:
         ]
         return Layer(rasters)
 
-    def species(self, grid: Grid, numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each crown's position among the classes, or -1, and the confidence in it, or NaN.
+    def species(self, grid: Grid, numbers: np.ndarray, count: int) -> Columns:
+        """Each crown's `kind`, a position among the classes or -1, and the `confidence` in it.
 
-        `numbers` marks the cells of `grid` with their crowns, from 1 to `count`.
+        With evidence, `chances` are (crowns, classes). `numbers` marks the cells of `grid` with
+        their crowns, from 1 to `count`.
         """
+        sums = self._summed_probabilities(grid, numbers, count)
+        total = sums.sum(axis=1, keepdims=True)
+        has_data, kind = total[:, 0] > 0, sums.argmax(axis=1)
+        chances = sums / np.where(total > 0, total, 1)
+        if self.evidence:
+            chances = self.evidence.chances(chances) * has_data[:, None]
+        is_known = has_data & bool(self.job.products)  # a share of votes is no probability
+        columns = {
+            "kind": np.where(has_data, kind, -1),
+            "confidence": np.where(is_known, chances[np.arange(count), kind], np.nan).round(4),
+        }
+        return columns | {"chances": chances} if self.evidence else columns
+
+    def _summed_probabilities(self, grid: Grid, numbers: np.ndarray, count: int) -> np.ndarray:
         sums = np.zeros((len(self.job.classes), count + 1))
         pixels_a_cell = (grid.pixel_m or 1) / (self.job.scene.tiles[0].grid.pixel_m or 1)
         side = round(SIDE / np.clip(pixels_a_cell, 1, MOST_SAMPLES_A_SIDE))
@@ -71,12 +87,4 @@ class Namer:
             if crowns.any():
                 probabilities, _ = self._layer.read_mean(grid.part(window))  # 0 without data
                 sums += [np.bincount(crowns, band.ravel(), count + 1) for band in probabilities]
-        sums = sums[:, 1:]
-        total = sums.sum(axis=0)
-        kind = np.where(total > 0, sums.argmax(axis=0), -1)
-        return kind, self._confidence(sums.max(axis=0) / np.where(total > 0, total, np.nan))
-
-    def _confidence(self, probability: np.ndarray) -> np.ndarray:
-        if not self.job.products:  # a share of votes is no probability
-            return np.full(len(probability), np.nan)
-        return self.evidence.confidence(probability) if self.evidence else probability
+        return sums[:, 1:].T

@@ -1,57 +1,190 @@
-"""An inventory as a GeoPackage, with one polygon for each crown."""
+"""An inventory as a GeoPackage: a polygon for each crown, a point for each top, and the zones."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import numpy as np
+import shapely
 
-from qiemamba.crowns.inventory import Inventory, Stand
+from qiemamba.checking.zones import Zones
+from qiemamba.crowns.inventory import Inventory, Outlined, joined
+from qiemamba.crowns.measures import Columns
+from qiemamba.crowns.stands import CANOPY, WHOLE, Stand, StandTally
 from qiemamba.crowns.tally import Trees
-from qiemamba.labels.classes import Classes
+from qiemamba.errors import InputError
+from qiemamba.formats.columns import DERIVED_FROM, beside, write_layer
+from qiemamba.formats.vectors import Features
+from qiemamba.geo.grid import Tile
+from qiemamba.guard import writing
 from qiemamba.lidar.height_kind import TALLEST_M
 from qiemamba.mapping.writing.batches import write_in_batches
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.plausibility import implausible
 from qiemamba.wording import counted
 
+if TYPE_CHECKING:
+    from qiemamba.crowns.allometry import Allometry
+    from qiemamba.crowns.partners import Paired
+
 MOST_TOO_TALL = 0.05  # of the canopy
 NULLABLE_CODES = np.dtype(object, metadata={"declared": "int64"})
+TOP_COLUMNS = ("tree_id", "top_x", "top_y", "height_m", "crown_width_m", "kind")
+UNWRITTEN = ("kind", "chances", "traits")
+TOPS_AT_ONCE = 250_000
+ZONE_FIGURES = ("stems_per_ha", "canopy_cover", "mean_height_m", "top_height_m")
 
 
-def crowns_in_memory(inventory: Inventory) -> Trees:
-    """They are held as a GeoPackage's content, so that they are the same as a file's."""
-    with TemporaryDirectory() as folder:
-        file = Path(folder, "crowns.gpkg")
-        found = write_crowns(inventory, file, file)
-        return replace(found, path=None, _file=file.read_bytes())
+@dataclass
+class InventoryWriter:
+    """Writes each window's crowns as they come, and keeps only their tops and the zones' sums."""
+
+    inventory: Inventory
+    allometries: Sequence["Allometry"] = ()
+    paired: "Paired | None" = None
+    tops: Columns = field(default_factory=dict, init=False)  # once written
+
+    def __post_init__(self) -> None:
+        namer = self.inventory.namer
+        self.classes = namer.job.classes if namer else None
+        self.evidence = namer.evidence if namer else None
+        self.sizes = [allometry.score for allometry in self.allometries]
+        estimated = [size.column for size in self.sizes]
+        self._tallies: dict[int, StandTally] = defaultdict(
+            lambda: StandTally(self.classes, estimated)
+        )
+        self._tops: list[Columns] = []
+        self._too_tall = 0
+
+    def write(self, partial: Path, path: Path, metadata: Mapping[str, str]) -> Trees:
+        """Write to `partial`, which is to take the name `path`."""
+        crs, zones = self.inventory.canopy.crs, self.inventory.zones
+        with closing(self.inventory.windows()) as windows:
+            parts = self._tallied(windows)
+            count = write_in_batches(
+                partial, path, parts, self._fields, crs, self.classes, metadata
+            )
+        whole = self._tallies[WHOLE]
+        _check_plausible(self.inventory, count, self._too_tall, whole.ground.pixels[CANOPY])
+        self.tops, self._tops = joined(self._tops), []
+        stands = self._zone_stands(zones) if zones else []
+        with writing(path, RuntimeError):
+            self._write_tops(partial, path.stem)
+            if zones:
+                _write_zones(partial, path.stem, zones, stands, crs)
+        return Trees(
+            path=path,
+            count=count,
+            area_m2=float(whole.sums["area_m2"]),
+            min_height=self.inventory.min_height,
+            classes=self.classes,
+            whole=whole.stand("All the ground", 0, bool(self.evidence)),
+            zones=stands,
+            evidence=self.evidence,
+            sizes=self.sizes,
+            paired=self.paired,
+            beyond_measured=self._count_beyond_measured(),
+            _file=path.absolute(),
+        )
+
+    def _tallied(self, windows: Iterator[Outlined]) -> Iterator[Outlined]:
+        for window in windows:
+            columns, where = window.columns, window.whereabouts
+            if self.inventory.zones:
+                columns["zone"] = where.zone_names(self.inventory.zones)
+            for allometry in self.allometries:
+                columns |= allometry.columns(columns)
+            for zone, rows in where.trees.items():
+                self._tallies[zone].add(columns, rows)
+            for zone, ground in where.ground.items():
+                self._tallies[zone].ground += ground
+            self._tops.append({name: columns[name] for name in TOP_COLUMNS if name in columns})
+            self._too_tall += window.too_tall
+            yield window
+
+    def _fields(self, windows: list[Outlined]) -> Columns:
+        return self._with_class(joined([window.columns for window in windows]))
+
+    def _with_class(self, columns: Columns) -> Columns:
+        """As they are written: the class's name and code stand in the place of its `kind`."""
+        fields = {}
+        for name, values in columns.items():
+            if name == "kind" and self.classes:
+                fields["class"] = np.array([*self.classes.names, None], object)[values]
+                fields["class_code"] = np.array([*self.classes.codes, None], NULLABLE_CODES)[values]
+            elif name not in UNWRITTEN:
+                fields[name] = values
+        return fields
+
+    def _write_tops(self, file: Path, crowns: str) -> None:
+        layer, crs = _layer_name("tops", crowns), self.inventory.canopy.crs
+        for start in range(0, len(self.tops["tree_id"]), TOPS_AT_ONCE):
+            part = {name: own[start : start + TOPS_AT_ONCE] for name, own in self.tops.items()}
+            points = shapely.points(part.pop("top_x"), part.pop("top_y"))
+            fields = self._with_class(part)
+            write_layer(
+                file, layer, points, fields, crs, "Point", start > 0, {DERIVED_FROM: crowns}
+            )
+
+    def _zone_stands(self, zones: Zones) -> list[Stand]:
+        canopy = self.inventory.canopy
+        read = [Tile("", canopy.sheets[at].grid.part(window)) for at, window in canopy.pieces()]
+        stands = [
+            self._tallies[zone].stand(zones.names[zone], beyond_m2, bool(self.evidence))
+            for zone, beyond_m2 in enumerate(zones.areas_beyond(read))
+        ]
+        if not any(stand.hectares for stand in stands):
+            raise InputError(
+                f"No zone of {zones.shapes.name} holds ground with data. Check their place and CRS."
+            )
+        return stands
+
+    def _count_beyond_measured(self) -> int:
+        lowest = max((size.heights_m[0] for size in self.sizes), default=0)
+        tallest = min((size.heights_m[1] for size in self.sizes), default=np.inf)
+        return int(np.sum((self.tops["height_m"] < lowest) | (self.tops["height_m"] > tallest)))
 
 
-def write_crowns(inventory: Inventory, partial: Path, path: Path) -> Trees:
-    """Write to `partial`, which is to take the name `path`."""
-    namer, crs = inventory.namer, inventory.canopy.tiles[0].grid.crs
-    classes = namer.job.classes if namer else None
-    areas_m2, mapped = [], np.zeros(len(classes or ()), int)
+def zone_columns(stands: Sequence[Stand]) -> Columns:
+    """A row for each stand, with its crowns of each class as mapped."""
+    columns = {
+        "zone": np.array([stand.name for stand in stands], object),
+        "area_ha": np.array([stand.hectares for stand in stands]),
+        "unmapped_ha": np.array([stand.unmapped_hectares for stand in stands], float),
+        "stems": np.array([stand.crowns for stand in stands]),
+        **{key: np.array([getattr(own, key) for own in stands], float) for key in ZONE_FIGURES},
+    }
+    added = {}
+    for at, row in enumerate(stands[0].stems):
+        added[f"stems_{row['name']}"] = np.array([own.stems[at]["mapped"] for own in stands])
+    for name, amount in stands[0].amounts.items():
+        for key in amount:
+            values = [dict(stand.amounts[name])[key] for stand in stands]
+            added[f"{name}_{key}"] = np.array(values, float)
+    return columns | beside(added, columns)
 
-    def counted_columns(parts: list[Stand]) -> dict[str, np.ndarray]:
-        batch = Stand.joined(parts)
-        areas_m2.append(float(batch.area_m2.sum()))
-        mapped[:] += np.bincount(batch.kind[batch.kind >= 0], minlength=len(mapped))
-        return _fields(batch, classes)
 
-    with closing(inventory.stands()) as stands:
-        count = write_in_batches(partial, path, stands, counted_columns, crs, classes)
-    _check_plausible(inventory, count)
-    evidence = namer.evidence if namer else None
-    area_m2, lowest = sum(areas_m2), inventory.min_height
-    return Trees(path, count, area_m2, lowest, classes, mapped, evidence, path.absolute())
+def _write_zones(
+    file: Path, crowns: str, zones: Zones, stands: Sequence[Stand], crs: str | None
+) -> None:
+    """Zones that came as a raster have no shapes, and make a plain table."""
+    shapes = zones.shapes.geometries if isinstance(zones.shapes, Features) else None
+    are_areas = shapes is not None and np.isin(shapely.get_type_id(shapes), (3, 6)).all()
+    kind, layer = "MultiPolygon" if are_areas else "Unknown", _layer_name("zones", crowns)
+    write_layer(file, layer, shapes, zone_columns(stands), crs, kind, False, {DERIVED_FROM: crowns})
 
 
-def _check_plausible(inventory: Inventory, count: int) -> None:
+def _layer_name(name: str, crowns: str) -> str:
+    return f"tree_{name}" if name == crowns.lower() else name
+
+
+def _check_plausible(inventory: Inventory, count: int, too_tall: int, not_too_tall: int) -> None:
     """A few towers are left out. More, or no tree at all, mean that the heights are misread."""
     name = inventory.canopy.lidar.layer.rasters[0].name
-    too_tall, canopy = np.reshape(inventory.cell_counts, (-1, 2)).sum(axis=0)
+    canopy = too_tall + not_too_tall
     if too_tall > MOST_TOO_TALL * canopy:
         raise implausible(
             f"{too_tall / canopy:.0%} of the canopy in {name} is {TALLEST_M} m or taller, which no "
@@ -67,12 +200,3 @@ def _check_plausible(inventory: Inventory, count: int) -> None:
         )
     if too_tall:
         leave_out(f"what is {TALLEST_M} m or taller, as no tree is", [counted(too_tall, "cell")])
-
-
-def _fields(stand: Stand, classes: Classes | None) -> dict[str, np.ndarray]:
-    fields = {"height_m": stand.height_m.round(2), "area_m2": stand.area_m2.round(3)}
-    if classes:
-        fields["class"] = np.array([*classes.names, None], object)[stand.kind]
-        fields["class_code"] = np.array([*classes.codes, None], NULLABLE_CODES)[stand.kind]
-        fields["confidence"] = stand.confidence.round(4)
-    return fields

@@ -23,6 +23,7 @@ NO_CRS = 'LOCAL_CS["Undefined SRS"]'  # as GDAL writes None, but without a warni
 GEOPACKAGE = ".gpkg"
 GEOPACKAGE_COLUMNS = ("fid", "geom")
 GEOPACKAGE_VERSION = "1.3"  # a GIS from before 2024 warns of any later one
+DERIVED_FROM = "DERIVED_FROM"  # in the metadata of a layer that only sums up another
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,10 @@ def read_layer(path: Path | str, **options: Any) -> VectorLayer:
             values = _objects(items, declared)
         fields[name] = values
     return VectorLayer(wkb, fields, meta["crs"])
+
+
+def layer_metadata(path: Path | str, layer: str) -> dict[str, str]:
+    return pyogrio.read_info(path, layer)["layer_metadata"] or {}
 
 
 def without_curves(written: Sequence[str]) -> np.ndarray:
@@ -101,6 +106,7 @@ def write_layer(
     crs: str | None,
     geometry_type: str = "Unknown",
     append: bool = False,
+    metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Add a layer to a GeoPackage, or with `append` add features to one. Fails with RuntimeError.
 
@@ -120,6 +126,7 @@ def write_layer(
         promote_to_multi=geometry_type.startswith("Multi"),
         crs=crs or NO_CRS,
         append=append,
+        layer_metadata=dict(metadata) if metadata and not append else None,
         dataset_options={"VERSION": GEOPACKAGE_VERSION},
     )
 

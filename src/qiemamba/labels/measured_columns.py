@@ -147,7 +147,7 @@ def _parsed(features: Features, column: str) -> np.ndarray:
         except ValueError:
             raise InputError(
                 f"The column {column} of {features.name} holds {cell!r}, which is no number. "
-                "Write a plain number or leave the cell empty, or choose another --label-field."
+                "Write a plain number or leave the cell empty, or choose another column."
             ) from None
     return numbers
 

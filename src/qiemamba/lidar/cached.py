@@ -1,20 +1,23 @@
 """Rasterised points, kept in the cache."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from qiemamba.cache import cached_folder, digest, stamp
 from qiemamba.geo.grid import Window
 from qiemamba.lidar.blocks import BlockRaster, Key
-from qiemamba.lidar.rasterise import BANDS, Rasterised, Rasteriser, Request
+from qiemamba.lidar.rasterise import BANDS, Rasterised, Rasteriser, Request, counts_in
 from qiemamba.lidar.structure import RECIPE
 
-LAYOUT = 3  # of an entry; changes with whatever would make an old one wrong
+LAYOUT = 4  # of an entry; changes with whatever would make an old one wrong
 OUTCOME_FILE = "outcome.json"
+
+Product = Literal["features", "counts"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class _StampedRaster(BlockRaster):
     """Raises OSError for a block that is no longer as it was."""
 
     stamps: Mapping[Key, object] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, raster: BlockRaster, keys: Iterable[Key]) -> "_StampedRaster":
+        return cls(**vars(raster), stamps={key: stamp(raster.path(key)) for key in keys})
 
     def has(self, key: Key) -> bool:
         if key in self.stamps and stamp(self.path(key)) != self.stamps[key]:
@@ -39,20 +46,23 @@ class Entry:
     def __repr__(self) -> str:
         return f"Entry({self.key})"
 
-    def read(self, window: Window) -> np.ndarray:
+    def read(self, window: Window, product: Product) -> np.ndarray:
         try:
-            return self._blocks.read(window)
+            return self._products[product].read(window)
         except OSError:
             self._open()
-            return self._blocks.read(window)
+            return self._products[product].read(window)
 
     def _open(self) -> None:
         folder = cached_folder("clouds", self.key, self._build)
         keys, extents, estimated, strays = json.loads((folder / OUTCOME_FILE).read_bytes())
         keys = [Key(*key) for key in keys]
         self.outcome = Rasterised(keys, [at and Window(*at) for at in extents], estimated, strays)
-        stamps = {key: stamp(BlockRaster(folder, len(BANDS)).path(key)) for key in keys}
-        self._blocks = _StampedRaster(folder, len(BANDS), stamps=stamps)
+        counts = counts_in(folder)
+        self._products = {
+            "features": _StampedRaster.of(BlockRaster(folder, len(BANDS)), keys),
+            "counts": _StampedRaster.of(counts, filter(counts.has, keys)),
+        }
 
     def _build(self, folder: Path) -> None:
         (folder / OUTCOME_FILE).write_text(json.dumps(Rasteriser(folder, self.request).run()))
@@ -66,6 +76,7 @@ class Part:
 
     entry: Entry
     place: Window
+    product: Product = "features"
 
     def read(self, window: Window) -> np.ndarray:
-        return self.entry.read(window.moved(self.place.row, self.place.col))
+        return self.entry.read(window.moved(self.place.row, self.place.col), self.product)

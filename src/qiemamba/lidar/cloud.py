@@ -18,7 +18,7 @@ from qiemamba.lidar.cells import joined
 from qiemamba.lidar.ground import GROUND_REACH
 from qiemamba.lidar.las import Cloud, no_points
 from qiemamba.lidar.rasterise import BANDS, Request
-from qiemamba.lidar.structure import FEATURES
+from qiemamba.lidar.structure import BINS, FEATURES
 from qiemamba.progress import note
 from qiemamba.rules.declared import leave_out
 from qiemamba.wording import counted
@@ -87,6 +87,16 @@ def with_plain_points(layer: Layer) -> Layer:
     parts = [(raster, cast(Part, raster.store)) for raster in layer.rasters]
     rasters = [replace(raster, store=Part(plain(part.entry), part.place)) for raster, part in parts]
     return Layer(rasters, alone=True)
+
+
+def return_counts(layer: Layer) -> Layer:
+    """For a layer of features, each cell's returns in each bin of height above ground."""
+
+    def counts(raster: Raster) -> Raster:
+        store = replace(cast(Part, raster.store), product="counts")
+        return replace(raster, store=store, count=BINS, dtype="uint16", selection=None)
+
+    return Layer(list(map(counts, layer.rasters)))
 
 
 def _raster(entry: Entry, place: Window) -> Raster:

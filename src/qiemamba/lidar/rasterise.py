@@ -88,6 +88,11 @@ class Rasterised(NamedTuple):
     strays: int  # the returns that were dropped as such
 
 
+def counts_in(folder: Path) -> BlockRaster:
+    """Each cell's returns in each bin of height. They are kept, as crowns are measured by them."""
+    return BlockRaster(folder / "counts", BINS, 0, "uint16")
+
+
 class Rasteriser:
     def __init__(self, folder: Path, request: Request) -> None:
         self.request, self.scratch = request, folder / "scratch"
@@ -96,7 +101,7 @@ class Rasteriser:
         self.lowest = BlockRaster(self.scratch / "lowest", 1)
         self.highest = BlockRaster(self.scratch / "highest", 1)
         self.classified = BlockRaster(self.scratch / "classified", 1)
-        self.counts = BlockRaster(self.scratch / "counts", BINS, 0, "uint16")
+        self.counts = counts_in(folder)
         self.top = BlockRaster(self.scratch / "top", 2, -np.inf)  # of all returns, and of crowns
         self.surrounded = BlockRaster(self.scratch / "surrounded", 1, False, "bool")
         self.features = BlockRaster(folder, len(BANDS))

@@ -13,8 +13,8 @@ from qiemamba.checking.zones import Zones
 from qiemamba.geo.crs import crs_name
 from qiemamba.labels.classes import Classes
 from qiemamba.report.overview import Overview
-from qiemamba.report.page import csv_text, render
-from qiemamba.report.pictures import class_picture, data_uri
+from qiemamba.report.page import render, spreadsheet
+from qiemamba.report.pictures import class_picture
 from qiemamba.report.tables import HEADINGS, Confusion, class_scores, side_by_side
 
 ESTIMATES = {"users_accuracy": "right_where_mapped", "producers_accuracy": "found"}
@@ -53,8 +53,8 @@ def evaluation_page(
         crs=crs_name(grid.crs) if grid.crs else None,
         class_rows=_class_table(shown),
         confusion=Confusion(counts, classes.only(kept), amounts) if counts.any() else None,
-        areas_csv=_download(_area_rows(shown)),
-        zones_csv=_download(_zone_rows(result)) if zones else None,
+        areas_csv=spreadsheet(_area_rows(shown)),
+        zones_csv=spreadsheet(_zone_rows(result)) if zones else None,
         verdict=verdict,
         said=said,
         remarks=result.remarks(),
@@ -69,10 +69,6 @@ def _class_table(result: Evaluation) -> list[list[str]]:
     if result["pixels"]:
         return side_by_side(result.area_table(), class_scores(result))
     return result.area_table()
-
-
-def _download(rows: Sequence[Sequence[Any]]) -> str:
-    return data_uri(csv_text(rows).encode("utf-8-sig"), "text/csv")
 
 
 def _area_rows(result: Evaluation) -> list[list[Any]]:

@@ -1,7 +1,9 @@
 """Filling the templates. Everything put into a page is escaped, so users' text stays text."""
 
+import base64
 import csv
 import io
+import os
 import re
 import time
 from collections.abc import Sequence
@@ -13,6 +15,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from qiemamba import __version__
+from qiemamba.guard import protected
 from qiemamba.wording import percent, without_home
 
 COMMAND = r"[a-z][a-z -]*"
@@ -59,3 +62,16 @@ def csv_text(rows: Sequence[Sequence[Any]]) -> str:
 
     csv.writer(file := io.StringIO()).writerows([inert(cell) for cell in row] for row in rows)
     return file.getvalue()
+
+
+def spreadsheet(rows: Sequence[Sequence[Any]]) -> str:
+    """A CSV file as a link's target, with the mark by which Excel knows UTF-8."""
+    return f"data:text/csv;base64,{base64.b64encode(csv_text(rows).encode('utf-8-sig')).decode()}"
+
+
+def without_folders(notes: Sequence[str]) -> list[str]:
+    """A page is for sending on, so it does not say where the user keeps this call's inputs."""
+    folders = {str(folder) for file in protected() for folder in file.absolute().parents[:-1]}
+    for folder in sorted(folders, key=len, reverse=True):
+        notes = [text.replace(folder + os.sep, "") for text in notes]
+    return list(notes)

@@ -33,15 +33,40 @@ def crown_options(
     """How crowns are found."""
 
 
-@o.with_options(o.scene_options, crown_options, o.run_options)
+def inventory_options(
+    zones: Annotated[
+        str | None, o.option("FILE", "Plots or stands: give each one's stems, cover and heights.")
+    ] = None,
+    zone_field: Annotated[
+        str | None, o.option("COLUMN", "The column that names the zones.")
+    ] = None,
+    labels: Annotated[
+        o.Paths, o.option("FILES", "Field stems or crowns, to learn --estimate from.")
+    ] = None,
+    estimate: Annotated[
+        list[str] | None,
+        o.option("COLUMN", "Their measurement to give every tree. It may be repeated."),
+    ] = None,
+    report: Annotated[
+        Path | None, o.option("FILE.html", "Write one page to send on, as .html.")
+    ] = None,
+    title: Annotated[str | None, o.option("TEXT", "The report's title.")] = None,
+    author: Annotated[str | None, o.option("TEXT", "Who the report is from.")] = None,
+) -> None:
+    """What is said of them."""
+
+
+@o.with_options(o.scene_options, inventory_options, crown_options, o.run_options)
 def trees(
-    out: Annotated[Path, o.option("PATH", "The GeoPackage of crowns.")],
+    out: Annotated[Path, o.option("PATH", "The GeoPackage of crowns, tops and zones.")],
     run: Annotated[Path | None, Argument(help="A run that gives each crown a class.")] = None,
     network: o.Network = None,
     as_json: o.AsJson = False,
     **options: Any,
 ) -> None:
-    """Outline each crown and, given a run, name its species and count the stems."""
+    """Outline and measure each tree, and count the stems by species and by stand."""
     scene = o.open_scene(options)
+    options["labels"] = o.one_or_more(options["labels"])
     found = qiemamba.trees(scene, out, run=run, network=network, **o.given(options))
-    show(found, f"Crowns: {out}", as_json=as_json)
+    page = [f"Report: {options['report']}"] if options["report"] else []
+    show(found, f"Crowns: {out}", *page, as_json=as_json)

@@ -11,7 +11,7 @@ import shapely
 from pyogrio.errors import DataSourceError
 
 from qiemamba.errors import InputError
-from qiemamba.formats.columns import read_layer
+from qiemamba.formats.columns import DERIVED_FROM, GEOPACKAGE, layer_metadata, read_layer
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source
 from qiemamba.formats.text import decode_text
@@ -84,6 +84,8 @@ def read_path(
     names = [name for name, kind in pyogrio.list_layers(path) if kind]
     if not names:
         raise NoFeatures(f"{file.name} holds no polygons or points. Give a file that has some.")
+    if len(names) > 1 and file.suffix == GEOPACKAGE and source.name is None:
+        names = [n for n in names if layer_metadata(path, n).get(DERIVED_FROM) not in names]
     layers = []
     for name in chosen_layers(file, names, source):
         layer = read_layer(path, layer=name, force_2d=True, encoding=encoding)

@@ -31,6 +31,7 @@ def write_in_batches(
     columns_of: Callable[[list[Part]], Mapping[str, np.ndarray]],
     crs: str | None,
     classes: Classes | None,
+    metadata: Mapping[str, str] | None = None,
 ) -> int:
     """Write one layer to `partial`, which is to take the name `path`, and count its polygons.
 
@@ -41,7 +42,7 @@ def write_in_batches(
         polygons = np.concatenate([np.empty(0, object), *(part.polygons for part in batch)])
         columns = columns_of(batch)
         with writing(path, RuntimeError):
-            write_layer(partial, path.stem, polygons, columns, crs, "Polygon", append=index > 0)
+            write_layer(partial, path.stem, polygons, columns, crs, "Polygon", index > 0, metadata)
         count += len(polygons)
     with writing(path, RuntimeError):
         if classes:
