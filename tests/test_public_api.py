@@ -148,6 +148,7 @@ RESULTS = [
     "qiemamba.finish(mapped, 'patches.gpkg', min_area=50)",
     "qiemamba.sample(mapped, 50)",
     "qiemamba.evaluate(mapped)",
+    "qiemamba.compare(scene, labels, 'forest', seeds=1, quick=True, train_per_class=5)",
     "qiemamba.evaluate(mapped, labels, zones='demo/simulated_districts.gpkg')",
 ]
 

@@ -114,8 +114,9 @@ def test_every_table_and_data_figure_has_an_experiment():
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
 def test_each_experiment_runs_on_a_tiny_scene(tmp_path, experiment):
-    reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, [experiment.name], out=tmp_path, **TINY)
+    results = reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, [experiment.name], out=tmp_path, **TINY)
     table = rows(tmp_path / f"{experiment.name}.csv")
+    assert len(results.data[experiment.name]) == len(table)
     assert all(row["Budget"].startswith("Quick") for row in table)
     assert not any("in the paper" in column.lower() for column in table[0])
     assert "Quick budget" in (tmp_path / "report.html").read_text("utf-8")

@@ -67,8 +67,8 @@ def tune(
 
     Examples
     --------
-    >>> tuned = qiemamba.tune(scene, labels, model="qie-paper", quick=True, max_steps=1)
-    >>> tuned.settings.patch_size == tuned.data["patch_size"]
+    >>> tuned = qiemamba.tune(scene, labels, train_per_class=5, quick=True, max_steps=1)
+    >>> tuned.settings.components == tuned.data["components"]
     True
     """
     base = Settings.of(built_in(model), config, **settings)
