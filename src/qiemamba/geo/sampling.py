@@ -34,11 +34,16 @@ def sample_windows(areas: Sequence[Window | None]) -> Iterator[tuple[int, Window
 
 
 def ranks(rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    """A number for each place that looks random, by the mixing steps of SplitMix64."""
-    mixed = (rows.astype("int64") << 32 ^ cols.astype("int64") & 0xFFFFFFFF).view("uint64") + 1
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
-    return mixed ^ mixed >> np.uint64(31)
+    """A number for each place that looks random."""
+    places = (rows.astype("int64") << 32 ^ cols.astype("int64") & 0xFFFFFFFF).view("uint64")
+    return splitmix64(places + 1)
+
+
+def splitmix64(numbers: np.ndarray) -> np.ndarray:
+    """Hash uint64 values by SplitMix64's finaliser. Saved models depend on it never changing."""
+    numbers = (numbers ^ (numbers >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ (numbers >> 27)) * np.uint64(0x94D049BB133111EB)
+    return numbers ^ (numbers >> 31)
 
 
 def uniform_on(grid: Grid, seed: int) -> np.ndarray:

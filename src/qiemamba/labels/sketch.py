@@ -13,6 +13,7 @@ import numpy as np
 
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.indexing import indices_by_key
+from qiemamba.geo.sampling import splitmix64
 from qiemamba.labels.pixels import Labels
 
 BITS_A_GROUP = 8  # for the largest polygon or patch; smaller ones get fewer
@@ -77,7 +78,7 @@ class Sums:
         places = places[places < 2.0**64 * MOST_SUMMED / self.sketch.pixels]
         steps = np.arange(1, len(self.values) // 8 + 1, dtype="uint64") * GOLDEN
         for start in range(0, len(places), MOST_SUMMED):
-            hashes = _mixed(places[start : start + MOST_SUMMED, None] + steps)
+            hashes = splitmix64(places[start : start + MOST_SUMMED, None] + steps)
             numbers = hashes.astype("<u8", copy=False).view("uint8")
             self.values += numbers.sum(axis=0, dtype="int32") - 127.5 * len(numbers)
 
@@ -97,11 +98,4 @@ def _hashed_places(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray
     side = math.sqrt(abs(grid.transform.determinant))
     cells = np.floor(np.array(grid.xy(rows + 0.5, cols + 0.5)) / side + NUDGE)
     east, north = cells.astype("int64").view("uint64")
-    return _mixed(_mixed(east + GOLDEN) + north)
-
-
-def _mixed(numbers: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64. It must never change, since saved models depend on it."""
-    numbers = (numbers ^ (numbers >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    numbers = (numbers ^ (numbers >> 27)) * np.uint64(0x94D049BB133111EB)
-    return numbers ^ (numbers >> 31)
+    return splitmix64(splitmix64(east + GOLDEN) + north)

@@ -5,10 +5,10 @@ Open ground tells them apart. It lies at zero in the first, and anywhere in the 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 
+from qiemamba.geo.focal import focal
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
@@ -120,11 +120,8 @@ def sampled_squares(
 
 
 def _around(combine: np.ufunc, values: np.ndarray, side: int) -> np.ndarray:
-    """Each cell combined with those in a square around it. SciPy would be slow to import."""
-    rows, cols = values.shape
-    padded = np.pad(values, side // 2, "edge")
-    down = reduce(combine, (padded[row : row + rows] for row in range(side)))
-    return reduce(combine, (down[:, col : col + cols] for col in range(side)))
+    """Each cell combined with those in a square around it, with the edge's cells repeated."""
+    return focal(combine, np.pad(values, side // 2, "edge"), side)
 
 
 def _unevenness(square: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ flight, not the cover.
 
 import numpy as np
 
+from qiemamba.geo.focal import focal
 from qiemamba.lidar.neighbours import highest_around
 
 RECIPE = "structure-1"  # stored in model files; a change to the features needs a new name
@@ -55,26 +56,17 @@ def _returns_below(counts: np.ndarray) -> np.ndarray:
     below = np.zeros((BINS + 1, *counts.shape[1:]), np.min_scalar_type(max(most, 2**8)))
     for edge in range(BINS):
         np.add(below[edge], counts[edge], out=below[edge + 1])
-    near = _pooled(below)
+    near = focal(np.add, below, 3)
     below = near[:, REACH - 1 : 1 - REACH, REACH - 1 : 1 - REACH]
     rows = np.flatnonzero((below[-1] == 0).any(axis=1))
     if len(rows):
         gappy, around = np.s_[:, rows[0] : rows[-1] + 1], np.s_[:, rows[0] : rows[-1] + 5]
         wide_type = np.min_scalar_type(max(81 * most, 2**8))
-        wide = _pooled(_pooled(near[around].astype(wide_type)))
+        wide = focal(np.add, focal(np.add, near[around].astype(wide_type), 3), 3)
         wide[1:] += wide[-1] == 0  # one return on the ground
         below = below.astype(wide_type)
         np.copyto(below[gappy], wide, where=below[gappy][-1] == 0)
     return np.ascontiguousarray(below)
-
-
-def _pooled(values: np.ndarray) -> np.ndarray:
-    """Sums over 3x3 cells."""
-    rows = values[:, :-2] + values[:, 1:-1]
-    rows += values[:, 2:]
-    sums = rows[:, :, :-2] + rows[:, :, 1:-1]
-    sums += rows[:, :, 2:]
-    return sums
 
 
 def _percentile(below: np.ndarray, total: np.ndarray, percent: int) -> np.ndarray:

@@ -142,7 +142,8 @@ class Results(Result):
         return "\n".join(filter(None, [*stated, *self.remarks, self.budget]))
 
     def tables(self) -> list[Table]:
-        return [Table(section.cells(), section.title) for section in self.sections]
+        filled = (section for section in self.sections if len(section.rows) > 1)
+        return [Table(section.cells(), section.title) for section in filled]
 
     @property
     def data(self) -> Data:
