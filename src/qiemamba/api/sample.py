@@ -244,7 +244,7 @@ def _draw(
 
 
 def _race(patches: Iterable[Patch], quotas: np.ndarray, crs: str | None, seed: int) -> np.ndarray:
-    """Each pixel draws a time, sooner the larger it is, and each stratum keeps its earliest.
+    """Draw each stratum's quota of pixels at random, with chances in proportion to their area.
 
     That is a draw without replacement, in one pass (Efraimidis and Spirakis 2006). The times go
     by place, so that the way in which the map is cut into files does not change the sample.
@@ -270,6 +270,6 @@ def _race(patches: Iterable[Patch], quotas: np.ndarray, crs: str | None, seed: i
 
 
 def _earliest(kinds: np.ndarray, times: np.ndarray, quotas: np.ndarray) -> np.ndarray:
-    """The indices of each stratum's earliest, in order of stratum and time."""
+    """Indices of each stratum's quota of smallest `times`, in order of stratum and time."""
     chosen = [own[np.argsort(times[own])[: quotas[kinds[own[0]]]]] for own in indices_by_key(kinds)]
     return np.concatenate(chosen) if chosen else np.zeros(0, int)

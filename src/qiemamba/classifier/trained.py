@@ -80,7 +80,7 @@ class Trained:
         vars(self).update(pickle.loads(state))
 
     def _finished_report(self) -> Callable[[], str] | None:
-        """The page as text. What makes the page holds the scene and the labels."""
+        """The report, rendered now, so that a pickle need not hold the scene and the labels."""
         try:
             return self.report and partial(str, self.report())
         except InputError as error:

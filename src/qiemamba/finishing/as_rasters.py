@@ -87,7 +87,7 @@ def _write_tile(
     gaps: Gaps,
     tags: Mapping[str, str],
 ) -> np.ndarray:
-    """A file that is already done is only gone through, for the summary's sake."""
+    """Write a tile and count its classes' pixels. One that is already written is only counted."""
     with ExitStack() as stack:
         sink = None
         if not destinations.existing("map", tile):
@@ -98,7 +98,7 @@ def _write_tile(
 
 
 def _fill(sink: ArraySink | FileSink | None, finisher: Finisher, sheet: Sheet) -> np.ndarray:
-    """Gives the pixels of each class."""
+    """Write the finished blocks to `sink`, if there is one, and count each class's pixels."""
     classes = finisher.classes
     codes = np.array([*classes.codes, classes.nodata], classes.dtype)
     counts = np.zeros(len(classes), "int64")

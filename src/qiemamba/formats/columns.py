@@ -76,7 +76,7 @@ def _objects(items: list[Any], declared: str) -> np.ndarray:
 
 
 def _whole_numbers(path: Path | str, name: str, options: Mapping[str, Any]) -> dict[int, int]:
-    """A column by feature id. Without its nulls, it is not read as floats."""
+    """A column's whole numbers by feature id. Nulls are skipped, or it would be read as floats."""
     quoted = name.replace('"', '""')
     only = {"columns": [name], "where": f'"{quoted}" IS NOT NULL', "read_geometry": False}
     _, fids, _, (values,) = pyogrio.raw.read(path, return_fids=True, **{**options, **only})

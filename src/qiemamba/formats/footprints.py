@@ -8,7 +8,7 @@ from qiemamba.geo.raster import Raster
 
 
 class Footprints:
-    """Boxes in pixels of the first raster. Unplaced rasters coincide only if their shapes do."""
+    """The rasters as boxes in pixels of the first. Unplaced ones coincide if their shapes do."""
 
     def __init__(self, rasters: Sequence[Raster]) -> None:
         if all(raster.stored.placed for raster in rasters):
@@ -27,7 +27,7 @@ class Footprints:
         return (ends - starts).clip(0).prod(axis=1)
 
     def of_smaller(self, index: int) -> np.ndarray:
-        """That area as a share of the smaller of the two."""
+        """Each raster's area in common with this one, as a share of the smaller of the two."""
         return self.shared(index) / np.minimum(self.areas, self.areas[index])
 
     def of_larger(self, index: int) -> np.ndarray:

@@ -112,7 +112,7 @@ def _pages_alike(dataset: Any, file: File) -> dict[PageStore, Raster]:
 
 
 def _with_projection_file(raster: Raster, file: File) -> Raster:
-    """GDAL reads the world file of a TIFF or a picture, but not the .prj that goes with it."""
+    """The raster with the CRS of a .prj beside it. GDAL reads a world file, but not its .prj."""
     prj = file.companion(".prj") if raster.stored.placed and not raster.stored.crs else None
     if prj is None:
         return raster
@@ -212,7 +212,8 @@ def _end_of_blocks(dataset: Any) -> int:
 
 
 def _alpha_bands(dataset: Any, file: File, expected: Expected) -> list[int]:
-    """GDAL marks the last of four bands of bytes as alpha by default, whatever it holds."""
+    """The numbers of the bands that are truly alpha."""
+    # GDAL marks the last of four bands of bytes as alpha by default, whatever it holds.
     meanings = dataset.colorinterp
     if dataset.count == 1 or ColorInterp.alpha not in meanings:
         return []

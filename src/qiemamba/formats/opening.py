@@ -89,7 +89,7 @@ def _hinted(raster: Raster, source: Source, expected: Expected) -> Raster:
 
 
 def _with_stated_scale(raster: Raster, scale: float) -> Raster:
-    """A declared offset is in the declared scale's unit, and so changes along with it."""
+    """The raster with the scale of `#scale=`. A declared offset changes in proportion."""
     with np.errstate(divide="ignore", invalid="ignore"):
         shifts = np.where(raster.shift, np.divide(raster.shift, raster.scale) * scale, 0)
     return replace(raster, scale=scale, shift=one_or_each(np.ravel(shifts)))
@@ -112,7 +112,7 @@ def _named_paths(source: Source) -> set[str]:
 
 
 def _with_stated_crs(raster: Raster, source: Source) -> Raster:
-    """A hint for the horizontal CRS leaves heights in the unit that the file's CRS gave them."""
+    """The raster with the CRS of `#crs=`. Heights keep the unit that the file's CRS gave them."""
     crs, unit = usable_crs(source.crs), vertical_unit(raster.stored.crs)
     if unit and not vertical_unit(crs) and not raster.units:
         heights = source.bands[0] - 1 if source.bands else 0

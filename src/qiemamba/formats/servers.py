@@ -178,7 +178,7 @@ def _version_of(response: Any) -> Version:
 
 @cache
 def _certificates() -> Any:
-    """The system's and certifi's, since Python on macOS may come without any."""
+    """An SSL context with the system's certificates and certifi's. macOS's Python may have none."""
     import ssl
 
     import certifi

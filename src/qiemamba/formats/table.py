@@ -172,7 +172,7 @@ def _cells_as_long_as(text: str) -> Iterator[None]:
 
 
 def _header(rows: Rows, is_header: IsHeader) -> list[str]:
-    """Takes `rows` up to the header. Empty if there is none."""
+    """Consume `rows` up to the header, and return that. Empty if there is none."""
     candidates = (row for _, row in islice(rows, MOST_TITLE_ROWS))
     return next((row for row in candidates if is_header(set(map(heading, row)))), [])
 

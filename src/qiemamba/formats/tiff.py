@@ -93,7 +93,7 @@ class DeflatedBlocks:
         return wanted.copy(order="K") if wanted.size < values.size / 2 else wanted
 
     def _column(self, stream: BinaryIO, down: range, col: int) -> np.ndarray:
-        """Blocks one below the other: (rows, cols, bands)."""
+        """Decode some blocks of one column, one below the other: (rows, cols, bands)."""
         rows, cols = self.block
         blocks = np.empty((len(down), rows, cols), self.pixel)
         for row, block in zip(down, blocks, strict=True):

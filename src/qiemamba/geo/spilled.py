@@ -65,7 +65,7 @@ class SpilledPart:
             self.nbytes += values.nbytes
 
     def view(self, piece: Window) -> np.ndarray:
-        """(bands, rows, cols). It is mapped anew, so that pages once seen do not stay resident."""
+        """A piece as (bands, rows, cols), mapped anew so that its pages do not stay resident."""
         groups = []
         for bands, offset in self.groups:
             shape = self.part.rows, self.part.cols, bands

@@ -15,7 +15,7 @@ SPIKE = 1e4  # times the pixel's median
 
 @dataclass(frozen=True, eq=False)
 class Fill:
-    """Data lies above `floor`, up to `ceiling`, and is none of the `codes`.
+    """Tells fill from data, which lies above `floor`, up to `ceiling`, and is none of the `codes`.
 
     Each is one number of the stored type, which is quickest to compare, or (bands, 1, 1).
     """

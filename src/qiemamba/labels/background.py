@@ -85,7 +85,7 @@ def _background(raster: Raster, counts: Counter[int]) -> set[int]:
 
 
 def _unclear_background(raster: Raster, counts: dict[int, int]) -> InputError:
-    """For a raster with several usual backgrounds. The first of them is the one in doubt."""
+    """The error for a raster with several usual backgrounds, of which the first is in doubt."""
     names = {NODATA: "nodata"} | {code: f"{code} ({name})" for code, name in raster.names.items()}
     listing = ", ".join(f"{count} pixels of {names.get(c, c)}" for c, count in counts.items())
     codes = [str(code) for code in counts if code != NODATA]

@@ -51,7 +51,7 @@ class BareEarth:
 
     @cached_property
     def _samples(self) -> int:
-        """A side of a cell."""
+        """How many pixels are sampled along each side of a cell."""
         return min(self._pixels_a_cell, 3)
 
     @cached_property
@@ -80,7 +80,7 @@ class BareEarth:
 
 
 def _step(work: Callable[..., np.ndarray], reach: int, lowest: Read, *others: Read) -> Read:
-    """The result of `work`, which looks `reach` cells away in what these read."""
+    """A reader of what `work` makes of these readers' values. `work` looks `reach` cells away."""
 
     def compute(block: Window) -> np.ndarray:
         values = np.full((block.rows, block.cols), np.nan, "float32")

@@ -85,7 +85,7 @@ def _open_heights(source: Source, cubes: Sequence[Raster]) -> list[Raster]:
 
 
 def _required(model: Layer, surfaces: Sequence[Raster]) -> Layer:
-    """A ground model that the user gave, which has to fit."""
+    """The ground model that the user gave. Stops if it does not fit the surface models."""
     if why := misfit_of(surfaces, model):
         raise InputError(
             f"{model.rasters[0].name} is not the ground of {surfaces[0].name}: {why}. Check that "
@@ -109,7 +109,7 @@ def _found_ground(source: Source, surfaces: Sequence[Raster]) -> Layer | None:
 
 
 def _ground_beside(source: Source, surfaces: Sequence[Raster]) -> list[Raster]:
-    """It shares the hints that say what the surface model's numbers mean."""
+    """Open the ground models beside the surface models, with the same hints on their numbers."""
     names = [file.name for file in ground_files_beside(surfaces)]
     if not names:
         return []

@@ -133,7 +133,7 @@ def _smooth_cores(square: np.ndarray) -> np.ndarray:
 
 
 def _with_rims(cores: np.ndarray) -> np.ndarray:
-    """With the two cells on each side that finding the cores has cost."""
+    """The cores, grown again by the two cells on each side that finding them has cost."""
     return _around(np.logical_or, cores, 5)
 
 

@@ -70,7 +70,7 @@ def named_kind(raster: Raster) -> str | None:
 
 
 def with_heights_first(raster: Raster) -> Raster:
-    """If the first band is not named as heights and another is, as PDAL's `max`, that one leads."""
+    """The raster with a band that is named as heights first, such as PDAL's `max`."""
     for band, name in zip(raster.bands, names_of(raster), strict=False):
         if HEIGHT_BAND.fullmatch(name) or kind_in(name) in (ABOVE_GROUND, SURFACE):
             others = (other for other in raster.bands if other != band)
@@ -135,7 +135,7 @@ def refuse_rival_heights(rasters: Sequence[Raster]) -> None:
 
 
 def _without_by_products(rasters: Sequence[Raster]) -> Sequence[Raster]:
-    """One that is named like a by-product, as "north_slope" is, stays if its ground is its own."""
+    """Drop pictures and by-products. One named like "north_slope" stays if no other covers it."""
     plain = [raster for raster in rasters if not _is_picture(raster)] or rasters
     useful = [raster for raster in plain if named_kind(raster) != BY_PRODUCT]
     useful += _uncovered([raster for raster in plain if named_kind(raster) == BY_PRODUCT], useful)
@@ -157,7 +157,7 @@ def _names(rasters: Sequence[Raster], without: Sequence[Raster]) -> list[str]:
 
 
 def _uncovered(rasters: list[Raster], better: list[Raster]) -> list[Raster]:
-    """Those whose middle no better raster covers."""
+    """The rasters whose middle no `better` one covers."""
     if not better or not rasters:
         return rasters
     if not all(raster.grid.placed for raster in (*rasters, *better)):
@@ -198,7 +198,7 @@ def _kinds_by_value(twins: Sequence[Raster]) -> list[str | None]:
 
 
 def _clear_kind(sample: HeightSample) -> str | None:
-    """The kind that it has under any name."""
+    """The kind that the values show whatever the raster's name, or None."""
     as_canopy, as_surface = sample.kind(ABOVE_GROUND), sample.kind(SURFACE)
     return as_canopy if as_canopy == as_surface else None
 

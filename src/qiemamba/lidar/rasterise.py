@@ -145,7 +145,7 @@ class Rasteriser:
         self.highest.write(key, np.where(lowest < np.inf, highest, np.nan))
 
     def _ground(self, part: Window) -> np.ndarray:
-        """From the given model, or else from the ground class, or else estimated."""
+        """The ground's elevation: from the given model, or the ground class, or estimated."""
         around, fillable = part.grown(GROUND_REACH), part.grown(FILL_REACH)
         if self.request.clouds[0].height_field:
             return np.zeros((part.rows, part.cols))

@@ -48,7 +48,7 @@ class Terrain:
 
     @cached_property
     def _estimates(self) -> list["BareEarth"]:
-        """Holes in a given model, as under buildings, are filled from their own rims."""
+        """Estimators of the ground: from the rims of a given model's holes, then the surface."""
         from qiemamba.lidar.bare_earth import BareEarth
 
         return [BareEarth(layer) for layer in (self.given, self.surface) if layer]

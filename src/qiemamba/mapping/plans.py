@@ -11,7 +11,7 @@ LEAST_FILLED = 0.7  # of a shared window, by its own tiles
 
 
 class Plan(NamedTuple):
-    """A task, and for each tile that it serves, the task that it stands in for."""
+    """A task to run, and the tiles' own tasks that it serves: one, or several small ones."""
 
     task: Task
     served: Sequence[Task]
@@ -28,7 +28,7 @@ class Plan(NamedTuple):
 
 
 def plans_for(job: Job, tiles: Sequence[int], size: int | None) -> Iterator[Plan]:
-    """Row by row, so that each finds its neighbours' edges already decoded.
+    """The tiles' plans, row by row, so that each finds its neighbours' edges already decoded.
 
     All the plans of one tile follow each other.
     """
@@ -50,7 +50,7 @@ def plans_for(job: Job, tiles: Sequence[int], size: int | None) -> Iterator[Plan
 
 
 def _can_share(job: Job, tile: int) -> bool:
-    """Whether a neighbour's window reads just what the tile's own would."""
+    """Whether the tile can be mapped in a neighbour's window, with the result of its own."""
     grid, layers = job.scene.tiles[tile].grid, list(job.scene.layers.values())
     if any(layer.alone for layer in layers) or not job.scene.tiles[0].grid.aligned(grid):
         return False

@@ -94,7 +94,7 @@ def _from_image(layer: Features, tiles: Sequence[Tile]) -> Callable:
 
 
 def _require_own_file(layer: Features, tiles: Sequence[Tile]) -> None:
-    """Only what `suggest` and `label` write lies on the grid that an unplaced scene is given."""
+    """Refuse features on a scene without georeferencing, unless `suggest` or `label` wrote them."""
     if len(tiles) > 1 or not layer.find(SUGGESTED) or usable_crs(layer.crs):
         raise InputError(
             f"{tiles[0].name} has no georeferencing, so the features of {layer.name} cannot be "
@@ -201,7 +201,7 @@ def _readings(layer: Features, pair: CoordinatePair, extent: _Extent) -> Iterato
 
 
 def _agreed(name: str, placements: Sequence[_Placement], extent: _Extent) -> _Placement:
-    """Of pairs that all meet the scene, the fullest, if they all give the same places."""
+    """The placement with most features on the scene. Stops if the others give other places."""
     if len(placements) == 1:
         return placements[0]
     # One place for every row, beside a pair that varies, is the base station's or the plot's.

@@ -129,7 +129,7 @@ def _northings_of(name: str) -> list[str]:
 
 
 def _from_pairs(table: TextTable, pairs: Sequence[tuple[str, ...]]) -> list[CoordinatePair]:
-    """Those pairs that hold numbers. Only in the first is a cell of other text a stop."""
+    """The places that each pair of numeric columns gives. Only the first pair refuses text."""
     places: list[CoordinatePair] = []
     filled = [p for p in pairs if all(any(map(_has_digit, table.columns[name])) for name in p)]
     for pair in filled:
@@ -162,7 +162,7 @@ def _coordinates(table: TextTable, column: str, thousands: str | None, strict: b
 
 
 def _without_units(table: TextTable, columns: Sequence[str]) -> TextTable:
-    """A first row with no digit in its coordinates, such as "m", continues the header."""
+    """The table without a first row of units, such as "m": one with no digit in a coordinate."""
     first = [cell for name in columns for cell in table.columns[name][:1]]
     if not first or any(cell in BLANKS or _has_digit(cell) for cell in first):
         return table

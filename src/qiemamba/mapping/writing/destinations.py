@@ -161,7 +161,7 @@ class Destinations:
 
     @cached_property
     def _left_alone(self) -> set[Path]:
-        """Kept files with their sidecars, and styles, which are renewed only if they are ours."""
+        """The files to leave: kept ones with their sidecars, and styles (renewed if ours)."""
         kept = {Path(f"{path}{suffix}") for path in self._kept for suffix in ("", *SIDECARS)}
         return kept | self._styles
 

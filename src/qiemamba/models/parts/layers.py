@@ -38,7 +38,7 @@ class Linear(nn.Linear):
         return pointwise(x, self.weight, self.bias)
 
     def absorb(self, norm: nn.Module) -> nn.Module:
-        """Take over a BatchNorm that comes just before. Returns what remains of the norm."""
+        """Fold in a BatchNorm that comes just before. Returns what remains of the norm."""
         if not isinstance(norm, BatchNorm):
             return norm
         gain, shift = norm.affine_map()
@@ -47,7 +47,7 @@ class Linear(nn.Linear):
         return nn.Identity()
 
     def rescale(self, gain: Tensor, shift: Tensor | float = 0.0) -> None:
-        """Take over `gain * output + shift`."""
+        """Fold `gain * output + shift` into the weights."""
         self.weight.mul_(gain[:, None])
         self.bias.mul_(gain).add_(shift)
 

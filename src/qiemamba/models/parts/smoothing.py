@@ -17,7 +17,7 @@ def guide_from(cube: Tensor, *others: Tensor) -> Tensor:
 
 
 def smoothed(shares: Tensor, guide: Tensor) -> Tensor:
-    """Both are (batch, channels, rows, cols). The result is 3 pixels smaller on each side.
+    """Smooth `shares` by `guide`, both (batch, channels, rows, cols), losing 3 pixels a side.
 
     Each round mixes a pixel with two neighbours down, then with two across. The pixel weighs 1.
     A neighbour weighs exp(-d), where d is the mean squared difference in `guide`, times the
