@@ -23,12 +23,15 @@ from qiemamba.labels.sketch import Sketch
 from qiemamba.labels.splits import Split
 from qiemamba.models.base import Network
 from qiemamba.models.catalogue import declaration_for
+from qiemamba.models.declaration import Declaration
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory, GivenModel, OwnModel, name_of, own_model, resolve
 from qiemamba.models.user_estimator import Unfitted
 from qiemamba.progress import Watch
 from qiemamba.rules.declared import leave_out
+from qiemamba.rules.given import refuse_unused
 from qiemamba.scene.flight_sample import FlightSample
+from qiemamba.scene.library import is_library
 from qiemamba.scene.matching import reference_of
 from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.sensor import flag
@@ -36,6 +39,7 @@ from qiemamba.settings import SettingValue
 from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import learn
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
+from qiemamba.training.protocol.library_study import LibraryStudy
 from qiemamba.training.protocol.study import Study
 
 
@@ -94,6 +98,14 @@ def train(
         if run:
             stack.enter_context(claim_run(run, overwrite=overwrite))
         watch = stack.enter_context(Watch())
+        if is_library(labels, scene):
+            refuse_unused(["--from"] * bool(start), "a spectral library is always learned afresh")
+            library = LibraryStudy.of(scene, labels, test_labels, chosen, settings)
+            inputs = _inputs(scene, None, labels, test_labels)
+            classifier = _from_library(library, chosen, declared, device, inputs, watch, started)
+            if run:
+                classifier.save(run, overwrite=overwrite)
+            return classifier
         study = Study.of(scene, labels, test_labels, chosen, start)
         refuse_idle_settings(study, settings)
         leave_out("classes of the first model that have no labels here", _dropped_classes(study))
@@ -128,7 +140,7 @@ def train(
             splits=splits,
             history=history,
             notes=watch.notes_after(scene.notes),
-            inputs=_inputs(study, labels, test_labels),
+            inputs=_inputs(study.scene, start, labels, test_labels),
             device=device,
         )
         classifier = replace(classifier, report=cache(partial(run_page, record)))
@@ -136,6 +148,52 @@ def train(
             classifier.save(run, overwrite=overwrite)
             shutil.rmtree(_checkpoints(run), ignore_errors=True)
     return classifier
+
+
+def _from_library(
+    study: LibraryStudy,
+    settings: Settings,
+    declared: Declaration,
+    device: str,
+    inputs: dict[str, Source],
+    watch: Watch,
+    started: float,
+) -> Classifier:
+    """A model of classes from a spectral library, with its report."""
+    from qiemamba.report.run_page import TrainingRecord, run_page  # slow to import
+
+    settings = replace(settings, label_field=study.library.field or settings.label_field)
+    classifier, history = study.learn(
+        Fitter(
+            view=study.view,
+            sensor=study.sensor,
+            settings=settings,
+            declared=declared,
+            device=device,
+        )
+    )
+    study.view.check_unchanged()
+    classifier.metrics.update(
+        version=__version__,
+        model=settings.model,
+        parameters=classifier.model.parameter_count(),
+        offset_px=[0, 0],
+        min_height_m=0.0,
+        adapted=False,
+        seconds=round(time.perf_counter() - started, 1),
+    )
+    record = TrainingRecord(
+        classifier=classifier,
+        view=study.view,
+        labels=study.no_labels,
+        splits=[Split(study.no_labels, study.test)] if study.test else [],
+        history=history,
+        notes=watch.notes_after(study.library.scene.notes),
+        inputs=inputs,
+        device=device,
+        library=study.library,
+    )
+    return replace(classifier, report=cache(partial(run_page, record)))
 
 
 def _model_asked_for(
@@ -189,11 +247,13 @@ def _with_label_field(settings: Settings, study: Study) -> Settings:
     return replace(settings, label_field=study.labels.field or settings.label_field)
 
 
-def _inputs(study: Study, labels: LabelInput, test_labels: LabelInput | None) -> dict[str, Source]:
+def _inputs(
+    scene: Scene, start: Classifier | None, labels: LabelInput, test_labels: LabelInput | None
+) -> dict[str, Source]:
     """The inputs by their flags, for the report to show a command that repeats the run."""
-    inputs = {flag(name): source for name, source in study.scene.sources.items()}
-    start = study.start.path if study.start else None
-    for option, given in (("labels", labels), ("test-labels", test_labels), ("from", start)):
+    inputs = {flag(name): source for name, source in scene.sources.items()}
+    run = start.path if start else None
+    for option, given in (("labels", labels), ("test-labels", test_labels), ("from", run)):
         if given is not None:
             inputs[f"--{option} "] = Source.of(given.name if isinstance(given, Labels) else given)
     return inputs

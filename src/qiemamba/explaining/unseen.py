@@ -27,12 +27,13 @@ def unseen_by(classifier: Classifier, labels: Labels) -> Unseen:
     footprints = Footprint.all_in(
         f"{classifier.learned_on or ''} {classifier.settings.selected_on}"
     )
-    if not classifier.learned_on:
+    if classifier.learned_on is None:
         return Unseen(None, "This run does not record which ground it learned from.")
     if not all(footprint.can_place(labels) for footprint in footprints):
         return Unseen(None, "Without georeferencing, this may be ground that the run learned from.")
     reach = 2 * classifier.model.radius
-    unseen = labels[~np.any([footprint.near(labels, reach) for footprint in footprints], axis=0)]
+    near = [footprint.near(labels, reach) for footprint in footprints]  # none, from a library
+    unseen = labels[~np.any([np.zeros(len(labels), bool), *near], axis=0)]
     classes, kept = np.count_nonzero(labels.counts), np.count_nonzero(unseen.counts)
     if len(unseen) < LEAST_SHARE * len(labels) or kept < max(LEAST_CLASSES * classes, 2):
         return Unseen(None, "The run learned from these labels, or from ground close to them.")

@@ -30,6 +30,7 @@ from qiemamba.report.pictures import (
 )
 from qiemamba.report.spectra import MeanSpectra
 from qiemamba.report.tables import Confusion, class_scores, side_by_side
+from qiemamba.scene.library import Library
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.view import View
 from qiemamba.training.fitting.loop import History
@@ -51,6 +52,7 @@ class TrainingRecord:
     notes: tuple[str, ...]
     inputs: Mapping[str, Source]  # by what stands before them on the command line
     device: str
+    library: Library | None = None  # what was learned from, where `labels` are empty
 
 
 def run_page(run: TrainingRecord) -> str:
@@ -80,10 +82,13 @@ def run_page(run: TrainingRecord) -> str:
 
 
 def _class_table(metrics: Metrics) -> list[list[str]]:
-    rows = [["Class", "Code", "Labelled pixels"]] + [
+    rows = [["Class", "Code", "Spectra" if "library" in metrics else "Labelled pixels"]] + [
         [row["name"], str(row["code"]), f"{row.get('train_pixels', 0):,}"]
         for row in metrics["per_class"]
     ]
+    if library := metrics.get("library"):
+        (_, *headings), *scores = class_scores(library)
+        return side_by_side(rows, [["Held-out spectra", *headings], *scores])
     return side_by_side(rows, class_scores(metrics)) if metrics["pixels"] else rows
 
 
@@ -126,7 +131,9 @@ def _pictures(run: TrainingRecord, preview: Preview) -> list[Picture]:
     products = ("confidence",) if classifier.calibration else ()
     job = Job(Predictor(classifier, run.device), run.view, None, products, classifier.min_height)
     layers = map_preview(job, preview)
-    pictures = [*scene_pictures(run.view, preview), label_picture(preview, run.labels)]
+    pictures = scene_pictures(run.view, preview)
+    if run.labels:
+        pictures.append(label_picture(preview, run.labels))
     if run.splits:
         pictures.append(split_picture(preview, run.labels, run.splits))
     blank = f"Ground below {job.min_height:g} m is left blank." if job.min_height else ""
@@ -144,7 +151,11 @@ def _pictures(run: TrainingRecord, preview: Preview) -> list[Picture]:
 def _spectra(run: TrainingRecord) -> list[charts.Chart]:
     if not run.classifier.sensor.bands:
         return []
-    spectra, colours = MeanSpectra.of(run.view, run.labels), run.labels.classes.colours
+    if run.library:
+        spectra = MeanSpectra.of_library(run.view, run.library)
+    else:
+        spectra = MeanSpectra.of(run.view, run.labels)
+    colours = run.labels.classes.colours
     series = {str(index): (spectra.axis, mean) for index, mean in enumerate(spectra.means)}
     title = "Mean spectrum of each class"
     chart = charts.lines(title, series, spectra.axis_name, "Value", colours)

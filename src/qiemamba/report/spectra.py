@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from qiemamba.explaining.groups import Spectrum
+from qiemamba.geo.indexing import indices_by_key
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import thinned
+from qiemamba.scene.library import Library
 from qiemamba.scene.view import HSI, View
 
 MOST_PIXELS = 20_000
@@ -28,6 +30,15 @@ class MeanSpectra:
             cube, _ = view.read_source(HSI, tile, window)
             np.add.at(sums, labels.target[members], cube[:, *labels.places(members, window)].T)
         means = view.scales[HSI] * sums / labels.counts[:, None].clip(1)
+        return cls._drawn(view, means)
+
+    @classmethod
+    def of_library(cls, view: View, library: Library) -> "MeanSpectra":
+        means = [library.spectra[own].mean(axis=0) for own in indices_by_key(library.target)]
+        return cls._drawn(view, np.array(means, float))
+
+    @classmethod
+    def _drawn(cls, view: View, means: np.ndarray) -> "MeanSpectra":
         spectrum = Spectrum.of(view.layers[HSI].rasters[0])
         stretches = spectrum.stretches()
         order, gaps = np.concatenate(stretches), np.cumsum([len(part) for part in stretches])

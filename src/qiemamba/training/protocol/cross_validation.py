@@ -260,4 +260,6 @@ def _learned_on(labels: Labels, start: Classifier | None) -> str | None:
     own = Footprint.of(labels).text()
     if start is None:
         return own
-    return start.learned_on and f"{start.learned_on} {start.settings.selected_on} {own}"
+    if start.learned_on is None:
+        return None
+    return f"{start.learned_on} {start.settings.selected_on} {own}"
