@@ -52,6 +52,11 @@ def test_a_legend_merges_renames_and_recolours(stripes, tmp_path):
     ]
 
 
+def test_new_names_are_the_same_however_they_were_typed(stripes, tmp_path):
+    table = legend(tmp_path, "Oak,Forêt dense,", "Pine,Fore\u0302t\u00a0dense,")
+    assert finish(stripes, legend=table).classes.names == ("Forêt dense", "Road", "Érable")
+
+
 def test_a_class_may_join_an_unlisted_one_or_swap_names(stripes, tmp_path):
     table = legend(tmp_path, "Oak,Érable", "Pine,Road", "Road,Pine", header="Class,Name")
     done = finish(stripes, legend=table)

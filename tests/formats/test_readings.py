@@ -84,6 +84,12 @@ def test_wavelengths_come_from_the_table_of_prismaread(tmp_path):
     rows = "".join(f"{n} {n + 3} {nm} 11.3\n" for n, nm in enumerate(CENTRES, 1))
     (tmp_path / "a.wvl").write_text(f'"band" "orband" "wl" "fwhm"\n{rows}')
     assert Scene.open(tagged(tmp_path / "a.tif")).bands.kept_nm == CENTRES
+    resaved = "".join(f'{n},"{nm:,.1f}",11.3\n' for n, nm in enumerate(np.add(CENTRES, 900)))
+    (tmp_path / "a.wvl").write_text(f"PRISMA\nBand,WL,FWHM\n,nm,nm\n{resaved}")
+    assert Scene.open(tmp_path / "a.tif").bands.kept_nm == [nm + 900 for nm in CENTRES]
+    (tmp_path / "a.wvl").write_text(f"band,wl,fwhm\n0,,11.3\n{resaved.partition(chr(10))[2]}")
+    with pytest.raises(InputError, match="does not list the 5 wavelengths"):
+        Scene.open(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize(

@@ -342,3 +342,13 @@ def test_train_refuses_a_label_field_for_a_raster_unless_a_config_holds_it(tmp_p
 def test_each_item_of_a_list_uses_its_own_hint(tmp_path, tiles):
     paths = [write_tif(tmp_path / f"{name}.tif", STRIPES.astype("uint8")) for name in "ab"]
     assert names([f"{path}#ignore=0" for path in paths], tiles) == {"1": 120, "2": 180}
+
+
+def test_a_list_of_one_choice_is_that_choice(tmp_path, tiles):
+    path = layer(tmp_path / "y.gpkg", species=["oak", '{"oak"}', "['pine']", "pine"])
+    assert names(path, tiles) == {"oak": 2, "pine": 2}
+
+
+def test_a_full_stop_makes_no_second_class(tmp_path, tiles):
+    with pytest.raises(InputError, match="full stop"):
+        names(layer(tmp_path / "y.gpkg", species=["Salix sp.", "Salix sp", "oak"]), tiles)

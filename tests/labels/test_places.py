@@ -75,6 +75,7 @@ TABLES = {
     "qgis": {"xcoord": EAST, "ycoord": NORTH},
     "utm": {"UTM_E": EAST, "UTM_N": NORTH},
     "survey": {"N": NORTH, "E": EAST},
+    "google_earth": {"x": [f"{x} m E" for x in EAST], "y": [f"{y}m" for y in NORTH]},
     "r_sp": {"coords.x1": EAST, "coords.x2": NORTH},
     "spanish": {"Este": EAST, "Norte": NORTH},
     "one_cell": {"Coordinates": [f"{lat}, {lon}" for lat, lon in zip(LAT, LON, strict=True)]},

@@ -177,7 +177,7 @@ def test_a_model_reads_either_kind_as_heights(tmp_path, trained_on):
 
 @pytest.mark.parametrize(
     ("values", "fill"),
-    [(CHM, -999), (CHM + 300, 32767), (CHM.round().astype("uint8"), 255)],
+    [(CHM, -99), (CHM + 300, 32767), (CHM.round().astype("uint8"), 255)],
     ids=["canopy", "surface", "bytes"],
 )
 def test_fill_that_is_not_declared_is_no_height(tmp_path, values, fill):

@@ -140,6 +140,14 @@ def test_nodata_and_masks(world, tmp_path):
         np.testing.assert_array_equal(mapped.read()[12:40, 11:50], world.expected[12:40, 11:50])
 
 
+def test_a_mask_that_was_burned_with_zero_stops(world, tmp_path):
+    burned = write_tif(
+        tmp_path / "m.tif", np.where(world.truth, 0, 255).astype("uint8"), nodata=255
+    )
+    with pytest.raises(InputError, match="leaves nothing to map"):
+        world.classifier.predict(world.scene, mask=burned)
+
+
 def test_bands_are_matched_by_wavelength_and_scale(world, tmp_path):
     cube = np.concatenate([world.cube[::-1] * 2, world.cube[:3]])
     wavelengths = [nm / 1000 + 0.004 for nm in world.wavelengths[::-1]] + [1.5, 1.6, 1.7]

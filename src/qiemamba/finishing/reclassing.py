@@ -1,6 +1,7 @@
 """Merging, renaming and recolouring a map's classes by a legend table."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -88,6 +89,7 @@ def _rows(table: TextTable) -> list[_Row]:
             raise InputError(
                 f"{table.name}, line {line}: {colour!r} is not a colour. Write it as in #2e8b57."
             )
+        name = unicodedata.normalize("NFC", " ".join(name.split()))
         rows.append(_Row(line, old, name, parse_colour(colour) if colour else None))
     if not rows:
         raise InputError(f"{table.name} lists no classes. Add a row for each one to change.")

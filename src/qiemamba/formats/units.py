@@ -26,7 +26,7 @@ SPELLINGS = {
 }
 REFERENCE = r"(above\w+|agl|asl|amsl|msl)?"  # as in "metres above sea level"
 HIGHEST_M = 1e7  # beyond any height, even one in millimetres that is not declared so
-FILLS = (-999, 9999, 32767, 65535)  # that programs leave where they lose a declared nodata
+FILLS = (-99, -999, 9999, 32767, 65535)  # that programs leave where they lose a declared nodata
 UNSTATED = ("", "unknown", "unspecified", "none", "na")
 
 

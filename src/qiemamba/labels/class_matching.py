@@ -37,8 +37,8 @@ class Matchable(Protocol):
 
 
 def folded(name: str) -> str:
-    """A name without its case, spacing and Unicode form."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """A name without its case, spacing, Unicode form and last full stop, as in "Salix sp."."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def require_distinct(names: Iterable[str], file: object) -> None:
@@ -48,8 +48,8 @@ def require_distinct(names: Iterable[str], file: object) -> None:
         first = spellings.setdefault(folded(name), name)
         if first != name:
             raise InputError(
-                f"{file} has the classes {first!r} and {name!r}, which differ only in case or "
-                "spacing. Spell them alike if they are one class, or else rename one."
+                f"{file} has the classes {first!r} and {name!r}, which differ only in case, "
+                "spacing or a full stop. Spell them alike if they are one class, or rename one."
             )
 
 

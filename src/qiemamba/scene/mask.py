@@ -8,12 +8,14 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from qiemamba.cache import digest
+from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters, paired
 from qiemamba.formats.source import open_input
 from qiemamba.formats.vectors import Features, is_vector, read_features
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
+from qiemamba.geo.raster import Raster
 from qiemamba.rules.given import refuse_unused
 
 
@@ -30,6 +32,11 @@ class Mask:
                 self.area = Layer(paired(open_rasters(source, expected), tiles))
                 self.area.require_overlap(tiles)
                 self.key = digest(self.area)
+                if not any(map(_selects_any, self.area.rasters)):
+                    raise InputError(
+                        f"{source} has no pixel but 0 and nodata, so it leaves nothing to map. "
+                        "Give the ground to be mapped a 1, or give its polygons."
+                    )
 
     def check_unchanged(self) -> None:
         if isinstance(self.area, Layer):  # features were read whole at the start
@@ -43,3 +50,8 @@ class Mask:
         if not len(shapes):
             return np.zeros(grid.shape, bool)
         return rasterize(shapes, grid.shape, transform=Affine.translation(1e-6, 1e-6)) > 0
+
+
+def _selects_any(mask: Raster) -> bool:
+    parts = map(mask.pixels, mask.grid.window.pieces(*mask.part_shape))
+    return any(values[0][valid].any() for values, valid in parts)

@@ -12,6 +12,7 @@ from qiemamba.limits import check_limit
 DEGREES = "EPSG:4326"
 GROUPED = re.compile(r"-?\d{1,3}(?P<mark>[ ',.])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
 ONE_MARK = re.compile(r"-?\d+[.,]\d+")  # 500,002 may have thousands or decimals
+METRES = re.compile(r" ?m( ?[ENS])?$")  # as in Google Earth's 500002.50 m E
 PART = r"(\d+(?:[.,]\d+)?)"
 ANGLE = re.compile(  # such as 52°12'30.5"N, or N52 12.508
     rf"(?P<before>[-NSEW]?) *{PART}(?:[°o ]+{PART}(?:['\u2032\u2019 ]+{PART})?)?"
@@ -37,6 +38,7 @@ def thousands_mark(cells: Iterable[str]) -> str | None:
 def parse_coordinate(text: str, thousands: str | None = None) -> float:
     """A number with a decimal point or comma, or degrees and minutes. Fails with ValueError."""
     text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    text = METRES.sub("", text)
     grouped = GROUPED.fullmatch(text)
     if grouped and (grouped["mark"] == thousands or not ONE_MARK.fullmatch(text)):
         text = text.replace(grouped["mark"], "")

@@ -15,6 +15,7 @@ BLANKS = {
     QGIS_NULL,
 }  # fmt: skip
 DECIMAL = re.compile(r"[-+]?\d+[.,]\d+")
+LIST_OF_ONE = re.compile(r"""[\[{](["'])([^"']+)\1[\]}]""")  # from a form of multiple choice
 SHAPEFILE_LETTERS = 10  # it cuts longer names of columns
 WHOLE_NUMBER = re.compile(r"([-+]?[0-9]{1,18})(\.0*|,0{0,2})?")  # but 1,000 may be a thousand
 
@@ -55,6 +56,8 @@ def cleaned(values: Iterable[object]) -> list[Cell]:
 
 def _from_text(text: str) -> Cell:
     text = re.sub(r"[\s\x00-\x1f]+", " ", re.sub("[\u200b\ufeff]", "", text)).strip()
+    if item := LIST_OF_ONE.fullmatch(text):
+        text = item[2]
     if number := WHOLE_NUMBER.fullmatch(text):
         return int(number[1])
     return None if text in BLANKS else unicodedata.normalize("NFC", text)
