@@ -5,7 +5,7 @@ from dataclasses import replace
 import laspy
 import numpy as np
 import pytest
-from helpers import X, Y
+from helpers import X, Y, write_tif
 from lidar.clouds import features, points, write_cloud
 
 from qiemamba import Scene
@@ -45,6 +45,27 @@ def test_points_in_undeclared_feet_stop_a_model_of_metres(tmp_path):
     with pytest.raises(InputError, match="states no unit"):
         sensor.conform(Scene.open(lidar=feet))
     assert sensor.conform(Scene.open(lidar=f"{feet}#z-unit=m")).sample_of("lidar")[0].max() > 60
+
+
+def test_vegetation_alone_needs_a_ground_model_or_its_other_points(tmp_path):
+    columns = np.array(points())
+    trees, ground = (columns[:, columns[3] == kind] for kind in (5, 2))
+    cloud = write_cloud(tmp_path / "x/a.las", *trees[:3], trees[3].astype(int))
+    with pytest.raises(InputError, match=r"no ground points, and 100%.*#dtm="):
+        Scene.open(lidar=cloud)
+    dtm = write_tif(tmp_path / "dtm.tif", 500.05 + 0.1 * np.indices((36, 48))[1])
+    write_cloud(tmp_path / "x/b.las", *ground[:3], ground[3].astype(int))
+    for given in (f"{cloud}#dtm={dtm}", tmp_path / "x"):
+        np.testing.assert_allclose(canopy_and_crowns(given)[0][:, :22], 12.5, atol=0.2)
+
+
+def test_estimated_ground_climbs_a_ridge_except_for_earlier_models(tmp_path):
+    x, y, _, kind = points()
+    cloud = write_cloud(tmp_path / "a.las", x, y, 500 - 0.5 * np.hypot(x - X - 24, 6), 0 * kind)
+    assert canopy_and_crowns(cloud)[0].max() < 1
+    scene = Scene.open(lidar=cloud)
+    earlier = replace(Sensor.of(scene), plain_heights=True).conform(scene)
+    assert earlier.read(0, scene.tiles[0].grid.window).lidar[0].max() > 2
 
 
 def test_a_lone_slender_tree_is_no_stray(tmp_path):

@@ -14,7 +14,7 @@ from qiemamba.lidar.blocks import BlockRaster, Key
 from qiemamba.lidar.rasterise import BANDS, Rasterised, Rasteriser, Request, counts_in
 from qiemamba.lidar.structure import RECIPE
 
-LAYOUT = 4  # of an entry; changes with whatever would make an old one wrong
+LAYOUT = 5  # of an entry; changes with whatever would make an old one wrong
 OUTCOME_FILE = "outcome.json"
 
 Product = Literal["features", "counts"]

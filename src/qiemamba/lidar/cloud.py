@@ -80,9 +80,10 @@ def with_plain_points(layer: Layer) -> Layer:
     @cache
     def plain(entry: Entry) -> Entry:
         clouds = tuple(replace(cloud, height_field=None) for cloud in entry.request.clouds)
-        if clouds == entry.request.clouds and not entry.outcome.strays:
+        would_differ = entry.outcome.strays or entry.outcome.ground_was_estimated
+        if clouds == entry.request.clouds and not would_differ:
             return entry
-        return Entry(replace(entry.request, clouds=clouds, drops_strays=False))
+        return Entry(replace(entry.request, clouds=clouds, is_plain=True))
 
     parts = [(raster, cast(Part, raster.store)) for raster in layer.rasters]
     rasters = [replace(raster, store=Part(plain(part.entry), part.place)) for raster, part in parts]

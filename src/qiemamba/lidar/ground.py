@@ -8,13 +8,14 @@ FILL_RADII = (1, 2, 4, 8, 16, 32)
 FILL_REACH = FILL_RADII[-1]
 # Window in cells, and how far above its opening a ground cell may stand, in metres.
 FILTER_STEPS = ((3, 0.4), (7, 0.9), (15, 1.6), (33, 2.8))
+CLIMB_CELLS, CLIMB_STEP_M = 16, 1  # how far ground is followed up a slope, and its steepest step
 NOISE_REACH = 7
 NOISE_DEPTH_M = 1
 FEWEST_ALIKE = 5  # cells of about the same height within NOISE_REACH, for a low one to be ground
 SHARE_ALIKE = 0.06  # of the cells, where it lies below an unbroken surface
 STRAY_GAP_M = 25  # of empty air below a stray high return
 FEWEST_HIGH = 8  # other cells within NOISE_REACH that reach into that gap, for it to be no stray
-GROUND_REACH = FILL_REACH + FILTER_STEPS[-1][0] + NOISE_REACH
+GROUND_REACH = FILL_REACH + FILTER_STEPS[-1][0] + NOISE_REACH + CLIMB_CELLS
 
 
 def opened(surface: np.ndarray, side: int) -> np.ndarray:
@@ -44,12 +45,18 @@ def filled(known: np.ndarray) -> np.ndarray:
     return np.where(present[inner], known[inner], total / np.where(weight > 0, weight, np.nan))
 
 
-def ground_cells(lowest: np.ndarray) -> np.ndarray:
-    """Each cell's lowest return where that is ground, by a progressive morphological filter."""
+def ground_cells(lowest: np.ndarray, climbs: bool) -> np.ndarray:
+    """Each cell's lowest return where that is ground, by a progressive morphological filter.
+
+    Its wide windows cut off ridges as well as roofs. So the ground then `climbs` the cells that
+    follow on from it without a step, which no roof or crown does.
+    """
     lowest = np.where(_is_low_noise(lowest), np.nan, lowest)
-    is_ground = np.isfinite(lowest)
-    for side, tolerance in FILTER_STEPS:
-        is_ground &= lowest - opened(lowest, side) <= tolerance
+    passes = [lowest - opened(lowest, side) <= tolerance for side, tolerance in FILTER_STEPS]
+    is_ground, is_even = np.all(passes, axis=0), passes[0]
+    for _ in range(CLIMB_CELLS if climbs else 0):
+        beside = ndimage.maximum_filter(np.where(is_ground, lowest, -np.inf), 3)
+        is_ground |= is_even & (lowest <= beside + CLIMB_STEP_M)
     return np.where(is_ground, lowest, np.nan)
 
 

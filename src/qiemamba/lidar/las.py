@@ -25,6 +25,7 @@ from qiemamba.rules.declared import leave_out
 UNCLASSIFIED, GROUND, WATER, LOW_NOISE, HIGH_NOISE = 1, 2, 9, 7, 18
 # Buildings; wires, towers and their connectors; bridges; and overhead structures.
 IS_BUILT = np.isin(np.arange(256), (6, 13, 14, 15, 16, 17, 19))
+IS_RAISED = IS_BUILT | np.isin(np.arange(256), (3, 4, 5))  # with low, medium and high vegetation
 HEIGHT_FIELDS = ("heightaboveground", "hag")  # as PDAL, LAStools and lidR name them, less spaces
 CHUNK_POINTS = 1_000_000  # decoded together, on all cores
 PIECE_POINTS = 2**15  # computed on together, within the processor's cache
@@ -43,6 +44,7 @@ class Returns(NamedTuple):
     z: np.ndarray
     ground: np.ndarray
     built: np.ndarray
+    raised: np.ndarray  # classed as something that stands on the ground
 
     def only(self, chosen: np.ndarray) -> "Returns":
         return self if chosen.all() else Returns(*(column[chosen] for column in self))
@@ -115,7 +117,8 @@ class Cloud(Tile):
         ground = (kind == GROUND) | (kind == WATER)
         if is_normalised:  # heights that are already above ground stay so
             ground |= (kind <= UNCLASSIFIED) & (np.abs(z) < 0.1)
-        points = Returns(np.asarray(records.x), np.asarray(records.y), z, ground, IS_BUILT[kind])
+        x, y = np.asarray(records.x), np.asarray(records.y)
+        points = Returns(x, y, z, ground, IS_BUILT[kind], IS_RAISED[kind])
         return points.only((kind != LOW_NOISE) & (kind != HIGH_NOISE) & (withheld == 0))
 
     @cached_property

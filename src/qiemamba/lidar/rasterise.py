@@ -36,9 +36,11 @@ from qiemamba.lidar.sorting import BUILT_BIT, GROUND_BIT, SortedPoints
 from qiemamba.lidar.structure import BINS, EDGES_M, FEATURES, REACH, height_bins, structure
 from qiemamba.parallel import side_by_side
 from qiemamba.progress import track
+from qiemamba.rules.plausibility import implausible
 
 BANDS = (*FEATURES, "highest return")  # the last is for crowns: it keeps dips, and nothing built
 OFF_BIN_EDGES_M = np.float32(0.004)
+MOST_RAISED = 0.9  # of the points of a cloud with no ground class, for the rest to show its ground
 MOST_QUERIED = 0.5  # of a COPC file's area; more of it is read faster from end to end
 
 
@@ -50,7 +52,8 @@ class Request:
     lattice: Grid
     places: tuple[Window, ...]
     dtm: Layer | None
-    drops_strays: bool = True  # high returns that no class marks as noise
+    # As models of formats 1 to 3 read points: strays stay, and estimated ground climbs no ridge.
+    is_plain: bool = False
 
     @cached_property
     def files(self) -> tuple[Origin, ...]:
@@ -118,6 +121,7 @@ class Rasteriser:
         self._each(self._find_lowest, self.points.files)
         self._each(self._count_heights, self.points.files)
         self._check_given_ground()
+        self._check_estimated_ground()
         keys = self._mark_surrounded()
         self._each(self._derive, keys)
         shutil.rmtree(self.scratch)
@@ -158,7 +162,8 @@ class Rasteriser:
             self.misfits.append((np.sum((above < -DEEPEST_M) | (above > EDGES_M[-1])), len(above)))
         if np.any(np.isnan(ground) & np.isfinite(lowest)):
             self.ground_was_estimated = True
-            estimate = filled(ground_cells(self.lowest.read(around)[0])[fillable.within(around)])
+            cells = ground_cells(self.lowest.read(around)[0], climbs=not self.request.is_plain)
+            estimate = filled(cells[fillable.within(around)])
             ground = np.where(np.isnan(ground), estimate, ground)
             ground = np.where(np.isnan(ground), lowest, ground)
         return ground
@@ -171,6 +176,17 @@ class Rasteriser:
                 f"{self.request.clouds[0].name}: in {misfits / cells:.0%} of the cells the points "
                 "lie well below it or far above any tree. Check that both state their unit and "
                 "share a vertical datum, or leave out #dtm=."
+            )
+
+    def _check_estimated_ground(self) -> None:
+        points, is_only_source = self.points, self.ground_was_estimated and not self.request.dtm
+        share = points.raised_count / max(points.count, 1)
+        if is_only_source and not points.ground_count and share > MOST_RAISED:
+            raise implausible(
+                f"{self.request.clouds[0].name} has no ground points, and {share:.0%} of its "
+                "points are classed as vegetation or buildings, so their heights are not known.",
+                "the ground was filtered out",
+                "Give the whole cloud, or add #dtm=GROUND.tif to its name.",
             )
 
     def _count_heights(self, key: Key) -> None:
@@ -194,7 +210,7 @@ class Rasteriser:
         around = key.window.grown(NOISE_REACH)
         highest, inside = self.highest.read(around)[0], key.window.within(around)
         ceiling = ceilings(highest)[inside].ravel()
-        has_strays = self.request.drops_strays and np.any(highest[inside].ravel() > ceiling)
+        has_strays = not self.request.is_plain and np.any(highest[inside].ravel() > ceiling)
         for points in self.points.read(key):
             if has_strays:
                 is_stray = points["z"] > ceiling[points["cell"]]

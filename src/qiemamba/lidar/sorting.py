@@ -33,12 +33,16 @@ class SortedPoints:
         self.several_files = several_files
         self.files: dict[Key, list[int]] = defaultdict(list)  # which have points in each block
         self.seen: dict[Key, np.ndarray] = {}  # coarsely, and in the unwanted blocks too
+        self.count = self.ground_count = self.raised_count = 0  # of all points that were added
         self._waiting: dict[Key, list[np.ndarray]] = defaultdict(list)
 
     def add(self, file: int, cloud: Cloud, pieces: Iterable[Returns]) -> Window | None:
         """Sort the points of the cloud with that number. Returns the cells that they span."""
         spans, waiting = [], 0
         for points in pieces:
+            self.count += len(points.z)
+            self.ground_count += int(np.count_nonzero(points.ground))
+            self.raised_count += int(np.count_nonzero(points.raised))
             rows, cols = self.lattice.pixels(points.x, points.y, cloud.grid.crs)
             span = _span(rows, cols)
             if not np.abs(span).max() < FARTHEST:  # or they have no place in this CRS
