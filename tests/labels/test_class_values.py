@@ -352,3 +352,11 @@ def test_a_list_of_one_choice_is_that_choice(tmp_path, tiles):
 def test_a_full_stop_makes_no_second_class(tmp_path, tiles):
     with pytest.raises(InputError, match="full stop"):
         names(layer(tmp_path / "y.gpkg", species=["Salix sp.", "Salix sp", "oak"]), tiles)
+
+
+@pytest.mark.parametrize("table", ["field.dbf", "y.gpkg"])
+def test_a_field_table_may_be_dbase_or_lie_in_the_labels_geopackage(tmp_path, tiles, table):
+    path = layer(tmp_path / "y.gpkg", tree_id=[0, 11, 12, 13])
+    columns = [np.array([13, 12, 11, 0]), np.array(["oak", None, "pine", "pine"], object)]
+    pyogrio.raw.write(tmp_path / table, None, columns, ["tree_id", "species"], layer="field")
+    assert names(f"{path}#join={table}", tiles) == {"oak": 1, "pine": 2}

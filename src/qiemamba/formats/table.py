@@ -14,6 +14,7 @@ import numpy as np
 import pyogrio
 
 from qiemamba.errors import InputError, reading
+from qiemamba.formats.columns import read_layer
 from qiemamba.formats.files import File
 from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.text import decode_text
@@ -22,6 +23,7 @@ from qiemamba.limits import check_limit
 from qiemamba.progress import note
 
 WORKBOOKS = {".xlsx", ".xlsm", ".ods"}
+DATABASES = {".dbf", ".gpkg"}  # read as a table only where one is asked for by name
 TABLES = {".csv", ".tsv", *WORKBOOKS}
 MOST_TITLE_ROWS = 1000
 AS_TEXT = {"HEADERS": "DISABLE", "FIELD_TYPES": "STRING"}
@@ -118,8 +120,9 @@ def frame_columns(frame: Any) -> dict[str, np.ndarray]:
 def read_tables(file: File, is_header: IsHeader) -> list[TextTable]:
     """The table of a text file, or of each sheet, from the first row that `is_header`."""
     with reading(file.name, "a table"):
-        if file.suffix in WORKBOOKS:
-            found = [(sheet, _header(rows, is_header), rows) for sheet, rows in _sheets(file)]
+        if file.suffix in WORKBOOKS | DATABASES:
+            sheets = _sheets(file) if file.suffix in WORKBOOKS else _attribute_tables(file)
+            found = [(sheet, _header(rows, is_header), rows) for sheet, rows in sheets]
             return [_table(file, sheet, header, rows) for sheet, header, rows in found if header]
         text = _text(file)
         with _cells_as_long_as(text):
@@ -140,6 +143,19 @@ def _sheets(file: File) -> Iterator[tuple[str, Rows]]:
         if len(columns) and meta["fields"][0] != "Field1":  # GDAL took a header all the same
             rows.insert(0, meta["fields"])
         yield sheet, enumerate(([str(cell or "").strip() for cell in row] for row in rows), 1)
+
+
+def _attribute_tables(file: File) -> Iterator[tuple[str, Rows]]:
+    """The layers that have no shapes or, if all have some, all of them."""
+    path = file.local(".cpg")
+    layers = pyogrio.list_layers(path)
+    for name in [name for name, kind in layers if not kind] or layers[:, 0]:
+        fields = read_layer(path, layer=name, read_geometry=False).fields
+        rows = [list(fields), *zip(*fields.values(), strict=True)]
+        yield (
+            name,
+            enumerate((["" if c is None else str(c).strip() for c in row] for row in rows), 1),
+        )
 
 
 def _text(file: File) -> str:

@@ -75,7 +75,7 @@ def read_layers(source: Source, files: Sequence[File], optional: bool = False) -
     field_table = _field_table(source, files) if files or source.is_frame else None
     layers = [frames.read(source)] if source.is_frame else []
     refusals = {}
-    for file in (file for file in files if file != field_table):
+    for file in [file for file in files if file != field_table] or files:  # one file may hold both
         read = sheets.read if file.suffix == PLAIN_TEXT else READERS.get(file.suffix, ogr.read)
         try:
             with reading(file.name, "polygons or points"):
