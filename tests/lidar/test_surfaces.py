@@ -204,8 +204,9 @@ def test_two_surveys_of_one_ground_stop_but_a_patch_does_not(tmp_path):
 
 def test_heights_in_undeclared_feet_stop_a_model_of_metres(tmp_path):
     sensor, feet = Sensor.of(Scene.open(lidar=CHM)), write_tif(tmp_path / "a.tif", CHM / 0.3048)
-    with pytest.raises(InputError, match=r"states no unit.*#z-unit=ft.*#z-unit=m"):
-        sensor.conform(Scene.open(lidar=feet))
+    for given in (feet, CHM * 100):
+        with pytest.raises(InputError, match=r"states no unit.*#z-unit=ft.*#z-unit=m"):
+            sensor.conform(Scene.open(lidar=given))
     told = sensor.conform(Scene.open(lidar=f"{feet}#z-unit=ft"))
     np.testing.assert_allclose(heights(told), CHM, atol=1e-3)
     of_giants = Sensor.of(Scene.open(lidar=feet))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from qiemamba.formats.source import Z_UNITS
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.sampling import SAMPLE_PIXELS
 from qiemamba.lidar.height_kind import (
@@ -10,7 +9,6 @@ from qiemamba.lidar.height_kind import (
     MUCH,
     STEP_M,
     SURFACE,
-    TALLEST_M,
     HeightSample,
     first_band,
     sampled_squares,
@@ -18,8 +16,8 @@ from qiemamba.lidar.height_kind import (
 from qiemamba.lidar.height_models import GROUND, named_kind
 from qiemamba.lidar.terrain import Terrain, has_ground_model
 from qiemamba.progress import note
-from qiemamba.rules.evidence import Reading, settle
 from qiemamba.rules.given import refuse_unused
+from qiemamba.rules.plausibility import implausible
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import LIDAR, View
 
@@ -67,17 +65,20 @@ def height_range_m(view: View) -> tuple[float, float]:
 
 
 def require_metres(view: View, usual_top_m: float = 0) -> None:
-    """Stop if heights above ground, in no stated unit, are far likelier to be feet than metres."""
+    """Stop if heights above ground, in no stated unit, are too tall to be taken for metres.
+
+    Elevations, which start high too, are left to the checks that know them.
+    """
     first = view.layers[LIDAR].rasters[0]
     if first.unit:
         return
-    top = height_range_m(view)[1]
-    if max(TALL_WOOD_M, 2 * usual_top_m) < top <= TALLEST_M / Z_UNITS["ft"]:
-        readings = [
-            Reading("ft", "feet", "add #z-unit=ft to its name"),
-            Reading("m", "metres", "add #z-unit=m"),
-        ]
-        settle(f"{first.name} states no unit, and its canopy reaches {top:.0f}.", readings)
+    floor, top = height_range_m(view)
+    if top > max(TALL_WOOD_M, 2 * usual_top_m) and floor < top / 2:
+        raise implausible(
+            f"{first.name} states no unit, and its canopy reaches {top:.0f}.",
+            "its heights are not in metres",
+            "Add #z-unit=ft, dm or cm to its name. If they are, add #z-unit=m.",
+        )
 
 
 def note_kind(lidar: Layer, kind: str | None) -> None:
