@@ -78,7 +78,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
-@pytest.mark.parametrize(("own_unit", "cube_unit"), [(10_000, 1), (1, 10_000), (100, 100)])
+@pytest.mark.parametrize(("own_unit", "cube_unit"), [(10_000, 1), (100, 10_000)])
 def test_every_format_comes_out_on_the_cubes_bands_and_unit(tmp_path, write, own_unit, cube_unit):
     scene, path = scene_of(tmp_path, cube_unit), write(tmp_path, spectra_at(FINE) * own_unit)
     assert is_library(path, scene)

@@ -10,6 +10,7 @@ import numpy as np
 
 from qiemamba.api.description import Description, brief, grid_facts
 from qiemamba.call import one_call
+from qiemamba.checking.amount_reader import AmountReader
 from qiemamba.errors import InputError
 from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.expected import Expected
@@ -90,7 +91,7 @@ def inspect(
     label_field: str | None = None,
     heights: str = "auto",
 ) -> Description:
-    """Describe a scene with its labels, a trained run, or a class map from any program.
+    """Describe a scene with its labels, a trained run, a map of ours, or any class map.
 
     Parameters
     ----------
@@ -116,6 +117,11 @@ def inspect(
         refuse_unused(for_scenes, "a run is described, and not a scene")
         return RunDescription.of(scene)
     with Watch() as watch:
+        if amounts := _our_amounts(scene):
+            from qiemamba.api.amount_description import AmountDescription
+
+            refuse_unused(for_scenes, "a map is only described here, and `evaluate` scores it")
+            return AmountDescription.of(amounts, watch)
         opened = _map_or_scene(scene, has_labels=labels is not None)
         if isinstance(opened, Map):
             from qiemamba.api.map_description import MapDescription
@@ -129,6 +135,11 @@ def _is_run(given: object) -> "TypeGuard[AnyPath | Classifier]":
     if isinstance(given, str | PathLike):
         return Path(given).suffix == ".safetensors" or Path(given, "model.safetensors").is_file()
     return hasattr(given, "preparation")  # a Classifier, whose import would load torch
+
+
+def _our_amounts(given: Any) -> AmountReader | None:
+    """Only tags tell a map of fractions or of a number from an image."""
+    return None if isinstance(given, Scene) else AmountReader.open(given, only_tagged=True)
 
 
 def _map_or_scene(given: Any, has_labels: bool) -> Map | Scene:

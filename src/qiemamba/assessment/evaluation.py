@@ -15,6 +15,7 @@ from qiemamba.wording import M2_A_HECTARE, AreaUnit, counted, listed, percent
 Rows = list[list[str]]
 
 MOST_COLUMNS = 7  # of a table of zones, so that it fits a page
+MIXED_FROM_M = 9.9  # a pixel's side. Sentinel-2's is 10 m on the map, and near that on the ground
 
 
 class Evaluation(Metrics):
@@ -77,7 +78,21 @@ class Evaluation(Metrics):
 
     def remarks(self) -> list[str]:
         """What a reader must know of the sample and the map, besides the verdict."""
-        return [*self._on_blanks(), *self._on_gaps(), *self._on_sameness()]
+        return [
+            *self._on_blanks(),
+            *self._on_gaps(),
+            *self._on_sameness(),
+            *self._on_mixed_pixels(),
+        ]
+
+    def _on_mixed_pixels(self) -> list[str]:
+        if (self.get("pixel_m") or 0) < MIXED_FROM_M:
+            return []
+        return [
+            f"Pixels of {self['pixel_m']:.0f} m often hold several covers, and each counts wholly "
+            "as one class. So scattered cover, such as a city's trees, can be far larger than is "
+            "mapped. For each class's share of a pixel, use `qiemamba train --target fractions`."
+        ]
 
     def _on_sameness(self) -> list[str]:
         mapped = sum(row["pixels"] for row in self["area"])

@@ -74,14 +74,14 @@ class Zones:
         return np.select([is_sliver, is_vast], [0, np.nan], shapely.area(beyond) * factors)
 
     def tallies(self, patch: Patch, classes: int) -> Iterator[tuple[int, Tally]]:
-        for zone, place, inside in self._masks(patch.tile, patch.window, patch.grid):
+        for zone, place, inside in self.masks(patch.tile, patch.window, patch.grid):
             kinds, areas = patch.kinds[place.slices], patch.areas[place.slices]
             yield zone, Tally.of(kinds[inside], areas[inside], classes)
 
     def partition(self, patch: Patch) -> np.ndarray:
         """One zone for each pixel: the smallest that holds it, or `len(names)` outside them all."""
         owners = np.full(patch.kinds.shape, len(self.names))
-        for zone, place, inside in self._masks(patch.tile, patch.window, patch.grid):
+        for zone, place, inside in self.masks(patch.tile, patch.window, patch.grid):
             shown = owners[place.slices]
             shown[inside & (self.sizes[shown] > self.sizes[zone])] = zone
         return owners
@@ -97,7 +97,7 @@ class Zones:
             near, tile = near[np.argsort(rows[near])], int(tiles[near[0]])
             window = Window.around(rows[near] + 0.5, cols[near] + 0.5)
             down, across = rows[near] - window.row, cols[near] - window.col
-            for zone, place, inside in self._masks(tile, window, rasters[tile].grid.part(window)):
+            for zone, place, inside in self.masks(tile, window, rasters[tile].grid.part(window)):
                 own = np.arange(*np.searchsorted(down, [place.row, place.row + place.rows]))
                 own = own[(place.col <= across[own]) & (across[own] < place.col + place.cols)]
                 own = own[inside[down[own] - place.row, across[own] - place.col]]
@@ -112,7 +112,7 @@ class Zones:
             return np.r_[np.nan_to_num(shapely.area(self.shapes.geometries)), np.inf]
         return np.r_[np.zeros(len(self.names)), np.inf]
 
-    def _masks(
+    def masks(
         self, tile: int, window: Window, grid: Grid
     ) -> Iterator[tuple[int, Window, np.ndarray]]:
         """Yield (zone, place, inside): the pixels of a tile's window whose centres a zone holds."""

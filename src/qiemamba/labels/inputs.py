@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import shapely
+
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected, Role
+from qiemamba.formats.files import File
 from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
 from qiemamba.formats.source import AreaInput, Source
 from qiemamba.formats.spectral_library import refuse_library
@@ -32,9 +35,10 @@ def open_files(
         try:
             own_layers = read_layers(item, vectors, optional=has_rasters)
         except InputError:
-            for file in vectors:
-                refuse_library(file)
+            _refuse_libraries(vectors)
             raise
+        if not all(shapely.get_num_coordinates(layer.geometries).any() for layer in own_layers):
+            _refuse_libraries(vectors)
         own_rasters = open_rasters(item, expected) if has_rasters else []
         if own_layers:
             others = [raster.name for raster in own_rasters if not _may_be_labels(raster, tiles)]
@@ -43,6 +47,11 @@ def open_files(
         layers += [replace(layer, ignored=item.ignore or ()) for layer in own_layers]
         rasters += [(item, raster) for raster in own_rasters]
     return layers, rasters
+
+
+def _refuse_libraries(files: Sequence[File]) -> None:
+    for file in files:
+        refuse_library(file)
 
 
 def _may_be_labels(raster: Raster, tiles: Sequence[Tile]) -> bool:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from qiemamba.errors import InputError
+from qiemamba.formats.source import Source
 from qiemamba.geo.band_names import names_of
-from qiemamba.geo.grid import Grid
+from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
 from qiemamba.geo.sampling import SAMPLE_PIXELS, sample_windows
@@ -19,8 +20,11 @@ from qiemamba.labels.measured_columns import (
     leaves_a_rest,
     whole_of,
 )
+from qiemamba.labels.reading import MOST_UNNAMED_CLASSES
+from qiemamba.rules.evidence import Reading, settle
 
-MOST_CODES = 50  # whole numbers from 0 to 100 that take more values than this are percent
+MOST_CODES = 50  # whole numbers up to 100 that take more values than this may be percent
+MOST_WHOLE = 0.6  # of a quantity's values. Heights in half metres are half whole
 
 
 def sampled_values(rasters: Sequence[Raster]) -> np.ndarray:
@@ -34,16 +38,38 @@ def sampled_values(rasters: Sequence[Raster]) -> np.ndarray:
     return np.concatenate(found)
 
 
-def holds_shares(rasters: Sequence[Raster]) -> bool:
+def holds_numbers(rasters: Sequence[Raster], source: Source) -> bool:
+    """Whether one band holds a quantity: it has a scale, a unit, decimals or very many values.
+
+    Class codes that were resampled have decimals too, but only along their edges.
+    """
+    scales = {rasters[0].scale, *(item.scale or 1 for item in source.items)}
+    if scales != {1} or rasters[0].unit:
+        return True
+    values = sampled_values(rasters)
+    inner = values[(values > values.min(initial=np.inf)) & (values < values.max(initial=-np.inf))]
+    if (values % 1).any():
+        return not len(inner) or bool(np.mean(inner % 1 == 0) < MOST_WHOLE)
+    return len(np.unique(values)) > MOST_UNNAMED_CLASSES
+
+
+def holds_shares(rasters: Sequence[Raster], source: Source) -> bool:
     """Whether these hold amounts, and so neither class codes nor a picture in colours."""
     first = rasters[0]
-    if first.names or first.colours:
+    if first.names or first.colours or source.ignore:
         return False
     values = sampled_values(rasters)
-    if len(first.bands) == 1:
-        is_percent = len(np.unique(values)) > MOST_CODES and values.max() <= 100
-        return bool((values % 1).any() or is_percent)
-    return first.dtype != "uint8" or bool(values.max(initial=0) <= 100)
+    if len(first.bands) > 1:
+        return first.dtype != "uint8" or bool(values.max(initial=0) <= 100)
+    if holds_numbers(rasters, source):
+        return True
+    if (count := len(np.unique(values))) <= MOST_CODES or values.max() > 100:
+        return False
+    readings = [
+        Reading(True, "one class's share in percent", "add #scale=0.01 to its name"),
+        Reading(False, "class codes", "add #ignore=0"),
+    ]
+    return settle(f"{first.name} holds {count} whole numbers up to 100.", readings).value
 
 
 def one_band(raster: Raster) -> str | None:
@@ -92,3 +118,15 @@ def means_on(layer: Layer, grid: Grid, side: int) -> tuple[np.ndarray, np.ndarra
     sums = np.where(valid, values, 0).reshape(-1, *squares).sum(axis=(2, 4), dtype=float)
     counts = valid.reshape(squares).sum(axis=(1, 3))
     return sums * layer.scale / counts.clip(1), counts / side**2
+
+
+def covered_by(tiles: Sequence[Tile], grid: Grid) -> np.ndarray:
+    """Which of the grid's pixels have their centres on any of the tiles."""
+    covered = np.zeros(grid.shape, bool)
+    for other in (tile.grid for tile in tiles):
+        if place := grid.footprint(other).overlap(grid.window):
+            rows, cols = other.pixels(*grid.xy(*np.mgrid[place.slices[1:]] + 0.5), grid.crs)
+            covered[place.slices] |= (
+                (rows >= 0) & (rows < other.rows) & (cols >= 0) & (cols < other.cols)
+            )
+    return covered

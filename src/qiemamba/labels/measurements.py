@@ -31,7 +31,13 @@ from qiemamba.labels.classes import Classes
 from qiemamba.labels.from_vectors import group_names
 from qiemamba.labels.inputs import open_files
 from qiemamba.labels.measured_columns import numbers_in, share_columns, shares_in, value_column
-from qiemamba.labels.measured_rasters import ShareBands, holds_shares, means_on, one_band
+from qiemamba.labels.measured_rasters import (
+    ShareBands,
+    covered_by,
+    holds_shares,
+    means_on,
+    one_band,
+)
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import NO_FEATURE, LabelFiles, namesakes, refuse_unused_field
 from qiemamba.labels.shares import (
@@ -149,20 +155,20 @@ class MeasuredFiles:
 
     def _unseen(self, tile: int, grid: Grid, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows and columns of the `chosen` pixels, less those that an earlier tile covers."""
-        rows, cols = np.nonzero(chosen)
-        for other in (earlier.grid for earlier in self.tiles[:tile] if len(rows)):
-            if grid.footprint(other).overlap(grid.window):
-                down, across = other.pixels(*grid.xy(rows + 0.5, cols + 0.5), grid.crs)
-                is_new = (down < 0) | (down >= other.rows) | (across < 0) | (across >= other.cols)
-                rows, cols = rows[is_new], cols[is_new]
+        rows, cols = np.nonzero(chosen & ~covered_by(self.tiles[:tile], grid))
         return rows, cols
 
 
 def open_measurements(
-    given: Any, tiles: Sequence[Tile], target: Target, field: str | None = None
+    given: Any,
+    tiles: Sequence[Tile],
+    target: Target,
+    field: str | None = None,
+    usual_field: str | None = None,
 ) -> MeasuredFiles | None:
     """`field` names the column of values, the class column, or columns of shares with commas.
 
+    `usual_field` is tried, if `field` is not given, before a column is guessed.
     None, for fractions only, if the labels say just which class a pixel is: points with a class
     each, or a class map that is no finer than the tiles. `read_labels` reads those.
     """
@@ -175,6 +181,8 @@ def open_measurements(
         if layers and rasters:
             raise InputError(f"{source} holds both features and rasters. Give one kind.")
         if layers:
+            if not field and usual_field and any(layer.find(usual_field) for layer in layers):
+                field = usual_field
             return _Plots.of(source, layers, tiles, target, field)
         if field:
             refuse_unused([f"--label-field {field}"], f"{source} is a raster, which has no columns")
@@ -209,7 +217,7 @@ def _are_measured_shares(given: Any, tiles: Sequence[Tile], field: str | None) -
     layers, rasters = open_files(Source.of(given), tiles)
     if layers:
         return bool(share_columns(Features.merged(layers[0].name, layers), field))
-    return holds_shares([raster for _, raster in rasters])
+    return holds_shares([raster for _, raster in rasters], Source.of(given))
 
 
 def _with_groups(

@@ -11,6 +11,7 @@ from qiemamba.geo.raster import Pixels, Raster
 from qiemamba.labels.class_matching import NO_CLASS, folded
 from qiemamba.labels.classes import LOWEST_CODE, Classes
 from qiemamba.limits import check_limit
+from qiemamba.mapping.writing.targets import TARGET_TAG
 from qiemamba.progress import track
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.plausibility import implausible
@@ -28,6 +29,7 @@ def read_codes(raster: Raster, window: Window) -> Pixels:
 
 
 def count_codes(raster: Raster) -> Counter[int]:
+    _refuse_amounts(raster)
     _require_one_band(raster)
     counts = Counter[int]()
     windows = list(raster.grid.window.pieces(READ_SIDE, READ_SIDE))
@@ -42,6 +44,22 @@ def count_codes(raster: Raster) -> Counter[int]:
         counts.update(dict(zip(map(int, found), pixels.tolist(), strict=True)))
         check_limit(raster.name, "classes", len(counts), "Give a map of class codes.")
     return counts
+
+
+def tagged_target(raster: Raster) -> str | None:
+    """What a map of ours holds, if not classes. A layer of flags beside one has its tag too."""
+    holds_amounts = np.dtype(raster.dtype).kind == "f" or raster.scale != 1
+    return raster.tags.get(TARGET_TAG) if holds_amounts else None
+
+
+def _refuse_amounts(raster: Raster) -> None:
+    if target := tagged_target(raster):
+        raise InputError(
+            f"{raster.name} is a map of {'a number' if target == 'number' else 'fractions'}. Its "
+            "pixels have no one class, so there are no patches to finish, classes to sample by, or "
+            "changes of class. Give a map of classes, or use `qiemamba evaluate` for this one's "
+            "means by zone and its errors."
+        )
 
 
 def _require_one_band(raster: Raster) -> None:

@@ -69,6 +69,12 @@ class Provenance:
         model = tags.get(MODEL_TAG) if key else None
         return cls(model, key, tags.get(VERSION_TAG), score, sketches, legends)
 
+    @property
+    def made_by(self) -> dict[str, Any] | None:
+        """As `evaluate` gives it. None for another program's map."""
+        names = "model", "model_key", "version", "run_score"
+        return None if self.model is None else {name: getattr(self, name) for name in names}
+
 
 def shared_tags(rasters: Sequence[Raster]) -> dict[str, str]:
     return dict(set.intersection(*(set(raster.tags.items()) for raster in rasters)))
