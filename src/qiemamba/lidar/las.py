@@ -123,7 +123,7 @@ class Cloud(Tile):
 
     @cached_property
     def strays_from_header(self) -> bool:
-        """A file that cannot be checked is taken at its word, as it may never be needed."""
+        """Whether points lie outside the header's bounds. An unreadable file is trusted."""
         try:
             return self._spot_check()
         except InputError:

@@ -57,7 +57,7 @@ class Provenance:
 
     @classmethod
     def of(cls, rasters: Sequence[Raster], classes: Classes) -> "Provenance":
-        """Only what all the files agree on, but for the sketches, of which any one counts."""
+        """Read the tags that all the files agree on. A label sketch counts if any file has it."""
         tags = shared_tags(rasters)
         with reading(rasters[0].name, "a map with qiemamba's tags"):
             sketches = [Sketch.parse(word) for word in _sketch_words(rasters)]
@@ -85,7 +85,7 @@ def _sketch_words(rasters: Sequence[Raster]) -> list[str]:
 
 
 def model_tags(model: str, key: str, metrics: Mapping[str, Any]) -> dict[str, str]:
-    """For every file that a model maps. `metrics` are its run's."""
+    """The tags that name a model and its score, for every file that it maps."""
     found = judge(metrics)
     score = {
         "claim": found.claim.value,
@@ -110,7 +110,7 @@ def opened_beside(layers: Sequence[Layer]) -> list[str]:
 
 
 def input_tags(view: View) -> list[dict[str, str]]:
-    """For each tile, the files that this call has opened, less the rasters of other ground."""
+    """For each tile, a tag that names this call's input files, without other tiles' rasters."""
     layers = list(view.layers.values())
     others, tags = opened_beside(layers), []
     for tile in view.tiles:
