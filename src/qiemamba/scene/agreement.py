@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiemamba.scene.flight_sample import UNLABELLED, FlightSample, Pairs, bin_starts, coarse
+from qiemamba.scene.flight_sample import UNLABELLED, FlightSample, NearestSpectra, bin_starts, coarse
 from qiemamba.scene.gains import QUICK_PIXELS, Difference, best_gains
 
 FEWEST_COMPARED, FEWEST_FITTED = 50, 500  # pixels
@@ -106,11 +106,11 @@ class Agreement:
         return None
 
     @cached_property
-    def _before(self) -> Pairs:
+    def _before(self) -> NearestSpectra:
         return self.reference.pairs(self.spectra)
 
     @cached_property
-    def _after(self) -> Pairs:
+    def _after(self) -> NearestSpectra:
         return self.reference.pairs(self.spectra * self.gains)
 
     @cached_property

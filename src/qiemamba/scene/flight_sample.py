@@ -13,7 +13,7 @@ NEIGHBOURS = 5
 UNLABELLED = -1
 
 
-class Pairs(NamedTuple):
+class NearestSpectra(NamedTuple):
     """For each of some spectra, the nearest of the reference's by coarse shape."""
 
     nearest: np.ndarray  # its index
@@ -66,10 +66,10 @@ class FlightSample:
     def coarse_shapes(self) -> np.ndarray:
         return coarse(self.shapes)
 
-    def pairs(self, spectra: np.ndarray) -> Pairs:
+    def pairs(self, spectra: np.ndarray) -> NearestSpectra:
         return _pairs(coarse(spectra), self.coarse_shapes)
 
-    def spacings_away(self, pairs: Pairs) -> np.ndarray:
+    def spacings_away(self, pairs: NearestSpectra) -> np.ndarray:
         """The pairs' distances in units of the reference's spacing. Its flight lies at about 1."""
         return pairs.distance / (self.spacing[pairs.nearest] + 1e-5)
 
@@ -98,10 +98,10 @@ def coarse(spectra: np.ndarray) -> np.ndarray:
     return np.sqrt(bins / bins.sum(axis=1, keepdims=True).clip(1e-20))
 
 
-def _pairs(shapes: np.ndarray, others: np.ndarray) -> Pairs:
+def _pairs(shapes: np.ndarray, others: np.ndarray) -> NearestSpectra:
     centre = others.mean(axis=0)  # so that single precision is enough
     centred = others - centre
     closeness = (shapes - centre) @ centred.T
     closeness -= (centred**2).sum(axis=1) / 2
     nearest = closeness.argmax(axis=1)
-    return Pairs(nearest, np.linalg.norm(shapes - others[nearest], axis=1))
+    return NearestSpectra(nearest, np.linalg.norm(shapes - others[nearest], axis=1))
