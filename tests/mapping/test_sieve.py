@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rasterio.features import rasterize
 
-from qiemamba.finishing.outlines import Outlines, outlines
+from qiemamba.finishing.outlines import PatchOutlines, outlines
 from qiemamba.finishing.sieve import NODATA, Sieve, label_patches, sieve
 from qiemamba.geo.grid import Grid
 
@@ -84,7 +84,7 @@ def test_polygons_are_valid_whole_and_show_no_seam(seed, side):
 
     def traced(side):
         blocks = ((window, kinds[window.slices]) for window in grid.window.pieces(side, side))
-        return Outlines.joined(list(outlines(grid, blocks)))
+        return PatchOutlines.joined(list(outlines(grid, blocks)))
 
     found = traced(side)
     assert shapely.is_valid(found.polygons).all()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qiemamba.finishing.finished import Finisher
-from qiemamba.finishing.outlines import Outlines, outlines
+from qiemamba.finishing.outlines import PatchOutlines, outlines
 from qiemamba.formats.vectors.frames import frame_of_geopackage
 from qiemamba.geo.shapes import placed
 from qiemamba.guard import claim, finished
@@ -65,8 +65,8 @@ def write_polygons(finisher: Finisher, path: Path, overwrite: bool) -> Polygons:
     return Polygons(path, classes, count, path.absolute(), finisher.remarks())
 
 
-def _columns(classes: Classes, parts: list[Outlines]) -> dict[str, np.ndarray]:
-    batch = Outlines.joined(parts)
+def _columns(classes: Classes, parts: list[PatchOutlines]) -> dict[str, np.ndarray]:
+    batch = PatchOutlines.joined(parts)
     return {
         "class": np.array(classes.names, object)[batch.kinds],
         "class_code": np.array(classes.codes)[batch.kinds],
@@ -75,7 +75,7 @@ def _columns(classes: Classes, parts: list[Outlines]) -> dict[str, np.ndarray]:
     }
 
 
-def _traced(finisher: Finisher, crs: str | None) -> Generator[Outlines]:
+def _traced(finisher: Finisher, crs: str | None) -> Generator[PatchOutlines]:
     for sheet in finisher.group_sheets():
         with closing(finisher.blocks(sheet)) as blocks:
             for traced in outlines(sheet.grid, blocks):

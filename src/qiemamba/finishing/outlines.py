@@ -15,7 +15,7 @@ from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.indexing import connected_components
 
 
-class Outlines(NamedTuple):
+class PatchOutlines(NamedTuple):
     """The polygon, class and area of each of some patches."""
 
     polygons: np.ndarray  # with columns as x and rows as y
@@ -23,15 +23,15 @@ class Outlines(NamedTuple):
     areas_m2: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence["Outlines"]) -> "Outlines":
+    def joined(cls, parts: Sequence["PatchOutlines"]) -> "PatchOutlines":
         nothing = cls(np.empty(0, object), np.empty(0, int), np.empty(0))
         return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
-    def only(self, kept: np.ndarray) -> "Outlines":
-        return Outlines(self.polygons[kept], self.kinds[kept], self.areas_m2[kept])
+    def only(self, kept: np.ndarray) -> "PatchOutlines":
+        return PatchOutlines(self.polygons[kept], self.kinds[kept], self.areas_m2[kept])
 
 
-def outlines(grid: Grid, blocks: Iterable[tuple[Window, np.ndarray]]) -> Iterator[Outlines]:
+def outlines(grid: Grid, blocks: Iterable[tuple[Window, np.ndarray]]) -> Iterator[PatchOutlines]:
     """`blocks` are the pieces of `grid`, row by row, with the positions of their pixels' classes.
 
     Those without a class may be left out. A patch is given as soon as all of it has been seen.
@@ -69,11 +69,11 @@ def traced(labels: np.ndarray, window: Window) -> np.ndarray:
     return polygons[np.argsort(found)]
 
 
-def _patches(grid: Grid, window: Window, kinds: np.ndarray, labels: np.ndarray) -> Outlines:
+def _patches(grid: Grid, window: Window, kinds: np.ndarray, labels: np.ndarray) -> PatchOutlines:
     areas = np.bincount(labels.ravel(), grid.pixel_areas(window).ravel())
     patch_kinds = np.empty(len(areas), int)
     patch_kinds[labels] = kinds
-    return Outlines(traced(labels, window), patch_kinds[1:], areas[1:])
+    return PatchOutlines(traced(labels, window), patch_kinds[1:], areas[1:])
 
 
 class _Edge(NamedTuple):
@@ -87,7 +87,7 @@ class _Seams:
     """Pieces of patches that touch a window's edge, and so may go on in the next window."""
 
     def __init__(self) -> None:
-        self.pieces: list[Outlines] = []
+        self.pieces: list[PatchOutlines] = []
         self.numbers: list[np.ndarray] = []  # of the pieces, rising
         self.links: list[np.ndarray] = []  # (2, n): numbers of pieces of one patch
         self.issued = 0
@@ -95,7 +95,9 @@ class _Seams:
         self.bottoms: dict[tuple[int, int], _Edge] = {}
         self.rights: dict[tuple[int, int], _Edge] = {}
 
-    def hold_back(self, window: Window, labels: np.ndarray, patches: Outlines) -> Outlines:
+    def hold_back(
+        self, window: Window, labels: np.ndarray, patches: PatchOutlines
+    ) -> PatchOutlines:
         """Keep what touches the window's edge, and give back the rest."""
         sides = labels[0], labels[:, 0], labels[-1], labels[:, -1]
         kinds = np.append(NODATA, patches.kinds)
@@ -117,11 +119,11 @@ class _Seams:
             alike = (edge.kinds == facing.kinds) & (edge.kinds != NODATA)
             self.links.append(np.unique([edge.pieces[alike], facing.pieces[alike]], axis=1))
 
-    def release(self, frontier: int | None) -> Outlines:
+    def release(self, frontier: int | None) -> PatchOutlines:
         """The whole patches that cannot go on in windows which begin at the row `frontier`."""
         self.rights.clear()
         self.bottoms = {at: edge for at, edge in self.bottoms.items() if at[0] == frontier}
-        pieces = Outlines.joined(self.pieces)
+        pieces = PatchOutlines.joined(self.pieces)
         if not len(pieces.kinds):
             return pieces
         numbers = np.concatenate(self.numbers)
@@ -139,7 +141,7 @@ class _Seams:
         return _assembled(pieces.only(~waiting), patch[~waiting])
 
 
-def _assembled(pieces: Outlines, patch: np.ndarray) -> Outlines:
+def _assembled(pieces: PatchOutlines, patch: np.ndarray) -> PatchOutlines:
     """One outline for each distinct value of `patch`."""
     order = np.argsort(patch, kind="stable")
     pieces = pieces.only(order)
@@ -148,7 +150,7 @@ def _assembled(pieces: Outlines, patch: np.ndarray) -> Outlines:
         return pieces
     polygons = [_union(parts) for parts in np.split(pieces.polygons, starts[1:])]
     areas = np.add.reduceat(pieces.areas_m2, starts)
-    return Outlines(np.array(polygons, object), pieces.kinds[starts], areas)
+    return PatchOutlines(np.array(polygons, object), pieces.kinds[starts], areas)
 
 
 def _union(parts: np.ndarray) -> shapely.Polygon:

@@ -12,7 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiemamba.scene.flight_sample import UNLABELLED, FlightSample, NearestSpectra, bin_starts, coarse
+from qiemamba.scene.flight_sample import (
+    UNLABELLED,
+    FlightSample,
+    NearestSpectra,
+    bin_starts,
+    coarse,
+)
 from qiemamba.scene.gains import QUICK_PIXELS, Difference, best_gains
 
 FEWEST_COMPARED, FEWEST_FITTED = 50, 500  # pixels
