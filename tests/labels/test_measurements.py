@@ -103,9 +103,16 @@ def test_a_finer_class_map_gives_exact_shares(tmp_path):
     assert read_measurements(path, [tile(60, 80, pixel=1)], "fractions") is None
 
 
-def test_points_with_a_class_give_no_shares(tmp_path):
-    path = table(tmp_path, "landcover", "1", "2", "1")
-    assert read_measurements(path, TILES, "fractions", "landcover") is None
+@pytest.mark.parametrize("column", ["cover", "landcover", "Land cover", "cover_code"])
+def test_points_with_a_class_give_no_shares(tmp_path, column):
+    path = table(tmp_path, column, "0", "2", "0")
+    assert read_measurements(path, TILES, "fractions", column) is None
+    assert read_measurements(path, TILES, "fractions") is None
+
+
+def test_a_lone_column_that_is_named_as_a_share_is_one(tmp_path):
+    measured = read_measurements(table(tmp_path, "Tree cover (%)", "5", "40"), TILES, "fractions")
+    assert measured.classes.names == ("Tree", "not Tree")
 
 
 def test_a_raster_of_values_is_averaged_or_counted_once_for_each_of_its_pixels(tmp_path):

@@ -129,6 +129,11 @@ def test_spectra_with_places_on_the_scene_are_points(tmp_path):
     assert not is_library(path, scene_of(tmp_path))
 
 
+def test_a_row_of_shares_is_no_header_of_wavelengths(tmp_path):
+    (tmp_path / "plots.csv").write_text("a,b,c,d\n0.27,0.22,0.21,0.3\n0.2,0.25,0.26,0.29\n")
+    assert not is_library(tmp_path / "plots.csv", scene_of(tmp_path))
+
+
 def test_a_pickle_that_names_code_is_no_profile(tmp_path):
     path = as_geopackage(tmp_path, spectra_at(FINE), lambda p: pickle.dumps(p | {"x": range(3)}))
     assert not is_library(path, scene_of(tmp_path))

@@ -30,6 +30,7 @@ from qiemamba.formats.table import (
 )
 from qiemamba.formats.vectors import Features
 from qiemamba.formats.vectors.join import joined
+from qiemamba.formats.vectors.ogr import chosen_layers
 from qiemamba.formats.vectors.values import BLANKS
 from qiemamba.formats.wavelengths import WITH_UNIT, WITHOUT_UNIT, flagged_bad, in_nanometres
 from qiemamba.geo.grid import Grid, Window
@@ -40,9 +41,10 @@ from qiemamba.rules.declared import leave_out
 ENVI_LIBRARIES = (".sli", ".slb", ".lib", ".esl", ".spl", "")
 LIBRARIES = {".sli", ".slb", GEOPACKAGE, *TABLES}  # these are taken from a folder
 NAMES = "spectra names"  # the column that holds each spectrum's own name
-WAVELENGTH_HEADINGS = {"wavelength", "wavelengths", "wavelength_nm", "wvl", "wl", "lambda"}
+WAVELENGTH_HEADINGS = ("wavelength", "wavelengths", "wavelength_nm", "wvl", "wl", "lambda")
 FEWEST_WAVELENGTHS = 4
 FIRST_BAND_NM = (200, 1100)  # years and class codes do not start where an optical sensor does
+LAST_BAND_NM = 15_000
 ABSURD = 1e20  # the USGS marks a deleted value with -1.23e34
 
 
@@ -82,7 +84,7 @@ def is_library(file: File) -> bool:
     if file.suffix == GEOPACKAGE:
         return bool(_profile_columns(file))
     if file.suffix in (*TABLES, ".txt"):
-        return bool(read_tables(file, _heads_spectra))
+        return bool(_spectra_tables(file))
     header = Header.read(file) if file.suffix == ".hdr" else Header.beside(file)
     return header.is_library if header else file.suffix == ".sli"
 
@@ -123,8 +125,18 @@ def _read(file: File, source: Source) -> SpectralLibrary:
         if file.suffix == GEOPACKAGE:
             return _from_geopackage(file, source)
         if file.suffix in (*TABLES, ".txt"):
-            return _from_table(only_table(file, _heads_spectra, "wavelengths"))
+            sheets = {table.sheet or file.stem: table for table in _spectra_tables(file)}
+            chosen, *others = chosen_layers(file, list(sheets), source)
+            if others:
+                raise _several(file, sheets)
+            return _from_table(sheets[chosen])
         return _from_envi(file)
+
+
+def _several(file: File, names: Iterable[str]) -> InputError:
+    return InputError(
+        f"{file} has spectra in {', '.join(names)}. Name one, as in {file.basename}#NAME."
+    )
 
 
 def _hinted(library: SpectralLibrary, source: Source) -> SpectralLibrary:
@@ -194,15 +206,26 @@ def _wavelength_columns(names: Iterable[str]) -> dict[str, float]:
         if found := WITH_UNIT.search(name) or WITHOUT_UNIT.fullmatch(name):
             numbers[name] = float(found.groups()[-1].replace(",", "."))
     in_nm = in_nanometres(list(numbers.values())) if len(numbers) >= FEWEST_WAVELENGTHS else None
-    if not in_nm or not FIRST_BAND_NM[0] <= min(in_nm) <= FIRST_BAND_NM[1]:
+    if (
+        not in_nm
+        or max(in_nm) > LAST_BAND_NM
+        or not FIRST_BAND_NM[0] <= min(in_nm) <= FIRST_BAND_NM[1]
+    ):
         return {}
     return dict(zip(numbers, in_nm, strict=True))
 
 
-def _heads_spectra(headings: set[str]) -> bool:
-    if WAVELENGTH_HEADINGS & headings:
-        return len(headings) > 2
-    return bool(_wavelength_columns(headings))
+def _spectra_tables(file: File) -> list[TextTable]:
+    def is_header(headings: set[str]) -> bool:
+        is_tall = len(headings) > 2 and not headings.isdisjoint(WAVELENGTH_HEADINGS)
+        return is_tall or bool(_wavelength_columns(headings))
+
+    def is_in_order(table: TextTable) -> bool:
+        """A row of shares would pass for micrometres, but for this."""
+        steps = np.diff(list(_wavelength_columns(table.columns).values()))
+        return abs(np.sign(steps).sum()) >= 0.8 * len(steps)
+
+    return list(filter(is_in_order, read_tables(file, is_header)))
 
 
 def _from_table(table: TextTable) -> SpectralLibrary:
@@ -212,7 +235,7 @@ def _from_table(table: TextTable) -> SpectralLibrary:
         values, wavelength_nm = _numbers(table, bands), tuple(bands.values())
         columns = {name: cells for name, cells in table.columns.items() if name not in bands}
     else:
-        first = str(table.find(*sorted(WAVELENGTH_HEADINGS)))
+        first = str(table.find(*WAVELENGTH_HEADINGS))
         names = [name for name in table.columns if name != first]
         values, wavelength_nm = _numbers(table, names).T, in_nanometres(_numbers(table, [first]))
         columns = {NAMES: np.array(names, object)}
@@ -270,10 +293,7 @@ def _from_geopackage(file: File, source: Source) -> SpectralLibrary:
     chosen = [place for place in places if name in (None, *place)]
     if len(chosen) != 1:
         layers, columns = zip(*places, strict=True)
-        choices = columns if len(set(layers)) == 1 else layers
-        raise InputError(
-            f"{file} has spectra in {', '.join(choices)}. Name one, as in {file.basename}#NAME."
-        )
+        raise _several(file, columns if len(set(layers)) == 1 else layers)
     ((layer, column),) = chosen
     fields = read_layer(file.local(), layer=layer, read_geometry=False).fields
     profiles = list(map(_profile, fields[column]))

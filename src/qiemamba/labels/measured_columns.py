@@ -27,6 +27,7 @@ OTHER = "other"  # the class of whatever the given shares leave over
 MARKS_OF_MISSING = (-99, -999, -9999, -32768, -99999)
 COORDINATES = {"x", "y", "lon", "lat", "long", "longitude", "latitude", "easting", "northing"}
 SHARE_WORDS = r"(share|fraction|frac|cover|percent|perc|pct|%)"
+CODE_WORDS = {"land", "class", "code", "type", "id", "label", "category"}
 ROUNDING = 0.1  # by which estimated shares may miss their total
 
 
@@ -50,6 +51,7 @@ def value_column(features: Features, field: str | None) -> str:
 def share_columns(features: Features, field: str | None) -> list[str]:
     """Those that `field` lists with commas, or else those that add up to 1 or 100 in each row.
 
+    Where no column is named for classes, those that are named as shares will do.
     Empty if the features have a class each, and no shares.
     """
     if field and not features.find_whole(field) and "," in field:
@@ -59,6 +61,9 @@ def share_columns(features: Features, field: str | None) -> list[str]:
         name = features.find(field)
         return [name] if name in numeric and _is_one_share(features, str(name)) else []
     found = _adding_up(np.array([numbers_in(features, name) for name in numeric]).T, numeric)
+    named = [name for name in numeric if _named_as_share(name)]
+    if not any(named_as_class(name) for name in features.fields if name not in named):
+        found = found or named
     if found:
         note(f"Took the columns {', '.join(found)} as the classes' shares.")
     return found
@@ -176,10 +181,14 @@ def _holds_codes(features: Features, column: str) -> bool:
 
 def _is_one_share(features: Features, column: str) -> bool:
     """Whether a column of numbers is a share, such as tree_cover, rather than class codes."""
-    cells = set(cleaned(features.column(column))) - {None}
-    says_share = re.search(rf"(?<!land)(?<!land.){SHARE_WORDS}", column, re.IGNORECASE)
-    is_plain_cover = words(column) == ["cover"] and 0 not in cells
-    return any(map(is_fraction, cells)) or bool(says_share and not is_plain_cover)
+    return _named_as_share(column) or any(map(is_fraction, cleaned(features.column(column))))
+
+
+def _named_as_share(column: str) -> bool:
+    """As tree_cover and sealed_pct are, but not cover, land_cover or cover_code."""
+    said = re.findall(r"%", column) + words(column)
+    says_share = any(re.fullmatch(SHARE_WORDS, word) for word in said)
+    return says_share and said != ["cover"] and CODE_WORDS.isdisjoint(said)
 
 
 def _adding_up(numbers: np.ndarray, names: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ time, to score a map of any size. Both take:
 | A raster | Its one band | A band for each class's share; or a class map with finer pixels |
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -116,16 +117,16 @@ class Measurements(Labels):
 
 
 @dataclass(frozen=True, eq=False)
-class MeasuredFiles:
+class MeasuredFiles(ABC):
     """Measurements whose quantity or classes are known, and whose pixels are still to be read."""
 
     name: str
     classes: Classes
     tiles: Sequence[Tile]
 
+    @abstractmethod
     def pieces(self) -> Iterator[Measurements]:
         """Parts that each hold whole plots, and none of them twice."""
-        raise NotImplementedError
 
     def grouped(self, measured: Measurements, group_field: str | None) -> Measurements:
         """All the pieces, with the groups that a split must keep together."""
