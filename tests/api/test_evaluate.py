@@ -147,6 +147,15 @@ def test_suggested_labels_do_not_pass_for_accuracy(tmp_path):
         evaluate(tmp_path / "m.tif", labels, probability_sample=True)
 
 
+def test_a_score_on_labels_that_a_model_had_corrected_says_so(tmp_path):
+    columns = {"cover": ["Oak", "Pine"], "doubted": ["kept", "corrected"]}
+    labels = write_vector(tmp_path / "y.gpkg", [box(0, 0, 2, 2), box(0, 12, 2, 2)], **columns)
+    result = evaluate(write_map(tmp_path / "m.tif"), labels)
+    said = "after correcting 1 label that a model doubted"
+    assert result["corrected_labels"] == 1 and said in result.headline()
+    assert any(said in line for line in result["verdict"])
+
+
 def test_the_report_is_one_page_whose_text_stays_text(tmp_path):
     path = write_map(tmp_path / "m.tif", names=("<script>x</script>", "=Pine"))
     zones = write_vector(tmp_path / "z.gpkg", [box(0, 0, 10, 15)], name=["<b>North</b>"])

@@ -42,6 +42,10 @@ ON_SCREEN = """async ([row, col]) => {
     const point = map.latLngToContainerPoint([row + 0.5, col + 0.5]);
     return [point.x + box.x, point.y + box.y];
 }"""
+TWO_HASTY_PRESSES = """(key) => {
+    const press = () => new KeyboardEvent("keydown", { key, bubbles: true });
+    for (const event of [press(), press()]) document.body.dispatchEvent(event);
+}"""
 SETTLE = """async () => {
     const [walk, store] = [await import("/walk.js"), await import("/store.js")];
     await new Promise((resolve) => walk.inTurn(resolve)());
@@ -287,6 +291,7 @@ def test_from_an_empty_file_to_a_trained_run(serve, browser, small, tmp_path):
     ]
     mapped = np.array(classes.names)[classes.positions(read(run / "map.tif"))]
     assert (mapped == names[small.kinds]).mean() > 0.8
+    assert tab.evaluate("async () => (await import('/store.js')).state.has_doubts")
     assert tab.title() == "l.gpkg · qiemamba" and not tab.locator("aside img, #stop img").count()
 
 
@@ -596,10 +601,7 @@ def test_a_double_click_or_a_hasty_key_answers_no_unseen_suggestion(suggesting, 
     suggesting.click("#answers >> text=oak")
     asks(suggesting, "Suggestion 2:")
     second_click(suggesting)
-    suggesting.evaluate("""() => {
-        const press = () => new KeyboardEvent("keydown", { key: "2", bubbles: true });
-        for (const event of [press(), press()]) document.body.dispatchEvent(event);
-    }""")
+    suggesting.evaluate(TWO_HASTY_PRESSES, "2")
     settle(suggesting)
     asks(suggesting, "Suggestion 3:")
     assert rows_of(tmp_path / "l.gpkg", "class") == [("oak",), ("ash",)]
@@ -704,6 +706,40 @@ def test_a_double_click_on_train_does_not_cancel(serve, servers, crowns, monkeyp
     tab.reload()
     expect(tab.locator("#attempt")).to_contain_text("Training model 1")
     assert not servers[0]._runs.latest.watch.cancelled.is_set()
+
+
+def test_doubtful_labels_are_kept_or_corrected_one_by_one(serve, doubted):
+    own, (first, second, third) = "geom, code, latin", doubted.rows
+    before = rows_of(doubted.path, own)
+    tab = serve(doubted.path, label_field="code", doubtful=doubted.run)
+    expect(tab.locator("#review-progress")).to_contain_text("doubts 3 labels")
+    tab.keyboard.press("r")
+    expect(tab.locator("#doubt-text")).to_have_text("Labelled FR, but looks like QU.")
+    tab.evaluate(TWO_HASTY_PRESSES, "k")
+    expect(tab.locator("#doubt-title")).to_have_text("Doubtful label 2 of 3")
+    settle(tab)
+    assert rows_of(doubted.path, own) == before
+    assert np.flatnonzero(np.ravel(rows_of(doubted.path, "doubted"))).tolist() == [first]
+
+    tab.click("#skip-doubt")
+    expect(tab.locator("#doubt-title")).to_have_text("Doubtful label 3 of 3")
+    tab.keyboard.press("x")
+    tab.click("#match-columns")
+    expect(tab.locator("#message")).to_contain_text("Press R for those that you skipped")
+    tab.keyboard.press("r")
+    expect(tab.locator("#doubt-title")).to_have_text("Doubtful label 2 of 3")
+    tab.click("#clear-feature")
+    expect(tab.locator("#message")).to_contain_text("All are checked")
+    rows = rows_of(doubted.path, "code, latin, doubted")
+    assert [rows[at] for at in (first, second, third)] == [
+        ("FR", "Fraxinus", "kept"),
+        (None, "Quercus", "corrected"),
+        ("FR", "Fraxinus", "corrected"),
+    ]
+
+    tab.keyboard.press("Control+z")
+    expect(tab.locator("#doubt-text")).to_have_text("Labelled QU, but looks like FR.")
+    assert rows_of(doubted.path, "code, doubted")[second] == ("QU", None)
 
 
 # Samples

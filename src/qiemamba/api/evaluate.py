@@ -91,6 +91,7 @@ def evaluate(
             refuse_own_map(reader, reference, comparison.matrix, label_field)
         result = _scores(reader, comparison, census)
         result["suggested"] = reference is not None and reference.suggested
+        result["corrected_labels"] = 0 if reference is None else reference.corrected
         result["made_by"] = _made_by(reader.provenance)
         if areas:
             result["zones"] = list(_zones(reader, areas, census, comparison))

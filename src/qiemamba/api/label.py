@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from qiemamba.api.collecting import Search
 from qiemamba.call import one_call
+from qiemamba.classifier.doubtful import DoubtfulLabels
+from qiemamba.classifier.run_folder import DOUBTFUL_FILE
 from qiemamba.errors import InputError, import_extra
 from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.remote import is_address
@@ -16,6 +18,7 @@ from qiemamba.labeller.label_file import LabelFile
 from qiemamba.labeller.runs import Runs
 from qiemamba.labeller.workspace import Workspace
 from qiemamba.labels.pixels import Labels
+from qiemamba.rules.given import refuse_unused
 from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.settings import MinHeight, Shift
 
@@ -31,6 +34,7 @@ def label(
     labels: AnyPath,
     *,
     backdrop: RasterInput | None = None,
+    doubtful: AnyPath | None = None,
     port: int = 0,
     browser: bool = True,
     wait: bool = True,
@@ -51,6 +55,9 @@ def label(
         there. A file from `sample` opens as a blind walk through its points.
     backdrop
         Sharper imagery to look at: any raster, folder or address, in any CRS. No model reads it.
+    doubtful
+        The folder of a run that learned from these labels, to go through those that it doubts.
+        By default, the page's own last run.
     port
         By default, any that is free.
     browser
@@ -91,7 +98,13 @@ def label(
         folder = Path(out or path.with_name(f"{path.stem}-runs"))
         runs = Runs(folder, scene.tiles, partial(_train_and_map, scene, mask, config, settings))
         listener = on_failure.enter_context(listening(port))
+        if doubtful is not None and not path.exists():
+            raise InputError(f"{path} is not there. Give the labels that {doubtful} learned from.")
         file = LabelFile(path, scene.tiles, layer, label_field)
+        if doubtful is not None:
+            runs.doubtful = _doubts_about(file, Path(doubtful).expanduser())
+        elif file.lists_doubts:
+            runs.doubtful = DoubtfulLabels.read(path, file.layer)
         space = Workspace(
             scene, search.view, file, runs, search.mask, search.min_height, photograph
         )
@@ -116,6 +129,25 @@ def _editable(labels: AnyPath) -> tuple[Path, str | None]:
                 "formats."
             )
         return Path(name).expanduser(), source.use("name")
+
+
+def _doubts_about(file: LabelFile, run: Path) -> DoubtfulLabels:
+    """The list of a run that learned from this file. The run may be named by that list."""
+    from qiemamba.labeller.review import matches  # slow to import
+
+    if file.contents.is_sample:
+        refuse_unused(["--doubtful"], "a sample is filled in blind")
+    listed = DoubtfulLabels.of_run(run.parent if run.name == DOUBTFUL_FILE else run)
+    if listed is None:
+        raise InputError(
+            f"{run} has no {DOUBTFUL_FILE}. Give --doubtful the folder of a run that has a score."
+        )
+    if not len(matches(listed, file.contents)[0]):
+        raise InputError(
+            f"None of the labels of {run} is in {file.path}. Give --labels the file that it "
+            f"learned from or, if that is no GeoPackage, a copy of its {DOUBTFUL_FILE}."
+        )
+    return listed
 
 
 def _train_and_map(

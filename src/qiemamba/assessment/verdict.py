@@ -79,6 +79,7 @@ def judge(scores: Scores) -> Verdict:
     - `trained_share`: the share of the scored pixels that the map's model learned from. None or
       absent where that is not known, as for another program's map.
     - `suggested`: whether `suggest` chose any of the places.
+    - `corrected_labels`: how many of them were corrected because a model doubted them.
     - `area`: a row for each of `per_class`, whose `pixels` tell how much of the map is untested.
     - `zones`: their own scores, which are named beside the headline if they differ.
 
@@ -93,7 +94,7 @@ def judge(scores: Scores) -> Verdict:
     if claim is Claim.TOO_LITTLE:
         return _too_little(scores)
     headline, *caveats = _headline(claim, scores)
-    caveats += _interval(claim, scores)
+    caveats += [*_corrected(scores), *_interval(claim, scores)]
     caveats += _zones_differ(claim, scores)
     caveats += _uneven(scores, NOTABLE_SKEW, "labelled_pixels") or _uneven(scores, NOTABLE_SKEW)
     caveats += [*_worse_than_copying(scores), *_classes(scores), *_cut(scores)]
@@ -351,6 +352,8 @@ def _numbers(scores: Scores, ending: str = "") -> str:
     parts = [f"OA {_with_interval(scores)}"]
     if np.count_nonzero(_column(scores, "support")) > 1:
         parts += [f"AA {percent(scores['average_accuracy'])}", f"kappa {scores['kappa']:.3f}"]
+    if corrected := scores.get("corrected_labels"):
+        ending += f", after correcting {counted(corrected, 'label')} that a model doubted"
     return f"{', '.join(parts)}, on {counted(scores['pixels'], 'pixel')}{ending}."
 
 
@@ -377,6 +380,16 @@ def _interval(claim: Claim, scores: Scores) -> list[str]:
         return [f"{said}."]
     too_narrow = "claim" not in scores and blocks < FEW_BLOCKS  # as formats 1 to 3 saved them
     return [f"{said}, from {blocks} patches of ground{', too few for it to be firm' * too_narrow}."]
+
+
+def _corrected(scores: Scores) -> list[str]:
+    corrected = scores.get("corrected_labels")
+    if not corrected:
+        return []
+    return [
+        f"This may be too high: it comes after correcting {counted(corrected, 'label')} that a "
+        "model doubted, and wrong labels that the model agreed with were not looked for."
+    ]
 
 
 def _by_polygon(scores: Scores) -> list[str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 
+from qiemamba.classifier.run_folder import DOUBTFUL_FILE
 from qiemamba.errors import reading
 from qiemamba.formats.columns import read_layer, write_layer
 from qiemamba.formats.vectors.frames import frame_of
@@ -39,9 +40,14 @@ class DoubtfulLabels:
         return f"DoubtfulLabels({counted(len(self), 'label')}, the likeliest to be wrong first)"
 
     @classmethod
-    def read(cls, path: Path) -> "DoubtfulLabels":
+    def of_run(cls, run: Path) -> "DoubtfulLabels | None":
+        """None if the folder has no list, as when its run held no labels out."""
+        return cls.read(run / DOUBTFUL_FILE) if (run / DOUBTFUL_FILE).is_file() else None
+
+    @classmethod
+    def read(cls, path: Path, layer_name: str | None = None) -> "DoubtfulLabels":
         with reading(path, "a list of doubtful labels"):
-            layer = read_layer(path)
+            layer = read_layer(path, layer=layer_name)
             return cls(shapely.from_wkb(layer.wkb), layer.fields, usable_crs(layer.crs))
 
     def write(self, path: Path) -> None:

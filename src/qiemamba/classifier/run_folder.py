@@ -3,10 +3,10 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from qiemamba.classifier.file import MODEL_FILE
 from qiemamba.errors import OutputError
 from qiemamba.guard import claim
 
+MODEL_FILE = "model.safetensors"
 CONFIG_FILE, METRICS_FILE, REPORT_FILE = "config.toml", "metrics.json", "report.html"
 DOUBTFUL_FILE = "doubtful.gpkg"
 

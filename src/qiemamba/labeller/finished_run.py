@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qiemamba.cache import digest
+from qiemamba.classifier.doubtful import DoubtfulLabels
+from qiemamba.classifier.run_folder import REPORT_FILE
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import open_rasters
 from qiemamba.formats.source import Source
@@ -62,9 +64,10 @@ class FinishedRun:
 
     @property
     def report(self) -> Path:
-        from qiemamba.classifier.run_folder import REPORT_FILE
-
         return self.folder / REPORT_FILE
+
+    def doubtful(self) -> DoubtfulLabels | None:
+        return DoubtfulLabels.of_run(self.folder)
 
     def described(self, contents: Contents) -> dict[str, Any]:
         today = set(map(class_key, contents.legend))

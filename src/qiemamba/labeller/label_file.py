@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from qiemamba.cache import digest
+from qiemamba.classifier.doubtful import DOUBT, LIKELY
 from qiemamba.errors import InputError
 from qiemamba.formats.columns import write_layer
 from qiemamba.formats.vectors import SUGGESTED
@@ -42,6 +43,7 @@ class LabelFile:
         self.path, self.tiles = path, tiles
         with opened(path, layer) as table:
             self.layer, self.column = table.name, _class_column(table, path, field)
+            self.lists_doubts = {DOUBT, LIKELY} <= table.types.keys()  # as a run's own list does
         self.done: list[Edit] = []
         self.undone: list[Edit] = []
         self._lock = threading.RLock()
@@ -86,11 +88,15 @@ class LabelFile:
             _refuse_drawing_on_sample(painter.contents)
             return painter.erase(stroke, name, cut_any)
 
-    def fill(self, key: int, name: str | None) -> None:
-        """Give one row a class, or none."""
+    def fill(self, key: int, name: str | None, is_doubted: bool = False) -> None:
+        """Give one row a class, or none. If a run doubts it, it is marked as kept or corrected."""
         with self._editing({"key": key}) as painter:
-            known = None if name is None else _known(name, painter.contents)
-            painter.reclassify(painter.contents.feature(key), known)
+            feature = painter.contents.feature(key)
+            is_kept = name == painter.contents.names[feature]
+            if not is_kept:
+                painter.reclassify(feature, name and _known(name, painter.contents))
+            if is_doubted:
+                painter.mark_checked(feature, is_kept)
 
     def row(self, key: int) -> Row:
         """A feature's columns, with its key first and without its shape."""
@@ -112,7 +118,8 @@ class LabelFile:
     def _mismatches(self, table: FeatureTable, contents: Contents, key: int) -> Row:
         names = dict(zip(contents.keys, contents.names, strict=True))
         own, row = names.pop(key, None), table.get(key) or {}
-        columns = [name for name in row if not is_pages_column(name, table, self.column)]
+        users = (name for name in row if not is_pages_column(name, table, self.column))
+        columns = [name for name in users if name != LIKELY]
         keys, *cells = zip(*table.select([table.key, *columns]), strict=True)
         classes = [names.get(other) for other in keys]
         wanted = [usual_values(classes, column).get(own or "") for column in cells]

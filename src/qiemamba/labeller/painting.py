@@ -13,6 +13,7 @@ import shapely
 from qiemamba.cache import digest
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED
+from qiemamba.formats.vectors.features import CORRECTED, DOUBTED, KEPT
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.shapes import in_crs
 from qiemamba.labeller.geopackage import FeatureTable, Row, decoded
@@ -27,12 +28,8 @@ SURELY_PIXELS = 100  # a part with this area is no sliver
 
 def is_pages_column(name: str, table: FeatureTable, class_column: str) -> bool:
     """Whether the page fills in this column of the rows that it draws."""
-    return name.lower() in (
-        table.geometry.lower(),
-        class_column.lower(),
-        SUGGESTED,
-        *COLOUR_COLUMNS,
-    )
+    shape_and_class = table.geometry.lower(), class_column.lower()
+    return name.lower() in (*shape_and_class, SUGGESTED, DOUBTED, *COLOUR_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -88,6 +85,18 @@ class Painter:
             differs = other != feature and self.contents.names[other] not in (name, None)
             if differs and self._is_drawn(other) and not shape.touches(features.geometries[other]):
                 self._cut(other, shape, self._grid_under(other))
+
+    def mark_checked(self, feature: int, is_kept: bool) -> None:
+        """Record what became of a doubtful label. One that was ever corrected stays so."""
+        marks = self.contents.features.column(DOUBTED)
+        if not {None, "", KEPT, CORRECTED}.issuperset(marks):
+            raise InputError(
+                f"What becomes of a doubtful label is recorded in the column {DOUBTED}, which "
+                "holds other values here. Rename that column in a GIS."
+            )
+        mark = (marks[feature] or KEPT) if is_kept else CORRECTED
+        cells = {self.table.ensure(DOUBTED, "TEXT"): mark}
+        self.edit.update(self.table, self.contents.keys[feature], cells)
 
     def restyle(self, old: str, name: str, colour: str) -> None:
         """Rename and recolour a class."""

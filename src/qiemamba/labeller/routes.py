@@ -143,6 +143,10 @@ def points(space: Workspace, _: Nothing) -> Any:
     return space.points()
 
 
+def doubts(space: Workspace, _: Nothing) -> Any:
+    return [{"key": key, **doubted._asdict()} for key, doubted in space.doubts().items()]
+
+
 def under(space: Workspace, click: Click) -> Any:
     return space.keys_under(click.row, click.col, click.reach)
 
@@ -197,7 +201,7 @@ def erase(space: Workspace, mark: Mark) -> Any:
 
 
 def fill(space: Workspace, answer: Answer) -> None:
-    space.file.fill(answer.key, answer.name)
+    space.file.fill(answer.key, answer.name, answer.key in space.doubts())
 
 
 def match_columns(space: Workspace, row: RowKey) -> None:
@@ -237,7 +241,7 @@ Handler = Callable[[Workspace, Any], Any]
 HANDLERS: dict[str, list[Handler]] = {
     "GET": [
         *(scene, state, tile, backdrop, mapped, report, draft),
-        *(shapes, points, under, feature, search, pixel, spectra),
+        *(shapes, points, doubts, under, feature, search, pixel, spectra),
     ],
     "POST": [
         *(paint, erase, fill, match_columns, add_class, restyle_class, remove_class),

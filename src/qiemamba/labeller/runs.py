@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qiemamba.classifier.run_folder import model_file
 from qiemamba.errors import Cancelled, InputError, QiemambaError
 from qiemamba.geo.grid import Tile
 from qiemamba.labeller.finished_run import FinishedRun
@@ -45,8 +46,6 @@ class Attempt:
         self.step = f"{step}: {done / total:.0%}" if total and total > 1 else step
 
     def end(self, status: str, why: str) -> None:
-        from qiemamba.classifier.run_folder import model_file
-
         if model_file(self.folder).exists():
             why += f" {self.folder} holds its model but no map; `qiemamba predict` can make one."
         elif self.folder.exists():
@@ -55,13 +54,17 @@ class Attempt:
 
 
 class Runs:
-    """The `latest` attempt, and the last run that `finished`, now or before the page was opened."""
+    """The `latest` attempt, and the last run that `finished`, now or before the page was opened.
+
+    `doubtful` is that run's list of labels, unless another has been set since it finished.
+    """
 
     def __init__(self, folder: Path, tiles: Sequence[Tile], work: Work) -> None:
         self.folder, self.work = folder, work
         self.latest: Attempt | None = None
         earlier = (FinishedRun.found_in(self._run(number), tiles) for number in self._numbers())
         self.finished = next(filter(None, earlier), None)
+        self.doubtful = self.finished.doubtful() if self.finished else None
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
 
@@ -89,7 +92,8 @@ class Runs:
         try:
             with attempt.watch:
                 mapped, verdict = self.work(labels, attempt.folder)
-            self.finished = FinishedRun.saved(attempt.folder, contents, mapped, verdict)
+            finished = FinishedRun.saved(attempt.folder, contents, mapped, verdict)
+            self.doubtful, self.finished = finished.doubtful(), finished
             attempt.status = "done"
         except Cancelled:
             attempt.end("cancelled", "The run was cancelled, and made no map.")

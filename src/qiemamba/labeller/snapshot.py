@@ -12,6 +12,7 @@ import shapely
 from qiemamba.cache import digest
 from qiemamba.errors import InputError, reading
 from qiemamba.formats.vectors import SUGGESTED, Features
+from qiemamba.formats.vectors.features import DOUBTED
 from qiemamba.formats.vectors.values import cleaned
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.labeller.geopackage import FeatureTable, all_decoded
@@ -53,7 +54,8 @@ class Contents:
         cls, table: FeatureTable, path: Path, column: str, tiles: Sequence[Tile]
     ) -> "Contents":
         designs = [name for name in table.types if design.COLUMN in name.lower()]
-        layer = layer_of(table, path, [column, SUGGESTED, *designs, *COLOUR_COLUMNS, *RGB_COLUMNS])
+        marks = [SUGGESTED, DOUBTED, *designs]
+        layer = layer_of(table, path, [column, *marks, *COLOUR_COLUMNS, *RGB_COLUMNS])
         layer.fields.setdefault(column, layer.column(column))  # the first edit will add it
         drawn = Drawn.of(str(path), [layer], tiles, column, None)
         spellings = _spellings(drawn, layer.fields[column])

@@ -28,6 +28,7 @@ from qiemamba.wording import counted
 
 if TYPE_CHECKING:
     from qiemamba.labeller.draft import Drafter
+    from qiemamba.labeller.review import Doubted
 
 MOST_DRAWN = 5000  # features in one view
 MOST_FOUND = 50
@@ -112,6 +113,7 @@ class Workspace:
                 }
                 for name, colour in contents.legend.items()
             ],
+            "has_doubts": self.runs.doubtful is not None,
             "can_undo": bool(self.file.done),
             "can_redo": bool(self.file.undone),
             "attempt": attempt and attempt.described(),
@@ -167,6 +169,15 @@ class Workspace:
         self.sighted()
         found = islice(self.file.search(text), MOST_FOUND)
         return [{"key": key, "text": cell} for key, cell in found]
+
+    def doubts(self) -> "dict[int, Doubted]":
+        """By key, the features that a run found worth checking."""
+        contents = self.file.contents
+        if self.runs.doubtful is None or contents.is_sample:
+            return {}
+        from qiemamba.labeller.review import worth_checking  # slow to import
+
+        return worth_checking(self.runs.doubtful, contents)
 
     def points(self) -> list[dict[str, Any]]:
         """The points to visit: all of a sample's, or else the blank ones that lie on the scene.

@@ -120,6 +120,7 @@ def _summarise(study: Study, runs: list[Outcome], leader: list[Outcome]) -> Metr
     metrics.update(
         split=kind,
         suggested_labels=(study.test or study.labels).suggested,
+        corrected_labels=(study.test or study.labels).corrected,
         runs=[{key: run.metrics[key] for key in SUMMARY} for run in runs],
         lead_over_first=block_intervals(truth, ours, bootstrap_blocks(splits), theirs),
         cut_short=any(run.found["history"]["cut_short"] for run in runs),

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from qiemamba.cache import digest
-from qiemamba.classifier.file import MODEL_FILE
+from qiemamba.classifier.run_folder import MODEL_FILE
 from qiemamba.errors import OutputError
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import claim, finished

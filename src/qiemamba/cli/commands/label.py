@@ -17,6 +17,9 @@ def label(
     backdrop: Annotated[
         str | None, o.option("RASTER", "Sharper imagery to look at, in any CRS. No model reads it.")
     ] = None,
+    doubtful: Annotated[
+        Path | None, o.option("RUN", "Go through the labels that this run doubts.")
+    ] = None,
     port: Annotated[int | None, o.option("PORT", "By default, any that is free.")] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
     out: Annotated[
@@ -28,7 +31,6 @@ def label(
 ) -> None:
     """Label in a browser, with a draft map that follows each edit."""
     scene = o.open_scene(options)
-    arguments = o.given(
-        options | {"backdrop": backdrop, "port": port, "out": out, "config": config}
-    )
+    own = {"backdrop": backdrop, "doubtful": doubtful, "port": port, "out": out, "config": config}
+    arguments = o.given(options | own)
     qiemamba.label(scene, labels, browser=not no_browser, **arguments)

@@ -35,8 +35,9 @@ def train(
 
 
 def _of_doubtful_labels(counts: dict[str, int], run: Path) -> list[str]:
+    advice = f" To go through them, run `qiemamba label` with --doubtful {run}."
     return [
         f"Worth checking: {counts['worth_checking']:,} of {counted(counts['labels'], 'label')}, "
-        f"which come first in {run / 'doubtful.gpkg'}.",
+        f"which come first in {run / 'doubtful.gpkg'}.{advice if counts['worth_checking'] else ''}",
         "That file holds the labels' places, so share only the model and the report.",
     ]

@@ -3,6 +3,7 @@
 import { CLASS_KEYS } from "./classes.js";
 import { $ } from "./dom.js";
 import * as overlays from "./overlays.js";
+import * as review from "./review.js";
 import * as selection from "./selection.js";
 import { choose, state } from "./store.js";
 import * as tools from "./tools.js";
@@ -14,9 +15,15 @@ const PAN = 120; // screen pixels
 
 const TYPED_IN = "input:not([type]), input[type=number], select";
 
+// A key that is held down would go on to answer what has not been seen.
+const once = (action) => (event) => event.repeat || action();
+
 const KEYS = {
   a: walk.nameClass,
   n: (event) => (event.shiftKey ? walk.back() : walk.next()),
+  r: (event) => (event.shiftKey ? review.back() : review.next()),
+  k: once(review.keep),
+  x: once(review.correct),
   s: () => tools.take("select"),
   c: () => tools.take("click"),
   b: () => tools.take("brush"),
@@ -27,8 +34,8 @@ const KEYS = {
   "]": () => tools.adjust(1),
   " ": () => tools.pan(true),
   enter: tools.closePolygon,
-  backspace: () => tools.dropCorner() || clear(),
-  delete: clear,
+  backspace: (event) => tools.dropCorner() || once(clear)(event),
+  delete: once(clear),
   escape: giveUp,
   v: () => showLook(),
   m: () => overlays.toggle("classes"),
@@ -50,7 +57,7 @@ const WITH_CONTROL = {
   z: (event) => (event.shiftKey ? redo() : undo()),
   y: () => redo(),
 };
-[...CLASS_KEYS].forEach((key, index) => (KEYS[key] = (event) => event.repeat || pick(index)));
+[...CLASS_KEYS].forEach((key, index) => (KEYS[key] = once(() => pick(index))));
 
 function pick(index) {
   const name = state.classes[index]?.name;

@@ -4,6 +4,7 @@ import * as keys from "./keys.js";
 import * as overlays from "./overlays.js";
 import * as plots from "./plots.js";
 import * as repeats from "./repeats.js";
+import * as review from "./review.js";
 import * as run from "./run.js";
 import * as selection from "./selection.js";
 import * as spectrum from "./spectrum.js";
@@ -14,7 +15,7 @@ import * as viewer from "./viewer.js";
 import * as walk from "./walk.js";
 
 const { scene, state } = store;
-const ON_THE_MAP = [viewer, overlays, selection, plots, tools, walk];
+const ON_THE_MAP = [viewer, overlays, selection, plots, tools, walk, review];
 
 addEventListener("unhandledrejection", ({ reason }) => say(reason.message));
 history.replaceState(null, "", location.pathname); // the cookie holds the token now

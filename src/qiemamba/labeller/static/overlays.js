@@ -2,6 +2,7 @@
 
 import { coalesced, get } from "./api.js";
 import { $, press } from "./dom.js";
+import * as selection from "./selection.js";
 import { colourOf, on, refresh, scene, state } from "./store.js";
 import { boundsOf, firstView, inView, map, showNote, showRamp, tiles } from "./viewer.js";
 import { RING, stop } from "./walk.js";
@@ -25,6 +26,8 @@ export function toggle(name) {
   if (name === "mapped" && !state.run) return;
   show(overlay === name ? null : name);
 }
+
+export const hide = () => show(null);
 
 function show(name) {
   overlay = name;
@@ -99,11 +102,12 @@ function drawn({ class: name, surveyed, geometry, bounds: [left, top, right, bot
   return L.geoJSON(geometry, { style, pointToLayer, interactive: false });
 }
 
-// The dot of the point that is being asked about would hide its pixel.
+// The feature that is selected or asked about is left out, since it would hide its ground.
 const relabel = coalesced(async () => {
   const shapes = await get("shapes", inView());
   labels.clearLayers();
-  for (const shape of shapes) if (shape.key !== stop?.key) labels.addLayer(drawn(shape));
+  const bare = [stop?.key, selection.key];
+  for (const shape of shapes) if (!bare.includes(shape.key)) labels.addLayer(drawn(shape));
 });
 
 export function toggleLabels() {
@@ -141,7 +145,7 @@ export function start() {
   on("file", relabel);
   on("file", followRun);
   on("run", followRun);
-  map.on("moveend stop", relabel).on("stop", paint);
+  map.on("moveend stop feature", relabel).on("stop", paint);
   // The learner is slow to load, so the imagery goes first.
   firstView.then(() => {
     redraft();

@@ -37,9 +37,15 @@ export async function goTo(wanted, { mayStay = false } = {}) {
   return select(wanted);
 }
 
-export function assign(name) {
-  if (key !== null) edit("fill", { key, name }).then(show);
+async function change(action, changes) {
+  const changed = key;
+  if (changed === null) return;
+  const isMade = (await edit(action, { key, ...changes })) !== undefined;
+  await show();
+  if (isMade) map.fire("answered", { key: changed });
 }
+
+export const assign = (name) => change("fill", { name });
 
 const show = coalesced(async () => {
   const asked = key;
@@ -47,7 +53,9 @@ const show = coalesced(async () => {
   if (key !== asked) return; // this runs again for the new one
   outline.clearLayers();
   $("feature").hidden = !feature;
-  if (!feature) return void (key = null);
+  if (!feature) key = null;
+  map.fire("feature");
+  if (!feature) return;
   for (const style of casing("#ffe14d")) {
     const pointToLayer = (_, place) => L.circleMarker(place, { ...style, radius: 8 });
     L.geoJSON(feature.geometry, { style, pointToLayer, interactive: false }).addTo(outline);
@@ -74,7 +82,7 @@ export function start() {
     target.blur();
   };
   $("clear-feature").onclick = () => assign(null);
-  $("match-columns").onclick = () => edit("match_columns", { key });
+  $("match-columns").onclick = () => change("match_columns");
   $("next-feature").onclick = nextInPile;
   $("deselect").onclick = deselect;
   map.on("stop", ({ stop }) => stop && deselect());

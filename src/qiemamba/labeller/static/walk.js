@@ -236,7 +236,7 @@ const followFile = inTurn(async () => {
 export function start() {
   marker.addTo(map);
   $("next").onclick = $("skip").onclick = () => next();
-  $("back").onclick = $("review").onclick = () => back();
+  $("back").onclick = $("reopen").onclick = () => back();
   $("leave").onclick = $("close-ending").onclick = leave;
   $("unanswer").onclick = () => unanswer();
   $("other-class").onclick = nameClass;
