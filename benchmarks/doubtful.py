@@ -1,6 +1,6 @@
 """How many labels that were made wrong on purpose come in the first tenth of `doubtful.gpkg`.
 
-python benchmarks/doubtful.py DATA CACHE [SEEDS]
+    python benchmarks/doubtful.py DATA CACHE [SEEDS]
 
 Each seed takes about three minutes of one core. The folder CACHE keeps the models' answers, so that
 trying another ranking trains nothing. Empty it after a change to the model.

@@ -23,7 +23,7 @@ def small(tmp_path_factory):
 
 @pytest.fixture
 def doubted(tmp_path):
-    """Twenty crowns, and a run's list that doubts three of them. `rows` are theirs, in its order."""
+    """Twenty crowns, and a run's list that doubts three of them. `rows` are theirs, in order."""
     shapes = np.array([box(row, col, 6, 6) for row in (5, 15, 25, 35) for col in range(5, 55, 10)])
     codes, rows = np.array(["QU", "FR"] * 10, object), [7, 2, 12]
     latin = ["Quercus", "Fraxinus"] * 10

@@ -5,10 +5,12 @@ import io
 import numpy as np
 import pytest
 from affine import Affine
+from formats.serving import served
 from helpers import CRS, DATA, TRANSFORM, X, Y, needs_data, read, write_tif
 from PIL import Image
 
 from qiemamba import QiemambaError, Scene
+from qiemamba.call import one_call
 from qiemamba.formats.stores import GdalStore
 from qiemamba.geo.crs import convert
 from qiemamba.labeller.backdrop import Backdrop
@@ -52,6 +54,16 @@ def test_a_folder_shows_each_file_in_its_place_and_nothing_elsewhere(small, phot
     image, covered = shown(small.scene, tmp_path, -3), np.zeros(photo.shape[1:], bool)
     covered[10:100, :90] = covered[200:, 300:] = True
     assert ((image[3] > 0) == covered).all() and (image[:3] == photo)[:, covered].all()
+
+
+def test_an_address_is_read_after_the_call_that_opened_it(small, photo, tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    write_tif(tmp_path / "photo.tif", photo, EIGHTH, tiled=True)
+    with served(tmp_path) as server:
+        with one_call():
+            backdrop = Backdrop(f"{server.url}/photo.tif", small.scene.tiles)
+        picture = Image.open(io.BytesIO(backdrop.tile(Canvas(small.scene.view), -3, 0, 0)))
+    assert np.array_equal(np.array(picture).transpose(2, 0, 1)[:3], photo[:, :256, :256])
 
 
 def test_another_crs_lands_on_the_same_ground(small, tmp_path):

@@ -6,6 +6,7 @@ Playwright must be no newer than that Firefox: 1.58 drives Firefox 153, and 1.66
 import base64
 import io
 import os
+import re
 import shutil
 import sqlite3
 import threading
@@ -644,6 +645,7 @@ def test_many_classes_stay_in_sight_in_a_low_window(suggesting):
     tab.keyboard.press("n")
     asks(tab, "Suggestion 2:")
     assert [is_in_sight(button) for button in tab.locator("#answers button").all()] == [True] * 14
+    assert is_in_sight(tab.locator("#train"))
     assert at(tab, 20, 14)[1] + 64 < tab.locator("#stop").bounding_box()["y"]
 
 
@@ -700,8 +702,8 @@ def test_a_double_click_on_train_does_not_cancel(serve, servers, crowns, monkeyp
 
     monkeypatch.setattr(labelling, "_train_and_map", endless)
     tab = serve(crowns, label_field="taxon")
-    tab.click("#train", position={"x": 260, "y": 15})
-    expect(tab.locator("#cancel:hover")).to_be_visible()
+    tab.click("#train")
+    tab.hover("#cancel")
     second_click(tab)
     tab.reload()
     expect(tab.locator("#attempt")).to_contain_text("Training model 1")
@@ -715,6 +717,8 @@ def test_doubtful_labels_are_kept_or_corrected_one_by_one(serve, doubted):
     expect(tab.locator("#review-progress")).to_contain_text("doubts 3 labels")
     tab.keyboard.press("r")
     expect(tab.locator("#doubt-text")).to_have_text("Labelled FR, but looks like QU.")
+    expect(tab.locator("#spectrum .cursor")).to_have_count(1)
+    expect(tab.locator(".tag").first).to_have_text(re.compile("QU|FR"))
     tab.evaluate(TWO_HASTY_PRESSES, "k")
     expect(tab.locator("#doubt-title")).to_have_text("Doubtful label 2 of 3")
     settle(tab)

@@ -132,11 +132,12 @@ def test_the_squares_of_one_patch_do_not_vouch_for_each_other():
     assert list(np.flatnonzero(doubts.doubt >= WORTH_CHECKING)) == [4, 5, 6, 7]
 
 
-def test_a_label_is_judged_by_the_models_that_did_not_learn_from_it():
+def test_a_label_is_judged_mostly_by_the_models_that_did_not_learn_from_it():
     honest = [[1.0, 0], [1, 0], [0, 1], [0, 1], [1, 0]]
     memorised = [*honest[:4], [0, 1]]
     learned = np.array([[1, 1, 1, 1, 0], [0, 0, 0, 0, 1]])
     doubts = Doubts.of(
         np.array([honest, memorised]), learned, np.array([0, 0, 1, 1, 1]), np.arange(5)
     )
-    assert doubts.doubt[4] == pytest.approx((2**0.5 + 0.05) / (2**0.5 + 0.1), abs=1e-4)
+    own, other = 2**0.5 * np.array([5 / 6, 1 / 6]) + 0.05
+    assert doubts.doubt[4] == pytest.approx(own / (own + other))

@@ -15,7 +15,9 @@ from qiemamba.balancing import balanced_draw, rank_in_group
 EXAMPLES = 200  # of each class, at most, that a label is compared with
 NEAREST_SHARE, FEWEST_NEAREST = 0.05, 2  # of those, whose distances are averaged
 SAME_ANSWER = 0.05  # is added to each distance, so that the ratio of two tiny ones is near 1
-WORTH_CHECKING = 2 / 3  # a label is then twice as far from its own class as from another
+TEMPERATURE = 4  # softens the answers, so that the classes after the first still count
+SAY_IF_LEARNED = 0.2  # of a model that learned from a label, beside one that did not
+WORTH_CHECKING = 0.52  # over a half, a label is more like another class than like its own
 LABELS_AT_ONCE = 10_000
 
 
@@ -29,13 +31,14 @@ class Doubts(NamedTuple):
     def of(
         cls, answers: np.ndarray, learned: np.ndarray, target: np.ndarray, whole: np.ndarray
     ) -> "Doubts":
-        """Judge each label by the models that did not learn from it, or else by them all.
+        """Judge each label, mostly by the models that did not learn from it.
 
         `answers` are probabilities (models, labels, classes), and `learned` (models, labels) is the
         share of each label that a model learned from. Parts of one `whole` share its number.
         """
-        weights = 1 - learned + 1e-6
-        each = [_class_distances(own, target, whole) for own in answers]
+        weights, soft = 1 - (1 - SAY_IF_LEARNED) * learned, answers ** (1 / TEMPERATURE)
+        soft /= soft.sum(axis=2, keepdims=True)
+        each = [_class_distances(own, target, whole) for own in soft]
         distances = np.einsum("ml,mlc->lc", weights / weights.sum(axis=0), each) + SAME_ANSWER
         is_own = target[:, None] == np.arange(answers.shape[2])
         own, other = distances[is_own], np.where(is_own, np.inf, distances).min(axis=1)

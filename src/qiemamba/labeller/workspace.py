@@ -150,7 +150,7 @@ class Workspace:
         return sorted(ranks, key=ranks.__getitem__)
 
     def feature(self, key: int) -> dict[str, Any] | None:
-        """One feature with its columns. None if it is gone, or lies off the scene."""
+        """One feature, its columns and a pixel in it. None if it is gone, or lies off the scene."""
         contents = self.sighted()
         if key not in contents.keys:
             return None
@@ -162,7 +162,9 @@ class Workspace:
         shape = parts[0] if len(parts) == 1 else shapely.GeometryCollection(parts)
         cells = {"columns": self.file.row(key), "mismatches": self.file.mismatches(key)}
         texts = {kind: [(name, _as_text(row[name])) for name in row] for kind, row in cells.items()}
-        return _described(contents, feature, shape) | texts
+        inside = parts[0].representative_point()
+        pixel = {"row": math.floor(inside.y), "col": math.floor(inside.x)}
+        return _described(contents, feature, shape) | texts | {"pixel": pixel}
 
     def search(self, text: str) -> list[dict[str, Any]]:
         """The first few features that have the text in a column."""

@@ -36,7 +36,9 @@ def facts(study: Study, split: str, seeds: range, models: dict[str, Settings]) -
     if (study.test or labels).suggested:
         stated["Labels"] += "; `suggest` chose some of them, so no score is a map's accuracy"
     if corrected := (study.test or labels).corrected:
-        stated["Labels"] += f"; {corrected:,} corrected as a model advised, which flatters its score"
+        stated["Labels"] += (
+            f"; {corrected:,} corrected as a model advised, which flatters its score"
+        )
     return {name: without_home(fact) for name, fact in stated.items()}
 
 

@@ -1,7 +1,7 @@
 // What lies over the imagery: the draft map, its doubt or the trained map, and the labels.
 
 import { coalesced, get } from "./api.js";
-import { $, press } from "./dom.js";
+import { $, element, press } from "./dom.js";
 import * as selection from "./selection.js";
 import { colourOf, on, refresh, scene, state } from "./store.js";
 import { boundsOf, firstView, inView, map, showNote, showRamp, tiles } from "./viewer.js";
@@ -10,6 +10,7 @@ import { RING, stop } from "./walk.js";
 const DOUBT_KEY = ["Sure", ["#ffd16600", "#ffd16640", "#f3722cd0", "#d90470"], "In doubt"];
 const SMALLEST_SHAPE = 7; // screen pixels; a smaller label is drawn as a dot
 const LARGE_SHAPE = 30; // a larger one lets the imagery through
+const NAMED_SHAPE = 70;
 
 const picture = L.imageOverlay("", boundsOf([0, 0, 1, 1]), {
   pane: "tilePane",
@@ -81,7 +82,6 @@ const redraft = coalesced(async () => {
   else note.textContent = draft.step > 1 ? "The draft is coarse. Zoom in for every pixel." : "";
 });
 
-// The user's own features are outlines in their class's colour, so that the ground shows in them.
 function drawn({ class: name, surveyed, geometry, bounds: [left, top, right, bottom] }) {
   const style = {
     color: "#fff",
@@ -91,15 +91,24 @@ function drawn({ class: name, surveyed, geometry, bounds: [left, top, right, bot
     interactive: false,
   };
   const size = Math.max(right - left, bottom - top) * 2 ** map.getZoom();
-  if (size < SMALLEST_SHAPE) {
-    return L.circleMarker([(top + bottom) / 2, (left + right) / 2], { ...style, radius: 4 });
-  }
+  const middle = [(top + bottom) / 2, (left + right) / 2];
+  if (size < SMALLEST_SHAPE) return L.circleMarker(middle, { ...style, radius: 4 });
   const pointToLayer = (_, place) => L.circleMarker(place, { radius: 4 });
   if (name === null) style.dashArray = "4 4";
   else if (size <= LARGE_SHAPE) style.fillOpacity = surveyed ? 0.5 : 0.9;
-  else if (surveyed) Object.assign(style, { color: colourOf(name), weight: 2.5, fillOpacity: 0.1 });
+  else if (surveyed) return outlined(geometry, name, size >= NAMED_SHAPE && middle);
   else style.fillOpacity = 0.5;
   return L.geoJSON(geometry, { style, pointToLayer, interactive: false });
+}
+
+// The user's own features let the ground show. A white edge keeps a green one clear of the canopy.
+function outlined(geometry, name, namedAt) {
+  const line = (color, weight) =>
+    L.geoJSON(geometry, { style: { color, weight, fill: false }, interactive: false });
+  const group = L.layerGroup([line("#fffa", 4), line(colourOf(name), 2.5)]);
+  if (!namedAt) return group;
+  const icon = L.divIcon({ html: element("span", {}, name), className: "tag", iconSize: null });
+  return group.addLayer(L.marker(namedAt, { icon, interactive: false, keyboard: false }));
 }
 
 // The feature that is selected or asked about is left out, since it would hide its ground.

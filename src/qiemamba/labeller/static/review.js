@@ -19,6 +19,7 @@ function visit({ key }) {
   walking = true;
   tools.take("select");
   overlays.hide();
+  $("spectrum").parentNode.scrollIntoView({ block: "nearest" });
   return selection.goTo(key);
 }
 
@@ -56,7 +57,7 @@ const followAnswer = inTurn(({ key }) => {
 
 function show() {
   const done = labels.filter(({ checked }) => checked).length;
-  $("review-section").hidden = !labels.length;
+  $("review").hidden = !labels.length;
   $("review-progress").textContent =
     `The run doubts ${counted(labels.length, "label")}, and you have checked ${done}.`;
   const label = labels[position()];

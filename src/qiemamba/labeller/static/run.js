@@ -10,10 +10,9 @@ const STALE = "The labels have changed since this run. Its score and map are of 
 
 let shownRun;
 
-function describeAttempt({ attempt, run }) {
+function describeAttempt({ attempt }) {
   if (attempt?.status === "running") return paragraph("quiet", attempt.step);
-  if (attempt?.ending) return paragraph(attempt.status === "failed" ? "fault" : "", attempt.ending);
-  return run ? "" : paragraph("quiet", "Trains the full model on these labels, and maps the scene.");
+  return attempt?.ending ? paragraph(attempt.status === "failed" ? "fault" : "", attempt.ending) : "";
 }
 
 function describeRun({ verdict: [headline, ...rest], map, stale, gone }) {
@@ -33,14 +32,14 @@ function describeRun({ verdict: [headline, ...rest], map, stale, gone }) {
 function show() {
   const wasRunning = !$("running").hidden;
   const running = state.attempt?.status === "running";
-  $("train").hidden = running;
+  $("train").disabled = running || state.classes.filter((item) => item.pixels).length < 2;
   $("running").hidden = !running;
   $("attempt").replaceChildren(describeAttempt(state));
   if (JSON.stringify(state.run) !== shownRun) {
     $("outcome").replaceChildren(...(state.run ? describeRun(state.run) : []));
   }
   shownRun = JSON.stringify(state.run);
-  if (wasRunning && !running) $("train").parentNode.scrollIntoView({ block: "nearest" });
+  if (wasRunning && !running) $(state.attempt.ending ? "attempt" : "last-run").scrollIntoView();
 }
 
 export function start() {
@@ -50,6 +49,6 @@ export function start() {
       .then(refresh);
   $("cancel").onclick = () => post("cancel").then(refresh);
   on("run", show);
-  on("file", () => ($("train").disabled = state.classes.filter((item) => item.pixels).length < 2));
+  on("file", show);
   show();
 }

@@ -54,9 +54,9 @@ const show = coalesced(async () => {
   outline.clearLayers();
   $("feature").hidden = !feature;
   if (!feature) key = null;
-  map.fire("feature");
+  map.fire("feature", { feature });
   if (!feature) return;
-  for (const style of casing("#ffe14d")) {
+  for (const style of casing(4)) {
     const pointToLayer = (_, place) => L.circleMarker(place, { ...style, radius: 8 });
     L.geoJSON(feature.geometry, { style, pointToLayer, interactive: false }).addTo(outline);
   }

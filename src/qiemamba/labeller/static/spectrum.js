@@ -15,6 +15,7 @@ let typical = {};
 let pixel = null;
 let cursor = null;
 let stop = null;
+let selected = null; // a pixel of the selected feature
 
 function line(values, place, attributes) {
   const { x } = scene.axes;
@@ -77,7 +78,7 @@ function readout() {
 }
 
 const probe = coalesced(async () => {
-  const at = cursor ?? stop;
+  const at = cursor ?? stop ?? selected;
   const found = at && (await get("pixel", { row: at.row, col: at.col }));
   pixel = found && { ...at, ...found, xy: found.xy?.map((value) => Number(value.toPrecision(9))) };
   $("readout").textContent = readout();
@@ -100,6 +101,10 @@ export function start() {
   map.on("mouseout stop", (event) => {
     cursor = null;
     if (event.type === "stop") stop = event.stop;
+    probe();
+  });
+  map.on("feature", ({ feature }) => {
+    selected = feature?.pixel ?? null;
     probe();
   });
   firstView.then(() => {

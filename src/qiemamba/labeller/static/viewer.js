@@ -119,9 +119,9 @@ export function zoomTo(place) {
   map.setView(bounds.getCenter(), zoom, { animate: false });
 }
 
-// Styles for a line that shows on any ground: a dark one, and a bright one to lie on it.
+// Styles for a line that shows on any ground: a dark one, and a white one to lie on it.
 const line = (color, weight) => ({ color, weight, fill: false, interactive: false, pane: "marks" });
-export const casing = (colour) => [line("#000", 4), line(colour, 2)];
+export const casing = (weight = 2) => [line("#000", weight + 2), line("#fff", weight)];
 
 function outlineTiles() {
   map.createPane("outlines").style.zIndex = 150; // beneath the imagery

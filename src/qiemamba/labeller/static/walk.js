@@ -44,7 +44,7 @@ async function visit(at) {
   [index, stop, ended] = [at, stops[at], false];
   const centre = [stop.row + 0.5, stop.col + 0.5];
   marker.clearLayers();
-  for (const style of casing("#fff")) {
+  for (const style of casing()) {
     L.rectangle(boundsOf([stop.row, stop.col, 1, 1]), style).addTo(marker);
     L.circleMarker(centre, { ...style, radius: RING }).addTo(marker);
   }
