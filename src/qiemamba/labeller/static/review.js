@@ -64,7 +64,7 @@ function show() {
   $("doubt").hidden = !label;
   if (!label) return void (walking = false);
   const { labelled, likely, checked } = label;
-  $("doubt-title").textContent = `Doubtful label ${position() + 1} of ${labels.length}`;
+  $("doubt-title").textContent = `Doubt ${position() + 1} of ${labels.length}`;
   $("doubt-text").textContent = checked
     ? `Checked. The run took this ${labelled} for ${likely}.`
     : `Labelled ${labelled}, but looks like ${likely}.`;

@@ -70,7 +70,7 @@ const show = coalesced(async () => {
     element("dd", {}, text),
   ]);
   $("columns").replaceChildren(...cells.flat());
-  const usual = feature.mismatches.map(([name, text]) => `${name} ${text}`).join(" and ");
+  const usual = feature.mismatches.map(([name, text]) => `${name} “${text}”`).join(" and ");
   $("mismatch").hidden = !usual;
   $("mismatch").firstElementChild.textContent = `Other ${feature.class} features have ${usual}.`;
 });
