@@ -94,7 +94,7 @@ def test_what_is_not_one_band_of_codes_says_what_to_do(tmp_path):
     two = write_tif(tmp_path / "two.tif", np.stack([np.ones((3, 4)), np.full((3, 4), 0.7)]))
     for path, message in (
         (two, "#bands=1"),
-        (f"{two}#bands=2", "fractions, such as 0.7"),
+        (write_tif(tmp_path / "blend.tif", [[1, 2, 2, 2.5, 3, 3, 4]]), "fractions, such as 2.5"),
         (write_tif(tmp_path / "rgb.tif", np.ones((3, 4, 5), "uint8")), "picture in colour"),
     ):
         with pytest.raises(InputError, match=message):

@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 
 from qiemamba.api.arguments import PAGES, output_path
+from qiemamba.api.evaluate_amounts import amount_evaluation
+from qiemamba.assessment.amount_evaluation import AmountEvaluation
 from qiemamba.assessment.evaluation import Evaluation
 from qiemamba.assessment.verdict import record_verdict
 from qiemamba.call import one_call
+from qiemamba.checking.amount_comparison import compare
+from qiemamba.checking.amount_reader import AmountReader
 from qiemamba.checking.comparison import Comparison, by_pixel
 from qiemamba.checking.map_reader import GAP, NODATA, MapReader, Tally
 from qiemamba.checking.reference import open_reference, refuse_own_map, self_scored
@@ -27,7 +31,6 @@ from qiemamba.labels.inputs import LabelInput
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import LabelFiles
 from qiemamba.mapping.maps import Map, MapInput
-from qiemamba.mapping.provenance import Provenance
 from qiemamba.progress import Watch
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.wording import M2_A_HECTARE
@@ -46,8 +49,10 @@ def evaluate(
     title: str | None = None,
     author: str | None = None,
     overwrite: bool = False,
-) -> Evaluation:
+) -> Evaluation | AmountEvaluation:
     """Measure each class's area, in zones too, and score a map against labels.
+
+    A map of fractions or of a number gives cover or means, and is scored against measurements.
 
     Parameters
     ----------
@@ -64,7 +69,8 @@ def evaluate(
 
     Returns
     -------
-    Evaluation
+    Evaluation or AmountEvaluation
+        The second is for fractions or a number.
 
     Examples
     --------
@@ -79,9 +85,23 @@ def evaluate(
     if page is None:
         refuse_unused(options_given(title=title, author=author), "there is no --report")
     with claim([page] if page else [], overwrite), Watch() as watch:
-        mapped = Map.open(map)
         if labels is map:
             raise self_scored("The reference", "it is the map itself")
+        if amounts := AmountReader.open(map):
+            areas = Zones.open(zones, amounts.rasters, zone_field)
+            pairs = compare(amounts, labels, label_field)
+            found = amount_evaluation(amounts, pairs, areas, probability_sample)
+            if page:
+                from qiemamba.report.amount_evaluation_page import amount_evaluation_page
+
+                write_text(
+                    page,
+                    amount_evaluation_page(
+                        found, amounts, pairs, areas, watch.notes, title, author
+                    ),
+                )
+            return found
+        mapped = Map.open(map)
         reader = MapReader(mapped)
         areas = Zones.open(zones, reader.rasters, zone_field)
         reference = None if labels is None else open_reference(labels, reader, label_field)
@@ -92,7 +112,8 @@ def evaluate(
         result = _scores(reader, comparison, census)
         result["suggested"] = reference is not None and reference.suggested
         result["corrected_labels"] = 0 if reference is None else reference.corrected
-        result["made_by"] = _made_by(reader.provenance)
+        result["made_by"] = reader.provenance.made_by
+        result["pixel_m"] = reader.rasters[0].grid.pixel_m
         if areas:
             result["zones"] = list(_zones(reader, areas, census, comparison))
         if mapped.min_height_m:
@@ -113,13 +134,6 @@ def _without_folders(text: str, files: Sequence[Path]) -> str:
     for folder in sorted(map(str, folders), key=len, reverse=True):
         text = text.replace(folder + os.sep, "")
     return text
-
-
-def _made_by(provenance: Provenance) -> dict[str, Any] | None:
-    if provenance.model is None:
-        return None
-    names = "model", "model_key", "version", "run_score"
-    return {name: getattr(provenance, name) for name in names}
 
 
 @dataclass(frozen=True, eq=False)
