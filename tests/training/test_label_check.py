@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 import shapely
 from helpers import CRS, X, Y, box, simulated, write_tif, write_vector
+from typer.testing import CliRunner
 
 import qiemamba
 from qiemamba.assessment.doubt import WORTH_CHECKING, Doubts
 from qiemamba.classifier.doubtful import DoubtfulLabels
+from qiemamba.cli import app
 from qiemamba.labels.reading import read_labels
 from qiemamba.training.protocol import label_check
 from qiemamba.training.protocol.label_check import SQUARE_SIDE, Shapes
@@ -49,6 +51,16 @@ def test_wrong_polygons_come_first_with_their_own_shapes_and_columns(survey):
     assert list(listed.geometries) == [survey.shapes[plot] for plot in plots]
     counts = json.loads((survey.run / "metrics.json").read_text())["doubtful"]
     assert counts == {"labels": 48, "held_out": 48, "worth_checking": 2}
+
+
+def test_the_summary_and_the_report_say_how_many_and_what_to_share(survey, world, monkeypatch):
+    monkeypatch.setattr(qiemamba, "train", lambda **_: survey.model)
+    files = [f"--hsi={world.hsi}", f"--labels={survey.labels}", f"--out={survey.run}"]
+    summary = CliRunner().invoke(app, ["train", *files]).output
+    assert "Worth checking: 2 of 48 labels" in summary and f"--doubtful {survey.run}" in summary
+    assert "share only the model and the report" in summary
+    report = (survey.run / "report.html").read_text("utf-8")
+    assert "<b>2</b> of the 48 labels" in report and "only this report and the model" in report
 
 
 def test_python_has_the_same_list_and_a_shared_model_has_none(survey):
