@@ -79,10 +79,8 @@ class Backdrop:
         size, square = 2.0**level, Window(row * SIDE, col * SIDE, SIDE, SIDE)
         image = np.zeros((SIDE, SIDE, 4), "uint8")
         for part in canvas.parts(_scaled(square, size)):
-            corner, place = (
-                canvas.panels[part.tile].place,
-                _scaled(part.place, 1 / size).overlap(square),
-            )
+            corner = canvas.panels[part.tile].place
+            place = _scaled(part.place, 1 / size).overlap(square)
             if place is None:
                 continue
             ground = canvas.tiles[part.tile].grid
@@ -174,10 +172,10 @@ def _colouring(rasters: Sequence[Raster]) -> Colouring:
     if sample.size and sample.min() >= 0 and 127 < sample.max() <= 255 and low < 127:
         low, high = 0, 255
 
+    gain = np.float32(255 / (high - low or 1))
+
     def stretched(raster: Raster, values: np.ndarray) -> np.ndarray:
-        levels = (raster.true_values(values) - np.float32(low)) * np.float32(
-            255 / (high - low or 1)
-        )
+        levels = (raster.true_values(values) - np.float32(low)) * gain
         return np.nan_to_num(levels, copy=False).clip(0, 255).astype("uint8")
 
     return stretched

@@ -195,9 +195,10 @@ class FeatureTable:
         if self.kind not in SINGLE_KINDS and not lone:
             group = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
             parts = [group[shapely.get_dimensions(parts[0])](parts)]
-        parts = {PROHIBITED: shapely.force_2d, MANDATORY: shapely.force_3d}.get(self._z, list)(
-            parts
-        )
+        if self._z == PROHIBITED:
+            parts = shapely.force_2d(parts)
+        elif self._z == MANDATORY:
+            parts = shapely.force_3d(parts)
         if self._m == MANDATORY:
             parts = [part if part.has_m else _with_measures(part) for part in parts]
         header = HEADER.pack(b"GP", 0, LITTLE_ENDIAN, self._srs)

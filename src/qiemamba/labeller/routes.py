@@ -48,14 +48,14 @@ class Pixel(BaseModel):
     col: Whole
 
 
-class Square(Pixel):
+class PictureTile(Pixel):
     """One of the square pictures that tile the canvas at a zoom."""
 
     level: int = Field(ge=0, le=4)  # every 2**level-th pixel is shown
     look: int = Field(0, ge=0)
 
 
-class FineSquare(Pixel):
+class BackdropTile(Pixel):
     level: int = Field(ge=-20, le=20)  # each of its pixels is 2**level of the canvas's wide
 
 
@@ -114,19 +114,19 @@ def state(space: Workspace, _: Nothing) -> Any:
     return space.state()
 
 
-def tile(space: Workspace, at: Square) -> Response:
+def tile(space: Workspace, at: PictureTile) -> Response:
     if at.look >= len(space.imagery.looks):
         raise InputError("There is no such look.")
     return _picture(space.imagery.tile(at.look, 2**at.level, at.row, at.col))
 
 
-def backdrop(space: Workspace, at: FineSquare) -> Response:
+def backdrop(space: Workspace, at: BackdropTile) -> Response:
     if space.backdrop is None:
         raise InputError("There is no backdrop. Give one with --backdrop.")
     return _picture(space.backdrop.tile(space.canvas, at.level, at.row, at.col))
 
 
-def mapped(space: Workspace, at: Square) -> Response:
+def mapped(space: Workspace, at: PictureTile) -> Response:
     legend = space.sighted().legend
     return _picture(_finished(space).tile(space.canvas, legend, 2**at.level, at.row, at.col))
 

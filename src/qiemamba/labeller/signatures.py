@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from qiemamba.geo.grid import Window
-from qiemamba.labels.pixels import Labels, runs
+from qiemamba.geo.indexing import indices_by_key
+from qiemamba.labels.pixels import Labels
 from qiemamba.scene.bands import wavelengths_of
 from qiemamba.scene.view import HSI, LIDAR, View
 
@@ -49,7 +50,7 @@ class Signatures:
     def of_classes(self, labels: Labels, names: Sequence[str]) -> dict[str, list[float]]:
         """The median of a few of each class's pixels, under its name among `names`."""
         typical = {}
-        for members in runs(labels.target):
+        for members in indices_by_key(labels.target):
             few = labels[members].evenly(PIXELS_A_CLASS)
             found = map(self._spectrum, few.tile.tolist(), few.row.tolist(), few.col.tolist())
             spectra = [spectrum for spectrum in found if spectrum is not None]
