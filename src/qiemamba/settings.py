@@ -104,6 +104,13 @@ class ProtocolSettings(Group):
 
     seed: int = setting(0, "Seeds the split, the weights and the batches", most=2**32 - 1)
     label_field: str = setting("", "The column that holds the class; empty to find it")
+    points: str = setting(
+        "auto",
+        "Whether points are single pixels, or stems of whole crowns",
+        "auto",
+        "pixels",
+        "stems",
+    )
     group_field: str = setting("", "Features that share this column's value stay on one side")
     split: str = setting("blocks", "How labels are held out", "blocks", "random", "none")
     folds: int = setting(1, "Above 1, spatial cross-validation", least=1, most=20)

@@ -136,7 +136,12 @@ def test_sizes_are_learned_from_the_stems_that_own_a_crown(tmp_path, scene, surv
     options = {"labels": survey, "estimate": ["dbh", "biomass_kg"], "report": tmp_path / "a.html"}
     found = qiemamba.trees(scene, tmp_path / "t.gpkg", zones=zones, **options)
     trees, data = in_order_of_stems(found), found.data
-    assert data["paired"] == {"trees": 106, "paired": 53, "hidden": 53, "by": "distance and height"}
+    assert data["paired"] == {
+        "trees": 106,
+        "paired": 53,
+        "hidden": 53,
+        "by": "distance, height and diameter",
+    }
     np.testing.assert_allclose(trees["dbh"], DIAMETER, rtol=0.12)
     assert ((trees["dbh_low"] < DIAMETER) & (trees["dbh_high"] > DIAMETER)).all()
     score = data["sizes"][0]
@@ -160,7 +165,7 @@ def test_a_size_that_crowns_do_not_tell_is_said_to_be_so(scene, survey):
 
 def test_a_height_neither_chooses_its_own_pairs_nor_replaces_the_crowns(tmp_path, scene, survey):
     found = qiemamba.trees(scene, tmp_path / "t.gpkg", labels=survey, estimate="height_m")
-    assert found.paired.by == "distance"
+    assert found.paired.by == "distance and diameter"
     assert {"height_m", "estimated_height_m_low"} < {*in_order_of_stems(found)}
 
 

@@ -1,14 +1,13 @@
 """`evaluate`: measure any class map's areas, and score it against labels."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from qiemamba.api.arguments import PAGES, output_path
+from qiemamba.api.crown_input import CrownInput, are_crowns
 from qiemamba.api.evaluate_amounts import amount_evaluation
 from qiemamba.assessment.amount_evaluation import AmountEvaluation
 from qiemamba.assessment.evaluation import Evaluation
@@ -24,7 +23,7 @@ from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
 from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.source import AreaInput
-from qiemamba.guard import claim, protected, write_text
+from qiemamba.guard import claim, write_text
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.design import read_tickets
 from qiemamba.labels.inputs import LabelInput
@@ -35,10 +34,13 @@ from qiemamba.progress import Watch
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.wording import M2_A_HECTARE
 
+if TYPE_CHECKING:
+    from qiemamba.crowns.check import CrownCheck
+
 
 @one_call()
 def evaluate(
-    map: MapInput,
+    map: MapInput | CrownInput,
     labels: LabelInput | None = None,
     *,
     label_field: str | None = None,
@@ -49,10 +51,11 @@ def evaluate(
     title: str | None = None,
     author: str | None = None,
     overwrite: bool = False,
-) -> Evaluation | AmountEvaluation:
+) -> "Evaluation | AmountEvaluation | CrownCheck":
     """Measure each class's area, in zones too, and score a map against labels.
 
     A map of fractions or of a number gives cover or means, and is scored against measurements.
+    The crowns of `trees` are scored against field trees, or counted from a sample of them.
 
     Parameters
     ----------
@@ -69,8 +72,8 @@ def evaluate(
 
     Returns
     -------
-    Evaluation or AmountEvaluation
-        The second is for fractions or a number.
+    Evaluation, AmountEvaluation or CrownCheck
+        The second is for fractions or a number, and the third for crowns.
 
     Examples
     --------
@@ -84,6 +87,15 @@ def evaluate(
         refuse_unused(given, "there are no --labels")
     if page is None:
         refuse_unused(options_given(title=title, author=author), "there is no --report")
+    if are_crowns(map):
+        from qiemamba.api.evaluate_crowns import evaluate_crowns  # slow to import
+
+        given = options_given(probability_sample=probability_sample)
+        refuse_unused(given, "crowns are counted only from those that `sample` drew")
+        return evaluate_crowns(
+            map, labels, label_field, zones, zone_field, page, title, author, overwrite
+        )
+    map = cast(MapInput, map)
     with claim([page] if page else [], overwrite), Watch() as watch:
         if labels is map:
             raise self_scored("The reference", "it is the map itself")
@@ -121,19 +133,12 @@ def evaluate(
         record_verdict(result)
         if page:
             from qiemamba.report.evaluation_page import evaluation_page
+            from qiemamba.report.page import without_folders
 
             classes = comparison.classes if comparison else reader.classes
-            notes = [_without_folders(text, protected()) for text in watch.notes]
+            notes = without_folders(watch.notes)
             write_text(page, evaluation_page(result, reader, classes, areas, notes, title, author))
     return result
-
-
-def _without_folders(text: str, files: Sequence[Path]) -> str:
-    """The page is for sending on, so it does not say where the user keeps things."""
-    folders = {folder for file in files for folder in file.absolute().parents[:-1]}
-    for folder in sorted(map(str, folders), key=len, reverse=True):
-        text = text.replace(folder + os.sep, "")
-    return text
 
 
 @dataclass(frozen=True, eq=False)

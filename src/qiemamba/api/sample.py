@@ -3,11 +3,14 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from qiemamba.api.arguments import POINTS, check_seed, output_path
 from qiemamba.api.blank_points import BlankPoints, write_points
+from qiemamba.api.crown_input import CrownInput, are_crowns
+from qiemamba.api.sample_crowns import SampleCrowns, sample_crowns
 from qiemamba.assessment.area import ENOUGH_A_CLASS
 from qiemamba.assessment.sample_plan import HARDEST_ACCURACY, Strata, expected_margin
 from qiemamba.assessment.verdict import FEWEST_PIXELS
@@ -28,7 +31,6 @@ from qiemamba.rules.result import Table
 from qiemamba.wording import percent
 
 MOST_POINTS = 1_000_000
-MOST_STRATA = 2**16 - 1  # as many as a ticket can number
 USUAL_MARGIN = 0.05
 GOOD_ACCURACY = 0.9  # an example, to show how far the margin may narrow
 OUTSIDE = "(outside the zones)"
@@ -115,7 +117,7 @@ class SamplePoints(BlankPoints):
 
 @one_call()
 def sample(
-    map: MapInput,
+    map: MapInput | CrownInput,
     count: int | None = None,
     out: AnyPath | None = None,
     *,
@@ -124,24 +126,26 @@ def sample(
     zone_field: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
-) -> SamplePoints:
+) -> SamplePoints | SampleCrowns:
     """Draw random pixels, stratified by a map's classes, to be labelled without seeing the map.
 
     Fill in their `class` column and give them to `evaluate`, which finds their weights in them.
 
     Parameters
     ----------
+    map
+        A class map or, to draw trees that give each species' count, the crowns of `trees`.
     count, margin
         How many to draw, or else the margin of overall accuracy that they must reach. With
         neither, the margin is 0.05.
     out
         A .gpkg or a .csv for the points. Without it, use the result's `to_geopandas()`.
-    map, zones, zone_field, seed, overwrite
+    zones, zone_field, seed, overwrite
         See `help(qiemamba)`. With zones, each class in each zone is a stratum.
 
     Returns
     -------
-    SamplePoints
+    SamplePoints or SampleCrowns
 
     Examples
     --------
@@ -151,7 +155,10 @@ def sample(
     path = output_path(out, *POINTS)
     check_seed(seed)
     _check_margin(margin, count)
-    reader = MapReader(Map.open(map))
+    if are_crowns(map):
+        wanted = margin or USUAL_MARGIN
+        return sample_crowns(map, count, path, wanted, zones, zone_field, seed, overwrite)
+    reader = MapReader(Map.open(cast(MapInput, map)))
     if not reader.placed:
         raise InputError(
             f"{reader.rasters[0].name} has no georeferencing, so points cannot be placed on it. "
@@ -197,10 +204,10 @@ def _measure_strata(reader: MapReader, zones: Zones | None) -> Strata:
     zone, kind = np.divmod(keys, len(reader.classes))
     if zones and zone[0] == len(zones.names):
         raise InputError(f"No zone holds a pixel that {name} maps. Check the zones' place and CRS.")
-    if len(keys) > MOST_STRATA:
+    if len(keys) > design.MOST_STRATA:
         raise InputError(
             f"The classes and zones make {len(keys):,} strata, and a sample can have "
-            f"{MOST_STRATA:,}. Give fewer zones."
+            f"{design.MOST_STRATA:,}. Give fewer zones."
         )
     return Strata(zone, kind, tally.pixels[keys], tally.areas[keys])
 

@@ -18,10 +18,10 @@ LEAST_KAPPA = 0.2  # below it, agreement is "slight" (Landis and Koch 1977)
 LARGEST_CROWN_M2 = 400
 PIECE_SIDE_M = 8  # a larger polygon or patch is scored in squares of this side
 SUREST = 0.9999
-LEANING_PRIOR = 0.5  # the spread of classes' own intercepts, in log odds
+LEANING_PRIOR = 0.75  # the spread of classes' own intercepts, in log odds
 # How a model errs on new ground in ways that more crowns do not average out, as standard errors.
 ODDS_DRIFT = 0.45  # of a class's log odds
-COUNT_DRIFT = 0.05  # of its count, however sure the model is
+COUNT_DRIFT = 0.02  # of its count, however sure the model is
 
 
 class Counts(NamedTuple):

@@ -83,13 +83,18 @@ def by_design(
 ) -> Comparison:
     """Score the map on points that `sample` drew, from any map. Deleted rows count as blank."""
     name = drawn.features.name
+    if next(iter(tickets.values())).of_crowns:
+        raise InputError(
+            f"{name} is a sample of crowns, which cannot measure a map's areas. Give the crowns "
+            "that it was drawn from, or draw from this map with `qiemamba sample`."
+        )
     others = sorted(set(np.flatnonzero(drawn.targets >= 0)) - set(tickets))
     leave_out("rows that `sample` did not draw", [row + 1 for row in others])
     places, has_left = _drawn_places(drawn.features, tickets, reader.rasters[0].grid)
     is_answered = (drawn.targets >= 0) & ~shapely.is_missing(drawn.features.geometries)
     moved = _moved(name, tickets, is_answered, has_left)
-    rows = _answered(drawn.targets, tickets, is_answered & ~has_left)
-    strata = _strata(name, tickets, rows)
+    rows = answered_rows(drawn.targets, tickets, is_answered & ~has_left)
+    strata = sampled_strata(name, tickets, rows)
     stratum, truth = np.array([tickets[row].stratum for row in rows]), drawn.targets[rows]
     under = reader.at_points(replace(places, geometries=places.geometries[rows], fields={}))
 
@@ -148,7 +153,9 @@ def _moved(
     return moved
 
 
-def _answered(targets: np.ndarray, tickets: Mapping[int, Ticket], usable: np.ndarray) -> list[int]:
+def answered_rows(
+    targets: np.ndarray, tickets: Mapping[int, Ticket], usable: np.ndarray
+) -> list[int]:
     """One row for each point that has an answer. A point with two different answers has none."""
     rows = np.array([row for row in tickets if usable[row]], int)
     copies = [rows[own] for own in indices_by_key(np.array([tickets[row].point for row in rows]))]
@@ -158,7 +165,7 @@ def _answered(targets: np.ndarray, tickets: Mapping[int, Ticket], usable: np.nda
     return agreed
 
 
-def _strata(name: str, tickets: Mapping[int, Ticket], answered: list[int]) -> list[Ticket]:
+def sampled_strata(name: str, tickets: Mapping[int, Ticket], answered: list[int]) -> list[Ticket]:
     """One point's ticket for each stratum. Stops if a stratum has too few answers."""
     strata = {ticket.stratum: ticket for ticket in tickets.values()}
     expected = next(iter(strata.values())).strata
@@ -193,7 +200,7 @@ def refuse_lost_design(reader: MapReader, features: Features, whole: Tally) -> N
     points = _centres(features)
     if not (points.are_points | shapely.is_missing(points.geometries)).all():
         return
-    signs = _are_numbered(points) + _are_centred(points, reader.rasters[0].grid)
+    signs = _are_numbered(points) + are_centred(points, reader.rasters[0].grid)
     if signs == 2 or (signs == 1 and _are_allotted(reader, points, whole)):
         raise InputError(
             f"{features.name} looks like a file from `sample` that has lost its column {COLUMN}. "
@@ -208,7 +215,8 @@ def _are_numbered(points: Features) -> bool:
     return any(all(isinstance(cell, int) for cell in cells) for cells in columns)
 
 
-def _are_centred(points: Features, grid: Grid) -> bool:
+def are_centred(points: Features, grid: Grid) -> bool:
+    """Whether points lie at the centres of pixels, as those that a program chose do."""
     x, y = shapely.get_coordinates(points.geometries).T
     places = np.array(grid.pixels(x, y, points.crs))
     return bool(np.cos(2 * np.pi * (places - 0.5)).mean() > CENTRED)

@@ -116,6 +116,7 @@ Official = Annotated[
 ]
 Folder = Annotated[Path, option("PATH", "A folder for the results.")]
 ClassMap = Annotated[str, typer.Argument(help=f"The class map: {FILES}.")]
+MapOrCrowns = Annotated[str, typer.Argument(help=f"The map ({FILES}), or the crowns of `trees`.")]
 Run = Annotated[Path, typer.Argument(help="A run folder, or its model.safetensors.")]
 
 
@@ -126,6 +127,9 @@ def scene_options(hsi: Hsi = None, lidar: Lidar = None, extra: Extra = None) -> 
 def study_options(
     labels: Labels = None,
     label_field: LabelField = None,
+    points: Annotated[
+        str | None, option("KIND", "Labelled points are: auto, pixels, or stems of whole crowns.")
+    ] = None,
     group_field: GroupField = None,
     test_labels: TestLabels = None,
     benchmark: Benchmark = None,

@@ -190,14 +190,15 @@ def _neighbourhoods(tiles: Sequence[Tile], cell_m: float) -> list[list[Tile]]:
     margin = int(REACH * cell_m / _pixel_m(tiles[0])) + 1
     places = [tiles[0].grid.footprint(tile.grid).grown(margin) for tile in tiles]
     groups = [[index] for index in range(len(tiles))]
-    while True:
+    while len(groups) > 1:
         hulls = [Window.hull(places[index] for index in group) for group in groups]
         row, col, rows, cols = np.array(hulls, float).T
         boxes = shapely.box(col, row, col + cols, row + rows)
         met = indices_by_key(connected_components(len(boxes), *shapely.STRtree(boxes).query(boxes)))
         if len(met) == len(groups):
-            return [[tiles[index] for index in group] for group in groups]
+            break
         groups = [sorted(index for group in own for index in groups[group]) for own in met]
+    return [[tiles[index] for index in group] for group in groups]
 
 
 def _gathered(

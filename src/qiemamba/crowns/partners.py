@@ -1,6 +1,6 @@
 """Pairing field trees with crowns, one to one.
 
-A stem pairs by distance, and by height where that was measured. A drawn crown pairs by overlap.
+A stem pairs by distance, and by its height or diameter if known. A drawn crown pairs by overlap.
 Of all the ways to pair them, the one of least total cost is taken.
 """
 
@@ -21,9 +21,10 @@ from qiemamba.wording import counted
 REACH_M = 3  # from a stem to the rim of its crown
 OFFSET_M, OFFSET_A_WIDTH = 1.5, 0.25  # how far a stem usually is from the middle of its crown
 HEIGHT_ERROR_M, HEIGHT_ERROR_SHARE = 1.5, 0.1
-MOST_HEIGHT_ERRORS = 2.5  # so many usual errors apart, a stem and a crown are different trees
-UNPAIRED_COST = 4.5  # that of a pair which is three usual errors apart
-HIDDEN_DIAMETER = 0.6  # of the diameter of the stem whose crown it stands under
+SLENDERNESS_ERROR = 0.35  # of the logarithm of a crown's height over its stem's diameter
+MOST_ERRORS = 2.5  # a stem whose size is further from a crown's is another tree
+HIDDEN_ERRORS = 1.5  # an unpaired stem that is so much smaller than the crown above it is hidden
+UNPAIRED_COST = 3.5  # that of a pair which is 2.6 usual errors apart
 LEAST_OVERLAP = 0.4  # of two boxes' union, as in the NEON tree benchmark
 LIKE_HEIGHTS = (0.5, 2)  # the tall stems' height over the tall crowns', if both are in metres
 
@@ -94,22 +95,31 @@ def pair(trees: FieldTrees, outlines: Outlines) -> Partners:
 
     stems, drawn = rows[features.are_points[rows]], rows[~features.are_points[rows]]
     at, near = index.query(shapes[stems], "dwithin", REACH_M)
-    heights = _trusted_heights(trees, stems[at], crowns.height_m[near])
-    candidates = [
-        _by_distance(stems[at], near, shapes, heights, trees.diameter, crowns),
-        _by_overlap(drawn, shapes, index),
-    ]
+    stem = stems[at]
+    heights = _trusted_heights(trees, stem, crowns.height_m[near])
+    thinness = _thinness(trees.diameter[stem], near)
+    shortfall = _shortfalls(heights[stem], trees.diameter[stem], thinness, crowns.height_m[near])
+    misfit = _distances(shapes[stem], crowns, near) ** 2 + shortfall**2  # as of Gaussian errors
+    cost = misfit / 2 + thinness
+    fits = (np.abs(shortfall) <= MOST_ERRORS) & (cost < UNPAIRED_COST)
+    candidates = _Candidates(stem[fits], near[fits], cost[fits]), _by_overlap(drawn, shapes, index)
     crown = _cheapest(_Candidates(*map(np.concatenate, zip(*candidates, strict=True))), len(shapes))
 
-    at, above = index.query(shapes[stems], "intersects")
-    is_hidden = _hidden(stems[at], above, crown, heights, trees.diameter, crowns.height_m)
+    is_beneath = (shortfall > HIDDEN_ERRORS) & shapely.intersects(shapes[stem], polygons[near])
+    everyone = np.arange(len(shapes))
     used = {
         "distance": len(stems),
         "height": np.isfinite(heights[stems]).any(),
+        "diameter": np.isfinite(trees.diameter[stems]).any(),
         "overlap": len(drawn),
     }
-    by = " and ".join(name for name, is_used in used.items() if is_used)
-    return Partners(crown, is_hidden, np.isin(np.arange(len(shapes)), rows), by)
+    *others, last = (name for name, is_used in used.items() if is_used)
+    return Partners(
+        crown=crown,
+        is_hidden=np.isin(everyone, stem[is_beneath]) & (crown < 0),
+        is_distinct=np.isin(everyone, rows),
+        by=f"{', '.join(others)} and {last}" if others else last,
+    )
 
 
 def _trusted_heights(trees: FieldTrees, stem: np.ndarray, near_m: np.ndarray) -> np.ndarray:
@@ -127,32 +137,36 @@ def _trusted_heights(trees: FieldTrees, stem: np.ndarray, near_m: np.ndarray) ->
     return np.full(len(trees.height_m), np.nan)
 
 
-def _height_errors(stem_m: np.ndarray, crown_m: np.ndarray) -> np.ndarray:
-    """How many usual errors a stem is shorter than a crown. 0 where either is not known."""
-    return np.nan_to_num((crown_m - stem_m) / (HEIGHT_ERROR_M + HEIGHT_ERROR_SHARE * crown_m))
+def _shortfalls(
+    heights: np.ndarray, diameters: np.ndarray, thinness: np.ndarray, crown_m: np.ndarray
+) -> np.ndarray:
+    """How many usual errors each stem is too small for a crown, or 0 if it was not measured.
+
+    Without a height, its diameter is held against those of the crowns' thickest stems.
+    """
+    by_height = (crown_m - heights) / (HEIGHT_ERROR_M + HEIGHT_ERROR_SHARE * crown_m)
+    slenderness = np.log(crown_m.clip(0.1) / diameters)
+    is_thickest = np.isfinite(slenderness) & (thinness == 0)
+    if is_thickest.any():
+        slenderness -= np.median(slenderness[is_thickest])
+    by_diameter = slenderness.clip(0) / SLENDERNESS_ERROR
+    return np.nan_to_num(np.where(np.isfinite(by_height), by_height, by_diameter))
 
 
-def _by_distance(
-    stem: np.ndarray,
-    crown: np.ndarray,
-    points: np.ndarray,
-    heights: np.ndarray,
-    diameters: np.ndarray,
-    crowns: Outlines,
-) -> _Candidates:
-    """Costs are as of Gaussian errors. Of two stems that fit a crown, the thicker has it."""
+def _distances(points: np.ndarray, crowns: Outlines, crown: np.ndarray) -> np.ndarray:
+    """How many usual errors each stem is from a crown: from halfway between its top and middle."""
     polygons = crowns.polygons[crown]
     middles = (crowns.tops[crown] + shapely.get_coordinates(shapely.centroid(polygons))) / 2
-    distance = np.hypot(*(shapely.get_coordinates(points[stem]) - middles).T)
     width = np.sqrt(4 * shapely.area(polygons) / np.pi)
-    across = distance / np.hypot(OFFSET_M, OFFSET_A_WIDTH * width)
-    down = _height_errors(heights[stem], crowns.height_m[crown])
-    thickest = np.full(len(crowns.polygons), np.nan)
-    np.fmax.at(thickest, crown, diameters[stem])
-    thinness = np.nan_to_num(np.log(thickest[crown] / diameters[stem]))
-    cost = (across**2 + down**2) / 2 + thinness
-    fits = (np.abs(down) <= MOST_HEIGHT_ERRORS) & (cost < UNPAIRED_COST)
-    return _Candidates(stem[fits], crown[fits], cost[fits])
+    usual = np.hypot(OFFSET_M, OFFSET_A_WIDTH * width)
+    return np.hypot(*(shapely.get_coordinates(points) - middles).T) / usual
+
+
+def _thinness(diameters: np.ndarray, crown: np.ndarray) -> np.ndarray:
+    """A cost for being thinner than another stem near the same crown."""
+    thickest = np.full(crown.max(initial=0) + 1, np.nan)
+    np.fmax.at(thickest, crown, diameters)
+    return np.nan_to_num(np.log(thickest[crown] / diameters))
 
 
 def _by_overlap(drawn: np.ndarray, shapes: np.ndarray, index: shapely.STRtree) -> _Candidates:
@@ -172,22 +186,3 @@ def _cheapest(candidates: _Candidates, trees: int) -> np.ndarray:
     edges = np.r_[candidates.tree, own], np.r_[candidates.crown, crowns + own]
     _, chosen = min_weight_full_bipartite_matching(csr_array((costs, edges)))
     return np.where(chosen < crowns, chosen, -1)
-
-
-def _hidden(
-    stem: np.ndarray,
-    above: np.ndarray,
-    crown: np.ndarray,
-    heights: np.ndarray,
-    diameters: np.ndarray,
-    crown_m: np.ndarray,
-) -> np.ndarray:
-    """Unpaired stems that are far shorter than the crown `above` them or, failing a height, far
-    thinner than that crown's own stem."""
-    owners_diameter = np.full(len(crown_m), np.nan)
-    owners_diameter[crown[crown >= 0]] = diameters[crown >= 0]
-    is_short = _height_errors(heights[stem], crown_m[above]) > 1
-    is_thin = np.isnan(heights[stem]) & (diameters[stem] < HIDDEN_DIAMETER * owners_diameter[above])
-    is_hidden = np.zeros(len(crown), bool)
-    is_hidden[stem[is_short | is_thin]] = True
-    return is_hidden & (crown < 0)

@@ -10,6 +10,7 @@ from qiemamba.crowns.measures import Columns
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import MOST_SAMPLES_A_SIDE, Layer
 from qiemamba.geo.raster import Raster
+from qiemamba.lidar.cells import bounding
 from qiemamba.mapping.engine import Job, Task, even_pieces, map_window
 from qiemamba.mapping.products import FIXED_POINT, PRODUCTS
 
@@ -73,7 +74,7 @@ class Namer:
             chances = self.evidence.chances(chances) * has_data[:, None]
         is_known = has_data & bool(self.job.products)  # a share of votes is no probability
         columns = {
-            "kind": np.where(has_data, kind, -1),
+            "kind": np.where(has_data, kind, -1).astype("int16"),
             "confidence": np.where(is_known, chances[np.arange(count), kind], np.nan).round(4),
         }
         return columns | {"chances": chances} if self.evidence else columns
@@ -82,7 +83,8 @@ class Namer:
         sums = np.zeros((len(self.job.classes), count + 1))
         pixels_a_cell = (grid.pixel_m or 1) / (self.job.scene.tiles[0].grid.pixel_m or 1)
         side = round(SIDE / np.clip(pixels_a_cell, 1, MOST_SAMPLES_A_SIDE))
-        for window in even_pieces(grid.window, side):
+        used = bounding(numbers > 0)
+        for window in even_pieces(used, side) if used else ():
             crowns = numbers[window.slices].ravel()
             if crowns.any():
                 probabilities, _ = self._layer.read_mean(grid.part(window))  # 0 without data

@@ -1,9 +1,9 @@
 """The stems, cover and heights of each plot or stand. A tree belongs where its top is."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from qiemamba.crowns.measures import Columns
 from qiemamba.geo.grid import Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.wording import M2_A_HECTARE
+
+if TYPE_CHECKING:
+    from qiemamba.assessment.stems import Counts
 
 WHOLE = -1  # in place of a zone's number
 CANOPY = 0  # the one class of ground, beside gaps and nodata
@@ -50,10 +53,14 @@ class Whereabouts(NamedTuple):
     def zone_names(self, zones: Zones) -> np.ndarray:
         """For each tree, the smallest zone that holds it, or None."""
         names = np.full(len(self.trees[WHOLE]), None)
-        largest_first = sorted(self.trees.keys() - {WHOLE}, key=lambda at: (-zones.sizes[at], -at))
-        for zone in largest_first:
+        for zone in largest_first(zones, self.trees.keys() - {WHOLE}):
             names[self.trees[zone]] = zones.names[zone]
         return names
+
+
+def largest_first(zones: Zones, some: Iterable[int]) -> list[int]:
+    """Zones in the order to paint them in, so that a tree ends up in the smallest."""
+    return sorted(some, key=lambda zone: (-zones.sizes[zone], -zone))
 
 
 class StemCount(TypedDict):
@@ -142,17 +149,20 @@ class StandTally:
 
         mapped = np.broadcast_to(self.sums["kind"], len(classes))
         counts = Counts.of(mapped, *np.broadcast_to(self.sums["chances"], (2, len(classes))))
-        rows = zip(classes.legend, mapped, *np.round(counts).astype(int).tolist(), strict=True)
-        return [
-            StemCount(
-                code=code,
-                name=name,
-                mapped=int(count),
-                estimate=estimate if has_chances else None,
-                interval=[low, high] if has_chances else None,
-            )
-            for (code, name, _), count, estimate, low, high in rows
-        ]
+        return stem_counts(classes, mapped, counts if has_chances else None)
+
+
+def stem_counts(classes: Classes, mapped: np.ndarray, counts: "Counts | None") -> list[StemCount]:
+    rows = [
+        StemCount(code=code, name=name, mapped=int(count), estimate=None, interval=None)
+        for (code, name, _), count in zip(classes.legend, mapped, strict=True)
+    ]
+    if counts:
+        for row, (estimate, *interval) in zip(
+            rows, np.round(counts).astype(int).T.tolist(), strict=True
+        ):
+            row["estimate"], row["interval"] = estimate, interval
+    return rows
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -56,7 +56,7 @@ class InventoryWriter:
         self._tallies: dict[int, StandTally] = defaultdict(
             lambda: StandTally(self.classes, estimated)
         )
-        self._tops: list[Columns] = []
+        self._tops: dict[str, list[np.ndarray]] = defaultdict(list)
         self._too_tall = 0
 
     def write(self, partial: Path, path: Path, metadata: Mapping[str, str]) -> Trees:
@@ -69,7 +69,7 @@ class InventoryWriter:
             )
         whole = self._tallies[WHOLE]
         _check_plausible(self.inventory, count, self._too_tall, whole.ground.pixels[CANOPY])
-        self.tops, self._tops = joined(self._tops), []
+        self.tops = {name: np.concatenate(self._tops.pop(name)) for name in list(self._tops)}
         stands = self._zone_stands(zones) if zones else []
         with writing(path, RuntimeError):
             self._write_tops(partial, path.stem)
@@ -101,7 +101,8 @@ class InventoryWriter:
                 self._tallies[zone].add(columns, rows)
             for zone, ground in where.ground.items():
                 self._tallies[zone].ground += ground
-            self._tops.append({name: columns[name] for name in TOP_COLUMNS if name in columns})
+            for name in filter(columns.__contains__, TOP_COLUMNS):
+                self._tops[name].append(columns[name])
             self._too_tall += window.too_tall
             yield window
 

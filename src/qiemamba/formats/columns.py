@@ -56,7 +56,7 @@ def read_layer(path: Path | str, **options: Any) -> VectorLayer:
     return VectorLayer(wkb, fields, meta["crs"])
 
 
-def layer_metadata(path: Path | str, layer: str) -> dict[str, str]:
+def layer_metadata(path: Path | str, layer: str | int) -> dict[str, str]:
     return pyogrio.read_info(path, layer)["layer_metadata"] or {}
 
 

@@ -22,9 +22,12 @@ from qiemamba.geo.crs import crs_name
 
 COLUMN = "design"
 PREFIX = "qs2"  # with its version
+CROWN_PREFIX = "qt2"  # of a sample of crowns
 # The first version had each stratum's count of pixels, which is skipped, and no place.
 LAYOUTS = {"qs1": struct.Struct("<IIHHI8xd"), PREFIX: struct.Struct("<IIHHIdddH")}
-WRITTEN = re.compile(r"\s*qs[12][a-z2-7]{30}", re.IGNORECASE)  # how a ticket starts
+LAYOUTS[CROWN_PREFIX] = LAYOUTS[PREFIX]
+WRITTEN = re.compile(rf"\s*({'|'.join(LAYOUTS)})[a-z2-7]{{30}}", re.IGNORECASE)  # a ticket's start
+MOST_STRATA = 2**16 - 1  # as many as a ticket can number
 CHECK_BYTES = 8
 
 
@@ -36,15 +39,17 @@ class Ticket(NamedTuple):
     stratum: int
     strata: int
     drawn: int  # points in this stratum
-    area_m2: float  # of this stratum
+    area_m2: float  # of this stratum; in a sample of crowns, its count of them
     x: float = math.nan  # the centre of the pixel that was drawn
     y: float = math.nan
     crs: int | None = None  # the `crs_key` of x and y
+    of_crowns: bool = False
 
     def written(self) -> str:
-        facts = LAYOUTS[PREFIX].pack(*self)
+        facts = LAYOUTS[PREFIX].pack(*self[:-1])
         check = _check(facts)
-        return PREFIX + base64.b32encode(check + _scrambled(facts, check)).decode().lower()
+        prefix = CROWN_PREFIX if self.of_crowns else PREFIX
+        return prefix + base64.b32encode(check + _scrambled(facts, check)).decode().lower()
 
     @classmethod
     def parse(cls, text: str) -> "Ticket | None":
@@ -54,7 +59,10 @@ class Ticket(NamedTuple):
             content = base64.b32decode(letters, casefold=True)
             check = content[:CHECK_BYTES]
             facts = _scrambled(content[CHECK_BYTES:], check)
-            return cls(*LAYOUTS[version].unpack(facts)) if _check(facts) == check else None
+            ticket = cls(*LAYOUTS[version].unpack(facts))._replace(
+                of_crowns=version == CROWN_PREFIX
+            )
+            return ticket if _check(facts) == check else None
         except (ValueError, struct.error):
             return None
 

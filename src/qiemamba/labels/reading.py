@@ -1,6 +1,6 @@
 """The one way in for labels: any mix of rasters, polygons and points, read a window at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,13 +36,18 @@ def read_labels(
     field: str | None = None,
     group_field: str | None = None,
     usual_field: str | None = None,
+    redraw: "Callable[[LabelFiles], LabelFiles] | None" = None,
 ) -> Labels:
-    """`usual_field` is tried for the class, if `field` is not given, before a column is guessed."""
+    """`usual_field` is tried for the class, if `field` is not given, before a column is guessed.
+
+    `redraw` may change the ground that features label. Their own shapes stay in `features`.
+    """
     if isinstance(given, Labels):
         return given
-    labels = LabelFiles.open(given, tiles, field, usual_field).whole(group_field)
+    files = LabelFiles.open(given, tiles, field, usual_field)
+    labels = (redraw(files) if redraw else files).whole(group_field)
     _refuse_hundreds_of_classes(labels)
-    return labels
+    return replace(labels, features=files.drawn.features) if files.drawn else labels
 
 
 def refuse_unused_field(field: str | None, *read: "Labels | LabelFiles | None") -> None:

@@ -15,6 +15,7 @@ from qiemamba.geo.grid import Grid
 from qiemamba.geo.indexing import indices_by_key
 from qiemamba.geo.sampling import splitmix64
 from qiemamba.labels.pixels import Labels
+from qiemamba.labels.point_pixels import as_given
 
 BITS_A_GROUP = 8  # for the largest polygon or patch; smaller ones get fewer
 USUAL_BITS, MOST_BITS = 48, 2048
@@ -35,7 +36,7 @@ class Sketch:
     @classmethod
     def of(cls, labels: Labels) -> "Sketch | None":
         """Sketch the labels. None if they are so few that a sketch could give them away."""
-        labels = labels.once()
+        labels = as_given(labels).once()
         if len(labels) < FEWEST_PIXELS:
             return None
         groups = len(labels) // np.unique_counts(labels.group).counts.max()

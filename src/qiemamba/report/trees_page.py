@@ -1,12 +1,15 @@
 """The page that `trees --report` writes, for those who ordered the inventory."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from qiemamba.checking.zones import Zones
+from qiemamba.crowns.check import CheckedStand
 from qiemamba.crowns.measures import Columns
 from qiemamba.crowns.sizes import figure
+from qiemamba.crowns.stands import Stand
 from qiemamba.crowns.tally import Trees
 from qiemamba.crowns.writing import zone_columns
 from qiemamba.geo.crs import crs_name
@@ -44,7 +47,9 @@ def trees_page(
         charts=charts,
         crs=crs and crs_name(crs),
         stands_csv=spreadsheet(_stand_rows(found)),
-        species_csv=spreadsheet(_species_rows(found)),
+        species_csv=spreadsheet(
+            species_rows([own for own in (found.whole, *found.zones) if own.hectares])
+        ),
         notes=without_folders(found.notes),
     )
 
@@ -77,10 +82,10 @@ def _stand_rows(found: Trees) -> list[list[Any]]:
     return [list(columns), *map(list, zip(*cells, strict=True))]
 
 
-def _species_rows(found: Trees) -> list[list[Any]]:
+def species_rows(stands: Sequence[Stand | CheckedStand]) -> list[list[Any]]:
     rows: list[list[Any]] = [["zone", "class", "mapped", "stems", "stems_low", "stems_high"]]
-    for stand in (found.whole, *found.zones):
-        for row in stand.stems if stand.hectares else ():
+    for stand in stands:
+        for row in stand.stems:
             counts = row["mapped"], row["estimate"], *(row["interval"] or (None, None))
             rows.append([stand.name, row["name"], *counts])
     return rows

@@ -11,7 +11,7 @@ from qiemamba.cli.printing import show
 
 
 def evaluate(
-    map: o.ClassMap,
+    map: o.MapOrCrowns,
     labels: Annotated[
         o.Paths,
         o.option("FILES", "The reference: a filled-in sample, or any other labels."),

@@ -9,7 +9,7 @@ from qiemamba.cli.printing import show
 
 
 def sample(
-    map: o.ClassMap,
+    map: o.MapOrCrowns,
     out: Annotated[Path, o.option("PATH", "A .gpkg or a .csv, with a class column to fill in.")],
     count: Annotated[int | None, o.option("N", "How many points to draw.")] = None,
     margin: Annotated[
@@ -23,7 +23,7 @@ def sample(
     seed: Annotated[int, o.option("N", "Another seed draws another sample.")] = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Draw random points that, once filled in, give a map's accuracy and true areas."""
+    """Draw random points that, once filled in, give a map's true areas or counts of trees."""
     points = qiemamba.sample(
         map,
         count,

@@ -19,6 +19,9 @@ def refuse_idle_settings(study: Study, given: Mapping[str, Any]) -> None:
     """For `train`, `compare`, `tune` and `reproduce`. `given` are the call's own settings."""
     refuse_unused_heights(study.scene, given.get("heights"))
     refuse_unused_field(given.get("label_field"), study.labels, study.test)
+    shapes = (labels.features for labels in (study.labels, study.test) if labels is not None)
+    if given.get("points") == "stems" and not any(own and own.are_points.any() for own in shapes):
+        refuse_unused(["--points stems"], "no label is a point")
 
     def changed(*names: str) -> list[str]:
         return [name for name in names if given.get(name) not in (None, getattr(Settings, name))]

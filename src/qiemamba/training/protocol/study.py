@@ -8,6 +8,7 @@ import numpy as np
 
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.configuration import Settings
+from qiemamba.crowns.stem_labels import StemReader
 from qiemamba.errors import InputError
 from qiemamba.labels.footprint import Footprint, SplitRecipe
 from qiemamba.labels.inputs import LabelInput
@@ -74,7 +75,7 @@ class Study:
         unmatched = aligned(view, settings.offset, start.offset if start else None)
         view = matched(unmatched, start.reference).view if start else unmatched
 
-        known = _read(labels, view, settings, start, settings.group_field or None)
+        known = _read(labels, view, sensor, settings, start, settings.group_field or None)
         _require_two_classes(known)
         whole = joined(view)  # so that no draw of labels depends on how the ground is cut
         known, all_counts = _within_limit(moved_onto(whole, known), settings.seed)
@@ -82,7 +83,7 @@ class Study:
 
         test = None
         if test_labels is not None:
-            test = _read(test_labels, view, settings, start)
+            test = _read(test_labels, view, sensor, settings, start)
             test = moved_back(whole, moved_onto(whole, test))  # into the whole's reading order
             known = _without_groups(_without(known, test), test_labels, settings.group_field)
         known = _learnable(known, "The rest are test labels too: give other ground for each.")
@@ -178,13 +179,15 @@ class Study:
 def _read(
     given: LabelInput,
     view: View,
+    sensor: Sensor,
     settings: ProtocolSettings,
     start: Classifier | None,
     group_field: str | None = None,
 ) -> Labels:
     usual = start.settings.label_field if start else None
     field = settings.label_field or None
-    return on_data(read_labels(given, view.tiles, field, group_field, usual), view)
+    as_crowns = StemReader(view, sensor, settings).as_crowns
+    return on_data(read_labels(given, view.tiles, field, group_field, usual, as_crowns), view)
 
 
 def _within_limit(labels: Labels, seed: int) -> tuple[Labels, dict[str, int] | None]:

@@ -1,0 +1,209 @@
+"""What `evaluate` finds of a layer of crowns, as people and programs read it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from qiemamba.assessment.verdict import FEWEST_POLYGONS, LITTLE_LEAKAGE, share_within
+from qiemamba.crowns.detection import FURTHEST_M, Detection
+from qiemamba.crowns.stands import StemCount
+from qiemamba.labels.classes import Classes
+from qiemamba.rules.result import Result, Table
+from qiemamba.wording import counted
+
+DRAW_CROWNS = "For the whole layer's species, visit the crowns that `qiemamba sample` draws."
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Of the crowns whose true class is known. From a sample, `accuracy` is weighted."""
+
+    crowns: int
+    right: int
+    accuracy: float | None
+    interval: list[float] | None
+
+
+@dataclass(frozen=True)
+class CheckedStand:
+    """A zone, or the whole layer. What the labels do not tell is None."""
+
+    name: str
+    crowns: int
+    stems: list[StemCount]
+    detection: Detection | None
+    species: Naming | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrownCheck(Result):
+    """What `evaluate` returns for crowns: the figures of the `whole` layer, and of its `zones`.
+
+    >>> qiemamba.evaluate(crowns, "demo/wood/crowns.gpkg").whole.detection.recall > 0.9
+    True
+    """
+
+    whole: CheckedStand
+    zones: Sequence[CheckedStand]
+    classes: Classes | None  # the layer's, and any that only the labels have
+    confusion_matrix: np.ndarray | None = None  # rows are true classes, and columns the layer's
+    paired_by: str | None = None
+    trained_share: float | None = None  # of the labels, that the layer's run learned from
+    sample: dict[str, int] | None = None  # the crowns drawn, answered, and that they stand for
+    notes: tuple[str, ...] = ()
+
+    def _data(self) -> dict[str, object]:
+        whole, matrix = asdict(self.whole), self.confusion_matrix
+        del whole["name"]
+        return whole | {
+            "confusion_matrix": None if matrix is None else matrix.tolist(),
+            "paired_by": self.paired_by,
+            "trained_share": self.trained_share,
+            "sample": self.sample,
+            "zones": list(map(asdict, self.zones)),
+            "notes": list(self.notes),
+        }
+
+    @property
+    def is_trained_on(self) -> bool:
+        return (self.trained_share or 0) >= LITTLE_LEAKAGE
+
+    def tables(self) -> list[Table]:
+        tables = [self.species_table()] if self.classes else []
+        if self.zones or self.whole.detection:
+            tables.append(self.stand_table())
+        return [*tables, self.zone_species_table()] if self.classes and self.zones else tables
+
+    def species_table(self) -> Table:
+        stems, matrix = self.whole.stems, self.confusion_matrix
+        columns = {
+            "Class": [row["name"] for row in stems],
+            "Crowns mapped": [f"{row['mapped']:,}" for row in stems],
+        }
+        if self.sample:
+            columns["Stems"] = list(map(_estimate, stems))
+        if matrix is not None:
+            for heading, totals in (
+                ("Right where mapped", matrix.sum(0)),
+                ("Found", matrix.sum(1)),
+            ):
+                pairs = zip(matrix.diagonal(), totals, strict=True)
+                columns[heading] = [f"{right:,} of {of:,}" if of else "" for right, of in pairs]
+        return Table([list(columns), *zip(*columns.values(), strict=True)])
+
+    def stand_table(self) -> Table:
+        rows = [self._stand_row(stand) for stand in (*self.zones, self.whole)]
+        return Table([list(rows[-1]), *([row.get(key, "") for key in rows[-1]] for row in rows)])
+
+    def _stand_row(self, stand: CheckedStand) -> dict[str, str]:
+        row = {"Zone": stand.name, "Crowns": f"{stand.crowns:,}"}
+        if found := stand.detection:
+            counts = {"Found": found.found, "Missed": found.missed, "Extra": found.extra}
+            row |= {
+                name: f"{count:,}" for name, count in (counts | {"Hidden": found.hidden}).items()
+            }
+            if not (self.whole.detection and self.whole.detection.hidden):
+                del row["Hidden"]
+        if (named := stand.species) and named.crowns:
+            row["Species right"] = _naming(named)
+        return row
+
+    def zone_species_table(self) -> Table:
+        heading = "Crowns mapped as each class"
+        if any(row["interval"] for zone in self.zones for row in zone.stems):
+            heading = "Stems, with 95% intervals; or else crowns as mapped"
+        rows = [["Zone", heading]]
+        for zone in self.zones:
+            present = (row for row in zone.stems if row["mapped"] or row["estimate"])
+            cells = (
+                f"{row['name']} {_estimate(row) or format(row['mapped'], ',')}" for row in present
+            )
+            rows.append([zone.name, "; ".join(cells)])
+        return Table(rows, numbers=False)
+
+    def summary(self) -> str:
+        lines = [*self.on_sample(), *self.on_detection(), *self.on_species()]
+        unchecked = f"The layer has {counted(self.whole.crowns, 'crown')}. No labels were given."
+        return "\n".join(lines or [unchecked])
+
+    def on_detection(self) -> list[str]:
+        found = self.whole.detection
+        if not found:
+            return []
+        trees, crowns = found.found + found.missed, found.found + found.extra
+        lines = [
+            f"Found {found.found:,} of {counted(trees, 'reference tree')}, one to one by "
+            f"{self.paired_by}: {_share(found.recall, found.recall_interval)}.",
+            f"Of {counted(crowns, 'crown')} among them, {found.extra:,} had no tree, so "
+            f"{_share(found.precision, found.precision_interval)} are confirmed. That is too low "
+            "if only some of the trees there were recorded.",
+        ]
+        unscored = {
+            f"{counted(found.hidden, 'stem')} hidden under taller trees": found.hidden,
+            f"{counted(found.beyond, 'reference tree')} outside the layer or over {FURTHEST_M} m "
+            "from any crown": found.beyond,
+            f"{counted(found.unchecked, 'crown')} away from the reference": found.unchecked,
+        }
+        if parts := [text for text, count in unscored.items() if count]:
+            lines.append(f"Not scored: {'; '.join(parts)}.")
+        if self.paired_by == "distance" and found.missed:
+            lines.append("The stems have no heights or diameters, so hidden ones count as missed.")
+        return lines
+
+    def on_species(self) -> list[str]:
+        named = self.whole.species
+        if not (named and named.crowns):
+            return []
+        if self.sample:
+            return [
+                f"Of all the layer's crowns, an estimated {_naming(named)} have the right class."
+            ]
+        if self.is_trained_on:
+            return [
+                "These trees trained the model that named the crowns, so they cannot say how good "
+                f"its species are. It agrees with {named.right:,} of {named.crowns:,}.",
+                DRAW_CROWNS,
+            ]
+        return [
+            f"The species is right for {_naming(named)} of the found trees. That is for these "
+            f"trees alone. {DRAW_CROWNS}"
+        ]
+
+    def on_sample(self) -> list[str]:
+        if not self.sample:
+            return []
+        drawn, answered, population = (self.sample[key] for key in ("drawn", "answered", "crowns"))
+        lines = [
+            f"Stems are estimated from a random sample of {answered:,} of "
+            f"{counted(population, 'crown')}, with 95% intervals. They count crowns, so a tree "
+            "that has none is not among them."
+        ]
+        if answered < drawn:
+            lines.append(
+                f"Another {drawn - answered:,} had no answer, and are taken to be like the others "
+                "of their class. If they were the hard ones, the intervals are too narrow."
+            )
+        if population != self.whole.crowns:
+            lines.append(
+                f"This layer has {counted(self.whole.crowns, 'crown')}, so it is not the one that "
+                "was sampled. The estimates are for that one."
+            )
+        return lines
+
+
+def _share(value: float | None, interval: list[float] | None) -> str:
+    return "none" if value is None else share_within(value, interval)
+
+
+def _naming(named: Naming) -> str:
+    """A percentage of a handful would look firmer than it is."""
+    if named.crowns < FEWEST_POLYGONS or not named.interval:
+        return f"{named.right:,} of {named.crowns:,}"
+    return _share(named.accuracy, named.interval)
+
+
+def _estimate(row: StemCount) -> str:
+    return (
+        "{:,} ({:,} to {:,})".format(row["estimate"], *row["interval"]) if row["interval"] else ""
+    )

@@ -1,0 +1,134 @@
+"""A layer of crowns against field stems or reference crowns: found, missed and extra trees."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from qiemamba.assessment.intervals import block_intervals
+from qiemamba.crowns.crown_layer import CrownLayer
+from qiemamba.crowns.field import FieldTrees
+from qiemamba.crowns.partners import REACH_M, Outlines, pair
+from qiemamba.crowns.plots import metres_a_unit, plots_of
+from qiemamba.errors import InputError
+from qiemamba.formats.vectors import Features
+from qiemamba.geo.indexing import indices_by_key
+
+FURTHEST_M = 30  # from every crown, a reference tree is taken to stand where there was no data
+BEYOND_STEMS_M = 2  # a plot reaches about so far past its outermost stems
+BLOCK_M = 20  # trees in one such square are taken to err together
+
+
+class Fate(IntEnum):
+    FOUND = 0
+    MISSED = 1
+    EXTRA = 2
+    HIDDEN = 3
+    BEYOND = 4  # a reference tree off the layer's ground
+    UNCHECKED = 5  # a crown off the reference's
+
+
+class Share(NamedTuple):
+    value: float | None
+    interval: list[float] | None  # of 95%
+
+    @classmethod
+    def of(cls, is_right: np.ndarray, block: np.ndarray) -> "Share":
+        if not len(is_right):
+            return cls(None, None)
+        found = block_intervals(np.zeros(len(block), int), (~is_right).astype(int), block)
+        return cls(float(is_right.mean()), found["overall_accuracy"] if found else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """An entry for each distinct reference tree, and then for each crown that has none."""
+
+    fate: np.ndarray
+    tree: np.ndarray  # its row of the reference, or -1
+    crown: np.ndarray  # its row of the layer, or -1
+    place: np.ndarray  # (entries, 2): the crown's top, or else the tree's own place
+    block: np.ndarray
+    by: str
+
+    @classmethod
+    def of(cls, layer: CrownLayer, reference: Features) -> "Matches":
+        trees, tops = FieldTrees.of(reference), layer.outlines.tops
+        scale = metres_a_unit(tops, reference.crs)
+        rows, index = trees.distinct, shapely.STRtree(layer.outlines.polygons)
+        shapes = reference.geometries[rows]
+        near = np.unique(index.query(shapes, "dwithin", REACH_M / scale.min())[1])
+        if not len(near):
+            raise InputError(
+                f"No tree of {reference.name} lies within {REACH_M} m of a crown of "
+                f"{layer.features.name}. Check its place and CRS."
+            )
+        partners = pair(trees, Outlines(*(column[near] for column in layer.outlines)))
+        crown = np.append(near, -1)[partners.crown[rows]]
+        places = shapely.get_coordinates(shapely.centroid(shapes))
+        is_beyond = _beyond(shapes, index, scale.min())
+        fate = np.select(
+            [crown >= 0, is_beyond, partners.is_hidden[rows]],
+            [Fate.FOUND, Fate.BEYOND, Fate.HIDDEN],
+            Fate.MISSED,
+        )
+        spare = np.setdiff1d(np.arange(len(layer)), crown)
+        plots = _plots(shapes, plots_of(places, reference.crs), scale.min())
+        is_checked = shapely.intersects_xy(plots, *tops[spare].T)
+        place = np.r_[np.where(crown[:, None] >= 0, tops[crown], places), tops[spare]]
+        x, y = (place * scale // BLOCK_M).T
+        return cls(
+            fate=np.r_[fate, np.where(is_checked, Fate.EXTRA, Fate.UNCHECKED)],
+            tree=np.r_[rows, np.full(len(spare), -1)],
+            crown=np.r_[crown, spare],
+            place=place,
+            block=np.unique(x + 1j * y, return_inverse=True)[1],
+            by=partners.by,
+        )
+
+
+def _beyond(shapes: np.ndarray, crowns: shapely.STRtree, unit_m: float) -> np.ndarray:
+    """Which trees lie outside the box around all crowns, or far from any."""
+    box = shapely.box(*shapely.total_bounds(crowns.geometries))
+    is_near = np.zeros(len(shapes), bool)
+    is_near[crowns.query_nearest(shapes, FURTHEST_M / unit_m)[0]] = True
+    return ~(is_near & shapely.intersects(box, shapes))
+
+
+def _plots(shapes: np.ndarray, plot: np.ndarray, unit_m: float) -> shapely.Geometry:
+    """The ground that was surveyed: the convex hull of each group of trees."""
+    margins = np.where(shapely.get_dimensions(shapes) == 0, BEYOND_STEMS_M / unit_m, 0)
+    grown = shapely.buffer(shapes, margins, quad_segs=2)
+    groups = [shapely.geometrycollections(grown[own]) for own in indices_by_key(plot)]
+    return shapely.union_all(shapely.convex_hull(groups))
+
+
+@dataclass(frozen=True)
+class Detection:
+    """Counts of trees. Only the first three are scored."""
+
+    found: int
+    missed: int
+    extra: int
+    hidden: int  # stems under taller trees
+    beyond: int  # reference trees off the layer's ground
+    unchecked: int  # crowns off the reference's ground
+    recall: float | None
+    recall_interval: list[float] | None
+    precision: float | None
+    precision_interval: list[float] | None
+    f1: float | None
+
+    @classmethod
+    def of(cls, fate: np.ndarray, block: np.ndarray) -> "Detection":
+        found, missed, extra, hidden, beyond, unchecked = np.bincount(
+            fate, None, len(Fate)
+        ).tolist()
+        trees, crowns = (np.isin(fate, [Fate.FOUND, other]) for other in (Fate.MISSED, Fate.EXTRA))
+        recall, precision = (
+            Share.of(fate[own] == Fate.FOUND, block[own]) for own in (trees, crowns)
+        )
+        f1 = 2 * found / (2 * found + missed + extra) if found + missed else None
+        return cls(found, missed, extra, hidden, beyond, unchecked, *recall, *precision, f1)
