@@ -103,7 +103,8 @@ class ProtocolSettings(Group):
     """Which labels are used, and how they are held out. All models of a study share these."""
 
     seed: int = setting(0, "Seeds the split, the weights and the batches", most=2**32 - 1)
-    label_field: str = setting("", "The column that holds the class; empty to find it")
+    target: str = setting("classes", "What is mapped", "classes", "fractions", "number")
+    label_field: str = setting("", "The column of classes or of measurements; empty to find it")
     points: str = setting(
         "auto",
         "Whether points are single pixels, or stems of whole crowns",

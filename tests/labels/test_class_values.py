@@ -217,7 +217,7 @@ def test_a_joined_measurement_is_no_class(tmp_path, tiles):
 def test_hundreds_of_classes_are_a_stop_by_any_route(tmp_path, tiles):
     rows = ["tag,girth,species", *(f"{n},{n + 100},s{n}" for n in range(200))]
     given = joined(tmp_path, rows, tag=list(range(200)))
-    with pytest.raises(InputError, match=r"200 classes.*ids or measurements"):
+    with pytest.raises(InputError, match=r"girth.*200 different numbers"):
         read_labels(given, tiles, "girth")
     assert len(read_labels(given, tiles, "species").classes) == 200
     with pytest.raises(InputError, match=r"200 classes.*an image"):

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qiemamba.api.description import Description
-from qiemamba.assessment.verdict import judge
+from qiemamba.assessment.amount_scores import AmountScores
+from qiemamba.assessment.amount_verdict import judge_amounts
+from qiemamba.assessment.verdict import Scores, Verdict, judge
 from qiemamba.classifier import contents, file
 from qiemamba.classifier.classifier import AnyPath, Classifier, load
 from qiemamba.classifier.run_folder import model_file
 from qiemamba.errors import InputError
 from qiemamba.guard import protect, protected
+from qiemamba.mapping.writing.targets import ClassTarget
 from qiemamba.models.user import is_own
 from qiemamba.rules.result import Table
 from qiemamba.scene.bands import Bands
@@ -36,31 +39,33 @@ class RunDescription(Description):
         facts = {
             "kind": "run",
             "model": model,
+            "target": parts["settings"].target,
+            "maps": (parts["amounts"] or ClassTarget(parts["classes"])).contents,
             "model_key": parts["key"],
             "needs_its_code": is_own(model),
             "format_version": parts.get("format_version"),
             "version": metrics.get("version"),
             "parameters": metrics.get("parameters"),
-            "calibrated": parts["calibration"] is not None,
+            "calibrated": bool(parts["calibration"] or parts["interval"]),
             "min_height_m": parts["min_height"],
             "classes": [
                 {"code": code, "name": name, "colour": colour}
                 for code, name, colour in parts["classes"].legend
             ],
             "needs": _needs(parts["sensor"]),
-            "verdict": judge(metrics).brief,
+            "verdict": _judged(metrics).brief,
             "metrics": dict(metrics),
             "notes": [],
         }
         return cls(facts, protected())
 
     def summary(self) -> str:
-        lines = [f"A run of {self['model']}, which maps {len(self['classes'])} classes."]
+        lines = [f"A run of {self['model']}, which maps {self['maps']}."]
         if self["needs_its_code"]:
             lines.append(
                 "That is a user's own network. To map with it, give its code as --network."
             )
-        return "\n".join([*lines, *self["verdict"], judge(self["metrics"]).figures])
+        return "\n".join([*lines, *self["verdict"], _judged(self["metrics"]).figures])
 
     def tables(self) -> list[Table]:
         keys = "model", "model_key", "version", "format_version", "parameters", "calibrated"
@@ -69,7 +74,11 @@ class RunDescription(Description):
         sources = {name: self["needs"][name] for name in (HSI, LIDAR)} | self["needs"]["extra"]
         for name, source in sources.items():
             needs |= {f"{name} {key}": v for key, v in source.items()} if source else {name: None}
-        return [self._facts_table("Run", own), self._facts_table("Needs", needs), self._classes()]
+        facts = [self._facts_table("Run", own), self._facts_table("Needs", needs)]
+        if self["target"] == "classes":
+            return [*facts, self._classes()]
+        bands = Table([["Band of the map"], *([row["name"]] for row in self["classes"])])
+        return [*facts, *(AmountScores(self["metrics"]).tables() or [bands])]
 
     def _classes(self) -> Table:
         scores = {row["code"]: row for row in self["metrics"].get("per_class", ())}
@@ -86,11 +95,15 @@ class RunDescription(Description):
 
         if not self["metrics"].get("pixels"):
             raise InputError(
-                "A run's picture is its confusion matrix, and this run has no score. "
+                "A run's picture is its confusion matrix, and this run has no score of classes. "
                 "Leave out --picture."
             )
         matrix = np.array(self["metrics"]["confusion_matrix"])
         return heat_map("Confusion matrix, as shares of each row", matrix)
+
+
+def _judged(metrics: Scores) -> Verdict:
+    return judge_amounts(metrics) if "plots" in metrics else judge(metrics)
 
 
 def _parts_of(classifier: Classifier) -> dict[str, Any]:

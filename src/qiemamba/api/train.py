@@ -2,11 +2,14 @@
 
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from qiemamba import __version__
 from qiemamba.call import one_call
@@ -22,22 +25,27 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.labels.sketch import Sketch
 from qiemamba.labels.splits import Split
 from qiemamba.models.base import Network
-from qiemamba.models.catalogue import declaration_for
+from qiemamba.models.catalogue import DEFAULT_MODEL, declaration_for
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory, GivenModel, OwnModel, name_of, own_model, resolve
 from qiemamba.models.user_estimator import Unfitted
 from qiemamba.progress import Watch
+from qiemamba.report.training_record import TrainingRecord
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.given import refuse_unused
 from qiemamba.scene.flight_sample import FlightSample
 from qiemamba.scene.library import is_library
 from qiemamba.scene.matching import reference_of
 from qiemamba.scene.scene import Scene, SceneInput
-from qiemamba.scene.sensor import flag
+from qiemamba.scene.sensor import Sensor, flag
+from qiemamba.scene.view import View
 from qiemamba.settings import SettingValue
+from qiemamba.training.amounts.amount_fitter import AmountFitter
+from qiemamba.training.amounts.amount_scoring import learn_amounts
+from qiemamba.training.amounts.amount_study import AmountStudy
 from qiemamba.training.fitting.fitter import Fitter
-from qiemamba.training.protocol.cross_validation import learn
+from qiemamba.training.protocol.cross_validation import Learned, learn
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.library_study import LibraryStudy
 from qiemamba.training.protocol.study import Study
@@ -59,6 +67,9 @@ def train(
     **settings: SettingValue,
 ) -> Classifier:
     """Train a model, and score it on labels that were held out.
+
+    It maps classes. With `target="fractions"` it maps each class's share of a pixel, and with
+    `target="number"` one measured quantity.
 
     Parameters
     ----------
@@ -82,7 +93,7 @@ def train(
     >>> forest.metrics.overall_accuracy > 0.8
     True
     """
-    from qiemamba.report.run_page import TrainingRecord, run_page  # slow to import
+    from qiemamba.report.run_page import run_page  # slow to import
 
     started, scene = time.perf_counter(), Scene.of(scene)
     name, own = _model_asked_for(model, network)
@@ -98,51 +109,31 @@ def train(
         if run:
             stack.enter_context(claim_run(run, overwrite=overwrite))
         watch = stack.enter_context(Watch())
-        if is_library(labels, scene):
-            refuse_unused(["--from"] * bool(start), "a spectral library is always learned afresh")
-            library = LibraryStudy.of(scene, labels, test_labels, chosen, settings)
-            inputs = _inputs(scene, None, labels, test_labels)
-            classifier = _from_library(library, chosen, declared, device, inputs, watch, started)
-            if run:
-                classifier.save(run, overwrite=overwrite)
-            return classifier
-        study = Study.of(scene, labels, test_labels, chosen, start)
-        refuse_idle_settings(study, settings)
-        leave_out("classes of the first model that have no labels here", _dropped_classes(study))
-
-        fitter = Fitter(
-            view=study.view,
-            sensor=study.sensor,
-            settings=_with_label_field(chosen, study),
+        call = _Call(
+            scene=scene,
+            labels=labels,
+            test_labels=test_labels,
+            settings=chosen,
+            given=settings,
             declared=declared,
-            device=device,
             start=start,
+            device=device,
             checkpoints=run and _checkpoints(run),
         )
-        classifier, history, splits = learn(study, fitter)
-        classifier = replace(classifier, reference=_flight_sample(study))
-        study.view.check_unchanged()
-
+        record = call.learn()
+        record.view.check_unchanged()
+        classifier = record.classifier
         classifier.metrics.update(
             version=__version__,
             model=chosen.model,
             parameters=classifier.model.parameter_count(),
-            offset_px=list(study.view.offset),
-            min_height_m=study.min_height,
+            offset_px=list(record.view.offset),
+            min_height_m=classifier.min_height,
             adapted=start is not None,
-            label_sketch=_label_sketch(study, splits, classifier.metrics["split"]),
             seconds=round(time.perf_counter() - started, 1),
         )
-        record = TrainingRecord(
-            classifier=classifier,
-            view=study.view,
-            labels=study.labels,
-            splits=splits,
-            history=history,
-            notes=watch.notes_after(scene.notes),
-            inputs=_inputs(study.scene, start, labels, test_labels),
-            device=device,
-        )
+        notes, inputs = watch.notes_after(scene.notes), call.inputs()
+        record = replace(record, notes=notes, inputs=inputs, device=device)
         classifier = replace(classifier, report=cache(partial(run_page, record)))
         if run:
             classifier.save(run, overwrite=overwrite)
@@ -150,50 +141,102 @@ def train(
     return classifier
 
 
-def _from_library(
-    study: LibraryStudy,
-    settings: Settings,
-    declared: Declaration,
-    device: str,
-    inputs: dict[str, Source],
-    watch: Watch,
-    started: float,
-) -> Classifier:
-    """A model of classes from a spectral library, with its report."""
-    from qiemamba.report.run_page import TrainingRecord, run_page  # slow to import
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Call:
+    """What `train` was asked, and its three ways to learn."""
 
-    settings = replace(settings, label_field=study.library.field or settings.label_field)
-    classifier, history = study.learn(
-        Fitter(
-            view=study.view,
-            sensor=study.sensor,
-            settings=settings,
-            declared=declared,
-            device=device,
+    scene: Scene
+    labels: LabelInput
+    test_labels: LabelInput | None
+    settings: Settings
+    given: Mapping[str, SettingValue]  # those of the settings that the call itself names
+    declared: Declaration
+    start: Classifier | None
+    device: str
+    checkpoints: Path | None
+
+    def learn(self) -> TrainingRecord:
+        if self.settings.target != "classes":
+            return self._amounts()
+        return self._library_classes() if is_library(self.labels, self.scene) else self._classes()
+
+    def _classes(self) -> TrainingRecord:
+        study = Study.of(self.scene, self.labels, self.test_labels, self.settings, self.start)
+        refuse_idle_settings(study, self.given)
+        leave_out("classes of the first model that have no labels here", _dropped_classes(study))
+        fitter = Fitter(**self._fitting(study.view, study.sensor, study.labels.field))
+        return _record(study, learn(study, fitter))
+
+    def _library_classes(self) -> TrainingRecord:
+        refuse_unused(["--from"] * bool(self.start), "a spectral library is always learned afresh")
+        study = LibraryStudy.of(
+            self.scene, self.labels, self.test_labels, self.settings, self.given
         )
-    )
-    study.view.check_unchanged()
-    classifier.metrics.update(
-        version=__version__,
-        model=settings.model,
-        parameters=classifier.model.parameter_count(),
-        offset_px=[0, 0],
-        min_height_m=0.0,
-        adapted=False,
-        seconds=round(time.perf_counter() - started, 1),
-    )
-    record = TrainingRecord(
-        classifier=classifier,
+        fitter = Fitter(**self._fitting(study.view, study.sensor, study.library.field))
+        classifier, history = study.learn(fitter)
+        return TrainingRecord(
+            classifier=classifier,
+            view=study.view,
+            labels=study.no_labels,
+            splits=[Split(study.no_labels, study.test)] if study.test else [],
+            history=history,
+            library=study.library,
+        )
+
+    def _amounts(self) -> TrainingRecord:
+        refuse_unused(["--from"] * bool(self.start), "amounts are always learned afresh")
+        if self.settings.model != DEFAULT_MODEL:
+            raise InputError(
+                f"{self.settings.model} learns only classes. Leave out --model: {DEFAULT_MODEL} "
+                "learns amounts, from an ensemble that includes a forest and kernel methods."
+            )
+        study = AmountStudy.read(self.scene, self.labels, self.test_labels, self.settings)
+        refuse_idle_settings(study, self.given)
+        study.refuse_idle(self.given)
+        fitting = self._fitting(study.view, study.sensor, study.labels.field)
+        learned, pairs = learn_amounts(study, AmountFitter(**fitting, pure=study.pure))
+        record = replace(_record(study, learned), pairs=pairs, library=study.library)
+        if study.library:  # its `labels` only stood for the scene
+            del learned.classifier.metrics["label_sketch"]
+            return replace(record, labels=study.labels[np.zeros(0, int)], splits=[])
+        return record
+
+    def _fitting(self, view: View, sensor: Sensor, field: str | None) -> dict[str, Any]:
+        """A fitter's arguments. Its settings keep the column that was used, for a repeat."""
+        return {
+            "view": view,
+            "sensor": sensor,
+            "settings": replace(self.settings, label_field=field or self.settings.label_field),
+            "declared": self.declared,
+            "device": self.device,
+            "start": self.start,
+            "checkpoints": self.checkpoints,
+        }
+
+    def inputs(self) -> dict[str, Source]:
+        """The inputs by their flags, for the report to show a command that repeats the run."""
+        inputs = {flag(name): source for name, source in self.scene.sources.items()}
+        run = self.start.path if self.start else None
+        others = {"labels": self.labels, "test-labels": self.test_labels, "from": run}
+        for option, given in others.items():
+            if given is not None:
+                inputs[f"--{option} "] = Source.of(
+                    given.name if isinstance(given, Labels) else given
+                )
+        return inputs
+
+
+def _record(study: Study, learned: Learned) -> TrainingRecord:
+    """The run, with what its model keeps of the flight and of the labels."""
+    classifier, history, splits = learned
+    classifier.metrics["label_sketch"] = _label_sketch(study, splits, classifier.metrics["split"])
+    return TrainingRecord(
+        classifier=replace(classifier, reference=_flight_sample(study)),
         view=study.view,
-        labels=study.no_labels,
-        splits=[Split(study.no_labels, study.test)] if study.test else [],
+        labels=study.labels,
+        splits=splits,
         history=history,
-        notes=watch.notes_after(study.library.scene.notes),
-        inputs=inputs,
-        device=device,
-        library=study.library,
     )
-    return replace(classifier, report=cache(partial(run_page, record)))
 
 
 def _model_asked_for(
@@ -240,20 +283,3 @@ def _label_sketch(study: Study, splits: Sequence[Split], kind: str) -> str:
     own = Sketch.of(study.labels if kind in ("blocks", "none") else splits[0].train)
     earlier = study.start.metrics.get("label_sketch", "").split() if study.start else []
     return " ".join(dict.fromkeys([*earlier, own.text()] if own else earlier))
-
-
-def _with_label_field(settings: Settings, study: Study) -> Settings:
-    """The settings with the class column that was used, for a repeat or an adapted model."""
-    return replace(settings, label_field=study.labels.field or settings.label_field)
-
-
-def _inputs(
-    scene: Scene, start: Classifier | None, labels: LabelInput, test_labels: LabelInput | None
-) -> dict[str, Source]:
-    """The inputs by their flags, for the report to show a command that repeats the run."""
-    inputs = {flag(name): source for name, source in scene.sources.items()}
-    run = start.path if start else None
-    for option, given in (("labels", labels), ("test-labels", test_labels), ("from", run)):
-        if given is not None:
-            inputs[f"--{option} "] = Source.of(given.name if isinstance(given, Labels) else given)
-    return inputs

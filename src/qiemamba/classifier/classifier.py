@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.metrics import Metrics
+from qiemamba.assessment.regression import FEWEST_FOR_INTERVAL
 from qiemamba.call import one_call
 from qiemamba.classifier import contents, file
 from qiemamba.classifier.predictor import Predictor, unlike_share
@@ -27,6 +29,7 @@ from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import open_rasters
 from qiemamba.formats.source import AreaInput, FrameInput, open_input
+from qiemamba.geo.layer import Layer
 from qiemamba.guard import claim, finished, protect, write_text
 from qiemamba.mapping.cluster import Cluster
 from qiemamba.mapping.engine import Job
@@ -53,15 +56,18 @@ if TYPE_CHECKING:
 MOST_UNLIKE = 0.5  # the share of a scene that may be unlike the training ground, without a remark
 UNRELIABLE = (
     "This map is unreliable, because most of the scene is unlike the ground that the model learned "
-    "from. Label some of it (`qiemamba suggest` says where), then use `qiemamba train --from`."
+    "from."
 )
+ADAPT = "Label some of it (`qiemamba suggest` says where), then use `qiemamba train --from`."
+LEARN_AFRESH = "Train again, with spectra or measurements of this ground."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Classifier(Trained, Result):
     """A trained model, from `train` or `load`. It has `classes`, `settings` and `metrics`.
 
-    As a `Result`, it gives its metrics. It can be pickled.
+    It maps classes, fractions or a number, as `settings.target` says. As a `Result`, it gives its
+    metrics. It can be pickled.
 
     >>> classifier.data["overall_accuracy"] == classifier.metrics.overall_accuracy
     True
@@ -99,6 +105,7 @@ class Classifier(Trained, Result):
     ) -> Job:
         """What the tile engine needs to map a scene with this classifier."""
         protect(self._files)
+        self._refuse_products_of_others(products)
         uncalibrated = set() if self.calibration else CALIBRATED.intersection(products)
         if uncalibrated:
             raise InputError(
@@ -118,6 +125,17 @@ class Classifier(Trained, Result):
 
         return replace(job, mask=Mask(mask, view.tiles))
 
+    def _refuse_products_of_others(self, products: tuple[str, ...]) -> None:
+        """Stop at layers that belong to another target, and at an interval that was not fitted."""
+        idle = [name for name in products if name not in self.target.products]
+        refuse_unused([f"--{name}" for name in idle], f"this model maps {self.target.noun}")
+        if "interval" in products and not self.interval:
+            raise InputError(
+                "This model cannot give an interval, because its training held out too little in "
+                f"spatial blocks to calibrate on. Train with the default split, on "
+                f"{FEWEST_FOR_INTERVAL} plots or more, far apart."
+            )
+
     def _matched(self, view: View, match: AnyPath | Map) -> Matched:
         """The view with the gains that `match` asks for, and the tags that record them."""
         if match == "auto":
@@ -125,7 +143,8 @@ class Classifier(Trained, Result):
         if match == "none":
             return with_gains(view, self.reference, {})
         if isinstance(match, Map):
-            return matched_as(view, self.reference, Map.open(match).rasters["map"])
+            protect(Layer(match.rasters["map"]).files)
+            return matched_as(view, self.reference, match.rasters["map"])
         with open_input(match, "a map to match") as source:
             earlier = open_rasters(source, Expected("map"))
         return matched_as(view, self.reference, earlier)
@@ -144,6 +163,7 @@ class Classifier(Trained, Result):
         sets: AnyPath | bool = False,
         probabilities: AnyPath | bool = False,
         applicability: AnyPath | bool = False,
+        interval: AnyPath | bool = False,
         polygons: FrameInput | None = None,
         polygons_out: AnyPath | None = None,
         heights_out: AnyPath | None = None,
@@ -163,6 +183,8 @@ class Classifier(Trained, Result):
             Further layers: the mapped class's probability, every class's, 90% prediction sets, and
             where the ground is unlike that learned from. Each goes to the path that is given for
             it, or stays in memory if it is True.
+        interval
+            For a number, likewise: the low and the high end of a 90% interval.
         polygons, polygons_out
             Crowns or parcels to give a class, and the GeoPackage to write them to.
         heights_out
@@ -175,6 +197,7 @@ class Classifier(Trained, Result):
         Returns
         -------
         Map
+            Of classes, of each class's fraction, or of the number: whichever the model learned.
 
         Examples
         --------
@@ -188,11 +211,17 @@ class Classifier(Trained, Result):
             given = options_given(applicability=applicability)
             refuse_unused(given, "this model keeps no record of its training pixels")
 
+        if self.amounts and (polygons is not None or polygons_out):
+            raise InputError(
+                f"--polygons gives each polygon a class, and this model maps {self.target.noun}. "
+                "For each polygon's mean, map without it, and use `qiemamba evaluate --zones`."
+            )
         layers = {
             "confidence": confidence,
             "sets": sets,
             "probabilities": probabilities,
             "applicability": applicability,
+            "interval": interval,
         }
         products = tuple(name for name, wanted in layers.items() if wanted)
         job = self.job(
@@ -218,8 +247,17 @@ class Classifier(Trained, Result):
             mapped = parcels.label(mapping, job, files, bool(self.calibration), overwrite)
 
         unlike = unlike_share(job)
-        remarks = (UNRELIABLE,) if unlike and unlike > MOST_UNLIKE else ()
-        return replace(mapped, unlike_share=unlike, remarks=remarks)
+        return replace(mapped, unlike_share=unlike, remarks=self._remarks(unlike, products))
+
+    def _remarks(self, unlike: float | None, products: tuple[str, ...]) -> tuple[str, ...]:
+        remarks = []
+        if unlike and unlike > MOST_UNLIKE:
+            remarks.append(f"{UNRELIABLE} {LEARN_AFRESH if self.amounts else ADAPT}")
+        if "interval" in products:
+            pixels = round(self.metrics["learned_from"]["pixels_each"])
+            if pixels > 1:
+                remarks.append(f"The interval is for the mean of a plot of about {pixels} pixels.")
+        return tuple(remarks)
 
     def save(self, path: AnyPath, *, overwrite: bool = False) -> Path:
         """Write a run's folder, or only the model if `path` ends in .safetensors, and return it.
@@ -283,13 +321,13 @@ class Classifier(Trained, Result):
         return [self.path] if self.path else []
 
     def summary(self) -> str:
-        described = f"The model is {self.settings.model}, with {len(self.classes)} classes."
+        described = f"The model is {self.settings.model}, with {self.target.contents}."
         return f"{described}\n{self.metrics.summary()}"
 
     def tables(self) -> list[Table]:
         return self.metrics.tables()
 
-    def _data(self) -> Metrics:
+    def _data(self) -> Metrics | AmountScores:
         return self.metrics
 
 
@@ -324,6 +362,12 @@ def loaded(run: AnyPath | Classifier, network: str | Factory | None = None) -> C
     elif network and resolve(network) != run.own_network:
         raise InputError("A classifier that is open has its network. Do not give another.")
     protect(run._files)
+    if run.amounts:
+        raise InputError(
+            f"This run maps {run.target.noun}. `explain`, `trees` and --from work with the class "
+            "of each pixel, so they need a run that was trained without --target. To bring a run "
+            "of amounts to new ground, train afresh with that ground's labels."
+        )
     return run
 
 

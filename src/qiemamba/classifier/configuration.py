@@ -203,12 +203,18 @@ def _for_each(models: Sequence[str], file: _File, call: Mapping[str, Any]) -> di
         _leave_out_recipe(file, models)
     _require_shares_are_read(file, call)
     chosen = {
-        model: Settings(**{**_defaults(model), **_without(asked[model], skipped[model])})
+        model: Settings(**_defaults(model) | _for_target(_without(asked[model], skipped[model])))
         for model in models
     }
     for settings in chosen.values():
         _require_trainable(settings)
     return chosen
+
+
+def _for_target(asked: Mapping[str, Any]) -> dict[str, Any]:
+    """The asked settings, over their target's. Amounts keep more components than classes."""
+    recipe = {} if asked.get("target", "classes") == "classes" else {"components": 32}
+    return {**recipe, **asked}
 
 
 def _refuse_unread(names: Sequence[str], models: Sequence[str], place: str = "") -> None:

@@ -10,15 +10,18 @@ from typing import Any
 
 from torch import Tensor
 
+from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.assessment.calibration import Calibration
 from qiemamba.assessment.metrics import Metrics
+from qiemamba.assessment.regression import PredictionInterval
 from qiemamba.classifier.configuration import Settings
 from qiemamba.classifier.file import damaged
 from qiemamba.classifier.migrations import Saved
 from qiemamba.classifier.trained import Trained, not_savable, tensors_of
 from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
+from qiemamba.mapping.writing.targets import TARGETS
 from qiemamba.models.base import Network
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.declaration import Shape
@@ -35,6 +38,8 @@ def of(classifier: Trained) -> Saved:
     described = {
         "settings": asdict(classifier.settings),
         "classes": asdict(classifier.classes),
+        "amounts": classifier.amounts and _without_classes(asdict(classifier.amounts)),
+        "interval": classifier.interval and asdict(classifier.interval),
         "sensor": asdict(classifier.sensor),
         "calibration": classifier.calibration and asdict(classifier.calibration),
         "metrics": classifier.metrics,
@@ -45,17 +50,26 @@ def of(classifier: Trained) -> Saved:
     return Saved(described, tensors_of(classifier))
 
 
+def _without_classes(target: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in target.items() if name != "classes"}
+
+
 def described_fields(saved: Saved, path: Path) -> dict[str, Any]:
     """The arguments of the saved `Classifier` that its JSON gives. No model is built for them."""
     described = saved.described
     with _undamaged(path):
         calibration, offset = described["calibration"], described["offset"]
+        amounts, interval = described.get("amounts"), described.get("interval")
+        settings = Settings(**described["settings"])
+        classes = Classes(**_tupled(described["classes"]))
         return {
-            "settings": Settings(**described["settings"]),
-            "classes": Classes(**_tupled(described["classes"])),
+            "settings": settings,
+            "classes": classes,
+            "amounts": amounts and TARGETS[settings.target](classes, **_tupled(amounts)),
+            "interval": interval and PredictionInterval(**interval),
             "sensor": _sensor(described["sensor"]),
             "calibration": calibration and Calibration(**calibration),
-            "metrics": Metrics(described["metrics"]),
+            "metrics": (AmountScores if amounts else Metrics)(described["metrics"]),
             "min_height": described["min_height"],
             "offset": offset and KeptOffset(**_tupled(offset)),
             "learned_on": described["learned_on"],

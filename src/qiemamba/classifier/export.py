@@ -18,17 +18,17 @@ from qiemamba.guard import finished
 from qiemamba.models.base import PatchNetwork
 from qiemamba.models.device import Seeded
 
-OUTPUT = "probabilities"
+OUTPUTS = {"classes": "probabilities", "fractions": "fractions", "number": "number"}
 
 
 class Exported(nn.Module):
-    """The module that is exported: from true values of all the training bands to probabilities."""
+    """The module that is exported: from true values of all the training bands to the answers."""
 
     def __init__(self, classifier: Trained) -> None:
         super().__init__()
         self.preparation, self.network = classifier.preparation, network_of(classifier).frozen()
         self.temperature = classifier.calibration.temperature if classifier.calibration else 1.0
-        self.sensor = classifier.sensor
+        self.sensor, self.target = classifier.sensor, classifier.target
 
     def forward(self, *inputs: Tensor) -> Tensor:
         given = dict(zip(self.sensor.sources, inputs, strict=True))
@@ -40,7 +40,9 @@ class Exported(nn.Module):
             logits = _every_window(self.network, prepared)
         else:
             logits = self.network(*prepared)
-        return (logits / self.temperature).softmax(dim=1)
+        return self.target.answers(logits.permute(0, 2, 3, 1) / self.temperature).permute(
+            0, 3, 1, 2
+        )
 
 
 def _every_window(network: PatchNetwork, sources: list[Tensor]) -> Tensor:
@@ -68,7 +70,7 @@ def export_onnx(classifier: Trained, path: Path) -> None:
             Exported(classifier).eval(),
             tuple(examples),
             input_names=sensor.sources,
-            output_names=[OUTPUT],
+            output_names=[OUTPUTS[classifier.target.name]],
             dynamic_shapes=(tuple(free for _ in examples),),
             verbose=False,
         )
@@ -79,6 +81,8 @@ def export_onnx(classifier: Trained, path: Path) -> None:
         "classes": [
             {"code": code, "name": name, "colour": colour} for code, name, colour in legend
         ],
+        "target": classifier.target.name,
+        "interval": classifier.interval and asdict(classifier.interval),
         "halo": halo,
         "min_height": classifier.min_height,
         "calibrated": classifier.calibration is not None,
@@ -92,7 +96,7 @@ def export_onnx(classifier: Trained, path: Path) -> None:
 def _tidy(graph: Any) -> None:
     shape = import_extra("onnx_ir", "onnx").Shape
     for value in (*graph.inputs, *graph.outputs):
-        prefix = "" if value.name == OUTPUT else "padded_"
+        prefix = "" if value.name in OUTPUTS.values() else "padded_"
         value.shape = shape([*list(value.shape or ())[:2], f"{prefix}rows", f"{prefix}cols"])
     for node in graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this computer

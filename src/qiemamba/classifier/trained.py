@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.assessment.calibration import Calibration
 from qiemamba.assessment.metrics import Metrics
@@ -45,7 +46,7 @@ class Trained:
     calibration: Calibration | None = None
     interval: PredictionInterval | None = None  # of a number
     applicability: Applicability | None = None
-    metrics: Metrics = field(default_factory=Metrics)
+    metrics: Metrics | AmountScores = field(default_factory=Metrics)
     min_height: float = 0.0  # by default, lower ground is left without a class
     offset: KeptOffset | None = None
     reference: FlightSample | None = None  # spectra of its flight, to match others to

@@ -49,7 +49,7 @@ MinHeight = Annotated[
     option("METRES", "Metres below which ground is left blank; 0 maps all of it."),
 ]
 Labels = Annotated[Paths, option("FILES", "Class rasters, polygons or points. It may be repeated.")]
-LabelField = Annotated[str | None, option("COLUMN", "The column that holds the class.")]
+LabelField = Annotated[str | None, option("COLUMN", "The column of classes or of measurements.")]
 GroupField = Annotated[
     str | None,
     option("COLUMN", "Keep features that share this column together.", HOLDING_OUT),
@@ -163,7 +163,11 @@ def search_options(
     """What `suggest` and `label` take."""
 
 
-def trial_options(seeds: Seeds = None, quick: Quick = False) -> None:
+def trial_options(
+    seeds: Seeds = None,
+    quick: Quick = False,
+    target: Annotated[str | None, Option(hidden=True, help="Only classes: see `train`.")] = None,
+) -> None:
     """What every command that trains many times takes."""
 
 

@@ -39,6 +39,11 @@ DEFAULT_NAMES = re.compile("(untitled|unnamed)?(polygon|placemark|point|path|roi
 # A column whose values hardly repeat is taken for classes only if it has at most this many.
 MOST_UNREPEATED = {"numbers": 4, "words": 16, "said to be classes": 32}
 JOIN = "If the classes are in another table, add #join=TABLE.csv to the name of the labels."
+TO_MAP_AMOUNTS = (
+    "To map measurements, train with --target number, or --target fractions for shares."
+)
+MOST_CODES_OF_A_MEASURE = 12  # in a column that is named like one, such as age or height
+MOST_SCATTERED_CODES = 16
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,18 @@ def take_as_classes(titles: Sequence[str], kind: str) -> None:
             f"class a code or a name of its own. {JOIN}"
         )
     note(f"Took each {kind} as one class: {listed(titles)}.")
+
+
+def are_measurements(column: str, cells: Sequence[Cell]) -> bool:
+    """Whether whole numbers are amounts: by their name, or as many that seldom repeat."""
+    numbers = [cell for cell in cells if cell is not None]
+    if named_as_class(column) or named_as_id(column) or any(isinstance(n, str) for n in numbers):
+        return False
+    distinct = set(numbers)
+    if named_with(column, MEASURE_WORDS):
+        return len(distinct) > MOST_CODES_OF_A_MEASURE
+    is_numbering = distinct <= set(range(len(distinct) + 2))  # as when each class has one polygon
+    return len(distinct) > max(MOST_SCATTERED_CODES, len(numbers) / 3) and not is_numbering
 
 
 def _has_our_column(layer: Features) -> bool:
@@ -280,8 +297,19 @@ def _only_candidate(name: str, layers: Sequence[Features]) -> str:
         )
     by_title = " For one class for each file or layer, say --label-field file." * (len(layers) > 1)
     files = list(dict.fromkeys(layer.name for layer in layers))
+    measured = listed(_measured_columns(layers))
+    amounts = f"There are measurements in {measured}. {TO_MAP_AMOUNTS} " if measured else ""
     raise InputError(
         f"No column of {listed(files, 2)} looks like classes. There are only: "
-        f"{_listing(layers)}. {JOIN} If a column does hold them, name it with "
+        f"{_listing(layers)}. {amounts}{JOIN} If a column does hold them, name it with "
         f"--label-field.{by_title}"
     )
+
+
+def _measured_columns(layers: Sequence[Features]) -> list[str]:
+    columns = {name: cells for layer in layers for name, cells in _telling_columns(layer).items()}
+    return [
+        name
+        for name, cells in columns.items()
+        if any(map(is_fraction, cells)) or are_measurements(name, cells)
+    ]

@@ -15,7 +15,7 @@ from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
 from qiemamba.labels.background import NODATA, background_colour, listed_colours, unlabelled_codes
-from qiemamba.labels.class_column import take_as_classes
+from qiemamba.labels.class_column import TO_MAP_AMOUNTS, take_as_classes
 from qiemamba.labels.class_matching import require_distinct
 from qiemamba.labels.classes import Classes, positions_among
 from qiemamba.limits import check_limit
@@ -139,7 +139,8 @@ def _codes(raster: Raster, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     if codes.dtype.kind == "f" and (codes % 1).any():
         raise InputError(
             f"{raster.name} holds fractions, such as {codes[codes % 1 != 0][0]:g}. "
-            "Labels are whole numbers; if they were resampled, do it again by nearest neighbour."
+            "Class codes are whole numbers; if they were resampled, do it again by nearest "
+            f"neighbour. {TO_MAP_AMOUNTS}"
         )
     return np.where(present, codes.astype("int32" if codes.itemsize < 4 else "int64"), NODATA)
 

@@ -12,7 +12,13 @@ from qiemamba.errors import InputError
 from qiemamba.formats.vectors import SUGGESTED, Features, placed
 from qiemamba.formats.vectors.values import MEASURE_WORDS, Cell, cleaned, is_fraction, named_with
 from qiemamba.geo.grid import Grid, Tile
-from qiemamba.labels.class_column import ClassCells, class_cells
+from qiemamba.labels.class_column import (
+    CLASS,
+    TO_MAP_AMOUNTS,
+    ClassCells,
+    are_measurements,
+    class_cells,
+)
 from qiemamba.labels.class_matching import NO_CLASS, folded, require_distinct
 from qiemamba.labels.classes import HIGHEST_CODE, ChosenByCode, Classes
 from qiemamba.labels.colours import COLOUR_COLUMNS, RGB_COLUMNS, colours_for, parse_colour
@@ -183,7 +189,12 @@ def _distinct(name: str, field: str | None, cells: list[Cell]) -> list[Any]:
     if unfit:
         raise InputError(
             f"The column {field} of {name} holds fractions or huge numbers, such as {unfit[0]}. "
-            "Choose a column of names or class codes with --label-field."
+            f"Choose a column of names or class codes with --label-field. {TO_MAP_AMOUNTS}"
+        )
+    if field and are_measurements(field, cells):
+        raise InputError(
+            f"The column {field} of {name} holds {len(distinct):,} different numbers, which look "
+            f"like measurements. {TO_MAP_AMOUNTS} If they are classes, rename it to {CLASS}."
         )
     check_limit(name, "classes", len(distinct), "Choose another --label-field.")
     return distinct

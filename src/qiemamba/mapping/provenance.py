@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from qiemamba import __version__
+from qiemamba.assessment.amount_scores import AmountScores
+from qiemamba.assessment.amount_verdict import judge_amounts
 from qiemamba.assessment.verdict import judge
 from qiemamba.errors import reading
 from qiemamba.geo.layer import Layer
@@ -86,11 +88,15 @@ def _sketch_words(rasters: Sequence[Raster]) -> list[str]:
 
 def model_tags(model: str, key: str, metrics: Mapping[str, Any]) -> dict[str, str]:
     """The tags that name a model and its score, for every file that it maps."""
-    found = judge(metrics)
+    if isinstance(metrics, AmountScores):
+        found, name, interval = judge_amounts(metrics), "mae", metrics["interval"]
+    else:
+        found, name = judge(metrics), "overall_accuracy"
+        interval = (metrics.get("intervals") or {}).get(name)
     score = {
         "claim": found.claim.value,
-        "overall_accuracy": metrics["overall_accuracy"] if found.quotable else None,
-        "interval": (metrics.get("intervals") or {}).get("overall_accuracy"),
+        name: metrics[name] if found.quotable else None,
+        "interval": interval,
         "verdict": found.brief,
     }
     tags = {

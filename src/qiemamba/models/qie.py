@@ -145,6 +145,13 @@ class Qie(Network):
     def quantum_layers(self) -> list[nn.Module]:
         return [self.join, self.blocks]
 
+    @torch.no_grad()
+    def ignore_surroundings(self) -> None:
+        """Zero the weights of all windows but the pixel's own. Zero inputs then keep them so."""
+        for encoder, channels in zip(self.encoders, self.counts, strict=True):
+            assert isinstance(encoder, Encoder)
+            encoder.stem.weight[:, channels:] = 0
+
     def _encode(self, sources: Sources) -> list[Tensor]:
         if self.distilled:
             return self._tokens([window_means([image]).flatten(-2) for image in present(sources)])

@@ -1,24 +1,24 @@
 """report.html: what one run's map is worth, and how to repeat it."""
 
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.assessment.verdict import judge
-from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.predictor import Predictor
-from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Window
-from qiemamba.labels.pixels import Labels
-from qiemamba.labels.splits import Split
+from qiemamba.labels.measurements import Measurements
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.preview_map import map_preview
 from qiemamba.models.user_estimator import UserEstimator
 from qiemamba.report import charts
+from qiemamba.report.amount_pictures import amount_pictures
+from qiemamba.report.amount_sections import ScoreSection
 from qiemamba.report.page import render
 from qiemamba.report.pictures import (
     Picture,
@@ -30,7 +30,7 @@ from qiemamba.report.pictures import (
 )
 from qiemamba.report.spectra import MeanSpectra
 from qiemamba.report.tables import Confusion, class_scores, side_by_side
-from qiemamba.scene.library import Library
+from qiemamba.report.training_record import TrainingRecord
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.view import View
 from qiemamba.training.fitting.loop import History
@@ -40,45 +40,56 @@ BLANK = (233, 237, 234, 255)  # the ground of the page's viewer
 USUAL_PICTURES = 5  # extra sources add more, and then each is smaller, to bound the page's size
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TrainingRecord:
-    """What the page needs from one call of `train`."""
-
-    classifier: Classifier
-    view: View
-    labels: Labels
-    splits: list[Split]
-    history: History
-    notes: tuple[str, ...]
-    inputs: Mapping[str, Source]  # by what stands before them on the command line
-    device: str
-    library: Library | None = None  # what was learned from, where `labels` are empty
-
-
 def run_page(run: TrainingRecord) -> str:
-    classifier, metrics = run.classifier, run.classifier.metrics
+    classifier = run.classifier
     pixels = classifier.declared.preview_pixels
     pixels = pixels * USUAL_PICTURES // (USUAL_PICTURES + len(classifier.sensor.extra))
     preview = Preview.of(run.view, run.labels, pixels)
-    classes = run.splits[0].test.classes if run.splits else classifier.classes
-    counts = np.array(metrics["confusion_matrix"])
+    template, findings = _of_amounts(run, preview) if run.pairs else _of_classes(run, preview)
     return render(
-        "run.html",
-        verdict=judge(metrics),
-        metrics=metrics,
-        classes=classes,
+        template,
+        **findings,
+        metrics=classifier.metrics,
         preview=preview,
         plots=_plot_names(run.view, preview),
-        pictures=_pictures(run, preview),
-        class_rows=_class_table(metrics),
-        confusion=Confusion(counts, classes, counts) if counts.any() else None,
-        charts=[*_reliability(metrics), *_learning_curve(run.history), *_spectra(run)],
-        has_spectra=bool(classifier.sensor.bands),
         notes=[without_home(note) for note in run.notes],
         command=_command(run),
         arguments=_arguments(run),
         config=classifier.settings.toml(),
     )
+
+
+def _of_classes(run: TrainingRecord, preview: Preview) -> tuple[str, dict[str, Any]]:
+    classifier, metrics = run.classifier, run.classifier.metrics
+    assert isinstance(metrics, Metrics)
+    classes = run.splits[0].test.classes if run.splits else classifier.classes
+    counts = np.array(metrics["confusion_matrix"])
+    return "run.html", {
+        "verdict": judge(metrics),
+        "classes": classes,
+        "pictures": _pictures(run, preview),
+        "class_rows": _class_table(metrics),
+        "confusion": Confusion(counts, classes, counts) if counts.any() else None,
+        "charts": [*_reliability(metrics), *_learning_curve(run.history), *_spectra(run)],
+        "has_spectra": bool(classifier.sensor.bands),
+    }
+
+
+def _of_amounts(run: TrainingRecord, preview: Preview) -> tuple[str, dict[str, Any]]:
+    classifier, scores = run.classifier, run.classifier.metrics
+    assert isinstance(scores, AmountScores) and run.pairs
+    section = ScoreSection.of(scores, run.pairs.measured, run.pairs.predicted)
+    spectra = [] if isinstance(run.labels, Measurements) else _spectra(run)
+    return "amount_run.html", {
+        "verdict": section.verdict,
+        "section": section,
+        "target": classifier.target,
+        "has_interval": bool(classifier.interval),
+        "classes": classifier.classes,
+        "pictures": [*scene_pictures(run.view, preview), *amount_pictures(run, preview)],
+        "charts": [*_learning_curve(run.history), *spectra],
+        "has_spectra": bool(spectra),
+    }
 
 
 def _class_table(metrics: Metrics) -> list[list[str]]:

@@ -40,6 +40,10 @@ def mapping_options(
             "PATH", "Write 1 where the ground is unlike that learned from.", o.FURTHER_OUTPUTS
         ),
     ] = None,
+    interval: Annotated[
+        str | None,
+        o.option("PATH", "Write a number's 90% interval, as two bands.", o.FURTHER_OUTPUTS),
+    ] = None,
     polygons: Annotated[
         str | None,
         o.option("FILE", "Crowns or parcels to give a class.", o.FURTHER_OUTPUTS),

@@ -14,6 +14,10 @@ from qiemamba.wording import counted
 @o.with_options(o.scene_options, o.study_options, o.run_options)
 def train(
     out: Annotated[Path, o.option("PATH", "A folder for the model, its scores and its report.")],
+    target: Annotated[
+        str | None,
+        o.option("KIND", "Map classes (the default), their fractions, or a measured number."),
+    ] = None,
     model: Annotated[
         str | None,
         o.option("NAME", "A name that `qiemamba models` lists, or FILE.py:Class for your own."),
@@ -26,7 +30,7 @@ def train(
 ) -> None:
     """Train a model, score it on held-out labels, and write its report."""
     arguments = o.open_study(options)
-    arguments |= {"start_from": start_from, "network": network}
+    arguments |= {"start_from": start_from, "network": network, "target": target}
     metrics = qiemamba.train(out=out, model=model, **arguments).metrics
     show(metrics)
     if metrics["doubtful"] and out.is_dir():

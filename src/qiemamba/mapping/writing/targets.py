@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.products import FIXED_POINT
+from qiemamba.mapping.products import FIXED_POINT, PRODUCTS
 from qiemamba.mapping.writing import styles
 from qiemamba.mapping.writing.writer import Layout
 
@@ -28,6 +28,8 @@ class MapTarget(ABC):
     """What a model's outputs stand for, and how a map stores and shows them."""
 
     name: ClassVar[str]  # as `--target` takes it
+    noun: ClassVar[str]  # for a sentence
+    products: ClassVar[tuple[str, ...]] = ("applicability",)  # the layers that can go beside it
     classes: Classes  # one for each output. A number's only one is named after the quantity
 
     @abstractmethod
@@ -55,6 +57,11 @@ class MapTarget(ABC):
         """The file that makes QGIS show the map."""
 
     @property
+    def contents(self) -> str:
+        """What is mapped, for a sentence."""
+        return f"{len(self.classes)} classes"
+
+    @property
     def tags(self) -> dict[str, str]:
         return {}
 
@@ -68,7 +75,8 @@ class MapTarget(ABC):
 class ClassTarget(MapTarget):
     """One class a pixel, stored as its code. A tally is the pixels of each class."""
 
-    name = "classes"
+    name = noun = "classes"
+    products = tuple(PRODUCTS)
 
     def answers(self, outputs: "Tensor") -> "Tensor":
         return outputs.softmax(dim=-1)
@@ -111,8 +119,12 @@ class AmountTarget(MapTarget):
 class FractionTarget(AmountTarget):
     """Each class's share of a pixel. The shares sum to 1, as they are stored too."""
 
-    name = "fractions"
+    name = noun = "fractions"
     usual: tuple[float, ...]  # each class's mean share in training, which decides what is shown
+
+    @property
+    def contents(self) -> str:
+        return f"the fractions of {super().contents}"
 
     def answers(self, outputs: "Tensor") -> "Tensor":
         return outputs.softmax(dim=-1)
@@ -147,12 +159,17 @@ class FractionTarget(AmountTarget):
 class NumberTarget(AmountTarget):
     """One measured quantity. The model's output is in spreads from the mean."""
 
-    name = "number"
+    name, noun = "number", "a number"
+    products = ("applicability", "interval")
     mean: float
     spread: float  # the measurements' standard deviation
     limits: tuple[float, float]  # that no prediction passes
     shown: tuple[float, float]  # the ends of its colour ramp
     unit: str | None = None
+
+    @property
+    def contents(self) -> str:
+        return f"the number {self.classes.names[0]}"
 
     def answers(self, outputs: "Tensor") -> "Tensor":
         return (self.mean + self.spread * outputs).clamp(*self.limits)

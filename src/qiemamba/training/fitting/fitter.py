@@ -110,7 +110,7 @@ class Fitter:
             sensor=self.sensor,
             preparation=preparation,
             model=model,
-            applicability=_applicability(crops, in_order, settings.seed),
+            applicability=applicability_of(crops, in_order, settings.seed),
         )
         return Fitted(classifier, history)
 
@@ -140,7 +140,7 @@ def _fit_at_once(estimator: Estimator, crops: Crops, seed: int) -> History:
     return History(seconds=time.perf_counter() - started)
 
 
-def _applicability(crops: CropSet, labels: Labels, seed: int) -> Applicability:
+def applicability_of(crops: CropSet, labels: Labels, seed: int) -> Applicability:
     features = (descriptors(x, crops.radius)[targets >= 0] for x, targets in crops.in_batches())
     joined = torch.cat(list(features)).numpy()
     return_freed_memory()

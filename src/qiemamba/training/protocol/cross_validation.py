@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -68,47 +68,74 @@ class HeldOut:
         return among_test_classes(self.split, self.logits.argmax(axis=1))
 
 
+@dataclass(frozen=True, eq=False)
+class RunFits:
+    """All the fits of one run, whatever it maps."""
+
+    study: Study
+    fitter: Fitter
+    scored: list[HeldOut]  # behind the score
+    on_blocks: list[HeldOut]  # those that may be calibrated on
+    kept: Fitted
+    learned: Labels  # by the one that is kept
+
+    @classmethod
+    def of(cls, study: Study, fitter: Fitter, calibrates: bool = True) -> "RunFits":
+        scored = [HeldOut.of(fitter, split) for split in _scoring_splits(study, fitter)]
+        if study.kind_of_split(fitter.settings) == "blocks" or not scored:
+            on_blocks = scored or _blocks_beside_test_labels(study, fitter)
+            return cls(study, fitter, scored, on_blocks, fitter.fit(study.labels), study.labels)
+        on_blocks = _blocks_beside_test_labels(study, fitter) if calibrates else []
+        (only,) = scored  # its test side is never learned from
+        return cls(study, fitter, scored, on_blocks, only.fitted, only.split.train)
+
+    @property
+    def splits(self) -> list[Split]:
+        return [trial.split for trial in self.scored]
+
+    def described(self) -> dict[str, str | None]:
+        """How the labels were held out, or why they were not."""
+        kind = self.study.kind_of_split(self.fitter.settings)
+        if self.scored:
+            return {"split": kind, "unscored": None}
+        return {"split": "none", "unscored": _why_unscored(kind, self.study, self.fitter)}
+
+    def finished(self, **parts: Any) -> Learned:
+        """The run, whose classifier gains these parts and what it must remember of the study."""
+        remembered: dict[str, Any] = {
+            "min_height": self.study.min_height,
+            "offset": _offset_to_keep(self.study, self.fitter),
+            "learned_on": _learned_on(self.learned, self.study.start),
+        }
+        classifier = replace(self.kept.classifier, **remembered | parts)
+        return Learned(classifier, self.kept.history, self.splits)
+
+
 def learn(study: Study, fitter: Fitter) -> Learned:
     """Score the model on held-out labels, and fit and calibrate the one that is kept."""
-    kind = study.kind_of_split(fitter.settings)
-    splits = _scoring_splits(study, fitter)
-    scored = [HeldOut.of(fitter, split) for split in splits]
-    on_blocks = scored if kind == "blocks" else _blocks_beside_test_labels(study, fitter)
-    if scored and kind != "blocks":  # the test side is never learned from
-        fitted, labels = scored[0].fitted, splits[0].train
-    else:
-        fitted, labels = fitter.fit(study.labels), study.labels
-
+    kind, fits = study.kind_of_split(fitter.settings), RunFits.of(study, fitter)
+    scored, on_blocks = fits.scored, fits.on_blocks
     check = check_labels(on_blocks or scored, study, fitter) if scored else None
     calibrating = on_blocks if _can_calibrate(on_blocks) else []
     calibration = _calibration(calibrating, study.start)
 
     metrics = _score(scored, study, fitter.untrained.radius)
-    metrics["split"] = kind if scored else "none"
-    metrics["unscored"] = None if scored else _why_unscored(kind, study, fitter)
+    metrics.update(fits.described())
     metrics["calibration"] = _calibration_quality(calibrating, calibration)
     metrics["by_polygon"] = _by_polygon(scored, calibration) if kind != "random" else None
     metrics["crowns"] = _crowns(calibrating, calibration)
     metrics["suggested_labels"] = (study.test or study.labels).suggested
     metrics["corrected_labels"] = (study.test or study.labels).corrected
     metrics["doubtful"] = check and check.counts()
-    count_labels(metrics, labels)
+    count_labels(metrics, fits.learned)
     if scored:
         _add_labelled_pixels(metrics, study)
-        _add_mapped_shares(metrics, fitted.classifier, study, fitter)
-        _mark_cut_classes(metrics, splits)
+        _add_mapped_shares(metrics, fits.kept.classifier, study, fitter)
+        _mark_cut_classes(metrics, fits.splits)
     record_verdict(metrics)
 
-    classifier = replace(
-        fitted.classifier,
-        calibration=calibration,
-        metrics=metrics,
-        min_height=study.min_height,
-        offset=_offset_to_keep(study, fitter),
-        learned_on=_learned_on(labels, study.start),
-        list_doubtful=cache(check.listed) if check else None,
-    )
-    return Learned(classifier, fitted.history, splits)
+    list_doubtful = cache(check.listed) if check else None
+    return fits.finished(calibration=calibration, metrics=metrics, list_doubtful=list_doubtful)
 
 
 def _scoring_splits(study: Study, fitter: Fitter) -> list[Split]:

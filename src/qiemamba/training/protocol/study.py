@@ -64,10 +64,12 @@ class Study:
         start: Classifier | None = None,
     ) -> "Study":
         """Open and align the scene, and read the labels that can be learned from and tested on."""
-        if test_labels is not None:
-            asked = {"--split random": settings.split == "random", "--folds": settings.folds > 1}
-            idle = [flag for flag, is_asked in asked.items() if is_asked]
-            refuse_unused(idle, "--test-labels is a split of its own")
+        if settings.target != "classes":
+            raise InputError(
+                f"Only `train` takes --target {settings.target}. This command works with the class "
+                "of each pixel, and its models and scores know no amounts."
+            )
+        refuse_second_split(test_labels, settings)
 
         scene = settled_by(Scene.of(scene), labels).announced()
         sensor = start.sensor if start else Sensor.of(scene, settings.heights)
@@ -85,7 +87,7 @@ class Study:
         if test_labels is not None:
             test = _read(test_labels, view, sensor, settings, start)
             test = moved_back(whole, moved_onto(whole, test))  # into the whole's reading order
-            known = _without_groups(_without(known, test), test_labels, settings.group_field)
+            known = apart_from_test(known, test, test_labels, settings)
         known = _learnable(known, "The rest are test labels too: give other ground for each.")
 
         height = chosen_height(settings.min_height, known, view, sensor)
@@ -197,6 +199,19 @@ def _within_limit(labels: Labels, seed: int) -> tuple[Labels, dict[str, int] | N
     note(f"Drew {MOST_LABELS:,} of the {len(labels):,} labelled pixels, in squares.")
     counts = dict(zip(labels.classes.names, labels.counts.tolist(), strict=True))
     return thinned(labels, MOST_LABELS, seed), counts
+
+
+def refuse_second_split(test_labels: LabelInput | None, settings: ProtocolSettings) -> None:
+    asked = {"--split random": settings.split == "random", "--folds": settings.folds > 1}
+    idle = [flag for flag, is_asked in asked.items() if is_asked and test_labels is not None]
+    refuse_unused(idle, "--test-labels is a split of its own")
+
+
+def apart_from_test(
+    labels: Labels, test: Labels, test_labels: LabelInput, settings: ProtocolSettings
+) -> Labels:
+    """The labels without the test's pixels, and without any group that has test labels."""
+    return _without_groups(_without(labels, test), test_labels, settings.group_field)
 
 
 def _without(labels: Labels, test: Labels) -> Labels:

@@ -1,0 +1,1 @@
+"""Learning how much: fractions of classes, or a measured number."""

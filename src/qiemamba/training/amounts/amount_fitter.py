@@ -1,0 +1,250 @@
+"""Fitting `qie` to amounts. As for classes, it learns an ensemble's answers over the scene."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from qiemamba.assessment.applicability import MOST_CHECKED, Applicability
+from qiemamba.balancing import round_robin
+from qiemamba.classifier.classifier import Classifier
+from qiemamba.labels.measurements import Measurements
+from qiemamba.labels.pixels import Labels
+from qiemamba.mapping.writing.targets import AmountTarget, FractionTarget, NumberTarget
+from qiemamba.models.base import Network
+from qiemamba.models.channels import SpectralChannels
+from qiemamba.models.declaration import Shape
+from qiemamba.models.device import Seeded, choose_device
+from qiemamba.models.parts.means import MEAN_RADII, MEAN_REACH, labelled_means
+from qiemamba.models.prepare import Preparation
+from qiemamba.models.qie import Qie
+from qiemamba.process import return_freed_memory
+from qiemamba.scene.joining import joined, moved_onto
+from qiemamba.scene.view import HSI, View
+from qiemamba.training.amounts.mixing import Endmembers
+from qiemamba.training.amounts.regressors import Plots, as_shares, pooled_regressor
+from qiemamba.training.amounts.unmixers import Unmixers
+from qiemamba.training.distillation.pixel_sample import WINDOWS_APART, PixelSample, positions_in
+from qiemamba.training.fitting.batch_sources import (
+    PIXELS_A_LOT,
+    SoftTargetBatches,
+    SoftTargets,
+    planned_steps,
+)
+from qiemamba.training.fitting.cropping import Cropping
+from qiemamba.training.fitting.fitter import Fitted, Fitter, applicability_of
+from qiemamba.training.fitting.loop import BatchLoss, Trainer
+
+STEPS = 800
+MEASURED_PIXELS = 20_000  # the most that the teachers learn from
+SAMPLED_PIXELS = SYNTHETIC_PIXELS = 30_000  # that the network learns their answers at
+STRATA = 4  # ranges of a number, which stand for classes in the area of applicability
+BEYOND = 0.5  # of the measurements' range: how far outside it a prediction may lie
+
+
+class Taught(NamedTuple):
+    """What the network is to learn, and what is kept beside it."""
+
+    target: AmountTarget
+    real: np.ndarray  # window means (pixels, radii, channels)
+    synthetic: np.ndarray
+    teacher: Callable[[np.ndarray], np.ndarray]  # the shares, or the number as the network gives it
+    applicability: Applicability
+
+
+@dataclass(frozen=True, kw_only=True)
+class AmountFitter(Fitter):
+    """Fits to `Measurements` or, if there are `pure` spectra, to mixtures of those."""
+
+    pure: Endmembers | None = None
+
+    def fit(
+        self,
+        labels: Labels,
+        observe: Callable[..., None] | None = None,
+        *,
+        test: Labels | None = None,
+    ) -> Fitted:
+        """With pure spectra, `labels` only say on which ground to prepare the channels."""
+        return_freed_memory()
+        view, classes = joined(self.view), labels.classes
+        labels, test = moved_onto(view, labels), test and moved_onto(view, test)
+        settings = replace(self.settings, **self.declared.settled(self.settings, len(classes)))
+        random, device = np.random.default_rng(settings.seed), choose_device(self.device)
+        preparation = self.declared.preparation(self._shape(classes=1), settings)
+        labels = _affordable(labels, random)
+        channels = sum(preparation.channels)
+        cropping = Cropping.affordable(view, labels, MEAN_REACH, channels, settings.seed)
+        preparation.fit(cropping.examples())
+
+        sample = PixelSample.read(view, preparation, labels, SAMPLED_PIXELS)
+        if self.pure:
+            taught = _from_mixtures(self.pure, view, preparation, sample.means, random)
+        else:
+            if test is not None:
+                sample = sample[sample.distance_to_unseen(test, labels) > WINDOWS_APART]
+            taught = self._from_plots(cropping, preparation, sample.means, random)
+
+        seeded = Seeded(settings.seed, device)
+        with seeded.turn():
+            network = self.declared.build(Shape(preparation.channels, len(classes)), settings)
+        assert isinstance(network, Qie)
+        if self.pure:
+            network.ignore_surroundings()
+        steps = planned_steps(
+            settings, -(-len(labels) // (settings.batch_size * PIXELS_A_LOT)), STEPS
+        )
+        source = NumberBatches if isinstance(taught.target, NumberTarget) else SoftTargetBatches
+        batches = source(_soft_targets(taught), settings, steps)
+        history = Trainer(network, batches, settings, device, seeded).run(self.checkpoints)
+        classifier = Classifier(
+            settings=settings,
+            classes=classes,
+            amounts=taught.target,
+            sensor=self.sensor,
+            preparation=preparation,
+            model=network,
+            applicability=taught.applicability,
+        )
+        return Fitted(classifier, history)
+
+    def _from_plots(
+        self,
+        cropping: Cropping,
+        preparation: Preparation,
+        scene: np.ndarray,
+        random: np.random.Generator,
+    ) -> Taught:
+        measured, seed = cropping.labels, self.settings.seed
+        assert isinstance(measured, Measurements)
+        crops, in_order = cropping.streamed(preparation)
+        means = labelled_means(crops.in_batches()).numpy()[positions_in(in_order, measured)]
+        values = measured.values.astype(float)
+        mean, spread = values.mean(axis=0), float(values.var(axis=0).mean() ** 0.5) or 1.0
+        plots = Plots(means, measured.plot_index, measured.weight, (values - mean) / spread)
+        regressor = pooled_regressor(plots, _ranks(preparation), seed)
+
+        real = np.concatenate([scene, means])
+        synthetic = _near(
+            np.concatenate([scene, np.resize(means, scene.shape)]), self.settings.noise, random
+        )
+        if self.settings.target == "number":
+            applicability = applicability_of(crops, _in_strata(in_order), seed)
+            return Taught(_number(measured, spread), real, synthetic, regressor, applicability)
+        return Taught(
+            FractionTarget(measured.classes, tuple(mean.tolist())),
+            real,
+            synthetic,
+            lambda means: as_shares(mean + spread * regressor(means)),
+            applicability_of(crops, in_order, seed),
+        )
+
+
+class NumberBatches(SoftTargetBatches):
+    """Soft targets that are numbers. Its accuracy is the share of variance explained."""
+
+    def loss(self, network: Network, items: Tensor) -> BatchLoss:
+        error = F.mse_loss(network.from_means(self.means[items]).float(), self.probabilities[items])
+        return BatchLoss(error, 1 - error.detach())
+
+
+def _affordable(labels: Labels, random: np.random.Generator) -> Labels:
+    """At most MEASURED_PIXELS, shared evenly among the plots."""
+    plots = labels.plot if isinstance(labels, Measurements) else np.arange(len(labels))
+    return labels[np.sort(round_robin(random.permutation(len(labels)), plots)[:MEASURED_PIXELS])]
+
+
+def _soft_targets(taught: Taught) -> SoftTargets:
+    """Real and synthetic pixels are drawn equally often."""
+    counts = len(taught.real), len(taught.synthetic)
+    means = np.concatenate([taught.real, taught.synthetic])
+    columns = means, taught.teacher(means), np.repeat(np.divide(0.5, counts), counts)
+    return SoftTargets(*(torch.from_numpy(column).float() for column in columns))
+
+
+def _near(means: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
+    """Synthetic pixels: each is mixed with another, and its whole window is shifted."""
+    own, other = random.choice(means, (2, SYNTHETIC_PIXELS))
+    mixed, reach = random.random((2, SYNTHETIC_PIXELS, 1, 1), "float32")
+    moves = 2 * noise * reach * random.standard_normal(own[:, :1].shape, "float32")
+    return own + mixed**2 / 2 * (other - own) + moves
+
+
+def _number(measured: Measurements, spread: float) -> NumberTarget:
+    """An extreme that several plots share, such as 100% cover, is taken for a limit. So is 0."""
+    values = measured.values[:, 0].astype(float)
+    least, most, beyond = values.min(), values.max(), BEYOND * np.ptp(values)
+    low = least if np.sum(values == least) > 2 else least - beyond
+    high = most if np.sum(values == most) > 2 else most + beyond
+    limits = float(max(low, 0) if least >= 0 else low), float(high)
+    darkest, brightest = np.percentile(values, [2, 98]).tolist()
+    shown = (darkest, brightest) if darkest < brightest else limits
+    return NumberTarget(
+        measured.classes, float(values.mean()), spread, limits, shown, measured.unit
+    )
+
+
+def _in_strata(measured: Labels) -> Labels:
+    assert isinstance(measured, Measurements)
+    values = measured.value[:, 0]
+    edges = np.quantile(values, np.arange(1, STRATA) / STRATA)
+    return replace(measured, target=np.searchsorted(edges, values), piece=measured.plot_index)
+
+
+def _from_mixtures(
+    pure: Endmembers,
+    view: View,
+    preparation: Preparation,
+    scene: np.ndarray,
+    random: np.random.Generator,
+) -> Taught:
+    """A mixture has no surroundings, so the network learns from each pixel alone."""
+    channels_of = partial(_channels, preparation, list(view.counts.values()))
+    residuals, scene = pure.residuals(view.sample_of(HSI).T, random), scene[:, 0]
+    weights = _weights(preparation, scene, channels_of(pure.values))
+    unmixer, mixtures = Unmixers(scene, residuals, channels_of, weights, random).fit(pure)
+
+    some = mixtures[:MOST_CHECKED]
+    kinds = unmixer(some).argmax(axis=1)
+    applicability = Applicability.fit(some, kinds, np.arange(len(some)), seed=0)
+    usual = unmixer(random.choice(scene, MOST_CHECKED)).mean(axis=0)
+    target = FractionTarget(pure.classes, tuple(usual.tolist()))
+    real, synthetic = (
+        np.pad(pixels[:, None], [(0, 0), (0, len(MEAN_RADII) - 1), (0, 0)])
+        for pixels in (scene, mixtures)
+    )
+    return Taught(target, real, synthetic, lambda means: unmixer(means[:, 0]), applicability)
+
+
+def _channels(preparation: Preparation, counts: list[int], values: np.ndarray) -> np.ndarray:
+    """(pixels, channels), from every source's true values side by side."""
+    sources = torch.from_numpy(values)[:, :, None, None].split(counts, dim=1)
+    return torch.cat(list(preparation(sources, [1.0] * len(counts))), dim=1)[:, :, 0, 0].numpy()
+
+
+def _ranks(preparation: Preparation) -> np.ndarray:
+    """Each channel's place among its source's principal components. Any other has 1."""
+    places = [
+        np.arange(step.channels) * isinstance(step, SpectralChannels) for step in preparation.steps
+    ]
+    return np.concatenate(places).clip(1)
+
+
+def _weights(preparation: Preparation, scene: np.ndarray, pure: np.ndarray) -> np.ndarray:
+    """What standardises each channel, but leaves the cube's components half whitened.
+
+    The last components hold little but noise, and the ways in which a library is unlike a scene.
+    """
+    spreads = np.sqrt((scene.var(axis=0) + np.mean(pure**2, axis=0)) / 2).clip(1e-6)
+    cube, weights = preparation.steps[0], 1 / spreads
+    assert isinstance(cube, SpectralChannels)
+    gains = cube.rescale.gain[1:].numpy()
+    components = slice(1, cube.channels)
+    sizes = np.divide(spreads[components], gains, np.zeros_like(gains), where=gains > 0)
+    weights[components] *= np.sqrt(sizes / sizes.max(initial=1e-20))
+    return weights
