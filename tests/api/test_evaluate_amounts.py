@@ -81,6 +81,13 @@ def test_a_plot_meets_the_maps_mean_over_its_area_and_counts_once(tmp_path):
         qiemamba.evaluate(mapped, labels, label_field="dbh")
 
 
+def test_whole_numbers_are_classes_unless_they_meet_a_measurement(tmp_path):
+    mapped = amount_map(tmp_path / "map.tif", HEIGHTS.astype("uint8") + 1)
+    labels = write_vector(tmp_path / "a.gpkg", [shapely.Point(X + 75, Y - 55)], height=[45])
+    assert qiemamba.evaluate(mapped, labels, label_field="height").bias == 3
+    assert len(qiemamba.evaluate(mapped).area) == 48
+
+
 def test_zones_and_overlapping_files_count_each_place_once(tmp_path):
     heights = np.where(HEIGHTS < 1, np.nan, HEIGHTS)
     amount_map(tmp_path / "map/a.tif", heights[:, :5], ("height",))

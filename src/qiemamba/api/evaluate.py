@@ -99,7 +99,7 @@ def evaluate(
     with claim([page] if page else [], overwrite), Watch() as watch:
         if labels is map:
             raise self_scored("The reference", "it is the map itself")
-        if amounts := AmountReader.open(map):
+        if amounts := AmountReader.open(map, label_field):
             areas = Zones.open(zones, amounts.rasters, zone_field)
             pairs = compare(amounts, labels, label_field)
             found = amount_evaluation(amounts, pairs, areas, probability_sample)

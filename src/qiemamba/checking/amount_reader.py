@@ -69,8 +69,13 @@ class AmountReader:
     whole: int = 1  # what its shares are out of
 
     @classmethod
-    def open(cls, given: MapInput, only_tagged: bool = False) -> "AmountReader | None":
-        """None unless its tags or its values show that it holds amounts, and not classes."""
+    def open(
+        cls, given: MapInput, field: str | None = None, only_tagged: bool = False
+    ) -> "AmountReader | None":
+        """None unless its tags or its values show that it holds amounts, and not classes.
+
+        `field` is the column of the labels that it is to be held against.
+        """
         if isinstance(given, Map):
             protect(Layer(given.rasters["map"]).files)
             return cls._of(given.rasters["map"]) if given.target.name != "classes" else None
@@ -78,9 +83,9 @@ class AmountReader:
             probed = open_rasters(Source.of(given), Expected("map"))
         except InputError:  # the reader of class maps says what is wrong with it
             return None
-        if not (
-            tagged_target(probed[0]) if only_tagged else _may_hold_amounts(probed, Source.of(given))
-        ):
+        if only_tagged and not tagged_target(probed[0]):
+            return None
+        if not _may_hold_amounts(probed, Source.of(given), field):
             return None
         with open_input(given, "a map of amounts") as source:
             rasters = apart(open_rasters(source, Expected("measurements")))
@@ -191,10 +196,10 @@ class AmountReader:
         return ~covered_by(earlier, grid)
 
 
-def _may_hold_amounts(rasters: Sequence[Raster], source: Source) -> bool:
+def _may_hold_amounts(rasters: Sequence[Raster], source: Source, field: str | None) -> bool:
     first = rasters[0]
     if first.names or first.colours or first.wavelength_nm:
         return False
     if KEY_TAG in first.tags or tagged_target(first):  # probabilities are no shares of ground
         return tagged_target(first) is not None
-    return len(first.bands) > 1 or holds_numbers(rasters, source)
+    return len(first.bands) > 1 or holds_numbers(rasters, source, field)

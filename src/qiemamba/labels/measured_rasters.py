@@ -8,6 +8,7 @@ import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.formats.source import Source
+from qiemamba.formats.vectors.values import MEASURE_WORDS, named_with
 from qiemamba.geo.band_names import names_of
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
@@ -20,10 +21,12 @@ from qiemamba.labels.measured_columns import (
     leaves_a_rest,
     whole_of,
 )
-from qiemamba.labels.reading import MOST_UNNAMED_CLASSES
+from qiemamba.limits import LIMITS
 from qiemamba.rules.evidence import Reading, settle
 
 MOST_CODES = 50  # whole numbers up to 100 that take more values than this may be percent
+MOST_STEPS = 16  # into which classes divide a quantity, such as height or age
+QUANTITY_WORDS = {"biomass", "agb", "volume", "density", "depth", "yield"}
 MOST_WHOLE = 0.6  # of a quantity's values. Heights in half metres are half whole
 
 
@@ -38,10 +41,11 @@ def sampled_values(rasters: Sequence[Raster]) -> np.ndarray:
     return np.concatenate(found)
 
 
-def holds_numbers(rasters: Sequence[Raster], source: Source) -> bool:
+def holds_numbers(rasters: Sequence[Raster], source: Source, field: str | None = None) -> bool:
     """Whether one band holds a quantity: it has a scale, a unit, decimals or very many values.
 
-    Class codes that were resampled have decimals too, but only along their edges.
+    Class codes that were resampled have decimals too, but only along their edges. Fewer values
+    will do if `field`, the column that it is held against, is named for a measurement.
     """
     scales = {rasters[0].scale, *(item.scale or 1 for item in source.items)}
     if scales != {1} or rasters[0].unit:
@@ -50,7 +54,8 @@ def holds_numbers(rasters: Sequence[Raster], source: Source) -> bool:
     inner = values[(values > values.min(initial=np.inf)) & (values < values.max(initial=-np.inf))]
     if (values % 1).any():
         return not len(inner) or bool(np.mean(inner % 1 == 0) < MOST_WHOLE)
-    return len(np.unique(values)) > MOST_UNNAMED_CLASSES
+    is_measured = named_with(field or "", MEASURE_WORDS | QUANTITY_WORDS)
+    return len(np.unique(values)) > (MOST_STEPS if is_measured else LIMITS["classes"])
 
 
 def holds_shares(rasters: Sequence[Raster], source: Source) -> bool:
