@@ -1,0 +1,1 @@
+"""What changed between two dates, from their imagery or from their maps."""
