@@ -34,6 +34,10 @@ class Paired(NamedTuple):
     contrast: np.ndarray  # (pixels,): among those neighbours
     after: np.ndarray  # (pixels, features)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Paired"]) -> "Paired":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def take(self, chosen: np.ndarray) -> "Paired":
         return Paired(*(part[chosen] for part in self))
 
