@@ -1,5 +1,6 @@
 # The public names. `__init__.py` imports each from here on first use.
 
+from .api.change import change as change
 from .api.description import Description as Description
 from .api.evaluate import evaluate as evaluate
 from .api.explain import explain as explain
@@ -14,6 +15,7 @@ from .api.train import train as train
 from .api.trees import trees as trees
 from .assessment.evaluation import Evaluation as Evaluation
 from .assessment.metrics import Metrics as Metrics
+from .changes.result import Change as Change
 from .classifier.classifier import Classifier as Classifier
 from .classifier.classifier import load as load
 from .classifier.configuration import Settings as Settings

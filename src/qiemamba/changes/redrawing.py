@@ -103,7 +103,7 @@ class Redrawn:
 
     def __call__(self, grid: Grid, tile: int) -> Kinds:
         state, new = self._tables[1:, self._read(grid, tile)]
-        old = self.dates.earlier.kinds(grid)
+        old = self.dates.earlier.kinds(grid).clip(NODATA)
         new = np.where(state == _State.SAME, old, new)
         if not self.has_heights:
             new[(old == GAP) & (new != NODATA)] = GAP

@@ -154,6 +154,15 @@ class MapReader:
             np.copyto(kinds[place.slices], found[0], where=inside)
         return kinds
 
+    def across(self, grid: Grid, own: int | None = None) -> np.ndarray:
+        """All the files' kinds on any grid, with the file `own` before any other."""
+        kinds = np.full(grid.shape, ELSEWHERE, "int16")
+        for tile in sorted(self._layer.touching(grid), key=lambda tile: tile != own):
+            if place := grid.footprint(self.rasters[tile].grid).overlap(grid.window):
+                shown, theirs = kinds[place.slices], self.on(grid.part(place), tile)
+                np.copyto(shown, theirs, where=theirs.clip(max=0) > shown.clip(max=0))
+        return kinds
+
     def _own(self, tile: int, window: Window) -> np.ndarray:
         raster, gaps = self.rasters[tile], self.gaps[tile]
         codes, has_class = read_codes(raster, window)

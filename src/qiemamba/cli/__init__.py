@@ -43,7 +43,7 @@ THE_JOB = {
     "1. Open what was delivered": ["inspect"],
     "2. Label as little as possible": ["suggest", "label"],
     "3. Learn, and map this flight or the next": ["train", "predict"],
-    "4. Turn the map into what was ordered": ["trees", "finish"],
+    "4. Turn the map into what was ordered": ["trees", "change", "finish"],
     "5. Show that it can be trusted": ["sample", "evaluate", "explain"],
     "6. Publish": ["compare", "tune", "reproduce", "models", "export"],
 }

@@ -42,12 +42,7 @@ class Overview:
             return cls._side_by_side(reader, places)
         step = math.ceil(max(hull.rows, hull.cols) / LONGEST_SIDE)
         grid = first.part(hull).finer(1 / step)
-        kinds = np.full(grid.shape, -1)
-        for tile, raster in enumerate(reader.rasters):
-            if place := grid.footprint(raster.grid).overlap(grid.window):
-                shown = kinds[place.slices]
-                np.copyto(shown, reader.on(grid.part(place), tile).clip(-1), where=shown < 0)
-        return cls(kinds, grid, grid.pixel_m)
+        return cls(reader.across(grid).clip(-1), grid, grid.pixel_m)
 
     @classmethod
     def _side_by_side(cls, reader: MapReader, places: list[Window]) -> "Overview":

@@ -65,7 +65,7 @@ def _content_key(view: View, tile: int) -> str | None:
     """A digest of the cube and the LiDAR in one window that has data, to know a tile again by."""
     for _, window in sample_windows([view.tiles[tile].grid.window]):
         if part := view.sampled(tile, window):
-            spectra, heights = part.hsi[::16, part.valid], part.lidar[0, part.valid]
+            spectra, heights = part.hsi[::16, part.valid], part.lidar[:1, part.valid]
             return digest(spectra.astype("float32").tobytes(), heights.round(1).tobytes())
     return None
 
