@@ -46,7 +46,10 @@ def real(data: Path, place: str, first: str, second: str) -> Pair:
         is_neon = place == "neon_years"
         cube, labels = (f"{name}_hsi", f"{name}_labels") if is_neon else (name, "labels")
         folder = data / place
-        dates.append(Date(_read(folder / f"{cube}.tif"), _codes(folder / f"{labels}.tif")))
+        values, codes = _read(folder / f"{cube}.tif"), _codes(folder / f"{labels}.tif")
+        if name == "2002":  # its labels do not describe its clouds and their shadows
+            codes *= ~ndimage.binary_dilation((values[0] > 1800) | (values[4] < 1200), iterations=2)
+        dates.append(Date(values, codes))
     return Pair(*dates, {"slovenia": 10, "chiapas": 30, "neon_years": 1}[place])
 
 
@@ -66,9 +69,8 @@ def simulated(data: Path, place: str, seed: int) -> Pair:
 
 
 def flown_again(date: Date, random: np.random.Generator) -> Date:
-    """By a sensor of half the bands, in other light and another season, a part of a pixel off."""
-    cube = date.cube[: len(date.cube) // 2 * 2].reshape(-1, 2, *date.reference.shape).mean(axis=1)
-    along = np.linspace(0, 1, len(cube))[:, None, None]
+    """In other light and another season, with fresh noise, and a part of a pixel off."""
+    cube, along = date.cube, np.linspace(0, 1, len(date.cube))[:, None, None]
 
     def field(width: float) -> np.ndarray:
         smooth = ndimage.gaussian_filter(random.normal(size=date.reference.shape), width)
@@ -80,7 +82,7 @@ def flown_again(date: Date, random: np.random.Generator) -> Date:
 
     drift = random.uniform(-0.3, 0.3, (2, 1, 1)) + 0.15 * np.stack([field(15), field(15)])
     shape = cube / np.abs(cube).mean(axis=0).clip(1e-9)
-    greenness = (shape[len(cube) * 2 // 3 if len(cube) < 40 else len(cube) // 4] - 1).clip(0, 1)
+    greenness = (shape[len(cube) * 2 // 3 if len(cube) < 80 else len(cube) // 4] - 1).clip(0, 1)
     season = 1 + greenness * (0.15 + 0.04 * field(3)) * np.cos(2 * np.pi * along)
     gains = 1.3 * (1 + 0.15 * np.sin(5 * along + random.uniform(0, 6)))
     haze = 0.1 * np.median(cube) * (1 - along) ** 4
@@ -91,6 +93,11 @@ def flown_again(date: Date, random: np.random.Generator) -> Date:
     if heights is not None:
         heights = (moved(heights) * 1.03 + 0.2 * random.normal(size=heights.shape)).clip(0)
     return Date(cube.astype("float32"), date.reference, heights)
+
+
+def with_half_the_bands(date: Date) -> Date:
+    pairs = date.cube[: len(date.cube) // 2 * 2].reshape(-1, 2, *date.reference.shape)
+    return replace(date, cube=pairs.mean(axis=1))
 
 
 def training_labels(reference: np.ndarray, seed: int) -> np.ndarray:

@@ -2,18 +2,19 @@
 
 import math
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from qiemamba.api.arguments import PAGES, output_path
-from qiemamba.api.finish import finish, format_of
+from qiemamba.api.finish import finish, names_a_file
 from qiemamba.api.train import train
 from qiemamba.assessment.verdict import record_verdict
 from qiemamba.call import one_call
-from qiemamba.changes.dates import Dates
+from qiemamba.changes.dates import Dates, Flight
 from qiemamba.changes.redrawing import Redrawn
 from qiemamba.changes.result import Change
 from qiemamba.changes.transitions import FromTo, Transitions
@@ -21,6 +22,7 @@ from qiemamba.changes.two_maps import TwoMaps, placed_on
 from qiemamba.checking.zones import Zones
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.run_folder import claim_run
+from qiemamba.classifier.trained import not_savable
 from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.source import AreaInput, RasterInput
@@ -31,13 +33,11 @@ from qiemamba.mapping.provenance import KEY_TAG, MIN_AREA_TAG, MODEL_TAG, model_
 from qiemamba.mapping.writing.destinations import GEOTIFFS, name_outputs
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.progress import Watch
+from qiemamba.rules.declared import leave_out
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.scene.heights import refuse_unused_heights
-from qiemamba.scene.offset import aligned
 from qiemamba.scene.scene import Scene, SceneInput
-from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
-from qiemamba.settings import NetworkSettings
 from qiemamba.wording import without_folders
 
 SPECK_PIXELS = 3.5  # by default, a change found in imagery is larger than this
@@ -104,7 +104,7 @@ def change(
 
     Examples
     --------
-    >>> later = qiemamba.Scene.open("demo/later/hsi.tif", "demo/later/chm.tif")
+    >>> later = qiemamba.Scene.open("demo/simulated_later_hsi.tif", "demo/simulated_later_chm.tif")
     >>> found = qiemamba.change(mapped, before_hsi=scene, hsi=later, model="forest")
     >>> "Broadleaf to Soil" in found.classes.names
     True
@@ -112,81 +112,177 @@ def change(
     page = output_path(report, *PAGES)
     if page is None:
         refuse_unused(options_given(title=title, author=author), "there is no --report")
-    if after is not None:
-        imagery = dict(before_hsi=before_hsi, before_lidar=before_lidar, hsi=hsi, lidar=lidar)
-        idle = options_given(**{name: given is not None for name, given in imagery.items()})
-        idle += options_given(map_out=map_out, run_out=run_out, keep_clouds=keep_clouds)
-        idle += options_given(model=model, heights=heights, tile_size=tile_size, device=device)
-        refuse_unused(idle, "--after compares two finished maps")
-    elif before_hsi is None or hsi is None:
-        raise InputError(
-            "Give the imagery of both dates, with --before-hsi and --hsi. Or give a finished map "
-            "of the later date, with --after."
-        )
-
-    with ExitStack() as stack:
-        watch, earlier = stack.enter_context(Watch()), Map.open(map)
-        method: _FromMaps | _FromImagery
+    if min_area is not None and not 0 <= min_area < math.inf:
+        raise InputError(f"The minimum area is {min_area:g}. Give square metres, from 0 up.")
+    outputs = _Outputs(
+        out, map_out, run_out, min_area, zones, zone_field, page, title, author, overwrite
+    )
+    with outputs.watch:
         if after is not None:
-            method = _FromMaps(TwoMaps.of(earlier, Map.open(after)))
-        else:
-            scenes = _scene(before_hsi, before_lidar, "--before-"), _scene(hsi, lidar, "--")
-            folder = stack.enter_context(TemporaryDirectory())
-            options = keep_clouds, model, heights, tile_size, device
-            method = _FromImagery(earlier, *scenes, folder, *options)
-        tiles, new_file = method.tiles, None if isinstance(map_out, bool) else map_out
-        least_m2 = _least_area(min_area, tiles[0], SPECK_PIXELS if after is None else 0)
-        areas = Zones.open(zones, tiles, zone_field)
-        outputs = [*_files_of(out, tiles), *_files_of(new_file, tiles), *filter(None, [page])]
-        stack.enter_context(claim(outputs, overwrite))
-        if run_out is not None:
-            stack.enter_context(claim_run(Path(run_out), overwrite))
-
-        transitions = method.transitions(least_m2)
-        from_to = FromTo.of(transitions, areas)
-        method.check(from_to)
-        tags = method.tags | ({MIN_AREA_TAG: f"{min_area:.9g}"} if min_area else {})
-        kept = {key: tags[key] for key in tags.keys() & {MODEL_TAG, KEY_TAG, MIN_AREA_TAG}}
-        changed = _delivered(transitions.change_map(from_to.pixels, kept), out, overwrite)
-        result = Change(
-            **{item.name: getattr(changed, item.name) for item in fields(Map)},
-            covers=transitions.classes,
-            from_to=from_to,
-            placed=tiles[0].grid.placed,
-            zone_names=areas.names if areas else (),
-        )
-        result = method.completed(result)
-        if map_out and result.classifier:
-            later = transitions.later_map(method.gaps_below_m, method.tags)
-            result = replace(result, new_map=_delivered(later, new_file, overwrite))
-        if run_out is not None and result.classifier:
-            result.classifier.save(run_out, overwrite=overwrite)
-        if page:
-            from qiemamba.report.change_page import change_page  # slow to import
-
-            notes = [without_folders(text, protected()) for text in watch.notes]
-            text = change_page(result, transitions, method.views, areas, notes, title, author)
-            write_text(page, text)
-    return result
+            idle = options_given(before_hsi=before_hsi is not None, hsi=hsi is not None)
+            idle += options_given(before_lidar=before_lidar is not None, lidar=lidar is not None)
+            idle += options_given(map_out=map_out, run_out=run_out, keep_clouds=keep_clouds)
+            idle += options_given(model=model, heights=heights, tile_size=tile_size, device=device)
+            refuse_unused(idle, "--after compares two finished maps")
+            return _from_maps(TwoMaps.of(Map.open(map), Map.open(after)), outputs)
+        if before_hsi is None or hsi is None:
+            raise InputError(
+                "Give the imagery of both dates, with --before-hsi and --hsi. Or give a finished "
+                "map of the later date, with --after."
+            )
+        if model and not declaration_for(model, None).savable and run_out is not None:
+            raise not_savable(model)
+        if lidar is None and not isinstance(hsi, Scene):
+            idle = options_given(before_lidar=before_lidar is not None)
+            refuse_unused(idle, "the new date has no --lidar to compare it with")
+        before = Flight.of(_scene(before_hsi, before_lidar, "--before-"), heights)
+        later = Flight.of(_scene(hsi, lidar, "--"), heights)
+        refuse_unused_heights(later.scene, heights)
+        leave_out("the earlier date's extra sources", list(before.scene.rasters)[1:])
+        method = _Method(keep_clouds, model, heights, tile_size, device)
+        return _from_imagery(Map.open(map), before, later, method, outputs)
 
 
-def _scene(cube: SceneInput | None, lidar: RasterInput | None, flag: str) -> Scene:
+def _scene(cube: SceneInput, lidar: RasterInput | None, flag: str) -> Scene:
     if not isinstance(cube, Scene):
-        return Scene.of(Scene.open(cube, lidar))
+        return Scene.open(cube, lidar)
     refuse_unused([f"{flag}lidar"] * (lidar is not None), "a Scene has its own LiDAR")
     if not cube.cubes:
         raise InputError(f"{cube.name} has no cube, and {flag}hsi needs one. Open it with `hsi`.")
-    return Scene.of(cube)
+    return cube
 
 
-def _least_area(min_area: float | None, tile: Tile, usual_pixels: float) -> float:
-    if min_area is None:
-        return usual_pixels * (tile.grid.pixel_m or 1) ** 2
-    if not 0 <= min_area < math.inf:
-        raise InputError(f"The minimum area is {min_area:g}. Give square metres, from 0 up.")
-    if min_area and not tile.grid.placed:
-        raise InputError(f"{tile.name} has no georeferencing, which --min-area needs. Add it.")
-    return min_area
+class _Method(NamedTuple):
+    keep_clouds: bool
+    model: str | None
+    heights: str
+    tile_size: int | None
+    device: str
+
+
+def _from_maps(maps: TwoMaps, outputs: "_Outputs") -> Change:
+    tiles = maps.new.rasters
+    with outputs.claimed(tiles) as zones:
+        transitions = Transitions(maps.classes, tiles, maps, outputs.min_area or 0)
+        from_to = FromTo.of(transitions, zones)
+        maps.check(from_to.pixels)
+        result = outputs.change_map(transitions, from_to, zones, {})
+        result = replace(result, accuracies=maps.accuracies)
+        outputs.write_page(result, transitions, zones)
+    return result
+
+
+def _from_imagery(
+    earlier: Map, before: Flight, after: Flight, method: _Method, outputs: "_Outputs"
+) -> Change:
+    tiles = after.scene.tiles
+    old_map = placed_on(earlier, tiles)
+    with outputs.claimed(tiles) as zones, TemporaryDirectory() as folder:
+        dates = Dates.of(old_map, before, after, method.keep_clouds)
+        classifier = _learned(after, dates, earlier.min_height_m, method)
+        redrawn = Redrawn.of(dates, classifier, folder, method.tile_size, method.device)
+        speck_m2 = SPECK_PIXELS * (tiles[0].grid.pixel_m or 1) ** 2
+        min_area = speck_m2 if outputs.min_area is None else outputs.min_area
+        transitions = Transitions(old_map.classes, tiles, redrawn, min_area)
+        from_to = FromTo.of(transitions, zones)
+        before.view.check_unchanged()
+
+        tags = model_tags(classifier.settings.model, classifier.key, classifier.metrics)
+        made_by = {key: tags[key] for key in (MODEL_TAG, KEY_TAG)}
+        result = outputs.change_map(transitions, from_to, zones, made_by)
+        rows, cols = dates.earlier.shift
+        result = replace(result, shift_px=(-rows, -cols), classifier=classifier)
+        if outputs.map_out:
+            later = transitions.later_map(classifier.min_height or earlier.min_height_m, tags)
+            result = replace(result, new_map=outputs.written(later, outputs.map_file))
+        if outputs.run_out is not None:
+            classifier.save(outputs.run_out, overwrite=outputs.overwrite)
+        outputs.write_page(result, transitions, zones, [before.view, after.view])
+    return result
+
+
+def _learned(flight: Flight, dates: Dates, min_height_m: float, method: _Method) -> Classifier:
+    """A model of the later date. It has no score, since its labels are only the old map's word."""
+    classifier = train(
+        flight.scene,
+        dates.unchanged,
+        model=method.model,
+        device=method.device,
+        split="none",
+        heights=method.heights,
+        min_height=min_height_m if min_height_m and flight.has_heights else None,
+    )
+    # The labels that taught the old map have taught this model too, and can test neither.
+    sketches = (sketch.text() for sketch in dates.earlier.old_map.provenance.sketches)
+    classifier.metrics.update(unscored=UNSCORED, label_sketch=" ".join(sketches))
+    record_verdict(classifier.metrics)
+    return replace(classifier, report=None)
+
+
+@dataclass(frozen=True, eq=False)
+class _Outputs:
+    """What was asked for, whichever way the change is found."""
+
+    out: AnyPath | None
+    map_out: AnyPath | bool
+    run_out: AnyPath | None
+    min_area: float | None
+    zones: AreaInput | None
+    zone_field: str | None
+    page: Path | None
+    title: str | None
+    author: str | None
+    overwrite: bool
+    watch: Watch = field(default_factory=Watch)
+
+    @property
+    def map_file(self) -> AnyPath | None:
+        return None if isinstance(self.map_out, bool) else self.map_out
+
+    @contextmanager
+    def claimed(self, tiles: Sequence[Tile]) -> Iterator[Zones | None]:
+        """Refuse whatever can be refused before the work, and open the zones."""
+        if self.min_area and not tiles[0].grid.placed:
+            raise InputError(f"{tiles[0].name} has no georeferencing, which --min-area needs.")
+        zones = Zones.open(self.zones, tiles, self.zone_field)
+        files = [*_files_of(self.out, tiles), *_files_of(self.map_file, tiles)]
+        with ExitStack() as stack:
+            stack.enter_context(claim([*files, *filter(None, [self.page])], self.overwrite))
+            if self.run_out is not None:
+                stack.enter_context(claim_run(Path(self.run_out), self.overwrite))
+            yield zones
+
+    def written(self, computed: Map, out: AnyPath | None) -> Map:
+        written = finish(computed, out, overwrite=self.overwrite)
+        assert isinstance(written, Map)
+        return written
+
+    def change_map(
+        self, transitions: Transitions, from_to: FromTo, zones: Zones | None, tags: dict[str, str]
+    ) -> Change:
+        tags = tags | ({MIN_AREA_TAG: f"{self.min_area:.9g}"} if self.min_area else {})
+        written = self.written(transitions.change_map(from_to.pixels, tags), self.out)
+        return Change(
+            **{item.name: getattr(written, item.name) for item in fields(Map)},
+            covers=transitions.classes,
+            from_to=from_to,
+            placed=transitions.tiles[0].grid.placed,
+            zone_names=zones.names if zones else (),
+        )
+
+    def write_page(
+        self,
+        result: Change,
+        transitions: Transitions,
+        zones: Zones | None,
+        views: Sequence[View] = (),
+    ) -> None:
+        if self.page:
+            from qiemamba.report.change_page import change_page  # slow to import
+
+            notes = [without_folders(text, protected()) for text in self.watch.notes]
+            text = change_page(result, transitions, views, zones, notes, self.title, self.author)
+            write_text(self.page, text)
 
 
 def _files_of(out: AnyPath | None, tiles: Sequence[Tile]) -> list[Path]:
@@ -195,98 +291,6 @@ def _files_of(out: AnyPath | None, tiles: Sequence[Tile]) -> list[Path]:
         return []
     if Path(out).suffix.lower() in GEOTIFFS:
         return [Path(out)]
-    if format_of(os.fspath(out)):
+    if names_a_file(os.fspath(out)):
         raise OutputError(f"{out} must end in .tif. For polygons, use `qiemamba finish` on that.")
     return name_outputs(os.fspath(out), tiles, None)
-
-
-def _delivered(computed: Map, out: AnyPath | None, overwrite: bool) -> Map:
-    written = finish(computed, out, overwrite=overwrite)
-    assert isinstance(written, Map)
-    return written
-
-
-@dataclass(eq=False)
-class _FromMaps:
-    maps: TwoMaps
-    views: Sequence[View] = ()
-    tags: dict[str, str] = field(default_factory=dict)
-    gaps_below_m: float = 0.0
-
-    @property
-    def tiles(self) -> Sequence[Tile]:
-        return self.maps.new.rasters
-
-    def transitions(self, min_area_m2: float) -> Transitions:
-        return Transitions(self.maps.classes, self.tiles, self.maps, min_area_m2)
-
-    def check(self, from_to: FromTo) -> None:
-        if not from_to.pixels.any():
-            first, second = (reader.rasters[0].name for reader in (self.maps.old, self.maps.new))
-            raise InputError(f"{first} and {second} have a class nowhere in common. Give others.")
-        self.maps.check_codes(from_to.pixels)
-
-    def completed(self, result: Change) -> Change:
-        return replace(result, accuracies=self.maps.accuracies)
-
-
-@dataclass(eq=False)
-class _FromImagery:
-    earlier: Map
-    before: Scene
-    after: Scene
-    folder: str  # for working files
-    keep_clouds: bool
-    model: str | None
-    heights: str
-    tile_size: int | None
-    device: str
-
-    def __post_init__(self) -> None:
-        if self.model:
-            declaration_for(self.model, None)  # so that a wrong name is refused before any work
-        if self.before.lidar and not self.after.lidar:
-            refuse_unused(["--before-lidar"], "the new date has no --lidar to compare it with")
-        refuse_unused([f"The earlier {name}" for name in self.before.rasters][1:], "only cubes and heights are compared")
-        refuse_unused_heights(self.after, self.heights)
-        self.before, self.after = self.before.announced(), self.after.announced()
-        kind = NetworkSettings(heights=self.heights).heights
-        self.sensors = [Sensor.of(scene, kind) for scene in (self.before, self.after)]
-        scenes = zip(self.sensors, (self.before, self.after), strict=True)
-        self.views = [aligned(sensor.conform(scene), "auto") for sensor, scene in scenes]
-        self.tiles = self.after.tiles
-
-    def transitions(self, min_area_m2: float) -> Transitions:
-        old_map = placed_on(self.earlier, self.tiles)
-        has_heights = all(sensor.has_heights for sensor in self.sensors)
-        self.dates = Dates.of(old_map, *self.views, has_heights, self.keep_clouds)
-        self.classifier = self._learned()
-        self.tags = model_tags(self.classifier.settings.model, self.classifier.key, self.classifier.metrics)
-        self.gaps_below_m = self.classifier.min_height or self.earlier.min_height_m
-        redrawn = Redrawn.of(self.dates, self.classifier, self.folder, self.tile_size, self.device)
-        return Transitions(old_map.classes, self.tiles, redrawn, min_area_m2)
-
-    def _learned(self) -> Classifier:
-        """A model of the new date. Labels that taught the old map have taught this one too."""
-        lowest = self.earlier.min_height_m if self.sensors[1].has_heights else 0
-        classifier = train(
-            self.after,
-            self.dates.unchanged,
-            model=self.model,
-            device=self.device,
-            split="none",
-            heights=self.heights,
-            offset=self.views[1].offset if any(self.views[1].offset) else None,
-            min_height=lowest or None,
-        )
-        sketches = self.dates.earlier.old_map.provenance.sketches
-        classifier.metrics.update(unscored=UNSCORED, label_sketch=" ".join(s.text() for s in sketches))
-        record_verdict(classifier.metrics)
-        return replace(classifier, report=None)
-
-    def check(self, from_to: FromTo) -> None:
-        self.views[0].check_unchanged()
-
-    def completed(self, result: Change) -> Change:
-        rows, cols = self.dates.earlier.shift
-        return replace(result, shift_px=(-rows, -cols), classifier=self.classifier)

@@ -74,10 +74,15 @@ def finish(
     return write_rasters(finisher, source, os.fspath(out), overwrite)
 
 
+def names_a_file(out: str) -> bool:
+    is_folder = os.path.isdir(out) or out.endswith(("/", os.sep))
+    return not is_folder and bool(FORMAT_SUFFIX.fullmatch(Path(out).suffix.lower()))
+
+
 def _format_of(out: str) -> str | None:
     """The suffix of a file to write. None for a folder."""
     suffix = Path(out).suffix.lower()
-    if os.path.isdir(out) or out.endswith(("/", os.sep)) or not FORMAT_SUFFIX.fullmatch(suffix):
+    if not names_a_file(out):
         return None
     if suffix not in (*GEOTIFFS, GEOPACKAGE):
         raise OutputError(

@@ -6,6 +6,7 @@ do. The wood has three species. Its crowns are labelled by id, and a field table
 """
 
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,8 @@ WAVELENGTH_NM = np.linspace(400, 1000, 64)
 HSI, CHM, LABELS = "simulated_hsi.tif", "simulated_chm.tif", "simulated_labels.gpkg"
 DISTRICTS, LEGEND = "simulated_districts.gpkg", "simulated_legend.csv"
 WOOD = ("wood/hsi.tif", "wood/chm.tif", "wood/crowns.gpkg", "wood/field.csv")
-FILES = (HSI, CHM, LABELS, DISTRICTS, LEGEND, *WOOD)
+LATER = ("simulated_later_hsi.tif", "simulated_later_chm.tif")
+FILES = (HSI, CHM, LABELS, DISTRICTS, LEGEND, *LATER, *WOOD)
 
 Things = list[tuple[shapely.Geometry, str]]  # outlines in pixel coordinates, and their covers
 
@@ -74,6 +76,7 @@ def town_things(random: np.random.Generator) -> Things:
 
 def _write_town(folder: Path, random: np.random.Generator) -> None:
     things = town_things(random)
+    _write_later_town(folder, things, deepcopy(random))
     cube, heights = _imaged(things, COVERS, TOWN_SHAPE, random)
     _write_raster(folder / HSI, cube)
     _write_raster(folder / CHM, heights)
@@ -82,6 +85,23 @@ def _write_town(folder: Path, random: np.random.Generator) -> None:
     districts = [(shapely.box(left, 0, right, TOWN_SHAPE[0]), name) for name, left, right in wards]
     _write_polygons(folder / DISTRICTS, districts, "district")
     write_text(folder / LEGEND, "class,name,colour\nBroadleaf,Tree,#2e8b57\nConifer,Tree,\n")
+
+
+def _write_later_town(folder: Path, things: Things, random: np.random.Generator) -> None:
+    """A second flight, in other light. The east has lost trees, and the centre has new roofs."""
+
+    def later(outline: shapely.Geometry, cover: str) -> str:
+        if cover in ("Broadleaf", "Conifer") and outline.centroid.x > 200 > 3 * outline.centroid.y:
+            return "Soil"
+        return "Flat roof" if cover == "Soil" and 73 < outline.centroid.x < 188 else cover
+
+    things = [(outline, later(outline, cover)) for outline, cover in things]
+    cube, heights = _imaged(things, COVERS, TOWN_SHAPE, random)
+    gains = np.linspace(1.3, 0.9, len(cube))[:, None, None]
+    cube = (cube * gains + random.normal(0, 40, cube.shape)).clip(1).astype("int16")
+    heights = np.abs(heights + random.normal(0, 0.1, heights.shape)).astype("float32")
+    for name, values in zip(LATER, (cube, heights), strict=True):
+        _write_raster(folder / name, values)
 
 
 def _write_wood(folder: Path, random: np.random.Generator) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -12,23 +13,43 @@ from qiemamba.changes.clouds import FINEST_PIXEL_M, Clouds, Light
 from qiemamba.changes.detector import Compared, Comparer, Detector
 from qiemamba.changes.earlier import EARLIER, EarlierReader, feature_layer
 from qiemamba.changes.features import Features
-from qiemamba.changes.registration import REACH, Registration, register
+from qiemamba.changes.registration import REACH, register
 from qiemamba.checking.map_reader import MapReader
 from qiemamba.errors import InputError
-from qiemamba.geo.grid import Window
 from qiemamba.geo.sampling import cells, ranks
 from qiemamba.labels.pixels import Labels
 from qiemamba.mapping.engine import Task
 from qiemamba.progress import note, track
 from qiemamba.rules.plausibility import implausible
 from qiemamba.scene.joining import joined, moved_back
+from qiemamba.scene.offset import aligned
+from qiemamba.scene.scene import Scene
+from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
+from qiemamba.settings import NetworkSettings
 
 SAMPLED_PIXELS, OF_EACH_CLASS = 150_000, 500
 MOST_SQUARES_SEEN, MOST_SQUARES_READ, REGISTERED_PIXELS = 1500, 120, 40_000
 MOST_LABELS, FEWEST_LABELS = 20_000, 40
-LEAST_AGREEMENT, OVER_CHANCE = 0.0, 0.0
+# Between unrelated images, most pixels still pass for unchanged, since nothing speaks either way.
+# Their detail then agrees by 0.17 at most, and that of real pairs by 0.43 or more.
+LEAST_AGREEMENT, NEARLY_ALL = 0.2, 0.9
+UNCHANGED = "the old map's unchanged ground"
 LEAST_UNCHANGED = 1 / 3  # of the ground that both dates show
+
+
+class Flight(NamedTuple):
+    """One date's imagery, read as `train` reads it."""
+
+    scene: Scene
+    view: View
+    has_heights: bool
+
+    @classmethod
+    def of(cls, scene: Scene, heights: str) -> "Flight":
+        scene = Scene.of(scene).announced()
+        sensor = Sensor.of(scene, NetworkSettings(heights=heights).heights)
+        return cls(scene, aligned(sensor.conform(scene), "auto"), sensor.has_heights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +62,16 @@ class Dates:
     unchanged: Labels  # a sample of the ground that did not change, with the old map's classes
 
     @classmethod
-    def of(
-        cls, old_map: MapReader, before: View, after: View, heights: bool, keep_clouds: bool
-    ) -> "Dates":
-        """With `heights`, both views have heights above the ground."""
+    def of(cls, old_map: MapReader, first: Flight, second: Flight, keep_clouds: bool) -> "Dates":
+        before, after = first.view, second.view
         pixel_m = after.tiles[0].grid.pixel_m or 0
         clouds = Clouds(pixel_m) if pixel_m > FINEST_PIXEL_M and not keep_clouds else None
-        features = Features.of(before, heights), Features.of(after, heights)
-        comparer = Comparer(*features, _blur(before, after), seeks_clouds=bool(clouds))
+        comparer = Comparer(
+            Features.of(before, first.has_heights and second.has_heights),
+            Features.of(after, second.has_heights),
+            _blur(before, after),
+            seeks_clouds=bool(clouds),
+        )
         imagery = feature_layer(before, comparer.before, after.tiles)
         earlier = EarlierReader(imagery=imagery, old_map=old_map)
 
@@ -57,17 +80,17 @@ class Dates:
         if not squares:
             raise _too_little(before, after, "The map and both dates have data nowhere in common.")
         registration = register(_for_registration(whole, earlier, comparer.after, squares))
-        _check_same_ground(registration, before, after)
         earlier = replace(earlier, shift=registration.shift)
         if any(earlier.shift):
-            note("Moved the earlier date by {},{} pixels (rows, columns) to fit the later one.".format(*(-n for n in earlier.shift)))
+            rows, cols = earlier.shift
+            note(f"Moved the earlier date by {-rows},{-cols} pixels (rows, columns) to fit.")
 
         sample = _Sample.read(_beside(whole, earlier), squares, comparer, clouds)
         if sample.pixels < FEWEST_LABELS:
             raise _too_little(before, after, f"Both dates show only {sample.pixels} mapped pixels.")
         detector = Detector.fit(sample.blocks, len(old_map.classes))
         unchanged = sample.unchanged(detector, old_map)
-        _check_enough(unchanged, sample.pixels, before, after)
+        _check_enough(unchanged, sample.pixels, registration.agreement, before, after)
         labels = moved_back(whole, _thinned(unchanged))
         return cls(_beside(after, earlier), earlier, comparer, detector, clouds, labels)
 
@@ -156,25 +179,22 @@ class _Sample:
         return labels[np.lexsort((col, row, tile))]
 
 
-UNCHANGED = "the old map's unchanged ground"
-
-
 def _thinned(labels: Labels) -> Labels:
     """At most about MOST_LABELS, by a draw that keeps the rare classes."""
     order = np.argsort(ranks(labels.row, labels.col + (labels.tile.astype("int64") << 20)))
     quotas = np.maximum(labels.counts * MOST_LABELS / len(labels), OF_EACH_CLASS)
-    return labels[np.sort(order[rank_in_group(labels.target[order]) < quotas[labels.target[order]]])]
+    return labels[
+        np.sort(order[rank_in_group(labels.target[order]) < quotas[labels.target[order]]])
+    ]
 
 
-def _check_same_ground(registration: Registration, before: View, after: View) -> None:
-    print(registration)
-    if registration.agreement < max(LEAST_AGREEMENT, OVER_CHANCE * registration.chance):
-        raise _too_little(before, after, "The fine detail of the two dates has nothing in common.")
-
-
-def _check_enough(unchanged: Labels, compared: int, before: View, after: View) -> None:
-    print(len(unchanged) / compared)
-    if len(unchanged) < max(FEWEST_LABELS, LEAST_UNCHANGED * compared):
+def _check_enough(
+    unchanged: Labels, compared: int, agreement: float, before: View, after: View
+) -> None:
+    share = len(unchanged) / compared
+    if agreement < LEAST_AGREEMENT and share < NEARLY_ALL:
+        raise _too_little(before, after, "Their fine detail has almost nothing in common.")
+    if len(unchanged) < FEWEST_LABELS or share < LEAST_UNCHANGED:
         finding = f"Only {len(unchanged):,} of {compared:,} sampled pixels seem unchanged."
         raise _too_little(before, after, finding)
     if np.count_nonzero(unchanged.counts) < 2:

@@ -17,6 +17,7 @@ FITTED_PIXELS = 20_000
 THRESHOLD = 4.0  # of the log likelihood ratio, for a pixel whose neighbours are undecided
 STRONGEST = 6.0  # of one pixel's evidence, so that its neighbours always count
 COUPLING, ROUNDS = 0.5, 3  # between neighbours
+MODELS_VOTE = 3.0  # in log likelihood
 SHARE_POWER = 0.5  # a class's prior is its share of the map to this power
 
 
@@ -61,19 +62,23 @@ class Comparer:
             after = _box_sums(after) / 9
         after = np.arcsinh(after)
         old = np.where(has_data, kinds, -1).astype("int16")
-        spectra = [before[: self.before.bands], after[: self.after.bands]]
+        spectra_before, height_before = np.split(before, [self.before.bands])
+        spectra_after, height_after = np.split(after, [self.after.bands])
         light = np.zeros(old.shape, int)
         if self.seeks_clouds:
-            light = lights(spectra, [self.before.baseline, self.after.baseline]) * has_data
-        sources = [spectra, [before[-1:], after[-1:]]] if self.after.has_height else [spectra]
-        return Compared(old, light, [_paired(*dates, has_data, old >= 0) for dates in sources])
+            baselines = [self.before.baseline, self.after.baseline]
+            light = lights([spectra_before, spectra_after], baselines) * has_data
+        sources = [_paired(spectra_before, spectra_after, has_data, old >= 0)]
+        if self.after.has_height:
+            sources.append(_paired(height_before, height_after, has_data, old >= 0))
+        return Compared(old, light, sources)
 
 
 def _paired(
     before: np.ndarray, after: np.ndarray, has_data: np.ndarray, chosen: np.ndarray
 ) -> Paired:
     means = _box_sums(before) / _box_sums(has_data.astype("float32")).clip(1)
-    brightness = before.mean(axis=0)
+    brightness = before.sum(axis=0) / max(len(before), 1)
     known = np.pad(np.where(has_data, brightness, np.nan), 1, "edge")
     beside = np.stack([known[:-2, 1:-1], known[2:, 1:-1], known[1:-1, :-2], known[1:-1, 2:]])
     steps = np.nan_to_num(beside - brightness)
@@ -117,7 +122,8 @@ class Detector:
         counts = np.bincount(old, minlength=classes).clip(1)
         return cls(model, (SHARE_POWER * np.log(counts)).astype("float32"))
 
-    def judge(self, compared: Compared) -> Judged:
+    def judge(self, compared: Compared, mapped: np.ndarray | None = None) -> Judged:
+        """`mapped` holds the class that a model of the later date gives each pixel."""
         old, light, sources = compared
         is_compared = old >= 0
         evidence = self.model.weigh(sources, old[is_compared])
@@ -125,18 +131,22 @@ class Detector:
         log_ratio[is_compared] = evidence.log_ratio
         has_evidence = _with_neighbours(log_ratio, is_compared)
 
-        chosen = has_evidence[is_compared]
+        chosen, neighbours = has_evidence[is_compared], _neighbours(has_evidence, old)
         scores = evidence.by_class[:, chosen] + self.log_priors[:, None]
-        scores = (scores - scores.max(axis=0, initial=-np.inf)).clip(-STRONGEST)
-        likeliest = _local_sums(scores, has_evidence).argmax(axis=0)
-        is_strange = _local_sums(2.0 * evidence.is_strange[None, chosen] - 1, has_evidence)[0] > 0
+        scores = _means((scores - scores.max(axis=0)).clip(-STRONGEST), neighbours)
+        if mapped is not None:
+            # The model reads a pixel's surroundings, and so misses small patches. When it does
+            # name another class, it is usually right.
+            voting = np.flatnonzero((mapped != old)[has_evidence])
+            scores[mapped[has_evidence][voting], voting] += MODELS_VOTE
+        is_strange = _means(evidence.is_strange[None, chosen], neighbours)[0] > 1 / 2
         looks_like = old.copy()
-        looks_like[has_evidence] = np.where(is_strange, self.model.classes, likeliest)
+        looks_like[has_evidence] = np.where(is_strange, self.model.classes, scores.argmax(axis=0))
         return Judged(old, light, log_ratio, has_evidence, looks_like)
 
 
 def _with_neighbours(log_ratio: np.ndarray, is_compared: np.ndarray) -> np.ndarray:
-    """Where change is the likelier, given that neighbours tend to agree: a mean-field Ising model."""
+    """Where change is the likelier, since neighbours tend to agree: a mean-field Ising model."""
     own = (log_ratio - THRESHOLD).clip(-STRONGEST - THRESHOLD, STRONGEST)
     belief = np.tanh(own / 2) * is_compared
     for _ in range(ROUNDS):
@@ -144,10 +154,19 @@ def _with_neighbours(log_ratio: np.ndarray, is_compared: np.ndarray) -> np.ndarr
     return belief > 0
 
 
-def _local_sums(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """For (channels, pixels) at the `places` of a mask: sums over those of them in 3 x 3."""
+def _neighbours(places: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """For each of a mask's `places`, those of them in 3 x 3 that had its class: (9, places), or -1.
+
+    The mixed pixels around a change were of another class, and so do not take on its new one.
+    """
     rows, cols = np.nonzero(places)
     index = np.full(np.add(places.shape, 2), -1)
     index[rows + 1, cols + 1] = np.arange(len(rows))
-    padded = np.pad(values, ((0, 0), (0, 1)))
-    return np.sum([padded[:, index[rows + r, cols + c]] for r, c in np.ndindex(3, 3)], axis=0)
+    around = np.stack([index[rows + down, cols + right] for down, right in np.ndindex(3, 3)])
+    return np.where(old[places][around] == old[places], around, -1)
+
+
+def _means(values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Of (channels, places), over each one's neighbours."""
+    padded = np.pad(values, ((0, 0), (0, 1)))  # which -1 finds
+    return padded[:, neighbours].sum(axis=1) / (neighbours >= 0).sum(axis=0)

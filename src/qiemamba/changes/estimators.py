@@ -26,7 +26,11 @@ class StudentT:
 
     @classmethod
     def fit(
-        cls, values: np.ndarray, weights: np.ndarray, prior: "StudentT | None" = None, worth: int = 0
+        cls,
+        values: np.ndarray,
+        weights: np.ndarray,
+        prior: "StudentT | None" = None,
+        worth: int = 0,
     ) -> "StudentT":
         """Its scatter is drawn towards that of `prior`, which counts as `worth` pixels."""
         centre = _mean(values, weights)

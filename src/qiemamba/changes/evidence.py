@@ -6,6 +6,7 @@ there before. This is anomalous change detection (Theiler and Perkins 2006), wit
 class. As in IR-MAD (Nielsen 2007), it is fitted again and again, to what still seems unchanged.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,18 +19,20 @@ from qiemamba.changes.estimators import Ridge, StudentT
 from qiemamba.geo.indexing import indices_by_key
 
 ROUNDS = 8
-SHARED_ROUNDS = 3  # before classes get a season of their own, which could hide their change
+SHARED_ROUNDS = 6  # before classes get a season of their own, which could hide their change
 PRIOR_LOG_ODDS = -2.0  # of change, while fitting
 SHARED_PENALTY, OWN_PENALTY = 3, 100  # in pixels' worth of the inputs' own covariance
 SHARED_SCATTER = 30  # pixels' worth, in each class's scatter
 SHADE_VARIANCE, SHADED_SHARE = 0.25, 0.05  # of log brightness, where a shadow came or went
 USUAL_QUANTILE, STRANGE = 0.99, 1.5  # ground is strange at so many times the usual distance
+ANY_BRIGHTNESS, UNKNOWN_LOG_PRIOR = 1.0, -3.0  # a variance, and a prior, of ground of no class
+IMPOSSIBLE = -1e4
 
 
 class Paired(NamedTuple):
     """What one source, the cube or the heights, shows of some pixels on both dates."""
 
-    before: np.ndarray  # (pixels, features)
+    before: np.ndarray  # (pixels, features): none if the old date lacks this source
     around: np.ndarray  # (pixels, features): its neighbours, which allow for blur and small shifts
     contrast: np.ndarray  # (pixels,): among those neighbours
     after: np.ndarray  # (pixels, features)
@@ -50,6 +53,7 @@ class Evidence(NamedTuple):
     log_ratio: np.ndarray  # (pixels,): of change against none
     by_class: np.ndarray  # (classes, pixels): the new date's log density in each
     is_strange: np.ndarray  # (pixels,): the new date is unlike every class
+    weights: list[np.ndarray]  # for each source: what each pixel counts for in another fit
 
 
 class _Season(NamedTuple):
@@ -111,7 +115,9 @@ class _Unchanged:
         return density - scaled.shape[1] * np.log(scales[:, 0]), self.noise.weights(distances)
 
 
-def _growth_at_edges(residuals: np.ndarray, contrast: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _growth_at_edges(
+    residuals: np.ndarray, contrast: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     """Edges never line up exactly, so the dates differ more there."""
     errors = StudentT.fit(residuals, weights).distances(residuals) / residuals.shape[1]
     terms = np.stack([np.ones_like(contrast), contrast], axis=1)
@@ -125,15 +131,16 @@ def _scales(at_edges: np.ndarray, contrast: np.ndarray) -> np.ndarray:
 
 
 def _mixed(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
-    """The log density of a mixture that has `share` of the second. Its larger term stands for it."""
+    """The log density of a mixture with this `share` of the second, taken as its larger term."""
     return np.maximum(first + float(np.log1p(-share)), second + float(np.log(share)))
 
 
 @dataclass(frozen=True, eq=False)
 class _Looks:
-    """The density of the new date in each class that has unchanged ground."""
+    """The density of the new date in each class that has unchanged ground, and in any other."""
 
     classes: dict[int, StudentT]
+    anything: StudentT
     usual_distance: float
 
     @classmethod
@@ -147,14 +154,29 @@ class _Looks:
             classes[kind] = StudentT.fit(after[own], weights[own], shared, SHARED_SCATTER)
             distances[own] = classes[kind].distances(after[own])
         usual = np.quantile(distances, USUAL_QUANTILE, weights=weights, method="inverted_cdf")
-        return cls(classes, max(float(usual), 4.0 + after.shape[1]))
+        whole = StudentT.fit(after, weights)
+        anything = StudentT.of(whole.centre, 4 * whole.scatter + ANY_BRIGHTNESS)
+        return cls(classes, anything, max(float(usual), 4.0 + after.shape[1]))
+
+    def judge(self, after: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's log density, and where it is implausible: both (classes, pixels)."""
+        densities = np.full((classes, len(after)), IMPOSSIBLE, "float32")
+        is_unlike = np.ones(densities.shape, bool)
+        for kind, look in self.classes.items():
+            distances = look.distances(after)
+            densities[kind] = look.log_density(distances)
+            is_unlike[kind] = distances > STRANGE * self.usual_distance
+        return densities, is_unlike
 
 
 @dataclass(frozen=True, eq=False)
 class ChangeModel:
-    """Spectra and heights each give evidence, and are taken to be independent."""
+    """Spectra and heights each give evidence, and are taken to be independent.
 
-    unchanged: Sequence[_Unchanged]  # one for each source
+    A source that only the new date has is no evidence, but helps to say what the ground became.
+    """
+
+    unchanged: Sequence[_Unchanged | None]  # one for each source
     looks: Sequence[_Looks]
     classes: int
 
@@ -166,38 +188,33 @@ class ChangeModel:
         stays = trusted.astype("float32") + 1e-6
         robust = [np.ones_like(stays)] * len(sources)
         for turn in range(ROUNDS):
-            weights = [stays * own for own in robust]
-            by_class = turn >= SHARED_ROUNDS
-            each = list(zip(sources, weights, strict=True))
-            model = cls(
-                [_Unchanged.fit(pixels, old, own, by_class) for pixels, own in each],
-                [_Looks.fit(pixels.after, old, own) for pixels, own in each],
-                classes,
-            )
-            evidence, robust = model._weighed(sources, old)
-            stays = expit(-evidence.log_ratio - PRIOR_LOG_ODDS) + 1e-6
+            unchanged, looks = [], []
+            for pixels, own in zip(sources, robust, strict=True):
+                fitting = pixels, old, stays * own, turn >= SHARED_ROUNDS
+                unchanged.append(_Unchanged.fit(*fitting) if pixels.before.shape[1] else None)
+                looks.append(_Looks.fit(pixels.after, old, stays * own))
+            model = cls(unchanged, looks, classes)
+            evidence = model.weigh(sources, old)
+            stays, robust = expit(-evidence.log_ratio - PRIOR_LOG_ODDS) + 1e-6, evidence.weights
         return model
 
     def weigh(self, sources: Sequence[Paired], old: np.ndarray) -> Evidence:
-        return self._weighed(sources, old)[0]
-
-    def _weighed(
-        self, sources: Sequence[Paired], old: np.ndarray
-    ) -> tuple[Evidence, list[np.ndarray]]:
-        by_class = np.zeros((self.classes, len(old)), "float32")
-        is_unlike = np.zeros(by_class.shape, bool)
-        stays, weights = np.zeros(len(old), "float32"), []
+        by_class, ratios = np.zeros((2, self.classes, len(old)), "float32")
+        is_unlike, weights = np.zeros(by_class.shape, bool), []
+        to_unknown = np.full(len(old), IMPOSSIBLE, "float32")
         for pixels, unchanged, looks in zip(sources, self.unchanged, self.looks, strict=True):
-            density, weight = unchanged.judge(pixels, old)
-            stays += density
+            densities, unlike = looks.judge(pixels.after, self.classes)
+            by_class += densities
+            is_unlike |= unlike
+            if unchanged is None:
+                weights.append(np.ones(len(old), "float32"))
+                continue
+            stays, weight = unchanged.judge(pixels, old)
             weights.append(weight)
-            for kind in range(self.classes):
-                if look := looks.classes.get(kind):
-                    distances = look.distances(pixels.after)
-                    by_class[kind] += look.log_density(distances)
-                    is_unlike[kind] |= distances > STRANGE * looks.usual_distance
-                else:
-                    by_class[kind], is_unlike[kind] = -1e4, True
-        is_own = np.arange(self.classes)[:, None] == old
-        changes = np.where(is_own, -1e4, by_class).max(axis=0) - np.log(self.classes - 1)
-        return Evidence(changes - stays, by_class, is_unlike.all(axis=0)), weights
+            ratios += densities - stays
+            anything = looks.anything.log_density(looks.anything.distances(pixels.after))
+            to_unknown = np.maximum(to_unknown, anything - stays + UNKNOWN_LOG_PRIOR)
+        ratios[old, np.arange(len(old))] = IMPOSSIBLE
+        to_another = ratios.max(axis=0) - math.log(max(self.classes - 1, 1))
+        is_strange = np.asarray(is_unlike.all(axis=0))
+        return Evidence(np.maximum(to_another, to_unknown), by_class, is_strange, weights)

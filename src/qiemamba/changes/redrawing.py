@@ -1,5 +1,6 @@
 """The old map redrawn from new imagery: each pixel keeps its class, unless it has changed."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -10,15 +11,15 @@ import numpy as np
 from qiemamba.changes.clouds import Light
 from qiemamba.changes.dates import Dates
 from qiemamba.changes.earlier import EARLIER
-from qiemamba.changes.transitions import Kinds
+from qiemamba.changes.transitions import Kinds, numbered_classes
 from qiemamba.checking.map_reader import GAP, NODATA, MapReader
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.predictor import Predictor
 from qiemamba.geo.grid import Grid, Window
-from qiemamba.labels.classes import Classes
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.predict import predict
 from qiemamba.mapping.threads import one_blas_thread
+from qiemamba.mapping.writing.targets import ClassTarget, MapTarget
 from qiemamba.scene.view import Block
 
 
@@ -39,33 +40,33 @@ class _Findings:
         self.predictor = Predictor(classifier, device)
         self.radius = max(self.predictor.radius, dates.comparer.radius)
         self.patchwise, self.key = self.predictor.patchwise, classifier.key
-        known = dates.earlier.old_map.classes
-        self.among_known, self.low = known.positions_of(classifier.classes), len(known) + 1
-        self.shape = len(Light), len(_State), len(known) + 2
-        codes = range(1, int(np.prod(self.shape)) + 1)
-        self.classes = Classes(tuple(codes), tuple(map(str, codes)), ("#000000",) * len(codes))
+        self.known = dates.earlier.old_map.classes
+        self.low = len(self.known) + 1
+        self.shape = len(Light), len(_State), len(self.known) + 2
+        self.target: MapTarget = ClassTarget(numbered_classes(math.prod(self.shape)))
 
-    def classify(
+    def layers(
         self, block: Block, scales: Mapping[str, float], products: tuple[str, ...]
     ) -> dict[str, np.ndarray]:
         inner = Window(self.radius, self.radius, *block.valid.shape)
         own = self._cropped(block, inner.grown(self.predictor.radius))
         del own[EARLIER]
-        mapped = self.predictor.classify(Block(own, block.valid), scales, ())["map"][0]
-        mapped = self.among_known[mapped]
+        scales = {name: scales[name] for name in own}
+        codes = self.predictor.layers(Block(own, block.valid), scales, ())["map"][0]
+        mapped = self.known.positions(codes).clip(0)
 
         halo = self.dates.comparer.radius
         compared = self.dates.comparer(Block(self._cropped(block, inner.grown(halo)), block.valid))
-        judged = self.dates.detector.judge(compared)
+        judged = self.dates.detector.judge(compared, np.pad(mapped, halo))
         old, light, _, has_evidence, looks_like = (part[halo:-halo, halo:-halo] for part in judged)
 
-        # The model reads a pixel's surroundings, so it misses small patches that their looks show.
-        by_looks = has_evidence & ((mapped == old) | (looks_like == self.low - 1))
-        new = np.where(by_looks, looks_like, mapped)
+        new = np.where(has_evidence, looks_like, mapped)
         if self.min_height:
             new[block.lidar[0][inner.slices] < self.min_height] = self.low
-        state = np.select([old < 0, has_evidence & (new != old)], [0, _State.CHANGED], _State.SAME)
-        return {"map": np.ravel_multi_index((light, state, new), self.shape)[None]}
+        state = np.where(has_evidence & (new != old), _State.CHANGED, _State.SAME)
+        state[old < 0] = _State.NOT_COMPARED
+        finding = np.ravel_multi_index((light, state, new), self.shape)
+        return {"map": (finding[None] + 1).astype(self.target.classes.dtype)}
 
     @staticmethod
     def _cropped(block: Block, window: Window) -> dict[str, np.ndarray]:
@@ -104,11 +105,11 @@ class Redrawn:
     def __call__(self, grid: Grid, tile: int) -> Kinds:
         state, new = self._tables[1:, self._read(grid, tile)]
         old = self.dates.earlier.kinds(grid).clip(NODATA)
-        new = np.where(state == _State.SAME, old, new)
+        hidden_before, hidden_after = self._hidden(grid, tile)
+        new = np.where((state == _State.SAME) & ~hidden_before, old, new)
         if not self.has_heights:
             new[(old == GAP) & (new != NODATA)] = GAP
         old[state == _State.NOT_COMPARED] = NODATA
-        hidden_before, hidden_after = self._hidden(grid, tile)
         is_cloudy = (hidden_before | hidden_after) & (new != NODATA)
         old[is_cloudy], new[hidden_after] = NODATA, NODATA
         return Kinds(old, new, is_cloudy)

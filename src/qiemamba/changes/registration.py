@@ -9,13 +9,13 @@ from scipy import fft, ndimage
 REACH = 24  # the largest shift tried, in pixels
 CHANNELS = 4
 CLEARLY_BETTER = 1.1  # than no shift, and than any rival
+OVER_CHANCE = 25  # times the median shift's strength. Unrelated images reach 10
 PEAK_RADIUS = 2  # pixels: shifts further from the best are its rivals
 
 
 class Registration(NamedTuple):
     shift: tuple[int, int]
-    agreement: float  # the dates' strongest correlation in fine detail, at that shift
-    chance: float  # what other shifts usually reach
+    agreement: float  # the dates' first canonical correlation in fine detail, at that shift
 
 
 def register(squares: Iterable[tuple[np.ndarray, np.ndarray]]) -> Registration:
@@ -29,16 +29,16 @@ def register(squares: Iterable[tuple[np.ndarray, np.ndarray]]) -> Registration:
         shape = old.shape[1:]
         spectra = fft.rfft2(new, shape).conj()[:, None] * fft.rfft2(old)
         products += fft.irfft2(spectra, shape)[..., :side, :side]
-        pixels += np.count_nonzero(new[0] * old[0, REACH:-REACH, REACH:-REACH])
+        pixels += int(np.count_nonzero(new[0] * old[0, REACH:-REACH, REACH:-REACH]))
     correlations = np.moveaxis(np.asarray(products) / max(pixels, 1), (0, 1), (2, 3))
     strength = np.square(correlations).sum(axis=(2, 3))
     best = np.array(np.unravel_index(strength.argmax(), strength.shape))
     is_rival = np.abs(np.indices(strength.shape).T - best).max(axis=2).T > PEAK_RADIUS
-    if strength.max() < CLEARLY_BETTER * max(strength[REACH, REACH], strength[is_rival].max()):
+    next_best = max(strength[REACH, REACH], strength[is_rival].max())
+    if strength.max() <= max(CLEARLY_BETTER * next_best, OVER_CHANCE * np.median(strength)):
         best[:] = REACH
-    strongest = np.linalg.norm(correlations, 2, axis=(2, 3))
     rows, cols = (best - REACH).tolist()
-    return Registration((rows, cols), float(strongest[*best]), float(np.median(strongest)))
+    return Registration((rows, cols), float(np.linalg.norm(correlations[*best], 2)))
 
 
 def _detail(features: np.ndarray) -> np.ndarray:

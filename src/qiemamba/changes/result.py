@@ -1,6 +1,6 @@
 """What `change` returns, and how it reads in words and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -95,7 +95,8 @@ class Change(Map):
             return [AS_MAPPED]
         errors = self._errors()
         said = (
-            "Neither map is known to be right. " * (errors["could_differ"] is None)
+            "Neither map is known to be right. "
+            * (errors["could_differ"] is None)
             + f"Two maps that are each {errors['accuracy_that_explains_all']:.1%} right could "
             "differ this much where nothing changed."
         )
@@ -116,7 +117,9 @@ class Change(Map):
         differs = self.changed_share
         return {
             "could_differ": bound,
-            "share_of_difference": min(bound / differs, 1) if bound is not None and differs else None,
+            "share_of_difference": min(bound / differs, 1)
+            if bound is not None and differs
+            else None,
             "accuracy_that_explains_all": 1 - differs / 2,
         }
 
@@ -134,12 +137,10 @@ class Change(Map):
 
     def balance_table(self, balance: np.ndarray, title: str = "") -> Table:
         """Each class that occurs, from its area kept, lost and gained."""
-        rows = [
-            [name, *map(self.size, (kept + lost, lost, gained, kept + gained))]
-            + [self.size(gained - lost, sign=True)]
-            for name, (kept, lost, gained) in zip(self.cover_names, balance.T, strict=True)
-            if kept or lost or gained
-        ]
+        rows = []
+        for name, areas in self._occurring(balance):
+            net = self.size(areas["gained"] - areas["lost"], sign=True)
+            rows.append([name, *map(self.size, areas.values()), net])
         return Table([["Class", "Before", "Lost", "Gained", "After", "Net"], *rows], title)
 
     def zones_table(self) -> Table:
@@ -179,12 +180,16 @@ class Change(Map):
         }
 
     def balance_rows(self, balance: np.ndarray) -> list[dict[str, str | float]]:
-        rows = []
+        return [
+            {"name": name, **{key: self.in_unit(area) for key, area in areas.items()}}
+            for name, areas in self._occurring(balance)
+        ]
+
+    def _occurring(self, balance: np.ndarray) -> Iterator[tuple[str, dict[str, float]]]:
         for name, (kept, lost, gained) in zip(self.cover_names, balance.T, strict=True):
             areas = {"before": kept + lost, "lost": lost, "gained": gained, "after": kept + gained}
             if kept or lost or gained:
-                rows.append({"name": name} | {k: self.in_unit(v) for k, v in areas.items()})
-        return rows
+                yield name, areas
 
     def in_unit(self, area: float) -> float:
         return self._hectares(area) or float(area)

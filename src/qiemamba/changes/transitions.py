@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
+from uuid import UUID, uuid4
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from qiemamba.mapping.gaps import Gaps, GapTally
 from qiemamba.mapping.maps import Map
 
 NO_CHANGE, UNKNOWN = "No change", "unknown"
-NO_CHANGE_COLOUR = "#dcdcd6"
+NO_CHANGE_COLOUR, UNKNOWN_COLOUR = "#dcdcd6", "#000000"
 MOST_CLASSES = 150  # so that a pair of them fits 16 bits
 
 
@@ -36,10 +37,11 @@ class Kinds(NamedTuple):
 class _ComputedStore:
     """The codes of a tile, worked out as they are read."""
 
-    codes: Callable[[int, Window], np.ndarray]
+    codes: Callable[[int, Window], np.ndarray] = field(repr=False)
     index: int
     tile: Tile = field(repr=False)
     dtype: str
+    key: UUID = field(default_factory=uuid4)  # so that no earlier output passes for this one
 
     def read(self, window: Window) -> np.ndarray:
         values = np.empty((1, window.rows, window.cols), self.dtype)
@@ -81,7 +83,9 @@ class Transitions:
         if not self.min_area_m2:
             return self.read(grid.part(window), tile)
         # Unchanged ground is nodata to the sieve, so small patches are stranded, and none grows.
-        is_small = sieve.Sieve(changed, grid, window.grown(2**30), self.min_area_m2)(window).stranded
+        is_small = sieve.Sieve(changed, grid, window.grown(2**30), self.min_area_m2)(
+            window
+        ).stranded
         old, new, is_cloudy = last["kinds"]
         return Kinds(old, np.where(is_small, old, new), is_cloudy)
 
@@ -96,8 +100,7 @@ class Transitions:
     @cached_property
     def pairs(self) -> MapReader:
         """A map whose classes are all the pairs, and then cloud."""
-        codes = range(1, len(self.classes) * self.width + 2)
-        classes = Classes(tuple(codes), tuple(map(str, codes)), (NO_CHANGE_COLOUR,) * len(codes))
+        classes = numbered_classes(len(self.classes) * self.width + 1)
         return MapReader(self._map(classes, self._pairs, {}))
 
     def change_map(self, happened: np.ndarray, tags: Mapping[str, str]) -> Map:
@@ -145,20 +148,31 @@ class Transitions:
         return Map.of(classes, {"map": rasters}, rasters, counts, [Gaps()] * len(rasters))
 
 
+def numbered_classes(count: int) -> Classes:
+    """For a working map, whose codes from 1 each stand for several things at once."""
+    codes = tuple(range(1, count + 1))
+    return Classes(codes, tuple(map(str, codes)), (NO_CHANGE_COLOUR,) * count)
+
+
 def change_legend(classes: Classes, amounts: np.ndarray) -> tuple[Classes, np.ndarray]:
     """The change map's classes, and the position among them of each pair (old, new), or -1.
 
-    The largest changes get the colours that are easiest to tell apart.
+    The largest change into each class has that class's colour.
     """
     names = [*classes.names, UNKNOWN]
-    is_same = np.eye(*amounts.shape, dtype=bool)
+    is_same = np.equal(*np.indices(amounts.shape))
     olds, news = np.nonzero((amounts > 0) & ~is_same)
     positions = np.where(is_same, 0, -1)
     positions[olds, news] = np.arange(1, len(olds) + 1)
-    palette = spare_colours({NO_CHANGE_COLOUR})
-    colours = {at: next(palette) for at in np.argsort(-amounts[olds, news], kind="stable")}
+    unused = dict(enumerate([*classes.colours, UNKNOWN_COLOUR]))
+    spare = spare_colours({NO_CHANGE_COLOUR, *(unused[new] for new in news)})
+    largest_first = np.argsort(-amounts[olds, news], kind="stable")
+    colours = {at: unused.pop(news[at], None) or next(spare) for at in largest_first}
     legend = Classes.from_names(
-        [NO_CHANGE, *(f"{names[old]} to {names[new]}" for old, new in zip(olds, news, strict=True))],
+        [
+            NO_CHANGE,
+            *(f"{names[old]} to {names[new]}" for old, new in zip(olds, news, strict=True)),
+        ],
         [NO_CHANGE_COLOUR, *(colours[at] for at in range(len(olds)))],
     )
     return legend, positions

@@ -8,6 +8,7 @@ import numpy as np
 from qiemamba.changes.transitions import Kinds
 from qiemamba.checking.map_reader import GAP, NODATA, MapReader
 from qiemamba.checking.pairing import Pairing, check_codes
+from qiemamba.errors import InputError
 from qiemamba.formats.opening import paired
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
@@ -46,20 +47,23 @@ class TwoMaps:
         return self.pairing.classes
 
     def __call__(self, grid: Grid, tile: int) -> Kinds:
-        positions = [self.pairing.mapped[:-1], self.pairing.truth[:-1]]
-        old, new = (
-            np.r_[own, NODATA, NODATA, GAP].astype("int16")[kinds]
-            for own, kinds in zip(
-                positions if self.old_leads else positions[::-1],
-                (self.old.across(grid), self.new.across(grid, tile)),
-                strict=True,
-            )
-        )
+        # A reader's kinds below 0 index these tables from the end.
+        tables = [
+            np.r_[positions[:-1], NODATA, NODATA, GAP].astype("int16")
+            for positions in (self.pairing.mapped, self.pairing.truth)
+        ]
+        of_old, of_new = tables if self.old_leads else tables[::-1]
+        old, new = of_old[self.old.across(grid)], of_new[self.new.across(grid, tile)]
         return Kinds(old, new, np.zeros(grid.shape, bool))
 
-    def check_codes(self, pixels: np.ndarray) -> None:
-        """Stop if the maps number their classes differently. `pixels` counts pairs (old, new)."""
+    def check(self, pixels: np.ndarray) -> None:
+        """Stop if the maps share no ground, or number classes differently. From pairs' counts."""
         leader, other = (self.old, self.new) if self.old_leads else (self.new, self.old)
+        if not pixels.any():
+            raise InputError(
+                f"{self.old.rasters[0].name} and {self.new.rasters[0].name} have no pixel where "
+                "both hold a class. Give maps of the same ground."
+            )
         by_other = pixels[:, :-1].T if self.old_leads else pixels[:, :-1]
         tally = by_other[np.ix_(self.pairing.truth[:-1], self.pairing.mapped[:-1])]
         check_codes(leader, other.classes, self.pairing, tally, other.rasters[0].name)

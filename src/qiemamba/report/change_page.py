@@ -7,7 +7,12 @@ import numpy as np
 from scipy import ndimage
 
 from qiemamba.changes.result import Change
-from qiemamba.changes.transitions import Transitions, change_legend, kept_lost_gained
+from qiemamba.changes.transitions import (
+    UNKNOWN_COLOUR,
+    Transitions,
+    change_legend,
+    kept_lost_gained,
+)
 from qiemamba.checking.zones import Zones
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.labels.classes import Classes
@@ -20,7 +25,7 @@ from qiemamba.scene.view import HSI, View
 
 CLOSE_UP_SIDE = 320  # pixels
 MOST_CLASSES_IN_A_MATRIX, MOST_ZONES_IN_DETAIL = 12, 40
-CLOUD, CLOUD_COLOUR, UNKNOWN_COLOUR = "Cloud or its shadow", "#ffffff", "#000000"
+CLOUD, CLOUD_COLOUR = "Cloud or its shadow", "#ffffff"
 
 
 def change_page(
@@ -72,9 +77,7 @@ def change_page(
     )
 
 
-def _imagery(
-    views: Sequence[View], overview: Overview, is_changed: np.ndarray
-) -> list[Picture]:
+def _imagery(views: Sequence[View], overview: Overview, is_changed: np.ndarray) -> list[Picture]:
     """Both dates' imagery: all of a small scene, and of a large one the part that changed most."""
     if not views or overview.grid is None:
         return []
@@ -134,7 +137,7 @@ def _zone_balances(result: Change) -> list[Table]:
     return tables
 
 
-def _change_rows(result: Change) -> list[list[object]]:
+def _change_rows(result: Change) -> list[Sequence[object]]:
     data, names = result.from_to, result.cover_names
     unit = "hectares" if result.placed else "pixels"
     pairs = np.argwhere(data.pixels).tolist()
@@ -142,7 +145,7 @@ def _change_rows(result: Change) -> list[list[object]]:
     return [["from", "to", unit], *rows]
 
 
-def _zone_rows(result: Change) -> list[list[object]]:
+def _zone_rows(result: Change) -> list[Sequence[object]]:
     unit = "hectares" if result.placed else "pixels"
     header = ["zone", "class", *(f"{key}_{unit}" for key in ("before", "lost", "gained", "after"))]
     zones = zip(result.zone_names, result.from_to.zones, strict=True)

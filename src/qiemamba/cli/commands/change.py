@@ -43,10 +43,7 @@ def date_options(
     """What finding change in imagery takes."""
 
 
-@o.with_options(date_options, o.run_options)
-def change(
-    map: Annotated[str, Argument(help=f"The earlier class map: {o.FILES}.")],
-    out: Annotated[str, o.option("PATH", "The change map: a GeoTIFF, or a folder of them.")],
+def result_options(
     after: Annotated[
         str | None, o.option("MAP", "A finished map of the later date, in place of imagery.")
     ] = None,
@@ -57,19 +54,27 @@ def change(
     zones: Annotated[
         str | None, o.option("FILE", "Polygons or a raster of districts, to measure each one.")
     ] = None,
-    zone_field: Annotated[str | None, o.option("COLUMN", "The column that names the zones.")] = None,
+    zone_field: Annotated[
+        str | None, o.option("COLUMN", "The column that names the zones.")
+    ] = None,
     report: Annotated[Path | None, o.option("PAGE.html", "Write a page to send on.")] = None,
     title: Annotated[str | None, o.option("TEXT", "The page's title.")] = None,
     author: Annotated[str | None, o.option("TEXT", "Who the page is from.")] = None,
+) -> None:
+    """What is compared, measured and reported."""
+
+
+@o.with_options(date_options, result_options, o.run_options)
+def change(
+    map: Annotated[str, Argument(help=f"The earlier class map: {o.FILES}.")],
+    out: Annotated[str, o.option("PATH", "The change map: a GeoTIFF, or a folder of them.")],
     as_json: o.AsJson = False,
     **options: Any,
 ) -> None:
     """Map the next flight with no new labels, and say what changed."""
     for name in ("before_hsi", "before_lidar", "hsi", "lidar"):
         options[name] = o.one_or_more(options[name])
-    options |= dict(after=after, min_area=min_area, zones=zones, zone_field=zone_field)
-    options |= dict(report=report, title=title, author=author)
     result = qiemamba.change(map, out, **o.given(options))
-    written = {"Change map": out, "New map": options["map_out"], "Run": options["run_out"]}
-    lines = (f"{what}: {path}" for what, path in (written | {"Report": report}).items() if path)
-    show(result, *lines, as_json=as_json)
+    further = {"New map": "map_out", "Run": "run_out", "Report": "report"}
+    lines = (f"{what}: {options[name]}" for what, name in further.items() if options[name])
+    show(result, f"Change map: {out}", *lines, as_json=as_json)
