@@ -46,7 +46,8 @@ class Features:
     def __call__(self, block: Block) -> np.ndarray:
         """(features, rows, cols), with the block's halo."""
         with np.errstate(all="ignore"):  # nodata may hold anything
-            wide = np.tensordot(self.averaging, block.hsi.astype("float32", copy=False), 1)
+            lines = block.hsi.swapaxes(0, 1)  # one at a time, so that each stays in the cache
+            wide = np.stack([self.averaging @ line.astype("float32") for line in lines], axis=1)
         if not self.has_height:
             return wide
         return np.concatenate([wide, block.lidar[:1].clip(0) / np.float32(LINEAR_BELOW_M)])
