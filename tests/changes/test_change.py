@@ -226,6 +226,7 @@ def test_what_cannot_work_is_refused(pair, tmp_path):
     far = write_map(tmp_path / "far.tif", pair.old, TRANSFORM @ Affine.translation(5000, 0))
     for error, message, options in [
         (InputError, "does not overlap", {"old_map": far}),
+        (InputError, "has one class", {"old_map": np.ones(SHAPE, "uint8")}),
         (InputError, "both dates", {"before_hsi": None}),
         (InputError, "--before-lidar would have no effect", {"lidar": None}),
         (InputError, "--lidar and --model would have no", {"after": pair.old_map}),

@@ -1,7 +1,7 @@
 """Clouds that no product flags, and their shadows. Each is known by comparing the two dates.
 
 A cloud is a broad patch that is far bluer and brighter on one date. A shadow is a patch that is
-far darker on that date, near a cloud. Aircraft fly below clouds, so fine pixels have none.
+dark only on that date, near a cloud. Aircraft fly below clouds, so fine pixels have none.
 """
 
 from enum import IntEnum
@@ -12,7 +12,8 @@ from scipy import ndimage
 FINEST_PIXEL_M = 2.9
 LEAST_WIDTH_M, FRINGE_M, SHADOW_REACH_M = 100, 90, 2000
 LEAST_BLUE = 0.75  # of the brightest band of the scene's baseline
-BRIGHTER, DARKER = 0.5, 0.4  # in log brightness, than on the other date
+BRIGHTER, DARKER = 0.5, 0.15  # in log brightness, than on the other date
+DARK = -0.3  # in log brightness, against the scene's baseline
 
 
 class Light(IntEnum):
@@ -35,8 +36,8 @@ def lights(dates: list[np.ndarray], baselines: list[np.ndarray]) -> np.ndarray:
     found = {
         Light.BRIGHT_BEFORE: is_white[0] & (-bluer > BRIGHTER),
         Light.BRIGHT_AFTER: is_white[1] & (bluer > BRIGHTER),
-        Light.DARK_BEFORE: (lighter > DARKER) & (infrared[0] < 0),
-        Light.DARK_AFTER: (-lighter > DARKER) & (infrared[1] < 0),
+        Light.DARK_BEFORE: (lighter > DARKER) & (infrared[0] < DARK),
+        Light.DARK_AFTER: (-lighter > DARKER) & (infrared[1] < DARK),
     }
     return np.select(list(found.values()), list(found), Light.USUAL)
 
@@ -62,5 +63,5 @@ class Clouds:
         if not cores.any():
             return cores
         is_near = ndimage.maximum_filter(cores, 2 * self.reach + 1)
-        shadows = ndimage.grey_opening(is_dark, 3)
+        shadows = ndimage.grey_opening(is_dark, 2)
         return ndimage.maximum_filter(is_near & (is_bright | shadows), 2 * self.fringe + 1)

@@ -63,6 +63,11 @@ class Dates:
 
     @classmethod
     def of(cls, old_map: MapReader, first: Flight, second: Flight, keep_clouds: bool) -> "Dates":
+        if len(old_map.classes) < 2:
+            raise InputError(
+                f"{old_map.rasters[0].name} has one class, and a change needs another. "
+                'Give the rest of its ground a class too, such as "other".'
+            )
         before, after = first.view, second.view
         pixel_m = after.tiles[0].grid.pixel_m or 0
         clouds = Clouds(pixel_m) if pixel_m > FINEST_PIXEL_M and not keep_clouds else None

@@ -79,7 +79,7 @@ class Change(Map):
             share = percent(self.changed_share) if self.changed_share >= 5e-4 else "under 0.1%"
             said = [
                 f"{self.size(self._changed)} {verb}, which is {share} of the {compared} compared.",
-                f"The largest change is {names[old]} to {names[new]}, with "
+                f"The largest change is from {names[old]} to {names[new]}, with "
                 f"{self.size(self.from_to.areas[old, new])}.",
             ]
         if unknown := self.from_to.areas[:, -1].sum():

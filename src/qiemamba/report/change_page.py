@@ -64,6 +64,7 @@ def change_page(
             class_picture(name, np.where(is_compared, own, -1), both)
             for name, own in (("Before", old), ("After", new))
         ],
+        all_compared=is_compared.all(),
         covers=both.only(occurring),
         imagery=_imagery(views, overview, is_compared & (old != new)),
         balance=result.balance_table(balance),
@@ -110,7 +111,16 @@ def _picture_of(view: View, ground: Grid) -> Picture | None:
             own = shared.moved(-place.row, -place.col)
             panels.append(Panel(tile, own, shared.moved(-canvas.row, -canvas.col)))
     preview = Preview(tuple(panels), (canvas.rows, canvas.cols), whole=False, scattered=False)
-    return scene_pictures(view, preview)[0]
+    picture = scene_pictures(view, preview)[0]
+    return replace(picture, rgba=_mid_grey(picture.rgba))
+
+
+def _mid_grey(rgba: np.ndarray) -> np.ndarray:
+    """With its usual pixel a middle tone, or one cloud would leave the rest of a date dark."""
+    colours, is_shown = rgba[..., :3] / 255, rgba[..., 3] > 0
+    usual = np.median(colours[is_shown].mean(axis=1)) if is_shown.any() else 0.5
+    gamma = np.log(0.4) / np.log(np.clip(usual, 0.02, 0.9))
+    return np.dstack([255 * colours**gamma, rgba[..., 3]]).astype("uint8")
 
 
 def _matrix(result: Change, occurring: list[int]) -> list[list[str]] | None:
