@@ -171,6 +171,11 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
     assert pyogrio.read_info("trees.gpkg", "trees")["features"] == pytest.approx(200, rel=0.1)
     exec("".join(blocks("docs/python.md", "python")), {})
     assert (tmp_path / "maps/simulated_hsi.tif").exists()
+    for line in commands_in("docs/change.md"):
+        if line[0] == "change":
+            assert not app(line, standalone_mode=False)
+    assert "Soil to Flat roof" in (tmp_path / "change.html").read_text("utf-8")
+    exec("".join(blocks("docs/change.md", "python")), {})
 
 
 if __name__ == "__main__":

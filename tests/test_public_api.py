@@ -146,6 +146,7 @@ RESULTS = [
     "mapped",
     "crowns",
     "qiemamba.finish(mapped, 'patches.gpkg', min_area=50)",
+    "qiemamba.change(mapped, after=qiemamba.finish(mapped, min_area=50))",
     "qiemamba.sample(mapped, 50)",
     "qiemamba.evaluate(mapped)",
     "qiemamba.compare(scene, labels, 'forest', seeds=1, quick=True, train_per_class=5)",

@@ -1,7 +1,6 @@
 """Numbers and tables as people read them."""
 
 import math
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,14 +34,6 @@ def percent(share: float | None) -> str:
 def without_home(text: str) -> str:
     """Paths without the user's home folder, for what is sent on to others."""
     return re.sub(rf"(?<![\w./\\~-]){re.escape(str(Path.home()))}(?=[/\\])", "~", text)
-
-
-def without_folders(text: str, files: Sequence[Path]) -> str:
-    """Text that names these files without saying where the user keeps them."""
-    folders = {folder for file in files for folder in file.absolute().parents[:-1]}
-    for folder in sorted(map(str, folders), key=len, reverse=True):
-        text = text.replace(folder + os.sep, "")
-    return text
 
 
 @dataclass(frozen=True)

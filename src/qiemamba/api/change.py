@@ -27,7 +27,7 @@ from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.aliases import AnyPath
 from qiemamba.formats.source import AreaInput, RasterInput
 from qiemamba.geo.grid import Tile
-from qiemamba.guard import claim, protected, write_text
+from qiemamba.guard import claim, write_text
 from qiemamba.mapping.maps import Map, MapInput
 from qiemamba.mapping.provenance import KEY_TAG, MIN_AREA_TAG, MODEL_TAG, model_tags
 from qiemamba.mapping.writing.destinations import GEOTIFFS, name_outputs
@@ -38,7 +38,6 @@ from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.view import View
-from qiemamba.wording import without_folders
 
 SPECK_PIXELS = 3.5  # by default, a change found in imagery is larger than this
 UNSCORED = "It learned from an earlier map, which cannot also be its test."
@@ -280,7 +279,7 @@ class _Outputs:
         if self.page:
             from qiemamba.report.change_page import change_page  # slow to import
 
-            notes = [without_folders(text, protected()) for text in self.watch.notes]
+            notes = self.watch.notes
             text = change_page(result, transitions, views, zones, notes, self.title, self.author)
             write_text(self.page, text)
 

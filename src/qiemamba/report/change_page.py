@@ -17,8 +17,8 @@ from qiemamba.checking.zones import Zones
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.labels.classes import Classes
 from qiemamba.report.overview import Overview
-from qiemamba.report.page import csv_text, render
-from qiemamba.report.pictures import Picture, class_picture, data_uri, scene_pictures
+from qiemamba.report.page import render, spreadsheet, without_folders
+from qiemamba.report.pictures import Picture, class_picture, scene_pictures
 from qiemamba.rules.result import Table
 from qiemamba.scene.preview import Panel, Preview
 from qiemamba.scene.view import HSI, View
@@ -70,11 +70,11 @@ def change_page(
         balance=result.balance_table(balance),
         matrix=_matrix(result, occurring),
         zone_balances=_zone_balances(result),
-        changes_csv=_download(_change_rows(result)),
-        zones_csv=_download(_zone_rows(result)) if zones else None,
+        changes_csv=spreadsheet(_change_rows(result)),
+        zones_csv=spreadsheet(_zone_rows(result)) if zones else None,
         pixel_m=transitions.tiles[0].grid.pixel_m,
         min_area_m2=transitions.min_area_m2,
-        notes=notes,
+        notes=without_folders(notes),
     )
 
 
@@ -161,7 +161,3 @@ def _zone_rows(result: Change) -> list[Sequence[object]]:
     zones = zip(result.zone_names, result.from_to.zones, strict=True)
     rows = [[name, *row.values()] for name, own in zones for row in result.balance_rows(own)]
     return [header, *rows]
-
-
-def _download(rows: Sequence[Sequence[object]]) -> str:
-    return data_uri(csv_text(rows).encode("utf-8-sig"), "text/csv")
