@@ -1,6 +1,6 @@
 """How well `change` finds change, on real and simulated pairs of dates, and what it costs.
 
-    python benchmarks/change.py DATA                  accuracy; kept in results/change.json
+    python benchmarks/change.py DATA                  accuracy
     python benchmarks/change.py DATA --speed 4 40     time and memory, at so many million pixels
 
 Settings were chosen on the pairs marked "tuned", with other planted changes. The rest were not
@@ -17,12 +17,11 @@ import rasterio
 import scenes
 import two_dates
 from affine import Affine
-from keeping import Results, print_table, with_spread
+from keeping import print_table, with_spread
 from timing import machine, run
 
 import qiemamba
 
-RESULTS = Results(__file__)
 SEEDS = (10, 11, 12)
 PAIRS = {
     "Slovenia, dates 2 to 3 (tuned)": ("slovenia", "date_2", "date_3"),
@@ -110,7 +109,7 @@ def trial(data: Path, name: str, seed: int) -> dict:
 def accuracy(data: Path) -> None:
     changes, maps = [], []
     for name in PAIRS:
-        runs = [RESULTS.of(trial, data, name, seed) for seed in SEEDS]
+        runs = [trial(data, name, seed) for seed in SEEDS]
         ours, peer, same, right = (
             np.array([run[key] for run in runs]).reshape(len(runs), -1)
             for key in ("ours", "peer", "unchanged", "accuracy")

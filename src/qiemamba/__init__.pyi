@@ -15,7 +15,7 @@ from .api.train import train as train
 from .api.trees import trees as trees
 from .assessment.evaluation import Evaluation as Evaluation
 from .assessment.metrics import Metrics as Metrics
-from .changes.result import Change as Change
+from .changes.change_map import Change as Change
 from .classifier.classifier import Classifier as Classifier
 from .classifier.classifier import load as load
 from .classifier.configuration import Settings as Settings

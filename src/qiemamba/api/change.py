@@ -14,9 +14,9 @@ from qiemamba.api.finish import finish, names_a_file
 from qiemamba.api.train import train
 from qiemamba.assessment.verdict import record_verdict
 from qiemamba.call import one_call
-from qiemamba.changes.dates import Dates, Flight
+from qiemamba.changes.change_map import Change
+from qiemamba.changes.dates import DateImagery, Dates
 from qiemamba.changes.redrawing import Redrawn
-from qiemamba.changes.result import Change
 from qiemamba.changes.transitions import FromTo, Transitions
 from qiemamba.changes.two_maps import TwoMaps, placed_on
 from qiemamba.checking.zones import Zones
@@ -134,8 +134,8 @@ def change(
         if lidar is None and not isinstance(hsi, Scene):
             idle = options_given(before_lidar=before_lidar is not None)
             refuse_unused(idle, "the new date has no --lidar to compare it with")
-        before = Flight.of(_scene(before_hsi, before_lidar, "--before-"), heights)
-        later = Flight.of(_scene(hsi, lidar, "--"), heights)
+        before = DateImagery.of(_scene(before_hsi, before_lidar, "--before-"), heights)
+        later = DateImagery.of(_scene(hsi, lidar, "--"), heights)
         refuse_unused_heights(later.scene, heights)
         leave_out("the earlier date's extra sources", list(before.scene.rasters)[1:])
         method = _Method(keep_clouds, model, heights, tile_size, device)
@@ -172,7 +172,7 @@ def _from_maps(maps: TwoMaps, outputs: "_Outputs") -> Change:
 
 
 def _from_imagery(
-    earlier: Map, before: Flight, after: Flight, method: _Method, outputs: "_Outputs"
+    earlier: Map, before: DateImagery, after: DateImagery, method: _Method, outputs: "_Outputs"
 ) -> Change:
     tiles = after.scene.tiles
     old_map = placed_on(earlier, tiles)
@@ -200,7 +200,7 @@ def _from_imagery(
     return result
 
 
-def _learned(flight: Flight, dates: Dates, min_height_m: float, method: _Method) -> Classifier:
+def _learned(flight: DateImagery, dates: Dates, min_height_m: float, method: _Method) -> Classifier:
     """A model of the later date. It has no score, since its labels are only the old map's word."""
     classifier = train(
         flight.scene,

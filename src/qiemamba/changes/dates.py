@@ -12,8 +12,8 @@ from qiemamba.balancing import rank_in_group
 from qiemamba.changes.clouds import FINEST_PIXEL_M, Clouds, Light
 from qiemamba.changes.detector import Compared, Comparer, Detector
 from qiemamba.changes.earlier import EARLIER, EarlierReader, feature_layer
-from qiemamba.changes.features import Features
 from qiemamba.changes.registration import REACH, register
+from qiemamba.changes.wide_bands import WideBands
 from qiemamba.checking.map_reader import MapReader
 from qiemamba.errors import InputError
 from qiemamba.geo.sampling import cells, ranks
@@ -38,7 +38,7 @@ UNCHANGED = "the old map's unchanged ground"
 LEAST_UNCHANGED = 1 / 3  # of the ground that both dates show
 
 
-class Flight(NamedTuple):
+class DateImagery(NamedTuple):
     """One date's imagery, read as `train` reads it."""
 
     scene: Scene
@@ -46,7 +46,7 @@ class Flight(NamedTuple):
     has_heights: bool
 
     @classmethod
-    def of(cls, scene: Scene, heights: str) -> "Flight":
+    def of(cls, scene: Scene, heights: str) -> "DateImagery":
         scene = Scene.of(scene).announced()
         sensor = Sensor.of(scene, NetworkSettings(heights=heights).heights)
         return cls(scene, aligned(sensor.conform(scene), "auto"), sensor.has_heights)
@@ -62,7 +62,9 @@ class Dates:
     unchanged: Labels  # a sample of the ground that did not change, with the old map's classes
 
     @classmethod
-    def of(cls, old_map: MapReader, first: Flight, second: Flight, keep_clouds: bool) -> "Dates":
+    def of(
+        cls, old_map: MapReader, first: DateImagery, second: DateImagery, keep_clouds: bool
+    ) -> "Dates":
         if len(old_map.classes) < 2:
             raise InputError(
                 f"{old_map.rasters[0].name} has one class, and a change needs another. "
@@ -72,8 +74,8 @@ class Dates:
         pixel_m = after.tiles[0].grid.pixel_m or 0
         clouds = Clouds(pixel_m) if pixel_m > FINEST_PIXEL_M and not keep_clouds else None
         comparer = Comparer(
-            Features.of(before, first.has_heights and second.has_heights),
-            Features.of(after, second.has_heights),
+            WideBands.of(before, first.has_heights and second.has_heights),
+            WideBands.of(after, second.has_heights),
             _blur(before, after),
             seeks_clouds=bool(clouds),
         )
@@ -90,7 +92,7 @@ class Dates:
             rows, cols = earlier.shift
             note(f"Moved the earlier date by {-rows},{-cols} pixels (rows, columns) to fit.")
 
-        sample = _Sample.read(_beside(whole, earlier), squares, comparer, clouds)
+        sample = _SampledGround.read(_beside(whole, earlier), squares, comparer, clouds)
         if sample.pixels < FEWEST_LABELS:
             raise _too_little(before, after, f"Both dates show only {sample.pixels} mapped pixels.")
         detector = Detector.fit(sample.blocks, len(old_map.classes))
@@ -130,7 +132,7 @@ def _squares(view: View, earlier: EarlierReader) -> Iterator[Task]:
 
 
 def _for_registration(
-    view: View, earlier: EarlierReader, features: Features, squares: Sequence[Task]
+    view: View, earlier: EarlierReader, features: WideBands, squares: Sequence[Task]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     pixels = 0
     for tile, window in squares:
@@ -144,7 +146,7 @@ def _for_registration(
 
 
 @dataclass(frozen=True, eq=False)
-class _Sample:
+class _SampledGround:
     view: View
     places: list[Task]  # of the blocks, with their halos
     blocks: list[tuple[Compared, np.ndarray]]  # each with the pixels that both dates show clearly
@@ -152,7 +154,7 @@ class _Sample:
     @classmethod
     def read(
         cls, view: View, squares: Sequence[Task], comparer: Comparer, clouds: Clouds | None
-    ) -> "_Sample":
+    ) -> "_SampledGround":
         places, blocks, halo = [], [], comparer.radius
         for tile, window in track(squares, "Comparing the dates"):
             block = view.read(tile, window, halo)
@@ -186,11 +188,10 @@ class _Sample:
 
 def _thinned(labels: Labels) -> Labels:
     """At most about MOST_LABELS, by a draw that keeps the rare classes."""
-    order = np.argsort(ranks(labels.row, labels.col + (labels.tile.astype("int64") << 20)))
+    order = np.argsort(ranks(*labels.position.T), kind="stable")
     quotas = np.maximum(labels.counts * MOST_LABELS / len(labels), OF_EACH_CLASS)
-    return labels[
-        np.sort(order[rank_in_group(labels.target[order]) < quotas[labels.target[order]]])
-    ]
+    targets = labels.target[order]
+    return labels[np.sort(order[rank_in_group(targets) < quotas[targets]])]
 
 
 def _check_enough(

@@ -9,8 +9,8 @@ import numpy as np
 from qiemamba.balancing import balanced_draw
 from qiemamba.changes.clouds import Light, lights
 from qiemamba.changes.earlier import EARLIER
-from qiemamba.changes.evidence import ChangeModel, Paired
-from qiemamba.changes.features import Features
+from qiemamba.changes.likelihood import ChangeModel, Paired
+from qiemamba.changes.wide_bands import WideBands
 from qiemamba.scene.view import Block
 
 FITTED_PIXELS = 20_000
@@ -43,8 +43,8 @@ class Compared(NamedTuple):
 class Comparer:
     """Sets a block's two dates side by side."""
 
-    before: Features
-    after: Features
+    before: WideBands
+    after: WideBands
     blur: int  # times that the later date is smoothed, to be as coarse as the earlier
     seeks_clouds: bool
 

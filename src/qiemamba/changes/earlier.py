@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from qiemamba.changes.features import Features
+from qiemamba.changes.wide_bands import WideBands
 from qiemamba.checking.map_reader import MapReader
 from qiemamba.formats.opening import paired
 from qiemamba.geo.grid import Grid, Tile, Window
@@ -22,7 +22,7 @@ class _FeatureStore:
     """One tile's features, made on its own grid, so that only a few bands are resampled."""
 
     view: View = field(repr=False)
-    features: Features = field(repr=False)
+    features: WideBands = field(repr=False)
     tile: int
 
     def read(self, window: Window) -> np.ndarray:
@@ -32,7 +32,7 @@ class _FeatureStore:
         return np.where(block.valid, self.features(block), np.float32(np.nan))
 
 
-def feature_layer(view: View, features: Features, tiles: Sequence[Tile]) -> Layer:
+def feature_layer(view: View, features: WideBands, tiles: Sequence[Tile]) -> Layer:
     """The view's features, placed on the ground of other `tiles`."""
     rasters = [
         Raster(tile.name, tile.grid, _FeatureStore(view, features, at), len(features), "float32")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from qiemamba.changes.transitions import Kinds, numbered_classes
 from qiemamba.checking.map_reader import GAP, NODATA, MapReader
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.predictor import Predictor
-from qiemamba.geo.grid import Grid, Window
+from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.predict import predict
 from qiemamba.mapping.threads import one_blas_thread
@@ -88,8 +88,10 @@ class Redrawn:
     ) -> "Redrawn":
         """The findings are kept in files, in a `folder` that must outlast the result."""
         mapper = _Findings(dates, classifier, device)
+        numbered = [Tile(str(at), tile.stored) for at, tile in enumerate(dates.view.tiles)]
+        job = Job(mapper, replace(dates.view, tiles=numbered))
         with one_blas_thread(needed=True):
-            found = predict(Job(mapper, dates.view), {"map": f"{folder}/"}, tile_size=tile_size)
+            found = predict(job, {"map": f"{folder}/"}, tile_size=tile_size)
         return cls(dates, MapReader(found), mapper.shape, bool(classifier.min_height))
 
     @cached_property

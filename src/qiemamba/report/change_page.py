@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from qiemamba.changes.result import Change
+from qiemamba.changes.change_map import Change
 from qiemamba.changes.transitions import (
     UNKNOWN_COLOUR,
     Transitions,

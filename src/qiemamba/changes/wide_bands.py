@@ -14,7 +14,7 @@ DARK_QUANTILE = 0.25  # which clouds over most of a scene still leave alone
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class WideBands:
     """One date's wide bands, the bluest first, and then its height if `has_height`.
 
     They are to be read through `np.arcsinh`, which makes a change of light or gain a sum.
@@ -25,7 +25,7 @@ class Features:
     has_height: bool
 
     @classmethod
-    def of(cls, view: View, has_height: bool) -> "Features":
+    def of(cls, view: View, has_height: bool) -> "WideBands":
         bands, wavelengths = view.counts[HSI], wavelengths_of(view.layers[HSI].rasters[0])
         order = np.argsort(wavelengths) if wavelengths else np.arange(bands)
         averaging = np.zeros((min(WIDE_BANDS, bands), bands))

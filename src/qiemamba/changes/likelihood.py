@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import expit
 
-from qiemamba.changes.estimators import Ridge, StudentT
+from qiemamba.changes.robust_fits import Ridge, StudentT
 from qiemamba.geo.indexing import indices_by_key
 
 ROUNDS = 8
