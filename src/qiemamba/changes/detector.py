@@ -9,7 +9,7 @@ import numpy as np
 from qiemamba.balancing import balanced_draw
 from qiemamba.changes.clouds import Light, lights
 from qiemamba.changes.earlier import EARLIER
-from qiemamba.changes.likelihood import ChangeModel, Paired
+from qiemamba.changes.likelihood import ChangeModel, PixelPairs
 from qiemamba.changes.wide_bands import WideBands
 from qiemamba.scene.view import Block
 
@@ -36,7 +36,7 @@ class Compared(NamedTuple):
 
     old: np.ndarray
     light: np.ndarray
-    sources: list[Paired]
+    sources: list[PixelPairs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class Comparer:
 
 def _paired(
     before: np.ndarray, after: np.ndarray, has_data: np.ndarray, chosen: np.ndarray
-) -> Paired:
+) -> PixelPairs:
     means = _box_sums(before) / _box_sums(has_data.astype("float32")).clip(1)
     brightness = before.sum(axis=0) / max(len(before), 1)
     known = np.pad(np.where(has_data, brightness, np.nan), 1, "edge")
@@ -87,7 +87,7 @@ def _paired(
     def listed(*parts: np.ndarray) -> np.ndarray:
         return np.moveaxis(np.concatenate(parts), 0, 2)[chosen]
 
-    return Paired(listed(before), listed(means, steps), contrast[chosen], listed(after))
+    return PixelPairs(listed(before), listed(means, steps), contrast[chosen], listed(after))
 
 
 def _box_sums(values: np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ class Detector:
             parts.append([pixels.take(chosen) for pixels in sources])
         old = np.concatenate(olds)
         drawn = balanced_draw(old, seed=0)[:FITTED_PIXELS]
-        joined = [Paired.joined(source).take(drawn) for source in zip(*parts, strict=True)]
+        joined = [PixelPairs.joined(source).take(drawn) for source in zip(*parts, strict=True)]
         model = ChangeModel.fit(joined, old[drawn], classes, np.concatenate(usual)[drawn])
         counts = np.bincount(old, minlength=classes).clip(1)
         return cls(model, (SHARE_POWER * np.log(counts)).astype("float32"))

@@ -29,7 +29,7 @@ ANY_BRIGHTNESS, UNKNOWN_LOG_PRIOR = 1.0, -3.0  # a variance, and a prior, of gro
 IMPOSSIBLE = -1e4
 
 
-class Paired(NamedTuple):
+class PixelPairs(NamedTuple):
     """What one source, the cube or the heights, shows of some pixels on both dates."""
 
     before: np.ndarray  # (pixels, features): none if the old date lacks this source
@@ -38,11 +38,11 @@ class Paired(NamedTuple):
     after: np.ndarray  # (pixels, features)
 
     @classmethod
-    def joined(cls, parts: Sequence["Paired"]) -> "Paired":
+    def joined(cls, parts: Sequence["PixelPairs"]) -> "PixelPairs":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, chosen: np.ndarray) -> "Paired":
-        return Paired(*(part[chosen] for part in self))
+    def take(self, chosen: np.ndarray) -> "PixelPairs":
+        return PixelPairs(*(part[chosen] for part in self))
 
     @property
     def inputs(self) -> np.ndarray:
@@ -75,7 +75,7 @@ class _Unchanged:
 
     @classmethod
     def fit(
-        cls, pixels: Paired, old: np.ndarray, weights: np.ndarray, by_class: bool
+        cls, pixels: PixelPairs, old: np.ndarray, weights: np.ndarray, by_class: bool
     ) -> "_Unchanged":
         inputs, count = pixels.inputs, pixels.before.shape[1]
         spread = np.cov(inputs.T)
@@ -97,7 +97,7 @@ class _Unchanged:
             shaded = StudentT.of(noise.centre, in_shade)
         return cls(regression, at_edges, noise, shaded, seasons)
 
-    def judge(self, pixels: Paired, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, pixels: PixelPairs, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's log density, and its weight in the next fit."""
         residuals = self.regression.residuals(pixels.inputs, pixels.after)
         scales = _scales(self.at_edges, pixels.contrast)
@@ -182,7 +182,7 @@ class ChangeModel:
 
     @classmethod
     def fit(
-        cls, sources: Sequence[Paired], old: np.ndarray, classes: int, trusted: np.ndarray
+        cls, sources: Sequence[PixelPairs], old: np.ndarray, classes: int, trusted: np.ndarray
     ) -> "ChangeModel":
         """`old` holds each pixel's class in the old map. The first round fits the `trusted`."""
         stays = trusted.astype("float32") + 1e-6
@@ -198,7 +198,7 @@ class ChangeModel:
             stays, robust = expit(-evidence.log_ratio - PRIOR_LOG_ODDS) + 1e-6, evidence.weights
         return model
 
-    def weigh(self, sources: Sequence[Paired], old: np.ndarray) -> Evidence:
+    def weigh(self, sources: Sequence[PixelPairs], old: np.ndarray) -> Evidence:
         by_class, ratios = np.zeros((2, self.classes, len(old)), "float32")
         is_unlike, weights = np.zeros(by_class.shape, bool), []
         to_unknown = np.full(len(old), IMPOSSIBLE, "float32")

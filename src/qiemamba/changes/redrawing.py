@@ -23,13 +23,13 @@ from qiemamba.mapping.writing.targets import ClassTarget, MapTarget
 from qiemamba.scene.view import Block
 
 
-class _State(IntEnum):
+class _Outcome(IntEnum):
     NOT_COMPARED = 0
     SAME = 1
     CHANGED = 2
 
 
-class _Findings:
+class _ChangeMapper:
     """The tile engine's `Mapper`. Its classes stand for a light, a state and a new class at once.
 
     After the map's own classes come two more: unknown, and too low for any class.
@@ -42,7 +42,7 @@ class _Findings:
         self.patchwise, self.key = self.predictor.patchwise, classifier.key
         self.known = dates.earlier.old_map.classes
         self.low = len(self.known) + 1
-        self.shape = len(Light), len(_State), len(self.known) + 2
+        self.shape = len(Light), len(_Outcome), len(self.known) + 2
         self.target: MapTarget = ClassTarget(numbered_classes(math.prod(self.shape)))
 
     def layers(
@@ -63,8 +63,8 @@ class _Findings:
         new = np.where(has_evidence, looks_like, mapped)
         if self.min_height:
             new[block.lidar[0][inner.slices] < self.min_height] = self.low
-        state = np.where(has_evidence & (new != old), _State.CHANGED, _State.SAME)
-        state[old < 0] = _State.NOT_COMPARED
+        state = np.where(has_evidence & (new != old), _Outcome.CHANGED, _Outcome.SAME)
+        state[old < 0] = _Outcome.NOT_COMPARED
         finding = np.ravel_multi_index((light, state, new), self.shape)
         return {"map": (finding[None] + 1).astype(self.target.classes.dtype)}
 
@@ -87,7 +87,7 @@ class Redrawn:
         cls, dates: Dates, classifier: Classifier, folder: str, tile_size: int | None, device: str
     ) -> "Redrawn":
         """The findings are kept in files, in a `folder` that must outlast the result."""
-        mapper = _Findings(dates, classifier, device)
+        mapper = _ChangeMapper(dates, classifier, device)
         numbered = [Tile(str(at), tile.stored) for at, tile in enumerate(dates.view.tiles)]
         job = Job(mapper, replace(dates.view, tiles=numbered))
         with one_blas_thread(needed=True):
@@ -99,7 +99,7 @@ class Redrawn:
         """The light, the state and the new kind of each finding, and then of nodata."""
         tables = np.indices(self.shape, "int16").reshape(3, -1)
         tables[2, tables[2] == self.shape[2] - 1] = GAP
-        return np.c_[tables, [Light.USUAL, _State.NOT_COMPARED, NODATA]].astype("int16")
+        return np.c_[tables, [Light.USUAL, _Outcome.NOT_COMPARED, NODATA]].astype("int16")
 
     def _read(self, grid: Grid, tile: int) -> np.ndarray:
         return self.findings.across(grid, tile).clip(-1)
@@ -108,10 +108,10 @@ class Redrawn:
         state, new = self._tables[1:, self._read(grid, tile)]
         old = self.dates.earlier.kinds(grid).clip(NODATA)
         hidden_before, hidden_after = self._hidden(grid, tile)
-        new = np.where((state == _State.SAME) & ~hidden_before, old, new)
+        new = np.where((state == _Outcome.SAME) & ~hidden_before, old, new)
         if not self.has_heights:
             new[(old == GAP) & (new != NODATA)] = GAP
-        old[state == _State.NOT_COMPARED] = NODATA
+        old[state == _Outcome.NOT_COMPARED] = NODATA
         is_cloudy = (hidden_before | hidden_after) & (new != NODATA)
         old[is_cloudy], new[hidden_after] = NODATA, NODATA
         return Kinds(old, new, is_cloudy)
