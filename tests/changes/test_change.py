@@ -278,3 +278,16 @@ def test_real_cloud_over_a_part_of_either_date_is_nodata(cloudy, tmp_path):
     assert not found.read()[60:, :30].any() and (found.read()[:50] > 0).mean() > 0.95
     assert found.changed_share < 0.005 and "under cloud" in found.summary()
     assert found.new_map.read()[60:, :30].any() == (cloudy == "before_hsi")
+
+
+@needs_data
+def test_a_large_simulated_burn_does_not_mask_itself_and_shade_is_no_change():
+    cube, labels = (read(DATA / f"slovenia/{name}.tif") for name in ("date_3", "labels"))
+    burn, shade = np.s_[30:60, 5:35], np.s_[65:95, 78:98]
+    cube[:, *burn] *= np.r_[1, 1, 0.9, 1.3, 1, [0.5] * 5, 1, 1.2, 2][:, None, None]
+    cube[:, *shade] *= np.linspace(0.7, 0.5, 13)[:, None, None]
+    before = read(DATA / "slovenia/date_2.tif")
+    old = qiemamba.Source(labels, ignore=[0])
+    found = named(qiemamba.change(old, before_hsi=before, hsi=cube, model="forest"))
+    assert (found[burn] == "2 to unknown").mean() > 0.95
+    assert (found[shade] == "No change").mean() > 0.99

@@ -24,8 +24,11 @@ PRIOR_LOG_ODDS = -2.0  # of change, while fitting
 SHARED_PENALTY, OWN_PENALTY = 3, 100  # in pixels' worth of the inputs' own covariance
 SHARED_SCATTER = 30  # pixels' worth, in each class's scatter
 SHADE_VARIANCE, SHADED_SHARE = 0.25, 0.05  # of log brightness, where a shadow came or went
+SHADE_TILT = 0.3  # sky light makes shade blue
 USUAL_QUANTILE, STRANGE = 0.99, 1.5  # ground is strange at so many times the usual distance
-ANY_BRIGHTNESS, UNKNOWN_LOG_PRIOR = 1.0, -3.0  # a variance, and a prior, of ground of no class
+ANY_BRIGHTNESS, ANY_COLOUR = 1.0, 0.02  # variances of ground of no class, in all bands and in each
+UNKNOWN_LOG_PRIOR = -3.0
+STARTING_SHARE = 0.6  # of each class: the best predicted, so that a large change cannot mask itself
 IMPOSSIBLE = -1e4
 
 
@@ -93,7 +96,9 @@ class _Unchanged:
         shaded = None
         if len(noise.centre) > 1:
             brighter = np.tanh(pixels.after).mean(axis=0)  # how arcsinh moves with brightness
-            in_shade = noise.scatter + SHADE_VARIANCE * np.outer(brighter, brighter)
+            bluer = brighter * np.linspace(1, -1, len(brighter)) * SHADE_TILT
+            in_shade = np.outer(brighter, brighter) + np.outer(bluer, bluer)
+            in_shade = noise.scatter + SHADE_VARIANCE * in_shade
             shaded = StudentT.of(noise.centre, in_shade)
         return cls(regression, at_edges, noise, shaded, seasons)
 
@@ -113,6 +118,17 @@ class _Unchanged:
             in_shade = self.shaded.log_density(self.shaded.distances(scaled))
             density = _mixed(density, in_shade, SHADED_SHARE)
         return density - scaled.shape[1] * np.log(scales[:, 0]), self.noise.weights(distances)
+
+
+def _best_predicted(pixels: PixelPairs, old: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Which pixels to start from, by a few steps of least trimmed squares (Rousseeuw 1984)."""
+    chosen, penalty = among.copy(), SHARED_PENALTY * np.cov(pixels.inputs.T)
+    for _ in range(3):
+        regression = Ridge.fit(pixels.inputs, pixels.after, chosen.astype("float32"), penalty)
+        errors = np.square(regression.residuals(pixels.inputs, pixels.after)).sum(axis=1)
+        for own in indices_by_key(old):
+            chosen[own] = among[own] & (errors[own] <= np.quantile(errors[own], STARTING_SHARE))
+    return chosen
 
 
 def _growth_at_edges(
@@ -155,7 +171,8 @@ class _Looks:
             distances[own] = classes[kind].distances(after[own])
         usual = np.quantile(distances, USUAL_QUANTILE, weights=weights, method="inverted_cdf")
         whole = StudentT.fit(after, weights)
-        anything = StudentT.of(whole.centre, 4 * whole.scatter + ANY_BRIGHTNESS)
+        variety = ANY_BRIGHTNESS + ANY_COLOUR * np.eye(after.shape[1])
+        anything = StudentT.of(whole.centre, 4 * whole.scatter + variety)
         return cls(classes, anything, max(float(usual), 4.0 + after.shape[1]))
 
     def judge(self, after: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -185,6 +202,8 @@ class ChangeModel:
         cls, sources: Sequence[PixelPairs], old: np.ndarray, classes: int, trusted: np.ndarray
     ) -> "ChangeModel":
         """`old` holds each pixel's class in the old map. The first round fits the `trusted`."""
+        for pixels in (pixels for pixels in sources if pixels.before.shape[1]):
+            trusted = _best_predicted(pixels, old, trusted)
         stays = trusted.astype("float32") + 1e-6
         robust = [np.ones_like(stays)] * len(sources)
         for turn in range(ROUNDS):
