@@ -79,7 +79,9 @@ def named(found, tile=None):
 
 
 def again(pair, old_map=None, **options):
-    return qiemamba.change(old_map or pair.old_map, **(pair.files | {"model": "forest"} | options))
+    return qiemamba.change(
+        pair.old_map if old_map is None else old_map, **(pair.files | {"model": "forest"} | options)
+    )
 
 
 def test_each_change_is_found_and_named_and_a_speck_is_not(pair):

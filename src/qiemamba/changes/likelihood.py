@@ -24,7 +24,7 @@ PRIOR_LOG_ODDS = -2.0  # of change, while fitting
 SHARED_PENALTY, OWN_PENALTY = 3, 100  # in pixels' worth of the inputs' own covariance
 SHARED_SCATTER = 30  # pixels' worth, in each class's scatter
 SHADE_VARIANCE, SHADED_SHARE = 0.25, 0.05  # of log brightness, where a shadow came or went
-SHADE_TILT = 0.3  # sky light makes shade blue
+SHADE_TILT, SHADE_REACH = 0.3, 20  # sky light makes shade blue; a squared distance for each band
 USUAL_QUANTILE, STRANGE = 0.99, 1.5  # ground is strange at so many times the usual distance
 ANY_BRIGHTNESS, ANY_COLOUR = 1.0, 0.02  # variances of ground of no class, in all bands and in each
 UNKNOWN_LOG_PRIOR = -3.0
@@ -114,10 +114,14 @@ class _Unchanged:
             left = season.regression.residuals(pixels.before[own], residuals[own]) / scales[own]
             distances[own] = season.noise.distances(left)
             density[own] = _mixed(season.noise.log_density(distances[own]), density[own], 0.2)
+        weights = self.noise.weights(distances)
         if self.shaded:
-            in_shade = self.shaded.log_density(self.shaded.distances(scaled))
+            left = self.shaded.distances(scaled)
+            is_near = left < SHADE_REACH * scaled.shape[1]  # or its tails would excuse anything
+            in_shade = np.where(is_near, self.shaded.log_density(left), IMPOSSIBLE)
+            weights *= density > in_shade + np.log(SHADED_SHARE)
             density = _mixed(density, in_shade, SHADED_SHARE)
-        return density - scaled.shape[1] * np.log(scales[:, 0]), self.noise.weights(distances)
+        return density - scaled.shape[1] * np.log(scales[:, 0]), weights
 
 
 def _best_predicted(pixels: PixelPairs, old: np.ndarray, among: np.ndarray) -> np.ndarray:
