@@ -594,6 +594,26 @@ def test_a_backdrop_is_shown_sharp_at_a_samples_point(serve, sampled, tmp_path):
     expect(tab.locator(".backdrop")).to_have_count(0)
 
 
+def test_a_sample_of_a_change_map_shows_each_point_on_both_dates(serve, small, tmp_path):
+    maps = [
+        write_tif(tmp_path / f"{top}.tif", small.kinds.clip(max=top).astype("uint8"))
+        for top in (2, 3)
+    ]
+    qiemamba.sample(qiemamba.change(maps[0], after=maps[1]), 4, tmp_path / "points.gpkg")
+    earlier = write_tif(tmp_path / "earlier.tif", np.full((3, 48, 60), 90, "uint8"))
+    tab = serve(tmp_path / "points.gpkg", backdrop=earlier)
+    tab.click("#answers >> text=No change")
+    asks(tab, "Point 2 of 4")
+    expect(tab.locator("#earlier .backdrop img.leaflet-tile-loaded").first).to_be_visible()
+    expect(tab.locator("#map .backdrop")).to_have_count(0)
+    points = pyogrio.read_dataframe(tmp_path / "points.gpkg")
+    x, y = at(tab, int(Y - points.geometry.y[1]), int(points.geometry.x[1] - X))
+    apart = tab.locator("#map").bounding_box()["x"] - tab.locator("#earlier").bounding_box()["x"]
+    line = np.array(Image.open(io.BytesIO(tab.screenshot())))[round(y), : round(apart) - 5, :3]
+    outline = np.flatnonzero(line.min(axis=1) > 200) - (x - apart)
+    assert outline.min() == pytest.approx(-64, abs=3) and outline.max() == pytest.approx(64, abs=3)
+
+
 # Suggestions
 
 

@@ -131,9 +131,11 @@ class Detector:
         log_ratio[is_compared] = evidence.log_ratio
         has_evidence = _with_neighbours(log_ratio, is_compared)
 
-        chosen, neighbours = has_evidence[is_compared], _neighbours(has_evidence, old)
+        chosen, neighbours = has_evidence[is_compared], _neighbours(has_evidence)
+        # The mixed pixels around a change were of another class, and must not take on its new one.
+        alike = np.where(old[has_evidence][neighbours] == old[has_evidence], neighbours, -1)
         scores = evidence.by_class[:, chosen] + self.log_priors[:, None]
-        scores = _means((scores - scores.max(axis=0)).clip(-STRONGEST), neighbours)
+        scores = _means((scores - scores.max(axis=0)).clip(-STRONGEST), alike)
         if mapped is not None:
             # The model reads a pixel's surroundings, and so misses small patches. When it does
             # name another class, it is usually right.
@@ -154,16 +156,12 @@ def _with_neighbours(log_ratio: np.ndarray, is_compared: np.ndarray) -> np.ndarr
     return belief > 0
 
 
-def _neighbours(places: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """For each of a mask's `places`, those of them in 3 x 3 that had its class: (9, places), or -1.
-
-    The mixed pixels around a change were of another class, and so do not take on its new one.
-    """
+def _neighbours(places: np.ndarray) -> np.ndarray:
+    """For each of a mask's `places`, the indices of those in its 3 x 3, or -1: (9, places)."""
     rows, cols = np.nonzero(places)
     index = np.full(np.add(places.shape, 2), -1)
     index[rows + 1, cols + 1] = np.arange(len(rows))
-    around = np.stack([index[rows + down, cols + right] for down, right in np.ndindex(3, 3)])
-    return np.where(old[places][around] == old[places], around, -1)
+    return np.stack([index[rows + down, cols + right] for down, right in np.ndindex(3, 3)])
 
 
 def _means(values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:

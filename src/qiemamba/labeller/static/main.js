@@ -1,4 +1,5 @@
 import * as classes from "./classes.js";
+import * as dates from "./dates.js";
 import { $, say } from "./dom.js";
 import * as keys from "./keys.js";
 import * as overlays from "./overlays.js";
@@ -15,7 +16,7 @@ import * as viewer from "./viewer.js";
 import * as walk from "./walk.js";
 
 const { scene, state } = store;
-const ON_THE_MAP = [viewer, overlays, selection, plots, tools, walk, review];
+const ON_THE_MAP = [viewer, overlays, selection, plots, tools, dates, walk, review];
 
 addEventListener("unhandledrejection", ({ reason }) => say(reason.message));
 history.replaceState(null, "", location.pathname); // the cookie holds the token now

@@ -55,19 +55,28 @@ export function tiles(name, query, { finest = 0, coarsest = COARSEST_LEVEL, ...o
   });
 }
 
+export function backdropTiles() {
+  const { finest, coarsest } = backdrop;
+  return tiles("backdrop", {}, { finest, coarsest, zIndex: 2, className: "backdrop" });
+}
+
 // The backdrop lies over the scene's first look, which shows where it has nothing.
 const looks = scene.looks.map((own, index) => ({ ...own, layers: [tiles("tile", { look: index })] }));
 if (backdrop) {
-  const { finest, coarsest } = backdrop;
-  const photograph = tiles("backdrop", {}, { finest, coarsest, zIndex: 2, className: "backdrop" });
-  looks.unshift({ title: "Backdrop", span: [], layers: [...looks[0].layers, photograph] });
+  looks.unshift({ title: "Backdrop", span: [], layers: [...looks[0].layers, backdropTiles()] });
 }
-let look = 0;
+let [look, firstLook] = [0, 0];
 
 // Once the first imagery is on the page, slower work may start.
 export const firstView = new Promise((resolve) => looks[0].layers.at(-1).once("load", resolve));
 
-export function showLook(index = (look + 1) % looks.length) {
+// Where the backdrop is another date, it is no longer a way to look at the scene.
+export function setBackdropAside() {
+  firstLook = 1;
+  showLook(firstLook);
+}
+
+export function showLook(index = (look + 1) % looks.length || firstLook) {
   const { title, span, ramp, layers } = looks[index];
   for (const layer of looks[look].layers) if (!layers.includes(layer)) layer.remove();
   for (const layer of layers) layer.addTo(map);

@@ -39,15 +39,18 @@ function isSame(one, other) {
 
 const classAt = async ({ row, col }) => (await get("pixel", { row, col }))?.class ?? null;
 
+export const ringAround = ({ row, col }) =>
+  casing().flatMap((style) => [
+    L.rectangle(boundsOf([row, col, 1, 1]), style),
+    L.circleMarker([row + 0.5, col + 0.5], { ...style, radius: RING }),
+  ]);
+
 async function visit(at) {
   if (!state.blind) stops[at].class = await classAt(stops[at]);
   [index, stop, ended] = [at, stops[at], false];
   const centre = [stop.row + 0.5, stop.col + 0.5];
   marker.clearLayers();
-  for (const style of casing()) {
-    L.rectangle(boundsOf([stop.row, stop.col, 1, 1]), style).addTo(marker);
-    L.circleMarker(centre, { ...style, radius: RING }).addTo(marker);
-  }
+  for (const layer of ringAround(stop)) layer.addTo(marker);
   expectName(false);
   ask();
   // In the middle of what the card leaves free.
