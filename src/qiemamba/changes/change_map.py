@@ -93,35 +93,29 @@ class Change(Map):
         """What the findings must not be quoted without."""
         if self.accuracies is None or not self._changed:
             return [AS_MAPPED]
-        errors = self._errors()
-        said = (
-            "Neither map is known to be right. "
-            * (errors["could_differ"] is None)
-            + f"Two maps that are each {errors['accuracy_that_explains_all']:.1%} right could "
-            "differ this much where nothing changed."
-        )
-        if errors["could_differ"] is not None:
-            first, second = (f"{accuracy:.0%}" for accuracy in self.accuracies)
-            part = errors["share_of_difference"] or 0
-            said = (
-                f"The maps' runs scored {first} and {second}, so their errors alone could make "
-                f"{percent(errors['could_differ'])} of the ground differ: "
-                f"{'all' if part >= 1 else f'{part:.0%}'} of this difference."
-            )
-        return [said, "To tell change from error, give the imagery in place of --after.", AS_MAPPED]
+        advice = "To tell change from error, give the imagery in place of --after."
+        return [self._on_errors(), advice, AS_MAPPED]
 
-    def _errors(self) -> dict[str, float | None]:
+    @property
+    def _could_differ(self) -> float | None:
         """Two maps of unchanged ground differ only where one of them is wrong."""
         known = [accuracy for accuracy in self.accuracies or () if accuracy is not None]
-        bound = min(2 - sum(known), 1) if len(known) == 2 else None
-        differs = self.changed_share
-        return {
-            "could_differ": bound,
-            "share_of_difference": min(bound / differs, 1)
-            if bound is not None and differs
-            else None,
-            "accuracy_that_explains_all": 1 - differs / 2,
-        }
+        return min(2 - sum(known), 1) if len(known) == 2 else None
+
+    def _on_errors(self) -> str:
+        if self._could_differ is None:
+            return (
+                "The maps do not both record an accuracy. Two that are each "
+                f"{1 - self.changed_share / 2:.1%} right could differ this much with no change."
+            )
+        scores = " and ".join(f"{accuracy:.0%}" for accuracy in self.accuracies or ())
+        part = self._could_differ / self.changed_share
+        return (
+            f"The maps' runs scored {scores}, so their errors alone could make "
+            f"{percent(self._could_differ)} of the ground differ: "
+            f"{'all' if part >= 1 else f'{part:.0%}'} of this difference. "
+            "A map of another flight than its run's is usually worse than that score."
+        )
 
     def summary(self) -> str:
         return "\n".join([" ".join(self.findings()), *self.caveats()])
@@ -159,7 +153,7 @@ class Change(Map):
         names, (pixels, areas) = self.cover_names, (self.from_to.pixels, self.from_to.areas)
         codes = dict(zip(self.classes.names, self.classes.codes, strict=True))
         zones = zip(self.zone_names, self.from_to.zones, strict=True)
-        errors = {"accuracies": self.accuracies} | self._errors()
+        errors = {"accuracies": self.accuracies, "could_differ": self._could_differ}
         return super()._data() | {
             "unit": "hectares" if self.placed else "pixels",
             "compared": self.in_unit(areas.sum()),
