@@ -135,9 +135,8 @@ def test_the_picture_of_the_source_is_its_listing_in_the_order_of_imports():
     ]
     listed = {path.stem for path in (ROOT / "src/qiemamba").iterdir() if path.name[0] != "_"}
     assert set(drawn) == listed - {"py"}
-    (contract,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"][
-        "contracts"
-    ]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    contract = project["tool"]["importlinter"]["contracts"][0]
     assert drawn == [name for layer in contract["layers"][:0:-1] for name in layer.split(" | ")]
 
 

@@ -165,9 +165,9 @@ def change_legend(classes: Classes, amounts: np.ndarray) -> tuple[Classes, np.nd
     positions = np.where(is_same, 0, -1)
     positions[olds, news] = np.arange(1, len(olds) + 1)
     unused = dict(enumerate([*classes.colours, UNKNOWN_COLOUR]))
-    spare = spare_colours({NO_CHANGE_COLOUR, *(unused[new] for new in news)})
+    spare = spare_colours({NO_CHANGE_COLOUR, *(unused[new] for new in news.tolist())})
     largest_first = np.argsort(-amounts[olds, news], kind="stable")
-    colours = {at: unused.pop(news[at], None) or next(spare) for at in largest_first}
+    colours = {at: unused.pop(int(news[at]), "") or next(spare) for at in largest_first}
     legend = Classes.from_names(
         [
             NO_CHANGE,
