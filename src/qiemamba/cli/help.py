@@ -8,6 +8,8 @@ from typing import Any
 
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
+from qiemamba.cli.options import SELDOM
+
 
 def _without_types(parameters: list[Any]) -> list[Any]:
     for parameter in parameters:
@@ -21,7 +23,8 @@ def _without_types(parameters: list[Any]) -> list[Any]:
 
 class Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
+        parameters = _without_types(super().get_params(ctx))
+        return sorted(parameters, key=lambda parameter: parameter.rich_help_panel == SELDOM)
 
 
 class Program(TyperGroup):

@@ -23,10 +23,16 @@ HOLDING_OUT = "Holding labels out"
 BENCHMARK = "A benchmark, in place of files"
 FURTHER_OUTPUTS = "Further outputs"
 WHERE = "Where it runs"
+SELDOM = "Seldom needed"
 
 
 def option(value: str, meaning: str, panel: str | None = None, min: int | None = None) -> Any:
-    """An option that takes a value. `value` is the word that stands for it in `--help`."""
+    """An option that takes a value. `value` is the word that stands for it in `--help`.
+
+    That word also tells the QGIS plugin what to ask for. `qgis_plugin/declarations.py` lists those
+    of inputs, such as RASTER. An output's shows its formats, as in MAP.tif|.gpkg, or ends in a
+    slash if it is a folder. In QGIS, the options of a `panel` go under Advanced.
+    """
     return Option(metavar=value, help=meaning, rich_help_panel=panel, min=min)
 
 
@@ -34,29 +40,29 @@ FILES = "a file, a folder or a quoted glob"
 Paths = list[str] | None  # an option that may be repeated
 Hsi = Annotated[
     Paths,
-    option("FILES", f"The cube: {FILES}. It may be repeated.", SCENE),
+    option("RASTER", f"The cube: {FILES}. It may be repeated.", SCENE),
 ]
 Lidar = Annotated[
     Paths,
-    option("FILES", "LiDAR rasters or point clouds. It may be repeated.", SCENE),
+    option("LIDAR", "LiDAR rasters or point clouds. It may be repeated.", SCENE),
 ]
 Extra = Annotated[
     list[str] | None,
-    option("NAME=PATH", "A further raster, such as radar. It may be repeated.", SCENE),
+    option("NAME=RASTER", "A further raster, such as radar. It may be repeated.", SCENE),
 ]
 MinHeight = Annotated[
     float | None,
     option("METRES", "Metres below which ground is left blank; 0 maps all of it."),
 ]
-Labels = Annotated[Paths, option("FILES", "Class rasters, polygons or points. It may be repeated.")]
-LabelField = Annotated[str | None, option("COLUMN", "The column of classes or of measurements.")]
+Labels = Annotated[Paths, option("LAYER", "Class rasters, polygons or points. It may be repeated.")]
+LabelField = Annotated[str | None, option("COLUMNS", "The column of classes or of measurements.")]
 GroupField = Annotated[
     str | None,
     option("COLUMN", "Keep features that share this column together.", HOLDING_OUT),
 ]
 TestLabels = Annotated[
     Paths,
-    option("FILES", "Score on these, and never learn from them.", HOLDING_OUT),
+    option("LAYER", "Score on these, and never learn from them.", HOLDING_OUT),
 ]
 Split = Annotated[
     str | None,
@@ -74,14 +80,16 @@ Folds = Annotated[
     int | None,
     option("N", "Spatial cross-validation with this many folds.", HOLDING_OUT),
 ]
-Model = Annotated[str | None, option("NAME", "A name that `qiemamba models` lists.")]
+Model = Annotated[str | None, option("NAME", "A name that `qiemamba models` lists.", SELDOM)]
 Network = Annotated[
     str | None,
-    option("FILE:CLASS", "The code of the run's network, if that is your own."),
+    option("FILE:CLASS", "The code of the run's network, if that is your own.", SELDOM),
 ]
-Config = Annotated[str | None, option("FILE", "A TOML file of settings, or a preset of the paper.")]
-Epochs = Annotated[int | None, option("N", "Passes over the labels.", min=1)]
-Seed = Annotated[int | None, option("N", "Seeds the split and the training.")]
+Config = Annotated[
+    str | None, option("CONFIG", "A TOML file of settings, or a preset of the paper.", SELDOM)
+]
+Epochs = Annotated[int | None, option("N", "Passes over the labels.", SELDOM, min=1)]
+Seed = Annotated[int | None, option("N", "Seeds the split and the training.", SELDOM)]
 Seeds = Annotated[int | None, option("N", "How many seeds each configuration runs with.", min=1)]
 Heights = Annotated[
     str | None,
@@ -101,7 +109,7 @@ Scheduler = Annotated[
     option("ADDRESS", "Use the Dask cluster at this address.", WHERE),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs.")]
-AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
+AsJson = Annotated[bool, Option("--json", help="Print only JSON.", rich_help_panel=SELDOM)]
 Quick = Annotated[bool, Option("--quick", help="Cut every run short, and mark the output so.")]
 Benchmark = Annotated[
     str | None,
@@ -114,7 +122,7 @@ Data = Annotated[
 Official = Annotated[
     bool, Option("--official", help="Use the benchmark's own split.", rich_help_panel=BENCHMARK)
 ]
-Folder = Annotated[Path, option("PATH", "A folder for the results.")]
+Folder = Annotated[Path, option("FOLDER/", "A folder for the results.")]
 ClassMap = Annotated[str, typer.Argument(help=f"The class map: {FILES}.")]
 MapOrCrowns = Annotated[str, typer.Argument(help=f"The map ({FILES}), or the crowns of `trees`.")]
 Run = Annotated[Path, typer.Argument(help="A run folder, or its model.safetensors.")]
@@ -128,7 +136,8 @@ def study_options(
     labels: Labels = None,
     label_field: LabelField = None,
     points: Annotated[
-        str | None, option("KIND", "Labelled points are: auto, pixels, or stems of whole crowns.")
+        str | None,
+        option("KIND", "Labelled points are: auto, pixels, or stems of whole crowns.", SELDOM),
     ] = None,
     group_field: GroupField = None,
     test_labels: TestLabels = None,
@@ -152,7 +161,7 @@ def study_options(
 def search_options(
     label_field: LabelField = None,
     mask: Annotated[
-        str | None, option("FILE", "Suggest only in these polygons or nonzero pixels.")
+        str | None, option("LAYER", "Suggest only in these polygons or nonzero pixels.")
     ] = None,
     min_height: Annotated[
         float | None, option("METRES", "Suggest only ground this many metres tall.")

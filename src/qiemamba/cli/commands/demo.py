@@ -18,7 +18,7 @@ ITS_FILES = ("simulated_*", "wood/*", "run/*", "map.*", "confidence.*")
 
 def demo(
     context: typer.Context,
-    out: Annotated[Path, o.option("PATH", "A folder for its files.")] = Path("demo"),
+    out: Annotated[Path, o.option("FOLDER/", "A folder for its files.")] = Path("demo"),
     overwrite: o.Overwrite = False,
 ) -> None:
     """Simulate a small scene, then train on it and map it."""

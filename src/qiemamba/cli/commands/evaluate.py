@@ -14,14 +14,14 @@ def evaluate(
     map: o.MapOrCrowns,
     labels: Annotated[
         o.Paths,
-        o.option("FILES", "The reference: a filled-in sample, or any other labels."),
+        o.option("LAYER", "The reference: a filled-in sample, or any other labels."),
     ] = None,
     label_field: o.LabelField = None,
     probability_sample: Annotated[
         bool,
         Option("--probability-sample", help="The labels are a random sample, drawn elsewhere."),
     ] = False,
-    zones: Annotated[str | None, o.option("FILE", "Give areas and accuracy in these too.")] = None,
+    zones: Annotated[str | None, o.option("LAYER", "Give areas and accuracy in these too.")] = None,
     zone_field: Annotated[
         str | None, o.option("COLUMN", "The column that names the zones.")
     ] = None,

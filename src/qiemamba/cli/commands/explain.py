@@ -14,11 +14,11 @@ from qiemamba.cli.printing import show
 def method_options(
     label_field: o.LabelField = None,
     network: o.Network = None,
-    groups: Annotated[int, o.option("N", "How many groups the bands are cut into.")] = 16,
+    groups: Annotated[int, o.option("N", "How many groups the bands are cut into.", o.SELDOM)] = 16,
     no_sources: Annotated[
         bool, Option("--no-sources", help="Skip the fits that tell whether each source helped.")
     ] = False,
-    seed: Annotated[int | None, o.option("N", "By default, the run's.")] = None,
+    seed: Annotated[int | None, o.option("N", "By default, the run's.", o.SELDOM)] = None,
     offset: o.Offset = None,
 ) -> None:
     """What `explain` takes."""
@@ -27,7 +27,7 @@ def method_options(
 @o.with_options(o.scene_options, method_options, o.run_options)
 def explain(
     run: o.Run,
-    labels: Annotated[list[str], o.option("FILES", "Those that the run learned from, or others.")],
+    labels: Annotated[list[str], o.option("LAYER", "Those that the run learned from, or others.")],
     report: Annotated[
         Path | None,
         o.option("FILE.html", "The page of plots. By default in the run, unless with --json."),

@@ -9,14 +9,16 @@ from qiemamba.cli.printing import show
 
 def finish(
     map: o.ClassMap,
-    out: Annotated[str, o.option("PATH", "A GeoTIFF, a folder of them, or a .gpkg for polygons.")],
+    out: Annotated[
+        str, o.option("MAP.tif|.gpkg", "A GeoTIFF, a folder of them, or a .gpkg for polygons.")
+    ],
     min_area: Annotated[
         float | None,
         o.option("M2", "Smaller patches join their neighbours. In square metres."),
     ] = None,
     legend: Annotated[
         str | None,
-        o.option("FILE", "A table of class, name and colour. Classes of one name merge."),
+        o.option("TABLE", "A table of class, name and colour. Classes of one name merge."),
     ] = None,
     overwrite: o.Overwrite = False,
 ) -> None:

@@ -10,7 +10,7 @@ from qiemamba.cli.printing import show
 
 def mapping_options(
     mask: Annotated[
-        str | None, o.option("FILE", "Map only these polygons or nonzero pixels.")
+        str | None, o.option("LAYER", "Map only these polygons or nonzero pixels.")
     ] = None,
     offset: o.Offset = None,
     match: Annotated[
@@ -24,29 +24,29 @@ def mapping_options(
     min_height: o.MinHeight = None,
     confidence: Annotated[
         str | None,
-        o.option("PATH", "Write the mapped class's probability.", o.FURTHER_OUTPUTS),
+        o.option("FILE.tif", "Write the mapped class's probability.", o.FURTHER_OUTPUTS),
     ] = None,
     sets: Annotated[
         str | None,
-        o.option("PATH", "Write 90% prediction sets.", o.FURTHER_OUTPUTS),
+        o.option("FILE.tif", "Write 90% prediction sets.", o.FURTHER_OUTPUTS),
     ] = None,
     probabilities: Annotated[
         str | None,
-        o.option("PATH", "Write every class's probability.", o.FURTHER_OUTPUTS),
+        o.option("FILE.tif", "Write every class's probability.", o.FURTHER_OUTPUTS),
     ] = None,
     applicability: Annotated[
         str | None,
         o.option(
-            "PATH", "Write 1 where the ground is unlike that learned from.", o.FURTHER_OUTPUTS
+            "FILE.tif", "Write 1 where the ground is unlike that learned from.", o.FURTHER_OUTPUTS
         ),
     ] = None,
     interval: Annotated[
         str | None,
-        o.option("PATH", "Write a number's 90% interval, as two bands.", o.FURTHER_OUTPUTS),
+        o.option("FILE.tif", "Write a number's 90% interval, as two bands.", o.FURTHER_OUTPUTS),
     ] = None,
     polygons: Annotated[
         str | None,
-        o.option("FILE", "Crowns or parcels to give a class.", o.FURTHER_OUTPUTS),
+        o.option("POLYGONS", "Crowns or parcels to give a class.", o.FURTHER_OUTPUTS),
     ] = None,
     polygons_out: Annotated[
         Path | None,
@@ -54,7 +54,7 @@ def mapping_options(
     ] = None,
     heights_out: Annotated[
         str | None,
-        o.option("PATH", "Write the height above ground.", o.FURTHER_OUTPUTS),
+        o.option("FILE.tif", "Write the height above ground.", o.FURTHER_OUTPUTS),
     ] = None,
     tile_size: Annotated[
         int | None,
@@ -67,7 +67,7 @@ def mapping_options(
 @o.with_options(o.scene_options, mapping_options, o.cluster_options, o.run_options)
 def predict(
     run: o.Run,
-    out: Annotated[str, o.option("PATH", "A GeoTIFF or, for several cubes, a folder.")],
+    out: Annotated[str, o.option("MAP.tif", "A GeoTIFF or, for several cubes, a folder.")],
     network: o.Network = None,
     **options: Any,
 ) -> None:

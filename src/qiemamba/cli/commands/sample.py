@@ -10,17 +10,19 @@ from qiemamba.cli.printing import show
 
 def sample(
     map: o.MapOrCrowns,
-    out: Annotated[Path, o.option("PATH", "A .gpkg or a .csv, with a class column to fill in.")],
+    out: Annotated[
+        Path, o.option("POINTS.gpkg|.csv", "A .gpkg or a .csv, with a class column to fill in.")
+    ],
     count: Annotated[int | None, o.option("N", "How many points to draw.")] = None,
     margin: Annotated[
         float | None,
         o.option("SHARE", "Or draw enough for this margin of overall accuracy: 0.05 by default."),
     ] = None,
-    zones: Annotated[str | None, o.option("FILE", "Give each of these its own points.")] = None,
+    zones: Annotated[str | None, o.option("LAYER", "Give each of these its own points.")] = None,
     zone_field: Annotated[
         str | None, o.option("COLUMN", "The column that names the zones.")
     ] = None,
-    seed: Annotated[int, o.option("N", "Another seed draws another sample.")] = 0,
+    seed: Annotated[int, o.option("N", "Another seed draws another sample.", o.SELDOM)] = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Draw random points that, once filled in, give a map's true areas or counts of trees."""

@@ -11,9 +11,11 @@ from qiemamba.cli.printing import show
 @o.with_options(o.scene_options, o.search_options)
 def suggest(
     count: Annotated[int, o.option("N", "How many places to choose.")],
-    out: Annotated[Path, o.option("PATH", "A .gpkg or a .csv, with a class column to fill in.")],
+    out: Annotated[
+        Path, o.option("PLACES.gpkg|.csv", "A .gpkg or a .csv, with a class column to fill in.")
+    ],
     labels: o.Labels = None,
-    seed: Annotated[int, o.option("N", "Another seed chooses other places.")] = 0,
+    seed: Annotated[int, o.option("N", "Another seed chooses other places.", o.SELDOM)] = 0,
     overwrite: o.Overwrite = False,
     **options: Any,
 ) -> None:

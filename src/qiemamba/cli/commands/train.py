@@ -13,17 +13,20 @@ from qiemamba.wording import counted
 
 @o.with_options(o.scene_options, o.study_options, o.run_options)
 def train(
-    out: Annotated[Path, o.option("PATH", "A folder for the model, its scores and its report.")],
+    out: Annotated[Path, o.option("RUN/", "A folder for the model, its scores and its report.")],
     target: Annotated[
         str | None,
         o.option("KIND", "Map classes (the default), their fractions, or a measured number."),
     ] = None,
     model: Annotated[
         str | None,
-        o.option("NAME", "A name that `qiemamba models` lists, or FILE.py:Class for your own."),
+        o.option(
+            "NAME", "A name that `qiemamba models` lists, or FILE.py:Class for your own.", o.SELDOM
+        ),
     ] = None,
     start_from: Annotated[
-        Path | None, Option("--from", help="Adapt this trained run.", metavar="RUN")
+        Path | None,
+        Option("--from", help="Adapt this trained run.", metavar="RUN", rich_help_panel=o.SELDOM),
     ] = None,
     network: o.Network = None,
     **options: Any,

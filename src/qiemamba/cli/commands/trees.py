@@ -27,7 +27,7 @@ def crown_options(
     ] = None,
     heights_out: Annotated[
         str | None,
-        o.option("PATH", "Also write the canopy's height.", o.FURTHER_OUTPUTS),
+        o.option("FILE.tif", "Also write the canopy's height.", o.FURTHER_OUTPUTS),
     ] = None,
 ) -> None:
     """How crowns are found."""
@@ -35,13 +35,13 @@ def crown_options(
 
 def inventory_options(
     zones: Annotated[
-        str | None, o.option("FILE", "Plots or stands: give each one's stems, cover and heights.")
+        str | None, o.option("LAYER", "Plots or stands: give each one's stems, cover and heights.")
     ] = None,
     zone_field: Annotated[
         str | None, o.option("COLUMN", "The column that names the zones.")
     ] = None,
     labels: Annotated[
-        o.Paths, o.option("FILES", "Field stems or crowns, to learn --estimate from.")
+        o.Paths, o.option("LAYER", "Field stems or crowns, to learn --estimate from.")
     ] = None,
     estimate: Annotated[
         list[str] | None,
@@ -58,7 +58,7 @@ def inventory_options(
 
 @o.with_options(o.scene_options, inventory_options, crown_options, o.run_options)
 def trees(
-    out: Annotated[Path, o.option("PATH", "The GeoPackage of crowns, tops and zones.")],
+    out: Annotated[Path, o.option("TREES.gpkg", "The GeoPackage of crowns, tops and zones.")],
     run: Annotated[Path | None, Argument(help="A run that gives each crown a class.")] = None,
     network: o.Network = None,
     as_json: o.AsJson = False,
