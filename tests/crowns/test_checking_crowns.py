@@ -71,6 +71,14 @@ def test_reference_crowns_without_species_score_the_outlines_alone(tmp_path, lay
     assert (found.found, found.missed, found.extra, check.whole.species) == (39, 1, 1, None)
 
 
+def test_a_zone_that_is_the_plot_says_which_crowns_are_extra(tmp_path, layer):
+    """The plot's last row of trees was not found in the field, and the next row lies outside it."""
+    stems = write_vector(tmp_path / "a.gpkg", TOPS[(ROW < 50) & (COL < 60)], id=np.arange(30))
+    plot = write_vector(tmp_path / "z.gpkg", [box(0, 0, 60, 60)], name=["Plot"])
+    extra = [evaluate(layer.crowns, stems, zones=z).whole.detection.extra for z in (None, plot)]
+    assert extra == [0, 6]
+
+
 def test_without_labels_crowns_are_counted_by_zone(layer):
     west = evaluate(layer.crowns, zones=layer.zones).zones[0]
     assert west.crowns == 200 and west.stems[1]["mapped"] == np.sum(MAPPED[COL < 100] == "pine")

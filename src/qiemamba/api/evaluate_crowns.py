@@ -30,7 +30,7 @@ from qiemamba.progress import Watch, note
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.rules.plausibility import implausible
 
-WHOLE_LAYER = "The whole layer"
+WHOLE_LAYER = "All"
 NO_ROWS = np.zeros(0, int)
 
 
@@ -58,7 +58,7 @@ def evaluate_crowns(
                 check = _by_sample(stands, reference, tickets, label_field)
             else:
                 _refuse_lost_design(reference)
-                matches = stands.limited(Matches.of(layer, reference))
+                matches = Matches.of(layer, reference, stands.zones)
                 check = _by_reference(stands, reference, matches, label_field)
         check = replace(check, notes=tuple(watch.notes))
         if page:
@@ -82,16 +82,6 @@ class _Stands:
         crowns, held = (layer.members(self.zones, own) for own in (layer.outlines.tops, places))
         for zone, name in enumerate(self.zones.names if self.zones else ()):
             yield name, crowns.get(zone, NO_ROWS), held.get(zone, NO_ROWS)
-
-    def limited(self, matches: Matches) -> Matches:
-        """Zones that hold all missed trees may be the plots, so no crown outside them is extra."""
-        members = self.layer.members(self.zones, matches.place).values()
-        is_outside = ~np.isin(np.arange(len(matches.fate)), np.concatenate([NO_ROWS, *members]))
-        is_tree = matches.fate <= Fate.MISSED
-        if not self.zones or np.mean(is_outside[is_tree]) > 0.25:
-            return matches
-        is_unchecked = is_outside & (matches.fate == Fate.EXTRA)
-        return replace(matches, fate=np.where(is_unchecked, Fate.UNCHECKED, matches.fate))
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,4 +224,6 @@ def _by_sample(
         "crowns": int(sample.areas.sum()),
     }
     matrix = species.matrix(sample.truth, sample.mapped)
-    return CrownCheck(whole, zones, species.classes, matrix, sample=facts)
+    return CrownCheck(
+        whole, zones, species.classes, matrix, sample=facts, estimated_matrix=sample.matrix()
+    )

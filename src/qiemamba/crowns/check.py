@@ -5,13 +5,16 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from qiemamba.assessment.verdict import FEWEST_POLYGONS, LITTLE_LEAKAGE, share_within
+from qiemamba.assessment.verdict import LITTLE_LEAKAGE, share_within
 from qiemamba.crowns.detection import FURTHEST_M, Detection
 from qiemamba.crowns.stands import StemCount
+from qiemamba.crowns.tally import species_by_zone, with_interval
 from qiemamba.labels.classes import Classes
 from qiemamba.rules.result import Result, Table
 from qiemamba.wording import counted
 
+FEWEST_FOR_A_SHARE = 30
+TRAINED_ON = "These trees trained the model, so they cannot say how good its species are."
 DRAW_CROWNS = "For the whole layer's species, visit the crowns that `qiemamba sample` draws."
 
 
@@ -23,6 +26,15 @@ class Naming:
     right: int
     accuracy: float | None
     interval: list[float] | None
+
+    @property
+    def is_firm(self) -> bool:
+        """A percentage of a handful would look firmer than it is."""
+        return self.crowns >= FEWEST_FOR_A_SHARE and self.interval is not None
+
+    def __str__(self) -> str:
+        counts = f"{self.right:,} of {self.crowns:,}"
+        return _share(self.accuracy, self.interval) if self.is_firm else counts
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,7 @@ class CrownCheck(Result):
     paired_by: str | None = None
     trained_share: float | None = None  # of the labels, that the layer's run learned from
     sample: dict[str, int] | None = None  # the crowns drawn, answered, and that they stand for
+    estimated_matrix: np.ndarray | None = None  # from a sample: the confusions of all crowns
     notes: tuple[str, ...] = ()
 
     def _data(self) -> dict[str, object]:
@@ -82,7 +95,7 @@ class CrownCheck(Result):
             "Crowns mapped": [f"{row['mapped']:,}" for row in stems],
         }
         if self.sample:
-            columns["Stems"] = list(map(_estimate, stems))
+            columns["Stems"] = list(map(with_interval, stems))
         if matrix is not None:
             for heading, totals in (
                 ("Right where mapped", matrix.sum(0)),
@@ -90,7 +103,8 @@ class CrownCheck(Result):
             ):
                 pairs = zip(matrix.diagonal(), totals, strict=True)
                 columns[heading] = [f"{right:,} of {of:,}" if of else "" for right, of in pairs]
-        return Table([list(columns), *zip(*columns.values(), strict=True)])
+        title = TRAINED_ON if self.is_trained_on and matrix is not None else ""
+        return Table([list(columns), *zip(*columns.values(), strict=True)], title)
 
     def stand_table(self) -> Table:
         rows = [self._stand_row(stand) for stand in (*self.zones, self.whole)]
@@ -106,21 +120,13 @@ class CrownCheck(Result):
             if not (self.whole.detection and self.whole.detection.hidden):
                 del row["Hidden"]
         if (named := stand.species) and named.crowns:
-            row["Species right"] = _naming(named)
+            row["Species agree" if self.is_trained_on else "Species right"] = str(named)
         return row
 
     def zone_species_table(self) -> Table:
-        heading = "Crowns mapped as each class"
-        if any(row["interval"] for zone in self.zones for row in zone.stems):
-            heading = "Stems, with 95% intervals; or else crowns as mapped"
-        rows = [["Zone", heading]]
-        for zone in self.zones:
-            present = (row for row in zone.stems if row["mapped"] or row["estimate"])
-            cells = (
-                f"{row['name']} {_estimate(row) or format(row['mapped'], ',')}" for row in present
-            )
-            rows.append([zone.name, "; ".join(cells)])
-        return Table(rows, numbers=False)
+        counts = [(zone.name, zone.stems) for zone in self.zones]
+        is_estimated = any(row["interval"] for _, stems in counts for row in stems)
+        return species_by_zone(counts, "estimate" if is_estimated else "mapped")
 
     def summary(self) -> str:
         lines = [*self.on_sample(), *self.on_detection(), *self.on_species()]
@@ -155,20 +161,16 @@ class CrownCheck(Result):
         named = self.whole.species
         if not (named and named.crowns):
             return []
-        if self.sample:
-            return [
-                f"Of all the layer's crowns, an estimated {_naming(named)} have the right class."
-            ]
         if self.is_trained_on:
             return [
-                "These trees trained the model that named the crowns, so they cannot say how good "
-                f"its species are. It agrees with {named.right:,} of {named.crowns:,}.",
+                f"{TRAINED_ON} It agrees with {named.right:,} of {named.crowns:,}.",
                 DRAW_CROWNS,
             ]
-        return [
-            f"The species is right for {_naming(named)} of the found trees. That is for these "
-            f"trees alone. {DRAW_CROWNS}"
-        ]
+        if self.sample:
+            crowns = "of all crowns, as estimated" if named.is_firm else "visited crowns"
+            return [f"The species is right for {named} {crowns}."]
+        trees = "of the found trees" if named.is_firm else "found trees"
+        return [f"The species is right for {named} {trees}, and may differ elsewhere.", DRAW_CROWNS]
 
     def on_sample(self) -> list[str]:
         if not self.sample:
@@ -194,16 +196,3 @@ class CrownCheck(Result):
 
 def _share(value: float | None, interval: list[float] | None) -> str:
     return "none" if value is None else share_within(value, interval)
-
-
-def _naming(named: Naming) -> str:
-    """A percentage of a handful would look firmer than it is."""
-    if named.crowns < FEWEST_POLYGONS or not named.interval:
-        return f"{named.right:,} of {named.crowns:,}"
-    return _share(named.accuracy, named.interval)
-
-
-def _estimate(row: StemCount) -> str:
-    return (
-        "{:,} ({:,} to {:,})".format(row["estimate"], *row["interval"]) if row["interval"] else ""
-    )

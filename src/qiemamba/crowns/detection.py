@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from qiemamba.assessment.intervals import block_intervals
+from qiemamba.checking.zones import Zones
 from qiemamba.crowns.crown_layer import CrownLayer
 from qiemamba.crowns.field import FieldTrees
 from qiemamba.crowns.partners import REACH_M, Outlines, pair
@@ -17,7 +18,7 @@ from qiemamba.formats.vectors import Features
 from qiemamba.geo.indexing import indices_by_key
 
 FURTHEST_M = 30  # from every crown, a reference tree is taken to stand where there was no data
-BEYOND_STEMS_M = 2  # a plot reaches about so far past its outermost stems
+BEYOND_STEMS_M, BEYOND_CROWNS_M = 2, 1  # a plot reaches about so far past its outermost trees
 BLOCK_M = 20  # trees in one such square are taken to err together
 
 
@@ -54,7 +55,7 @@ class Matches:
     by: str
 
     @classmethod
-    def of(cls, layer: CrownLayer, reference: Features) -> "Matches":
+    def of(cls, layer: CrownLayer, reference: Features, zones: Zones | None) -> "Matches":
         trees, tops = FieldTrees.of(reference), layer.outlines.tops
         scale = metres_a_unit(tops, reference.crs)
         rows, index = trees.distinct, shapely.STRtree(layer.outlines.polygons)
@@ -75,8 +76,8 @@ class Matches:
             Fate.MISSED,
         )
         spare = np.setdiff1d(np.arange(len(layer)), crown)
-        plots = _plots(shapes, plots_of(places, reference.crs), scale.min())
-        is_checked = shapely.intersects_xy(plots, *tops[spare].T)
+        hulls = _hulls(shapes, plots_of(places, reference.crs), scale.min())
+        is_checked = shapely.intersects_xy(_surveyed(hulls, zones), *tops[spare].T)
         place = np.r_[np.where(crown[:, None] >= 0, tops[crown], places), tops[spare]]
         x, y = (place * scale // BLOCK_M).T
         return cls(
@@ -97,12 +98,28 @@ def _beyond(shapes: np.ndarray, crowns: shapely.STRtree, unit_m: float) -> np.nd
     return ~(is_near & shapely.intersects(box, shapes))
 
 
-def _plots(shapes: np.ndarray, plot: np.ndarray, unit_m: float) -> shapely.Geometry:
-    """The ground that was surveyed: the convex hull of each group of trees."""
-    margins = np.where(shapely.get_dimensions(shapes) == 0, BEYOND_STEMS_M / unit_m, 0)
-    grown = shapely.buffer(shapes, margins, quad_segs=2)
-    groups = [shapely.geometrycollections(grown[own]) for own in indices_by_key(plot)]
-    return shapely.union_all(shapely.convex_hull(groups))
+def _hulls(shapes: np.ndarray, plot: np.ndarray, unit_m: float) -> np.ndarray:
+    """The convex hull of each plot's trees, with a margin."""
+    margins = np.where(shapely.get_dimensions(shapes) == 0, BEYOND_STEMS_M, BEYOND_CROWNS_M)
+    grown = shapely.buffer(shapes, margins / unit_m, quad_segs=2)
+    return shapely.convex_hull(
+        [shapely.geometrycollections(grown[own]) for own in indices_by_key(plot)]
+    )
+
+
+def _surveyed(hulls: np.ndarray, zones: Zones | None) -> shapely.Geometry:
+    """A zone that the hulls mostly fill is a plot, and replaces those that it mostly holds."""
+    around_trees = shapely.union_all(hulls)
+    if zones is None or not isinstance(zones.shapes, Features):
+        return around_trees
+    shapes = zones.shapes.geometries
+    plots = shapely.union_all(shapes[_share_within(shapes, around_trees) > 0.5])
+    return shapely.union_all([plots, *hulls[_share_within(hulls, plots) <= 0.5]])
+
+
+def _share_within(shapes: np.ndarray, ground: shapely.Geometry) -> np.ndarray:
+    inside = shapely.area(shapely.intersection(shapes, ground))
+    return inside / shapely.area(shapes).clip(np.finfo(float).tiny)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -117,11 +117,7 @@ class Trees(Result):
         return row
 
     def zone_species_table(self) -> Table:
-        rows = [["Zone", "Crowns mapped as each class"]]
-        for zone in self.zones:
-            present = sorted((s for s in zone.stems if s["mapped"]), key=lambda s: -s["mapped"])
-            rows.append([zone.name, ", ".join(f"{s['name']} ({s['mapped']:,})" for s in present)])
-        return Table(rows, numbers=False)
+        return species_by_zone([(zone.name, zone.stems) for zone in self.zones], "mapped")
 
     def summary(self) -> str:
         found = (
@@ -165,3 +161,26 @@ class Trees(Result):
                 "taller than any that was measured."
             )
         return lines
+
+
+def with_interval(row: StemCount) -> str:
+    """Such as "19 (12 to 25)". It is empty without an estimate."""
+    return (
+        "{:,} ({:,} to {:,})".format(row["estimate"], *row["interval"]) if row["interval"] else ""
+    )
+
+
+def species_by_zone(
+    zones: Sequence[tuple[str, list[StemCount]]], count: Literal["mapped", "estimate"]
+) -> Table:
+    """One line for each zone, with its commonest class first, since classes may be many."""
+    heading = "Crowns mapped as each class" if count == "mapped" else "Stems, with 95% intervals"
+    rows = [["Zone", heading]]
+    for name, stems in zones:
+        present = sorted((row for row in stems if row[count]), key=lambda row: -(row[count] or 0))
+        texts = (
+            f"{row['mapped']:,}" if count == "mapped" else with_interval(row) for row in present
+        )
+        cells = (f"{row['name']}: {text}" for row, text in zip(present, texts, strict=True))
+        rows.append([name, "; ".join(cells)])
+    return Table(rows, numbers=False)

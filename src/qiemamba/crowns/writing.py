@@ -81,7 +81,7 @@ class InventoryWriter:
             area_m2=float(whole.sums["area_m2"]),
             min_height=self.inventory.min_height,
             classes=self.classes,
-            whole=whole.stand("All the ground", 0, bool(self.evidence)),
+            whole=whole.stand("All", 0, bool(self.evidence)),
             zones=stands,
             evidence=self.evidence,
             sizes=self.sizes,

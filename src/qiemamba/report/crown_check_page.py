@@ -38,8 +38,9 @@ def crown_check_page(
     confusion = None
     if matrix is not None and check.classes:
         kept = np.flatnonzero(matrix.any(axis=0) | matrix.any(axis=1))
-        counts = matrix[np.ix_(kept, kept)]
-        confusion = Confusion(counts, check.classes.only(kept.tolist()), counts)
+        amounts = matrix if check.estimated_matrix is None else check.estimated_matrix
+        cells = np.ix_(kept, kept)
+        confusion = Confusion(matrix[cells], check.classes.only(kept.tolist()), amounts[cells])
     return render(
         "crown_check.html",
         title=title or "Check of a tree inventory",

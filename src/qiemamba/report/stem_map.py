@@ -1,7 +1,7 @@
 """A stem map for a page: a disc for each crown. Plots that lie far apart are set side by side."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from affine import Affine
@@ -66,7 +66,10 @@ class StemMap:
             drawn[:] = _discs(drawn.shape, centres, radii, kinds[own])
             transform = Affine.translation(*start / scale) @ Affine.scale(*pixel_m / scale)
             overview = Overview(drawn, Grid(rows, cols, transform, crs, placed=True), pixel_m)
-            insets.append(Inset(x, y, overview.outlines(zones)))
+            outlines = overview.outlines(zones)
+            if len(plots) > 1 and len(outlines) == 1:  # its name goes above the trees
+                outlines = [replace(outlines[0], y=MARGIN_M / 2 / pixel_m)]
+            insets.append(Inset(x, y, outlines))
         picture = Picture("Stem map", legend.paint(canvas), legend.only(np.unique(kinds).tolist()))
         return cls(picture, insets, Overview(canvas, None, pixel_m).scale_bar())
 
