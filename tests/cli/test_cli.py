@@ -122,8 +122,8 @@ def test_a_repeated_option_gives_all_of_its_files(world, tmp_path, capsys):
 def test_help_follows_the_job_and_shows_no_python_types(capsys):
     app(["--help"], standalone_mode=False)
     listed = re.findall(r"^\W+ ([a-z]+)  ", capsys.readouterr().out, re.M)
-    job = "inspect suggest label train predict trees change finish sample evaluate explain compare tune"
-    assert f"demo {job} reproduce" in " ".join(listed)
+    job = "inspect suggest label train predict trees change finish sample evaluate explain compare"
+    assert f"demo {job} tune reproduce" in " ".join(listed)
     for words in ([], *([name] for name in listed)):
         app([*words, "--help"], standalone_mode=False)
         assert not re.search(r"<(bool|str|int|float|list|path)", capsys.readouterr().out)

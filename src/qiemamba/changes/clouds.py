@@ -59,7 +59,7 @@ class Clouds:
         ]
 
     def _hidden(self, is_bright: np.ndarray, is_dark: np.ndarray) -> np.ndarray:
-        cores = ndimage.minimum_filter(is_bright, self.width)
+        cores = ndimage.minimum_filter(is_bright, self.width) if is_bright.any() else is_bright
         if not cores.any():
             return cores
         is_near = ndimage.maximum_filter(cores, 2 * self.reach + 1)

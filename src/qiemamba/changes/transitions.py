@@ -83,9 +83,8 @@ class Transitions:
         if not self.min_area_m2:
             return self.read(grid.part(window), tile)
         # Unchanged ground is nodata to the sieve, so small patches are stranded, and none grows.
-        is_small = sieve.Sieve(changed, grid, window.grown(2**30), self.min_area_m2)(
-            window
-        ).stranded
+        anywhere = window.grown(2**30)
+        is_small = sieve.Sieve(changed, grid, anywhere, self.min_area_m2)(window).stranded
         old, new, is_cloudy = last["kinds"]
         return Kinds(old, np.where(is_small, old, new), is_cloudy)
 
