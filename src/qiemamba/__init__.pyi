@@ -13,6 +13,7 @@ from .api.suggest import Suggestions as Suggestions
 from .api.suggest import suggest as suggest
 from .api.train import train as train
 from .api.trees import trees as trees
+from .assessment.amount_evaluation import AmountEvaluation as AmountEvaluation
 from .assessment.evaluation import Evaluation as Evaluation
 from .assessment.metrics import Metrics as Metrics
 from .changes.change_map import Change as Change

@@ -161,6 +161,17 @@ def test_other_commands_describe_it_or_say_why_not(tmp_path):
             command(mapped)
 
 
+def test_our_own_map_in_memory_knows_its_quantity_and_its_training_plots(world, tmp_path):
+    rows, cols = np.divmod(np.random.default_rng(0).permutation(72 * 96)[:120], 96)
+    points = shapely.points(X + cols + 0.5, Y - rows - 0.5)
+    plots = write_vector(tmp_path / "a.gpkg", points, dbh=rows / 7, top=world.heights[rows, cols])
+    options = {"target": "number", "label_field": "top", "split": "none", "max_steps": 20}
+    result = qiemamba.evaluate(
+        qiemamba.train(world.scene, plots, **options).predict(world.scene), plots
+    )
+    assert (result.area[0]["name"], result.claim) == ("top", "training-labels")
+
+
 def test_hard_classes_in_coarse_pixels_point_to_fractions(tmp_path):
     fine, coarse = write_tif(tmp_path / "a.tif", FINE), write_tif(tmp_path / "b.tif", FINE, COARSE)
     assert "--target fractions" in qiemamba.evaluate(coarse).summary()

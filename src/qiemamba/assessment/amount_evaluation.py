@@ -20,6 +20,7 @@ class AmountEvaluation(AmountScores):
     the `zones` has its own. With labels, `mae`, `rmse`, `r2` and `bias` are the map's errors,
     `baseline` has those of always giving the mean, and `per_class` has both for each class.
 
+    >>> import numpy as np
     >>> qiemamba.evaluate(np.full((20, 30), 2.5)).area[0]["mean"]
     2.5
     """
@@ -27,6 +28,7 @@ class AmountEvaluation(AmountScores):
     def verdict_lines(self) -> list[str]:
         """Return what the figures may claim. Without labels, that is the score of the map's run.
 
+        >>> import numpy as np
         >>> qiemamba.evaluate(np.full((20, 30), 2.5)).verdict_lines()[0]
         'No measurements were given, so there is no accuracy.'
         """

@@ -1,9 +1,10 @@
 """Reading a map of fractions or of a number a window at a time, with each place once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,11 @@ class AmountReader:
         """
         if isinstance(given, Map):
             protect(Layer(given.rasters["map"]).files)
-            return cls._of(given.rasters["map"]) if given.target.name != "classes" else None
+            if given.target.name == "classes":
+                return None
+            units = (given.target.layout().unit,) * len(given.classes)
+            described: Any = {"band_names": given.classes.names, "units": units}
+            return cls._of([replace(raster, **described) for raster in given.rasters["map"]])
         try:
             probed = open_rasters(Source.of(given), Expected("map"))
         except InputError:  # the reader of class maps says what is wrong with it

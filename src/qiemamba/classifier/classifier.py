@@ -107,6 +107,11 @@ class Classifier(Trained, Result):
         protect(self._files)
         self._refuse_products_of_others(products)
         uncalibrated = set() if self.calibration else CALIBRATED.intersection(products)
+        if uncalibrated and "library" in self.metrics:
+            raise InputError(
+                f"This model cannot give {' or '.join(sorted(uncalibrated))}, because a spectral "
+                "library has no ground to calibrate on. Add labels with `qiemamba train --from`."
+            )
         if uncalibrated:
             raise InputError(
                 f"This model cannot give {' or '.join(sorted(uncalibrated))}, because its training "

@@ -54,8 +54,9 @@ def tagged_target(raster: Raster) -> str | None:
 
 def _refuse_amounts(raster: Raster) -> None:
     if target := tagged_target(raster):
+        name = raster.name if raster.files else "This"
         raise InputError(
-            f"{raster.name} is a map of {'a number' if target == 'number' else 'fractions'}. Its "
+            f"{name} is a map of {'a number' if target == 'number' else 'fractions'}. Its "
             "pixels have no one class, so there are no patches to finish, classes to sample by, or "
             "changes of class. Give a map of classes, or use `qiemamba evaluate` for this one's "
             "means by zone and its errors."
