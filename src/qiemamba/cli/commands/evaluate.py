@@ -14,7 +14,7 @@ def evaluate(
     map: o.MapOrCrowns,
     labels: Annotated[
         o.Paths,
-        o.option("LAYER", "The reference: a filled-in sample, or any other labels."),
+        o.option("LAYER", "The reference: a filled-in sample, other labels, or measurements."),
     ] = None,
     label_field: o.LabelField = None,
     probability_sample: Annotated[
@@ -33,7 +33,7 @@ def evaluate(
     overwrite: o.Overwrite = False,
     as_json: o.AsJson = False,
 ) -> None:
-    """Give each class's area, and score a map against labels."""
+    """Give each class's area or a map's mean, and score it against labels."""
     result = qiemamba.evaluate(
         map,
         o.one_or_more(labels),
