@@ -138,6 +138,7 @@ def test_what_cannot_check_crowns_is_refused(tmp_path, layer):
         (layer.crowns, without_design, {}, "lost its column design"),
         (layer.crowns, layer.crowns, {}, "copy of them"),
         (layer.crowns, of_crowns, {"probability_sample": True}, "--probability-sample would"),
+        (layer.crowns, raster, {}, "not points or polygons"),
         (layer.zones, None, {}, "no crowns"),
         (of_crowns, None, {}, "only polygons"),
     ):

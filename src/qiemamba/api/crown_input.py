@@ -18,9 +18,13 @@ CrownInput = Trees | FrameInput
 
 
 def are_crowns(given: Any) -> bool:
-    """Whether these are features, with no raster among them."""
+    return isinstance(given, Trees) or are_features(given)
+
+
+def are_features(given: Any) -> bool:
+    """Whether these are polygons or points, with no raster among them."""
     if isinstance(given, Trees | Map | Iterator):  # to look into the last would use it up
-        return isinstance(given, Trees)
+        return False
     items, rasters = Source.of(given).items, RASTERS | PICTURES
     if any(item.in_memory for item in items):
         return all(item.is_frame for item in items)

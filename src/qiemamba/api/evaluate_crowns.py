@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from qiemamba.api.crown_input import open_crowns
+from qiemamba.api.crown_input import are_features, open_crowns
 from qiemamba.assessment.area import Sample
 from qiemamba.assessment.metrics import confusion_matrix
 from qiemamba.checking.zones import Zones
@@ -18,7 +18,7 @@ from qiemamba.crowns.detection import Detection, Fate, Matches, Share
 from qiemamba.crowns.stands import StemCount, stem_counts
 from qiemamba.crowns.visits import Visits, counts_of
 from qiemamba.errors import InputError
-from qiemamba.formats.source import open_input
+from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.vectors import Features, read_features
 from qiemamba.formats.vectors.values import cleaned, named_as_class
 from qiemamba.guard import claim, write_text
@@ -51,6 +51,11 @@ def evaluate_crowns(
         matches = None
         if labels is None:
             check = _counted(stands)
+        elif not are_features(labels):
+            raise InputError(
+                f"{Source.of(labels)} is not points or polygons, which crowns are checked against. "
+                "Give field stems, drawn crowns, or the answers to a sample."
+            )
         else:
             with open_input(labels, "the reference for crowns") as source:
                 reference = read_features(source, [layer.tile])

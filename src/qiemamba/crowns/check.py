@@ -90,10 +90,9 @@ class CrownCheck(Result):
 
     def species_table(self) -> Table:
         stems, matrix = self.whole.stems, self.confusion_matrix
-        columns = {
-            "Class": [row["name"] for row in stems],
-            "Crowns mapped": [f"{row['mapped']:,}" for row in stems],
-        }
+        columns = {"Class": [row["name"] for row in stems]}
+        if any(row["mapped"] for row in stems):
+            columns["Crowns mapped"] = [f"{row['mapped']:,}" for row in stems]
         if self.sample:
             columns["Stems"] = list(map(with_interval, stems))
         if matrix is not None:

@@ -85,7 +85,8 @@ def counts_of(sample: Sample) -> Counts:
     sample = replace(sample, mapped=np.where(sample.mapped < 0, commonest, sample.mapped))
     estimate, unseen = sample.estimates()["area"].value, sample.areas - sample.sizes
     corrected = replace(sample, areas=np.sqrt(sample.areas * unseen).clip(1e-9))
-    shift = estimate - corrected.estimates()["area"].value
+    centre, margin = corrected.estimates()["area"]
+    below, above = np.abs(corrected.intervals()["area"].T - centre).clip(margin)  # for thin strata
     seen = np.bincount(sample.truth, sample.count, sample.classes)
-    low, high = (corrected.intervals()["area"].T + shift).clip(seen, seen + unseen.sum())
+    low, high = np.clip([estimate - below, estimate + above], seen, seen + unseen.sum())
     return Counts(estimate, low, high)
