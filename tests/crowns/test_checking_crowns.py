@@ -79,6 +79,13 @@ def test_a_zone_that_is_the_plot_says_which_crowns_are_extra(tmp_path, layer):
     assert extra == [0, 6]
 
 
+def test_stems_are_told_what_chance_would_find(tmp_path, layer):
+    places = np.random.default_rng(1).uniform(5, 195, (200, 2)) * (1, -1) + (X, Y)
+    check = evaluate(layer.crowns, write_vector(tmp_path / "a.gpkg", shapely.points(places)))
+    assert check.found_by_chance == pytest.approx(check.whole.detection.recall, abs=0.12)
+    assert "random places would find" in check.summary()
+
+
 def test_without_labels_crowns_are_counted_by_zone(layer):
     west = evaluate(layer.crowns, zones=layer.zones).zones[0]
     assert west.crowns == 200 and west.stems[1]["mapped"] == np.sum(MAPPED[COL < 100] == "pine")

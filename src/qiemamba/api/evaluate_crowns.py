@@ -152,7 +152,13 @@ def _by_reference(
     whole, *zones = (checked(*stand) for stand in stands.each(matches.place))
     trained = layer.run.trained_share(reference) if layer.run else None
     return CrownCheck(
-        whole, zones, species.classes, species.matrix(truth, mapped), matches.by, trained
+        whole,
+        zones,
+        species.classes,
+        species.matrix(truth, mapped),
+        matches.by,
+        matches.by_chance,
+        trained,
     )
 
 

@@ -61,6 +61,7 @@ class CrownCheck(Result):
     classes: Classes | None  # the layer's, and any that only the labels have
     confusion_matrix: np.ndarray | None = None  # rows are true classes, and columns the layer's
     paired_by: str | None = None
+    found_by_chance: float | None = None  # of the stems, had each stood anywhere in its plot
     trained_share: float | None = None  # of the labels, that the layer's run learned from
     sample: dict[str, int] | None = None  # the crowns drawn, answered, and that they stand for
     estimated_matrix: np.ndarray | None = None  # from a sample: the confusions of all crowns
@@ -72,6 +73,7 @@ class CrownCheck(Result):
         return whole | {
             "confusion_matrix": None if matrix is None else matrix.tolist(),
             "paired_by": self.paired_by,
+            "found_by_chance": self.found_by_chance,
             "trained_share": self.trained_share,
             "sample": self.sample,
             "zones": list(map(asdict, self.zones)),
@@ -144,6 +146,12 @@ class CrownCheck(Result):
             f"{_share(found.precision, found.precision_interval)} are confirmed. That is too low "
             "if only some of the trees there were recorded.",
         ]
+        if (self.found_by_chance or 0) > (found.recall or 1) / 2:
+            chance = (
+                f"Stems at random places would find {self.found_by_chance:.0%}, as a crown is "
+                "mostly within reach. So these stems test the count more than each outline."
+            )
+            lines.insert(1, chance)
         unscored = {
             f"{counted(found.hidden, 'stem')} hidden under taller trees": found.hidden,
             f"{counted(found.beyond, 'reference tree')} outside the layer or over {FURTHEST_M} m "

@@ -1,6 +1,7 @@
 """A layer of crowns to check: one that `trees` wrote, or any other program's."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from affine import Affine
 from qiemamba.checking.reference import FINISHED_COLUMNS
 from qiemamba.checking.zones import Zones
 from qiemamba.crowns.field import FieldTrees
-from qiemamba.crowns.partners import Outlines
+from qiemamba.crowns.partners import REACH_M, Outlines, Partners, pair
 from qiemamba.crowns.plots import metres_a_unit
 from qiemamba.crowns.run_record import RunRecord
 from qiemamba.errors import InputError
@@ -59,6 +60,19 @@ class CrownLayer:
             )
         outlines = Outlines(polygons, tops, FieldTrees.of(features).height_m)
         return cls(features, tile, outlines, widths_m, *_classes(features, run), run)
+
+    @cached_property
+    def index(self) -> shapely.STRtree:
+        return shapely.STRtree(self.outlines.polygons)
+
+    def paired_with(self, trees: FieldTrees) -> Partners | None:
+        """Their partners as rows of this layer. None if no crown is within reach of any."""
+        reach = REACH_M * abs(self.tile.grid.transform.a)
+        near = np.unique(self.index.query(trees.features.geometries, "dwithin", reach)[1])
+        if not len(near):
+            return None
+        partners = pair(trees, Outlines(*(column[near] for column in self.outlines)))
+        return replace(partners, crown=np.append(near, -1)[partners.crown])
 
     def members(self, zones: Zones | None, places: np.ndarray) -> dict[int, np.ndarray]:
         """The indices of those (n, 2) places that each zone holds, if it holds any."""

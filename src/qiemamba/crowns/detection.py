@@ -1,6 +1,6 @@
 """A layer of crowns against field stems or reference crowns: found, missed and extra trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from qiemamba.assessment.intervals import block_intervals
 from qiemamba.checking.zones import Zones
 from qiemamba.crowns.crown_layer import CrownLayer
 from qiemamba.crowns.field import FieldTrees
-from qiemamba.crowns.partners import REACH_M, Outlines, pair
+from qiemamba.crowns.partners import REACH_M
 from qiemamba.crowns.plots import metres_a_unit, plots_of
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import Features
@@ -53,25 +53,22 @@ class Matches:
     place: np.ndarray  # (entries, 2): the crown's top, or else the tree's own place
     block: np.ndarray
     by: str
+    by_chance: float | None  # for stems: the share that would be found at random places
 
     @classmethod
     def of(cls, layer: CrownLayer, reference: Features, zones: Zones | None) -> "Matches":
         trees, tops = FieldTrees.of(reference), layer.outlines.tops
-        scale = metres_a_unit(tops, reference.crs)
-        rows, index = trees.distinct, shapely.STRtree(layer.outlines.polygons)
+        scale, rows = metres_a_unit(tops, reference.crs), trees.distinct
         shapes = reference.geometries[rows]
-        near = np.unique(index.query(shapes, "dwithin", REACH_M / scale.min())[1])
-        if not len(near):
+        partners = layer.paired_with(trees)
+        if partners is None:
             raise InputError(
                 f"No tree of {reference.name} lies within {REACH_M} m of a crown of "
                 f"{layer.features.name}. Check its place and CRS."
             )
-        partners = pair(trees, Outlines(*(column[near] for column in layer.outlines)))
-        crown = np.append(near, -1)[partners.crown[rows]]
-        places = shapely.get_coordinates(shapely.centroid(shapes))
-        is_beyond = _beyond(shapes, index, scale.min())
+        crown, places = partners.crown[rows], shapely.get_coordinates(shapely.centroid(shapes))
         fate = np.select(
-            [crown >= 0, is_beyond, partners.is_hidden[rows]],
+            [crown >= 0, _beyond(shapes, layer.index, scale.min()), partners.is_hidden[rows]],
             [Fate.FOUND, Fate.BEYOND, Fate.HIDDEN],
             Fate.MISSED,
         )
@@ -87,7 +84,25 @@ class Matches:
             place=place,
             block=np.unique(x + 1j * y, return_inverse=True)[1],
             by=partners.by,
+            by_chance=_found_by_chance(layer, trees, rows[fate <= Fate.MISSED]),
         )
+
+
+def _found_by_chance(layer: CrownLayer, trees: FieldTrees, rows: np.ndarray) -> float | None:
+    """Of these stems, if each stood anywhere in its plot. In a closed canopy, that is most."""
+    features = trees.features
+    if not (len(rows) and features.are_points[rows].all()):
+        return None
+    places, random = shapely.get_coordinates(features.geometries[rows]), np.random.default_rng(0)
+    narrowest = BLOCK_M / 2 / metres_a_unit(places, features.crs)
+    for own in indices_by_key(plots_of(places, features.crs)):
+        low, high = places[own].min(axis=0), places[own].max(axis=0)
+        reach = np.maximum(high - low, narrowest) / 2
+        places[own] = (low + high) / 2 + random.uniform(-reach, reach, (len(own), 2))
+    strewn = np.full(len(features), None)
+    strewn[rows] = shapely.points(places)
+    partners = layer.paired_with(replace(trees, features=replace(features, geometries=strewn)))
+    return float(partners.is_paired[rows].mean()) if partners else 0.0
 
 
 def _beyond(shapes: np.ndarray, crowns: shapely.STRtree, unit_m: float) -> np.ndarray:

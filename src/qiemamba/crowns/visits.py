@@ -46,7 +46,7 @@ class Visits:
         if own[0].crs == crs_key(answers.crs):  # so a point may be moved onto its stem
             points = shapely.points([(ticket.x, ticket.y) for ticket in own])
         crown = np.full(len(rows), -1)
-        at, holding = shapely.STRtree(layer.outlines.polygons).query(points, "intersects")
+        at, holding = layer.index.query(points, "intersects")
         crown[at] = holding
         if np.mean(crown < 0) > 0.5:
             raise implausible(
