@@ -103,7 +103,7 @@ def change(
 
     Examples
     --------
-    >>> later = qiemamba.Scene.open("demo/simulated_later_hsi.tif", "demo/simulated_later_chm.tif")
+    >>> later = qiemamba.Scene.open("demo/later/hsi.tif", "demo/later/chm.tif")
     >>> found = qiemamba.change(mapped, before_hsi=scene, hsi=later, model="forest")
     >>> "Broadleaf to Soil" in found.classes.names
     True

@@ -26,7 +26,7 @@ WAVELENGTH_NM = np.linspace(400, 1000, 64)
 HSI, CHM, LABELS = "simulated_hsi.tif", "simulated_chm.tif", "simulated_labels.gpkg"
 DISTRICTS, LEGEND = "simulated_districts.gpkg", "simulated_legend.csv"
 WOOD = ("wood/hsi.tif", "wood/chm.tif", "wood/crowns.gpkg", "wood/field.csv")
-LATER = ("simulated_later_hsi.tif", "simulated_later_chm.tif")
+LATER = ("later/hsi.tif", "later/chm.tif")
 FILES = (HSI, CHM, LABELS, DISTRICTS, LEGEND, *LATER, *WOOD)
 
 Things = list[tuple[shapely.Geometry, str]]  # outlines in pixel coordinates, and their covers
