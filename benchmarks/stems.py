@@ -139,6 +139,9 @@ def score_stems(plots: Path, deals: list[int]) -> None:
     for seed, (learned, unseen) in enumerate(halves(plots, deals)):
         stems = simulated_stems(plots, seed)
         surveys = {
+            "A quarter of the canopy stems, no sizes": stems[~stems.beneath][["taxon", "geometry"]][
+                ::4
+            ],
             "Canopy stems, no sizes": stems[~stems.beneath][["taxon", "geometry"]],
             "All stems, with diameters": stems[["taxon", "stemDiameter", "geometry"]],
             "All stems, with heights": stems[["taxon", "height", "stemDiameter", "geometry"]],

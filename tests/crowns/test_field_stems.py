@@ -108,19 +108,27 @@ def test_a_run_learns_the_whole_crowns_of_the_stems_that_are_not_hidden(tmp_path
 
 
 def test_points_stay_pixels_unless_something_says_that_they_are_stems(tmp_path, scene):
-    def pixels(places, names=NAMES, column="class", **settings):
-        path = write_vector(tmp_path / "a.gpkg", places, **{column: list(names)})
-        labels = labels_of(scene, path, **settings)
-        return dict(zip(labels.classes.names, labels.counts, strict=True))
+    def pixels_a_point(places, columns, **settings):
+        path = write_vector(tmp_path / "a.gpkg", places, **columns)
+        labels, names = labels_of(scene, path, **settings), next(iter(columns.values()))
+        counts = zip(labels.classes.names, labels.counts, strict=True)
+        return {name: count / names.count(name) for name, count in counts}
 
-    oaks, centres = np.sum(NAMES == "oak"), shapely.points(X + COL // 1 + 0.5, Y - ROW // 1 - 0.5)
-    assert pixels(STEMS)["oak"] > 30 * oaks and pixels(centres, points="stems")["oak"] > 30 * oaks
-    assert pixels(centres)["oak"] == oaks >= pixels(STEMS, points="pixels")["oak"]
-    with_grass = [*STEMS, *shapely.points(X + COL[:3] + 5.7, Y - ROW[:3] - 5.7)]
-    assert pixels(with_grass, [*NAMES, *["grass"] * 3], min_height=0.0)["oak"] == oaks
-    assert pixels(with_grass, [*NAMES, *["grass"] * 3])["oak"] <= oaks
-    surveyed = pixels(with_grass, [*NAMES, *["grass"] * 3], "species", min_height=0.0)
-    assert surveyed["oak"] > 30 * oaks and surveyed["grass"] == 3
+    centres, trees = shapely.points(X + COL // 1 + 0.5, Y - ROW // 1 - 0.5), list(NAMES)
+    with_grass = [*STEMS, *shapely.points(X + COL[:6] + 5.7, Y - ROW[:6] - 5.7)]
+    covers = trees + ["grass"] * 6
+    for places, columns, settings, is_stem in (
+        (STEMS, {"class": trees}, {}, False),
+        (STEMS, {"class": trees}, {"points": "stems"}, True),
+        (STEMS, {"class": trees, "height": HEIGHT}, {}, True),
+        (STEMS, {"taxon": trees}, {}, True),
+        (STEMS, {"taxon": trees}, {"points": "pixels"}, False),
+        (centres, {"taxon": trees}, {}, False),
+        (with_grass, {"class": covers, "height": np.full(86, 20.5)}, {}, False),
+        (with_grass, {"species": covers}, {}, True),
+    ):
+        found = pixels_a_point(places, columns, **settings)
+        assert (found["oak"] > 30 if is_stem else found["oak"] <= 1) and found.get("grass", 1) == 1
 
 
 def test_stems_are_refused_where_there_can_be_none(tmp_path, scene):

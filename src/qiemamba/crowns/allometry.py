@@ -20,6 +20,8 @@ from qiemamba.errors import InputError
 from qiemamba.formats.vectors import Features
 from qiemamba.labels.measured_columns import numbers_in
 from qiemamba.progress import note
+from qiemamba.rules.declared import leave_out
+from qiemamba.wording import counted
 
 SIZE_PENALTY, TRAIT_PENALTY = 0.2, 30  # on standardised inputs, as worth so many trees
 FOLDS = 10
@@ -114,7 +116,10 @@ def learn_sizes(
     trees = FieldTrees.of(features, predicted=[str(features.find(name)) for name in names])
     polygons, crowns = inventory.crowns_near(features, REACH_M)
     partners = pair(trees, Outlines.of(polygons, crowns))
-    paired = partners.among(trees.on(inventory.canopy.tiles))
+    is_on_scene = trees.on(inventory.canopy.tiles) | partners.is_paired
+    if away := np.sum(partners.is_distinct & ~is_on_scene):
+        leave_out("what lies off the scene", [counted(away, "field tree")])
+    paired = partners.among(is_on_scene)
     grid = inventory.canopy.tiles[0].grid
     taken, laws = {*crowns, *ADDED_LATER}, []
     for name, measured in values.items():

@@ -25,7 +25,7 @@ from qiemamba.settings import ProtocolSettings
 SPECIES_COLUMN = re.compile("species|taxon|genus|scientific|^spp?(_|$)", re.IGNORECASE)
 COARSEST_PIXEL_M = 2.5  # a crown is hardly larger than a coarser one
 LOW_SHARE = 0.75  # a class with so many of its points on low ground is not of trees
-TALL_SHARE = 0.75  # of all points, where nothing else says that they are stems
+FEWEST_OF_GROUND = 5  # points in such a class, for it to be a kind of ground and not a sapling
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,9 @@ class StemReader:
         inventory = Inventory(Canopy.of(self.view, self.sensor.recipe, cell_m=1), lowest)
         polygons, columns = inventory.crowns_near(trees.features, REACH_M)
         partners = pair(trees, Outlines.of(polygons, columns))
+        is_stem &= trees.on(self.view.tiles) | partners.is_paired  # the rest are dropped as usual
         note(
-            f"{partners.among(trees.on(self.view.tiles))} Only the paired crowns are used, whole. "
+            f"{partners.among(is_stem)} Only the paired crowns are used, whole. "
             "To take each point as one pixel instead, give --points pixels."
         )
         is_kept = partners.is_paired | ~is_stem
@@ -73,7 +74,8 @@ class StemReader:
         is_low = heights_at(points, self.view) < CANOPY_FROM_M
         low_points = np.bincount(points.target, is_low, len(files.classes))
         is_low_class = low_points >= LOW_SHARE * points.counts.clip(1)
-        if asked == "auto" and not self._are_stems(drawn, is_low, is_low_class.any()):
+        has_ground = bool(np.any(is_low_class & (points.counts >= FEWEST_OF_GROUND)))
+        if asked == "auto" and not self._are_stems(drawn, has_ground):
             return none
         is_stem = features.are_points & ~np.append(is_low_class, False)[drawn.targets]
         if is_stem[points.feature].any():
@@ -88,12 +90,9 @@ class StemReader:
             return "crowns need LiDAR that gives heights above ground, and georeferencing"
         return f"pixels of {pixel_m:.3g} m mix crowns" if pixel_m > COARSEST_PIXEL_M else None
 
-    def _are_stems(self, drawn: Drawn, is_low: np.ndarray, has_low_class: bool) -> bool:
-        """Their columns say so; or else they are not pixels' centres, and all classes are tall."""
-        if has_tree_sizes(drawn.features):
+    def _are_stems(self, drawn: Drawn, has_ground: bool) -> bool:
+        """Whether their columns say so. Among kinds of ground, a height may be an elevation."""
+        if has_tree_sizes(drawn.features) and not has_ground:
             return True
-        if are_centred(drawn.features, self.view.tiles[0].grid):
-            return False
-        is_all_tall = not has_low_class and np.sum(~is_low) >= TALL_SHARE * len(is_low)
-        is_of_canopy = is_all_tall and self.settings.min_height != 0
-        return is_of_canopy or bool(SPECIES_COLUMN.search(drawn.field or ""))
+        are_species = bool(SPECIES_COLUMN.search(drawn.field or ""))
+        return are_species and not are_centred(drawn.features, self.view.tiles[0].grid)
