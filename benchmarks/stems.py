@@ -13,6 +13,7 @@ sizes   The published crowns' stem diameters, beside Jucker et al. (2017, doi:10
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -134,40 +135,35 @@ def simulated_stems(plots: Path, seed: int) -> geopandas.GeoDataFrame:
     return stems.set_geometry(shapely.points(x, y), crs=stems.crs)
 
 
+def accuracies(plots: Path, learned: Scene, unseen: Scene, labels: object, points: str) -> list:
+    """OA and AA in percent, on the pixels of the published crowns."""
+    options = {"label_field": "taxon", "split": "none", "min_height": 2, "points": points}
+    mapped = qiemamba.train(learned, labels, **options).predict(unseen)
+    scores = qiemamba.evaluate(mapped, plots / TAXA[8], label_field="taxon")
+    return [100 * scores.overall_accuracy, 100 * scores.average_accuracy]
+
+
 def score_stems(plots: Path, deals: list[int]) -> None:
-    scores: dict[str, list[list[float]]] = {}
-    for seed, (learned, unseen) in enumerate(halves(plots, deals)):
+    scores, drawn = defaultdict(list), []
+    for seed, scenes in enumerate(halves(plots, deals)):
         stems = simulated_stems(plots, seed)
+        canopy = stems[~stems.beneath][["taxon", "geometry"]]
         surveys = {
-            "A quarter of the canopy stems, no sizes": stems[~stems.beneath][["taxon", "geometry"]][
-                ::4
-            ],
-            "Canopy stems, no sizes": stems[~stems.beneath][["taxon", "geometry"]],
-            "All stems, with diameters": stems[["taxon", "stemDiameter", "geometry"]],
-            "All stems, with heights": stems[["taxon", "height", "stemDiameter", "geometry"]],
+            "A quarter of the canopy's, without sizes": canopy[::4],
+            "The canopy's, without sizes": canopy,
+            "All, with diameters": stems[["taxon", "stemDiameter", "geometry"]],
+            "All, with heights too": stems[["taxon", "height", "stemDiameter", "geometry"]],
         }
-
-        def accuracy(labels: object, points: str, learned=learned, unseen=unseen) -> float:
-            options = {"label_field": "taxon", "split": "none", "min_height": 2, "points": points}
-            mapped = qiemamba.train(learned, labels, **options).predict(unseen)
-            return (
-                100
-                * qiemamba.evaluate(mapped, plots / TAXA[8], label_field="taxon").overall_accuracy
-            )
-
         for name, survey in surveys.items():
-            both = [accuracy(survey, "pixels"), accuracy(survey, "auto")]
-            scores.setdefault(name, []).append(both)
-        scores.setdefault("The published crowns", []).append(
-            [np.nan, accuracy(plots / TAXA[8], "auto")]
-        )
-    rows = [["Labels", "Single pixels", "Whole crowns", "Gain"]]
+            scores[name].append([accuracies(plots, *scenes, survey, k) for k in ("pixels", "auto")])
+        drawn.append(accuracies(plots, *scenes, plots / TAXA[8], "auto"))
+    rows = [["Stems", "Single pixels", "Whole crowns", "Gain in OA", "Gain in AA"]]
     for name, own in scores.items():
-        pixels, crowns = np.array(own).T
-        rows.append(
-            [name, *(spread(x).replace("nan ± nan", "") for x in (pixels, crowns, crowns - pixels))]
-        )
+        pixels, crowns = np.swapaxes(own, 0, 1)
+        means = ("{:.1f} / {:.1f}".format(*each.mean(axis=0)) for each in (pixels, crowns))
+        rows.append([name, *means, *map(spread, (crowns - pixels).T)])
     print_table(rows)
+    print("From the published crowns: {:.1f} / {:.1f}\n".format(*np.mean(drawn, axis=0)))
 
 
 def score_sizes(plots: Path, deals: list[int]) -> None:

@@ -9,6 +9,7 @@ from .api.inspect import inspect as inspect
 from .api.label import label as label
 from .api.sample import SamplePoints as SamplePoints
 from .api.sample import sample as sample
+from .api.sample_crowns import SampleCrowns as SampleCrowns
 from .api.suggest import Suggestions as Suggestions
 from .api.suggest import suggest as suggest
 from .api.train import train as train
@@ -20,6 +21,7 @@ from .changes.change_map import Change as Change
 from .classifier.classifier import Classifier as Classifier
 from .classifier.classifier import load as load
 from .classifier.configuration import Settings as Settings
+from .crowns.check import CrownCheck as CrownCheck
 from .crowns.tally import Trees as Trees
 from .errors import Cancelled as Cancelled
 from .errors import InputError as InputError
