@@ -32,7 +32,7 @@ from qiemamba.scene.library import read_library
 
 URBAN = ("impervious", "low vegetation", "tree")
 POINTS_A_CLASS = 14
-KERNEL_GRID = list(itertools.product((0.03, 0.3, 3), (1e-4, 0.003, 0.1)))  # sharpness, ridge
+KERNEL_GRID = list(itertools.product((0.3, 3, 10), (0.001, 0.1, 1)))  # sharpness, ridge
 CHOSEN_ON = ("MUUFL", "HyMap")  # our recipe, and the peers' settings
 PLOT_COUNTS, TEST_PLOTS = (50, 200, 1000), 1000
 
@@ -210,8 +210,9 @@ def fractions(data: Path, seeds: int, only: list[str], peers: bool) -> None:
     if peers:
         tuning = [run for (name, _), runs in errors.items() if name in CHOSEN_ON for run in runs]
         totals = {key: sum(run[key] for run in tuning) for key in tuning[0]}
-        for peer in ("forest", "kernel ridge"):
-            methods.append(min((key for key in totals if key[0] == peer), key=totals.get))
+        for way, peer in itertools.product(("each", "joint"), ("forest", "kernel ridge")):
+            settings = [key for key in totals if key[0] == peer and way in key]
+            methods.append(min(settings, key=totals.get))
     print("| Scene | From |", *(f"{method} |" for method in methods))
     for (name, source), runs in errors.items():
         cells = (f"{spread([run[method] for run in runs], 3)} |" for method in methods)

@@ -25,8 +25,8 @@ from qiemamba.models.prepare import Preparation
 from qiemamba.models.qie import Qie
 from qiemamba.process import return_freed_memory
 from qiemamba.scene.joining import joined, moved_onto
-from qiemamba.scene.view import HSI, View
-from qiemamba.training.amounts.mixing import Endmembers
+from qiemamba.scene.view import View
+from qiemamba.training.amounts.mixing import Endmembers, true_values_at
 from qiemamba.training.amounts.regressors import Plots, as_shares, pooled_regressor
 from qiemamba.training.amounts.unmixers import Unmixers
 from qiemamba.training.distillation.pixel_sample import WINDOWS_APART, PixelSample, positions_in
@@ -51,9 +51,7 @@ class Taught(NamedTuple):
     """What the network is to learn, and what is kept beside it."""
 
     target: AmountTarget
-    real: np.ndarray  # window means (pixels, radii, channels)
-    synthetic: np.ndarray
-    teacher: Callable[[np.ndarray], np.ndarray]  # the shares, or the number as the network gives it
+    soft_targets: SoftTargets  # shares, or a number as the network gives it
     applicability: Applicability
 
 
@@ -82,13 +80,10 @@ class AmountFitter(Fitter):
         cropping = Cropping.affordable(view, labels, MEAN_REACH, channels, settings.seed)
         preparation.fit(cropping.examples())
 
-        sample = PixelSample.read(view, preparation, labels, SAMPLED_PIXELS)
         if self.pure:
-            taught = _from_mixtures(self.pure, view, preparation, sample.means, random)
+            taught = _from_mixtures(self.pure, view, preparation, random)
         else:
-            if test is not None:
-                sample = sample[sample.distance_to_unseen(test, labels) > WINDOWS_APART]
-            taught = self._from_plots(cropping, preparation, sample.means, random)
+            taught = self._from_plots(cropping, preparation, test, random)
 
         seeded = Seeded(settings.seed, device)
         with seeded.turn():
@@ -100,7 +95,7 @@ class AmountFitter(Fitter):
             settings, -(-len(labels) // (settings.batch_size * PIXELS_A_LOT)), STEPS
         )
         source = NumberBatches if isinstance(taught.target, NumberTarget) else SoftTargetBatches
-        batches = source(_soft_targets(taught), settings, steps)
+        batches = source(taught.soft_targets, settings, steps)
         history = Trainer(network, batches, settings, device, seeded).run(self.checkpoints)
         classifier = Classifier(
             settings=settings,
@@ -117,32 +112,34 @@ class AmountFitter(Fitter):
         self,
         cropping: Cropping,
         preparation: Preparation,
-        scene: np.ndarray,
+        test: Labels | None,
         random: np.random.Generator,
     ) -> Taught:
+        """Of `test`, only the places are read, so that the network learns nothing there."""
         measured, seed = cropping.labels, self.settings.seed
         assert isinstance(measured, Measurements)
         crops, in_order = cropping.streamed(preparation)
-        means = labelled_means(crops.in_batches()).numpy()[positions_in(in_order, measured)]
+        at_plots = labelled_means(crops.in_batches()).numpy()[positions_in(in_order, measured)]
         values = measured.values.astype(float)
         mean, spread = values.mean(axis=0), float(values.var(axis=0).mean() ** 0.5) or 1.0
-        plots = Plots(means, measured.plot_index, measured.weight, (values - mean) / spread)
+        plots = Plots(at_plots, measured.plot_index, measured.weight, (values - mean) / spread)
         regressor = pooled_regressor(plots, _ranks(preparation), seed)
 
-        real = np.concatenate([scene, means])
-        synthetic = _near(
-            np.concatenate([scene, np.resize(means, scene.shape)]), self.settings.noise, random
-        )
+        sample = PixelSample.read(cropping.view, preparation, measured, SAMPLED_PIXELS)
+        if test is not None:
+            sample = sample[sample.distance_to_unseen(test, measured) > WINDOWS_APART]
+        synthetic = _near(sample.means, at_plots, self.settings.noise, random)
+        means = np.concatenate([sample.means, at_plots, synthetic])
+        answers = regressor(means)
+
+        target: AmountTarget
         if self.settings.target == "number":
-            applicability = applicability_of(crops, _in_strata(in_order), seed)
-            return Taught(_number(measured, spread), real, synthetic, regressor, applicability)
-        return Taught(
-            FractionTarget(measured.classes, tuple(mean.tolist())),
-            real,
-            synthetic,
-            lambda means: as_shares(mean + spread * regressor(means)),
-            applicability_of(crops, in_order, seed),
-        )
+            target, in_order = _number(measured, spread), _in_strata(in_order)
+        else:
+            target = FractionTarget(measured.classes, tuple(mean.tolist()))
+            answers = as_shares(mean + spread * answers)
+        soft_targets = _soft_targets(means, answers, real=len(means) - len(synthetic))
+        return Taught(target, soft_targets, applicability_of(crops, in_order, seed))
 
 
 class NumberBatches(SoftTargetBatches):
@@ -159,17 +156,19 @@ def _affordable(labels: Labels, random: np.random.Generator) -> Labels:
     return labels[np.sort(round_robin(random.permutation(len(labels)), plots)[:MEASURED_PIXELS])]
 
 
-def _soft_targets(taught: Taught) -> SoftTargets:
-    """Real and synthetic pixels are drawn equally often."""
-    counts = len(taught.real), len(taught.synthetic)
-    means = np.concatenate([taught.real, taught.synthetic])
-    columns = means, taught.teacher(means), np.repeat(np.divide(0.5, counts), counts)
+def _soft_targets(means: np.ndarray, answers: np.ndarray, real: int) -> SoftTargets:
+    """The first pixels are `real`. Together they are drawn as often as the synthetic ones."""
+    counts = real, len(means) - real
+    columns = means, answers, np.repeat(np.divide(0.5, counts), counts)
     return SoftTargets(*(torch.from_numpy(column).float() for column in columns))
 
 
-def _near(means: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
+def _near(
+    scene: np.ndarray, at_plots: np.ndarray, noise: float, random: np.random.Generator
+) -> np.ndarray:
     """Synthetic pixels: each is mixed with another, and its whole window is shifted."""
-    own, other = random.choice(means, (2, SYNTHETIC_PIXELS))
+    origins = [random.choice(own, SYNTHETIC_PIXELS) for own in (scene, at_plots) if len(own)]
+    own, other = random.choice(np.concatenate(origins), (2, SYNTHETIC_PIXELS))
     mixed, reach = random.random((2, SYNTHETIC_PIXELS, 1, 1), "float32")
     moves = 2 * noise * reach * random.standard_normal(own[:, :1].shape, "float32")
     return own + mixed**2 / 2 * (other - own) + moves
@@ -197,28 +196,28 @@ def _in_strata(measured: Labels) -> Labels:
 
 
 def _from_mixtures(
-    pure: Endmembers,
-    view: View,
-    preparation: Preparation,
-    scene: np.ndarray,
-    random: np.random.Generator,
+    pure: Endmembers, view: View, preparation: Preparation, random: np.random.Generator
 ) -> Taught:
     """A mixture has no surroundings, so the network learns from each pixel alone."""
     channels_of = partial(_channels, preparation, list(view.counts.values()))
-    residuals, scene = pure.residuals(view.sample_of(HSI).T, random), scene[:, 0]
-    weights = _weights(preparation, scene, channels_of(pure.values))
-    unmixer, mixtures = Unmixers(scene, residuals, channels_of, weights, random).fit(pure)
-
-    some = mixtures[:MOST_CHECKED]
-    kinds = unmixer(some).argmax(axis=1)
-    applicability = Applicability.fit(some, kinds, np.arange(len(some)), seed=0)
-    usual = unmixer(random.choice(scene, MOST_CHECKED)).mean(axis=0)
-    target = FractionTarget(pure.classes, tuple(usual.tolist()))
-    real, synthetic = (
-        np.pad(pixels[:, None], [(0, 0), (0, len(MEAN_RADII) - 1), (0, 0)])
-        for pixels in (scene, mixtures)
+    blocks = filter(None, (view.read(part.tile, part.window) for part in view.sample))
+    scene = np.concatenate(
+        [true_values_at(block, view, *block.valid.nonzero()) for block in blocks]
     )
-    return Taught(target, real, synthetic, lambda means: unmixer(means[:, 0]), applicability)
+    scene = random.permutation(scene)[:SAMPLED_PIXELS]
+    weights = _weights(preparation, channels_of(scene), channels_of(pure.values))
+    unmixers = Unmixers.of(pure, scene, lambda values: channels_of(values) * weights, random)
+    teacher, mixtures = unmixers.fit(pure)
+
+    values = np.concatenate([scene, mixtures.values])
+    means = np.zeros((len(values), len(MEAN_RADII), sum(preparation.channels)), "float32")
+    means[:, 0], shares = channels_of(values), teacher(values)
+    some, kinds = means[len(scene) :, 0][:MOST_CHECKED], mixtures.shares[:MOST_CHECKED].argmax(1)
+    return Taught(
+        FractionTarget(pure.classes, tuple(shares[: len(scene)].mean(axis=0).tolist())),
+        _soft_targets(means, shares, real=len(scene)),
+        Applicability.fit(some, kinds, np.arange(len(some)), seed=0),
+    )
 
 
 def _channels(preparation: Preparation, counts: list[int], values: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import HSI, View
 from qiemamba.settings import ProtocolSettings, SettingValue
-from qiemamba.training.amounts.mixing import Endmembers
+from qiemamba.training.amounts.mixing import Endmembers, true_values_at
 from qiemamba.training.protocol.study import Study, apart_from_test, refuse_second_split
 from qiemamba.wording import counted
 
@@ -197,8 +197,7 @@ def _pure_among(labels: Labels, view: View) -> Endmembers | None:
     for tile, window, members in labels.windows(READ_SIDE):
         block, places = view.read(tile, window), labels.places(members, window)
         assert block
-        true = [own[:, *places] * view.scales[name] for name, own in block.sources.items()]
-        values[members] = np.concatenate(true).T
+        values[members] = true_values_at(block, view, *places)
     shares = (
         labels.value
         if isinstance(labels, Measurements)
