@@ -180,7 +180,8 @@ def test_bad_calls_stop_and_nothing_is_lost(tmp_path):
 def test_heights_that_no_wood_has_stop_the_call(tmp_path):
     for heights, options, message in (
         (0 * STAND.heights, {}, "no tree of 2 m.*ground model"),
-        (100 * STAND.heights, {}, "120 m or taller.*#z-unit="),
+        (100 * STAND.heights, {}, "states no unit.*#z-unit="),
+        (STAND.heights / 0.3048, {}, "states no unit.*#z-unit=ft"),
         (STAND.heights + 300, {"heights": "above-ground"}, "120 m or taller.*#dtm="),
     ):
         with pytest.raises(InputError, match=message):

@@ -37,6 +37,7 @@ from qiemamba.scene.heights import (
     levelled,
     note_kind,
     refuse_unused_heights,
+    require_metres,
 )
 from qiemamba.scene.min_height import CANOPY_FROM_M
 from qiemamba.scene.offset import aligned
@@ -220,6 +221,7 @@ def _view(
         kind = _kind(scene.lidar, classifier, heights)
         note_kind(scene.lidar, kind)
         view = levelled(view, (0,) if kind == SURFACE else ())
+    require_metres(view)
     return aligned(view, offset, classifier.offset if classifier else None)
 
 
@@ -232,8 +234,8 @@ def _kind(lidar: Layer, classifier: "Classifier | None", heights: str) -> str:
         kind = ABOVE_GROUND if classifier.sensor.has_canopy else SURFACE
     if kind == SURFACE and heights != SURFACE and hides_ground(lidar):
         raise implausible(
-            f"{lidar.rasters[0].name} is a surface model that shows no open ground, so its trees "
-            "would come out a few metres tall.",
+            f"{lidar.rasters[0].name} is a surface model, and much of it shows no open ground, so "
+            "its trees would come out a few metres tall.",
             "the canopy is closed",
             "Add #dtm=GROUND.tif to its name. If the trees are that low, give --heights surface.",
         )
