@@ -22,6 +22,7 @@ from qiemamba.geo.grid import Tile
 from qiemamba.guard import writing
 from qiemamba.lidar.height_kind import TALLEST_M
 from qiemamba.mapping.writing.batches import write_in_batches
+from qiemamba.process import return_freed_memory
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.plausibility import implausible
 from qiemamba.wording import counted
@@ -34,7 +35,7 @@ MOST_TOO_TALL = 0.05  # of the canopy
 NULLABLE_CODES = np.dtype(object, metadata={"declared": "int64"})
 TOP_COLUMNS = ("tree_id", "top_x", "top_y", "height_m", "crown_width_m", "kind")
 UNWRITTEN = ("kind", "chances", "traits")
-TOPS_AT_ONCE = 250_000
+TOPS_AT_ONCE = 125_000
 ZONE_FIGURES = ("stems_per_ha", "canopy_cover", "mean_height_m", "top_height_m")
 
 
@@ -69,6 +70,7 @@ class InventoryWriter:
             )
         whole = self._tallies[WHOLE]
         _check_plausible(self.inventory, count, self._too_tall, whole.ground.pixels[CANOPY])
+        return_freed_memory()
         self.tops = {name: np.concatenate(self._tops.pop(name)) for name in list(self._tops)}
         stands = self._zone_stands(zones) if zones else []
         with writing(path, RuntimeError):
