@@ -33,6 +33,7 @@ from .formats.source import Source as Source
 from .mapping.maps import Map as Map
 from .models.catalogue import list_models as list_models
 from .progress import Watch as Watch
+from .qgis_plugin.archive import qgis as qgis
 from .report.sections import Results as Results
 from .research.compare import compare as compare
 from .research.datasets import Benchmark as Benchmark

@@ -40,6 +40,7 @@ def _start(
 # Each is the function of that name in the file of that name, under `commands`.
 THE_JOB = {
     "Try it": ["demo"],
+    "Work in QGIS": ["qgis"],
     "1. Open what was delivered": ["inspect"],
     "2. Label as little as possible": ["suggest", "label"],
     "3. Learn, and map this flight or the next": ["train", "predict"],
@@ -53,7 +54,7 @@ for step, names in THE_JOB.items():
         app.command(cls=Command, rich_help_panel=step)(command)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     # Importing torch makes a million objects that live to the end. Sweeping them for garbage, as
     # they appear and again at exit, would be a third of a short job.
     gc.set_threshold(100_000)
@@ -65,7 +66,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with Watch(on_note=lambda text: print(text, file=sys.stderr)):
-            app(prog_name="qiemamba")
+            app(arguments, prog_name="qiemamba")
     except QiemambaError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

@@ -13,6 +13,7 @@ from qiemamba.errors import InputError
 from qiemamba.labeller.gate import Gate, Keys
 from qiemamba.labeller.routes import application
 from qiemamba.labeller.workspace import Workspace
+from qiemamba.progress import stop_if_cancelled
 
 HOST = "127.0.0.1"
 MOST_CONNECTIONS = 200
@@ -62,10 +63,11 @@ class Page:
         _started(lambda: webbrowser.open(self._address(self._keys.once)))
 
     def wait(self) -> None:
-        """Serve until Ctrl+C."""
+        """Serve until Ctrl+C, or until the call is cancelled."""
         with self, suppress(KeyboardInterrupt):
             while self._thread.is_alive():
                 threading.Event().wait(0.5)
+                stop_if_cancelled()
 
     def close(self) -> None:
         self._server.should_exit = True

@@ -12,16 +12,16 @@ from qiemamba.cli.printing import show
 
 def date_options(
     before_hsi: Annotated[
-        o.Paths, o.option("FILES", "The cube of the map's own date. It may be repeated.", o.SCENE)
+        o.Paths, o.option("RASTER", "The cube of the map's own date. It may be repeated.", o.SCENE)
     ] = None,
     before_lidar: Annotated[
-        o.Paths, o.option("FILES", "The LiDAR of that date. It may be repeated.", o.SCENE)
+        o.Paths, o.option("LIDAR", "The LiDAR of that date. It may be repeated.", o.SCENE)
     ] = None,
     hsi: Annotated[
-        o.Paths, o.option("FILES", "The new date's cube. It may be repeated.", o.SCENE)
+        o.Paths, o.option("RASTER", "The new date's cube. It may be repeated.", o.SCENE)
     ] = None,
     lidar: Annotated[
-        o.Paths, o.option("FILES", "The new date's LiDAR. It may be repeated.", o.SCENE)
+        o.Paths, o.option("LIDAR", "The new date's LiDAR. It may be repeated.", o.SCENE)
     ] = None,
     heights: o.Heights = None,
     keep_clouds: Annotated[
@@ -30,10 +30,10 @@ def date_options(
     ] = False,
     model: o.Model = None,
     map_out: Annotated[
-        str | None, o.option("PATH", "Write the new date's map.", o.FURTHER_OUTPUTS)
+        str | None, o.option("MAP.tif", "Write the new date's map.", o.FURTHER_OUTPUTS)
     ] = None,
     run_out: Annotated[
-        Path | None, o.option("RUN", "Keep the model learned for the new date.", o.FURTHER_OUTPUTS)
+        Path | None, o.option("RUN/", "Keep the model learned for the new date.", o.FURTHER_OUTPUTS)
     ] = None,
     tile_size: Annotated[
         int | None,
@@ -52,7 +52,7 @@ def result_options(
         o.option("M2", "Smaller changes are dropped. With imagery, the default is four pixels."),
     ] = None,
     zones: Annotated[
-        str | None, o.option("FILE", "Polygons or a raster of districts, to measure each one.")
+        str | None, o.option("LAYER", "Polygons or a raster of districts, to measure each one.")
     ] = None,
     zone_field: Annotated[
         str | None, o.option("COLUMN", "The column that names the zones.")
@@ -67,7 +67,7 @@ def result_options(
 @o.with_options(date_options, result_options, o.run_options)
 def change(
     map: Annotated[str, Argument(help=f"The earlier class map: {o.FILES}.")],
-    out: Annotated[str, o.option("PATH", "The change map: a GeoTIFF, or a folder of them.")],
+    out: Annotated[str, o.option("CHANGE.tif", "The change map: a GeoTIFF, or a folder of them.")],
     as_json: o.AsJson = False,
     **options: Any,
 ) -> None:

@@ -1,0 +1,57 @@
+"""The command as the plugin runs it: `python -m qiemamba.qgis_plugin.hosted`.
+
+The first line of its input is JSON, with the `arguments` and the plugin's `version`. The end of its
+input cancels it, so it also stops if QGIS does. It prints as the command does, and among its notes
+are lines of progress: a record separator, and then `[step, done, total]` as JSON.
+"""
+
+import _thread
+import json
+import os
+import sys
+import threading
+import time
+from typing import BinaryIO
+
+from qiemamba import __version__, cli
+from qiemamba.progress import Watch
+
+RECORD_SEPARATOR = "\x1e"
+PATIENCE_S = 5  # for the next step to notice the cancelling. Then it is interrupted, as by Ctrl+C.
+
+
+def main() -> None:
+    pipe = _take_input()
+    request = json.loads(pipe.readline())
+    if request["version"] != __version__:
+        print(
+            f"This plugin was written by qiemamba {request['version']}, and runs {__version__}. "
+            "For today's options, run `qiemamba qgis` and install it again.",
+            file=sys.stderr,
+        )
+    with Watch(on_progress=_report) as watch:
+        threading.Thread(target=_cancel_at_end, args=(pipe, watch), daemon=True).start()
+        cli.main(request["arguments"])
+
+
+def _take_input() -> BinaryIO:
+    """On Windows, loading a library would hang while a thread waits on the standard input."""
+    pipe = os.fdopen(os.dup(0), "rb", buffering=0)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return pipe
+
+
+def _report(step: str, done: int, total: int | None) -> None:
+    sys.stderr.write(f"{RECORD_SEPARATOR}{json.dumps([step, done, total])}\n")
+
+
+def _cancel_at_end(pipe: BinaryIO, watch: Watch) -> None:
+    pipe.read()
+    watch.cancel()
+    time.sleep(PATIENCE_S)
+    _thread.interrupt_main()
+
+
+if __name__ == "__main__":
+    main()

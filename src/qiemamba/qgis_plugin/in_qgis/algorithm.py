@@ -1,0 +1,143 @@
+"""One command as a Processing algorithm."""
+
+from __future__ import annotations
+
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingOutputHtml,
+    QgsProcessingOutputString,
+    QgsProcessingParameterBoolean,
+)
+from qgis.PyQt.QtGui import QIcon
+
+from . import process, project
+from .arguments import Arguments, given
+from .installation import Declaration, Option
+from .parameters import PAGES, parameters_of
+
+OPEN, PRINTED, REPORT = "OPEN", "PRINTED", "REPORT"
+CHECKED_BY_QGIS = ("flag", "integer", "number", "choice")
+Values = dict[str, Any]
+
+
+class Algorithm(QgsProcessingAlgorithm):
+    last_run: str | None = None  # which the next dialog offers
+
+    def __init__(self, command: Declaration) -> None:
+        super().__init__()
+        self.command = command
+        self._outputs = [option for option in command.options if option.kind == "output"]
+
+    def createInstance(self) -> Algorithm:
+        return Algorithm(self.command)
+
+    def name(self) -> str:
+        return self.command.name
+
+    def displayName(self) -> str:
+        return self.command.name.capitalize()
+
+    def group(self) -> str:
+        return self.command.group
+
+    def groupId(self) -> str:
+        return "".join(filter(str.isalnum, self.command.group.lower()))
+
+    def icon(self) -> QIcon:
+        return self.provider().icon()
+
+    def shortDescription(self) -> str:
+        return self.command.help.splitlines()[0]
+
+    def shortHelpString(self) -> str:
+        options = sorted(self.command.options, key=lambda option: option.advanced)
+        entries = (f"<b>{own.title}</b>: {escape(own.help, quote=False)}" for own in options)
+        return "\n".join([escape(self.command.help, quote=False), *entries])
+
+    def initAlgorithm(self, configuration: object = None) -> None:
+        for option in self.command.options:
+            own, *further = parameters_of(option)
+            if option.kind == "run" and option.required:
+                own.setGuiDefaultValueOverride(Algorithm.last_run)
+            for parameter in (own, *further):
+                self.addParameter(parameter)
+        if any(own.required and not own.suffixes for own in self._outputs):
+            self.addOutput(QgsProcessingOutputHtml(REPORT, "Report"))
+        if self.outputDefinition(REPORT) or any(map(_is_page, self._outputs)):
+            opening = QgsProcessingParameterBoolean(OPEN, "Open the report or picture", False)
+            opening.setGuiDefaultValueOverride(True)  # a script opens nothing unasked
+            self.addParameter(opening)
+        self.addOutput(QgsProcessingOutputString(PRINTED, "What the command printed"))
+
+    def checkParameterValues(
+        self, parameters: Values, context: QgsProcessingContext
+    ) -> tuple[bool, str]:
+        """Files are left for the command to judge, since it reads more kinds than QGIS does."""
+        unknown = [name for name in parameters if not self.parameterDefinition(name)]
+        if unknown:
+            return False, f"{self.id()} has no parameter {unknown[0]}."
+        for option in self.command.options:
+            definition = self.parameterDefinition(option.name)
+            for value in given(parameters, option.name) if option.kind in CHECKED_BY_QGIS else ():
+                if not definition.checkValueIsAcceptable(value, context):
+                    return False, f"{option.title} cannot be {value}. {option.help}"
+        return True, ""
+
+    def processAlgorithm(
+        self, parameters: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        arguments = Arguments(self.command, parameters, context)
+        feedback.pushCommandInfo(str(arguments))
+        edited = [
+            project.EditedFile(arguments.values[option.name][0])
+            for option in self.command.options
+            if option.kind == "edited"
+        ]
+        if edited:
+            feedback.pushInfo("This goes on until you press Cancel, which loses no edit.")
+
+        def follow_edits() -> None:
+            for file in edited:
+                file.follow()
+
+        results = {PRINTED: process.run(arguments.words, feedback, follow_edits)}
+        if feedback.isCanceled():
+            return {}
+        for option in self._outputs:
+            for path in map(Path, arguments.values[option.name]):
+                results.update(self._results(option, path))
+                self._load(option, path, parameters[option.name], context)
+        if self.parameterDefinition(OPEN) and self.parameterAsBoolean(parameters, OPEN, context):
+            for name in {REPORT, *(own.name for own in self._outputs if _is_page(own))} & {
+                *results
+            }:
+                project.MAIN_THREAD.open_page.emit(results[name])
+        return results
+
+    def _results(self, option: Option, path: Path) -> Values:
+        mosaic = path / project.MOSAIC
+        results = {option.name: str(mosaic if mosaic.exists() else path)}
+        for run in (path, path / "run"):  # the demo's is inside its folder
+            if (run / project.MODEL).exists():
+                Algorithm.last_run = str(run)
+                if not self.parameterDefinition(REPORT):
+                    results[REPORT] = str(run / project.REPORT)
+        return results
+
+    def _load(self, option: Option, path: Path, value: Any, context: QgsProcessingContext) -> None:
+        """A dialog asks for a layer to be loaded by naming a project. For a folder it cannot."""
+        into = getattr(value, "destinationProject", None)
+        if not option.suffixes:
+            into = context.project()
+        if into is not None and not _is_page(option) and path.exists():
+            project.load_on_completion(path, option.name, into, context)
+
+
+def _is_page(option: Option) -> bool:
+    return any(suffix in PAGES for suffix in option.suffixes)
