@@ -27,7 +27,7 @@ def test_every_option_says_what_it_takes(command):
 
 def test_common_options_come_first():
     common = [option["name"] for option in COMMANDS["predict"] if not option["advanced"]]
-    assert common == ["RUN", "HSI", "LIDAR", "OUT", "MASK", "MIN_HEIGHT", "OVERWRITE"]
+    assert common == ["RUN", "HSI", "LIDAR", "MASK", "OUT", "MIN_HEIGHT", "OVERWRITE"]
     columns = {option["name"]: option["layer"] for option in COMMANDS["trees"] if option["layer"]}
     assert columns.items() >= {"ZONE_FIELD": "ZONES", "ESTIMATE": "LABELS"}.items()
 

@@ -70,6 +70,11 @@ def qgis(environment):
         yield ask
 
 
+@pytest.fixture(autouse=True)
+def empty_project(qgis):
+    qgis("project.clear()")
+
+
 @pytest.fixture
 def survey(tmp_path):
     """A GeoPackage of two layers."""
@@ -154,7 +159,7 @@ def test_rasters_keep_their_hints_and_the_crs_that_qgis_gave_them(qgis, world, t
         """
         cube, radar = add(hsi, "cube", "gdal"), add(lidar, "radar", "gdal")
         cube.setCrs(QgsCoordinateReferenceSystem("EPSG:32618"))
-        values("inspect", HSI=cube, HSI_TEXT="#bands=1-5", EXTRA=[radar.id()],
+        values("inspect", HSI=cube.source(), HSI_TEXT="#bands=1-5", EXTRA=[radar.id()],
                LIDAR=lidar + "#z-unit=ft", LIDAR_MORE=[radar], LABELS_TEXT="plots/*.shp")
         """,
         hsi=world.hsi,
@@ -255,7 +260,7 @@ def test_notes_are_shown_and_the_report_opens(qgis, world, survey, tmp_path):
         survey=survey,
     )
     share = np.mean(world.truth[world.truth > 0] == 1)
-    assert json.loads(results["PRINTED"])["overall_accuracy"] == pytest.approx(share)
+    assert json.loads(results["FINDINGS"])["overall_accuracy"] == pytest.approx(share)
     assert "Took 0 to mean unlabelled." in notes
     assert opened == [results["REPORT"]] and Path(results["REPORT"]).exists()
 

@@ -44,7 +44,7 @@ def everyday_commands() -> list[dict[str, Any]]:
         {
             "name": name,
             "group": step,
-            "help": commands[name].help,
+            "help": commands[name].help.replace("`", ""),
             "options": _options(commands[name]),
         }
         for step, names in cli.THE_JOB.items()
@@ -54,10 +54,20 @@ def everyday_commands() -> list[dict[str, Any]]:
 
 
 def _options(command: Any) -> list[dict[str, Any]]:
-    """Arguments come first, and then the scene, since each dialog is filled in from the top."""
     declared = signature(command.callback).parameters
     options = [_option(own, declared[own.name], declared) for own in command.params]
-    return sorted(options, key=lambda option: (bool(option["flag"]), not option["of_scene"]))
+    return sorted(options, key=_place)
+
+
+def _place(option: dict[str, Any]) -> int:
+    """A dialog is filled in from the top: arguments, the scene, further layers, and the rest."""
+    if option["flag"] is None:
+        return 0
+    if option["advanced"]:
+        return 4
+    if option["kind"] in ("raster", "lidar"):
+        return 1
+    return 2 if option["kind"] in ("layer", "edited") or option["layer"] else 3
 
 
 def _option(parsed: Any, declared: Parameter, siblings: Collection[str]) -> dict[str, Any]:
@@ -73,12 +83,11 @@ def _option(parsed: Any, declared: Parameter, siblings: Collection[str]) -> dict
         "flag": flag,
         "kind": kind,
         "title": " ".join(SPELLINGS.get(part, part) for part in name.capitalize().split("_")),
-        "help": info.help,
+        "help": info.help.replace("`", ""),
         "required": parsed.required,
         "repeated": list in types,
         "default": None if parsed.required else declared.default,
         "minimum": info.min,
-        "of_scene": is_main_input,
         "advanced": bool(info.rich_help_panel) and not is_main_input,
         "choices": _choices(name, info.help) if kind == "choice" else [],
         "suffixes": re.findall(r"\.([a-z]+)", word),

@@ -21,7 +21,7 @@ from .arguments import Arguments, given
 from .installation import Declaration, Option
 from .parameters import PAGES, parameters_of
 
-OPEN, PRINTED, REPORT = "OPEN", "PRINTED", "REPORT"
+FINDINGS, JSON, OPEN, REPORT = "FINDINGS", "JSON", "OPEN", "REPORT"
 CHECKED_BY_QGIS = ("flag", "integer", "number", "choice")
 Values = dict[str, Any]
 
@@ -56,9 +56,11 @@ class Algorithm(QgsProcessingAlgorithm):
         return self.command.help.splitlines()[0]
 
     def shortHelpString(self) -> str:
-        options = sorted(self.command.options, key=lambda option: option.advanced)
-        entries = (f"<b>{own.title}</b>: {escape(own.help, quote=False)}" for own in options)
-        return "\n".join([escape(self.command.help, quote=False), *entries])
+        lines = [escape(self.command.help, quote=False)]
+        for option in self.command.options:
+            meaning = self.parameterDefinition(option.name).help()
+            lines.append(f"<b>{option.title}</b>: {escape(meaning, quote=False)}")
+        return "\n".join(lines)
 
     def initAlgorithm(self, configuration: object = None) -> None:
         for option in self.command.options:
@@ -73,7 +75,8 @@ class Algorithm(QgsProcessingAlgorithm):
             opening = QgsProcessingParameterBoolean(OPEN, "Open the report or picture", False)
             opening.setGuiDefaultValueOverride(True)  # a script opens nothing unasked
             self.addParameter(opening)
-        self.addOutput(QgsProcessingOutputString(PRINTED, "What the command printed"))
+        if self.parameterDefinition(JSON):
+            self.addOutput(QgsProcessingOutputString(FINDINGS, "The findings, with JSON ticked"))
 
     def checkParameterValues(
         self, parameters: Values, context: QgsProcessingContext
@@ -106,18 +109,17 @@ class Algorithm(QgsProcessingAlgorithm):
             for file in edited:
                 file.follow()
 
-        results = {PRINTED: process.run(arguments.words, feedback, follow_edits)}
+        printed = process.run(arguments.words, feedback, follow_edits)
         if feedback.isCanceled():
             return {}
+        results = {FINDINGS: printed} if arguments.values.get(JSON) else {}
         for option in self._outputs:
             for path in map(Path, arguments.values[option.name]):
                 results.update(self._results(option, path))
                 self._load(option, path, parameters[option.name], context)
-        if self.parameterDefinition(OPEN) and self.parameterAsBoolean(parameters, OPEN, context):
-            for name in {REPORT, *(own.name for own in self._outputs if _is_page(own))} & {
-                *results
-            }:
-                project.MAIN_THREAD.open_page.emit(results[name])
+        if self.parameterAsBoolean(parameters, OPEN, context):
+            for page in (path for path in results.values() if path.endswith(PAGES)):
+                project.MAIN_THREAD.open_page.emit(page)
         return results
 
     def _results(self, option: Option, path: Path) -> Values:

@@ -27,15 +27,14 @@ EVEN_INVALID = QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks  #
 
 
 def layer_of(value: Any, context: QgsProcessingContext) -> QgsMapLayer | None:
-    """None for a path, which is left for the command to open: it reads more than QGIS does."""
+    """None for a path that is not in the project. The command reads more formats than QGIS."""
     if isinstance(value, QgsProcessingFeatureSourceDefinition):
         source = value.source.valueAsString(context.expressionContext())[0]
         return QgsProcessingUtils.mapLayerFromString(source, context)
     if isinstance(value, QgsMapLayer):
         return value
-    if os.path.exists(value) or ADDRESS.match(str(value)):
-        return None
-    return QgsProcessingUtils.mapLayerFromString(str(value), context)
+    is_path = os.path.exists(value) or ADDRESS.match(str(value))
+    return QgsProcessingUtils.mapLayerFromString(str(value), context, not is_path)
 
 
 def path_of(value: Any, context: QgsProcessingContext) -> str:

@@ -40,7 +40,7 @@ LIDAR = [Source.TypeRaster, Source.TypePointCloud]
 
 def parameters_of(option: Option) -> list[Parameter]:
     own = _destination(option) if option.kind == "output" else _input(option)
-    own.setHelp(option.help)
+    own.setHelp(option.help + " Rasters are chosen under Advanced." * (option.kind == "layer"))
     further = _further(option)
     is_optional = not option.required or option.kind in ("layer", "edited")  # those have two ways
     _flag(own, is_optional and not _has_usual_place(option), option.advanced)
@@ -128,27 +128,26 @@ def _file_filter(suffixes: list[str]) -> str:
 
 
 def _further(option: Option) -> list[Parameter]:
-    name, title, kind = option.name, option.title, option.kind
-    further = []
-    if kind == "layer" or (option.repeated and kind in ("raster", "lidar")):
-        what = "further layers" if option.repeated else "a raster"
-        what += ", or rasters" if option.repeated and kind == "layer" else ""
-        of_type = Source.TypeMapLayer if option.repeated and kind != "raster" else Source.TypeRaster
-        further.append(
-            QgsProcessingParameterMultipleLayers(name + MORE, f"{title}: {what}", of_type)
-        )
+    def named(ending: str, what: str) -> tuple[str, str]:
+        return option.name + ending, f"{option.title}: {what}"
+
+    further, kind = [], option.kind
+    if option.repeated and kind in ("raster", "lidar", "layer"):
+        what = "Rasters, or further layers" if kind == "layer" else "Further layers"
+        of_type = Source.TypeRaster if kind == "raster" else Source.TypeMapLayer
+        further.append(QgsProcessingParameterMultipleLayers(*named(MORE, what), of_type))
+    elif kind == "layer":
+        further.append(QgsProcessingParameterRasterLayer(*named(MORE, "Or a raster")))
     if kind in LAYERS:
-        what = "hints such as #crs=EPSG:32617, or a folder, glob or address"
-        further.append(QgsProcessingParameterString(name + TEXT, f"{title}: {what}"))
+        what = "Its #hints, or a folder, glob or address"
+        further.append(QgsProcessingParameterString(*named(TEXT, what)))
     if kind == "columns":
-        what = "several columns, or one that is not listed"
-        further.append(QgsProcessingParameterString(name + TEXT, f"{title}: {what}"))
+        what = "Or several, or one that is not listed"
+        further.append(QgsProcessingParameterString(*named(TEXT, what)))
     if kind == "edited":
-        new = QgsProcessingParameterFileDestination(
-            name + NEW, f"{title}: or a new GeoPackage", _file_filter(["gpkg"])
-        )
-        new.setCreateByDefault(False)
-        further.append(new)
+        what, formats = "Or a new GeoPackage", _file_filter(["gpkg"])
+        further.append(QgsProcessingParameterFileDestination(*named(NEW, what), formats))
+        further[-1].setCreateByDefault(False)
     for parameter in further:
         _flag(parameter, optional=True, advanced=kind != "edited")
     return further

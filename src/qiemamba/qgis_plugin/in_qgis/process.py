@@ -18,6 +18,7 @@ from .installation import PLACES, PYTHON, VERSION
 
 # How the names start of the variables that lead to QGIS's own Python and libraries, or tune them.
 OF_QGIS = re.compile("PYTHON|__PYVENV|MPLBACKEND|(GDAL|OGR|CPL|VSI|PROJ|GEOTIFF|HDF5|QT|LD|DYLD)_")
+PADDING = re.compile("^ | (?= )")  # which the log would drop from a table
 RECORD_SEPARATOR = "\x1e"
 PATIENCE_S = 30  # for a cancelled command to tidy up. Then it is killed.
 POLL_S = 0.2
@@ -93,7 +94,7 @@ class Log:
 
     def result(self, line: str) -> None:
         self.printed.append(line)
-        self.feedback.pushConsoleInfo(line)
+        self.feedback.pushConsoleInfo(PADDING.sub("\N{NO-BREAK SPACE}", line.rstrip()))
 
     def message(self, line: str) -> None:
         if line.startswith(RECORD_SEPARATOR):
