@@ -124,7 +124,9 @@ Official = Annotated[
 ]
 Folder = Annotated[Path, option("FOLDER/", "A folder for the results.")]
 ClassMap = Annotated[str, typer.Argument(help=f"The class map: {FILES}.")]
-MapOrCrowns = Annotated[str, typer.Argument(help=f"The map ({FILES}), or the crowns of `trees`.")]
+MapOrCrowns = Annotated[
+    str, typer.Argument(metavar="MAP|TREES", help=f"The map ({FILES}), or the crowns of `trees`.")
+]
 Run = Annotated[Path, typer.Argument(help="A run folder, or its model.safetensors.")]
 
 

@@ -25,6 +25,7 @@ KIND_OF_WORD = {
     "TABLE": "features",
     "MAP": "map",
     "[RUN|MAP]": "map",
+    "MAP|TREES": "map or crowns",
     "GEOPACKAGE": "edited",
     "RUN": "run",
     "FOLDER": "folder",
@@ -65,9 +66,9 @@ def _place(option: dict[str, Any]) -> int:
         return 0
     if option["advanced"]:
         return 4
-    if option["kind"] in ("raster", "lidar"):
+    if option["of_scene"]:
         return 1
-    return 2 if option["kind"] in ("layer", "edited") or option["layer"] else 3
+    return 2 if option["kind"] in ("layer", "edited", "map") or option["layer"] else 3
 
 
 def _option(parsed: Any, declared: Parameter, siblings: Collection[str]) -> dict[str, Any]:
@@ -88,6 +89,7 @@ def _option(parsed: Any, declared: Parameter, siblings: Collection[str]) -> dict
         "repeated": list in types,
         "default": None if parsed.required else declared.default,
         "minimum": info.min,
+        "of_scene": is_main_input,
         "advanced": bool(info.rich_help_panel) and not is_main_input,
         "choices": _choices(name, info.help) if kind == "choice" else [],
         "suffixes": re.findall(r"\.([a-z]+)", word),

@@ -20,7 +20,7 @@ from qgis.core import (
 
 from . import layers
 from .installation import Declaration, Option
-from .parameters import LAYERS, MORE, NEW, TEXT
+from .parameters import LAYERS, MAPS, MORE, NEW, TEXT
 
 
 def given(parameters: dict[str, Any], name: str) -> list[Any]:
@@ -151,7 +151,7 @@ class Arguments:
 
     def _has_several_tiles(self) -> bool:
         """Whether the main input may be several files, whose maps would need a folder."""
-        main = (own for own in self.command.options if own.kind in ("map", "raster", "lidar"))
+        main = (own for own in self.command.options if own.kind in MAPS or own.of_scene)
         paths = next((self.values[own.name] for own in main if self.values[own.name]), [])
         files = [file for path in paths for file in _files(path.partition("#")[0])]
         return len(files) > 1 or any(map(os.path.isdir, files))

@@ -19,6 +19,7 @@ class Option:
     repeated: bool
     default: Any
     minimum: float | None
+    of_scene: bool
     advanced: bool
     choices: list[str]
     suffixes: list[str]  # of an output. A folder has none.

@@ -33,7 +33,8 @@ from .installation import Option
 Source = QgsProcessing.SourceType
 Number = QgsProcessingParameterNumber
 MORE, TEXT, NEW = "_MORE", "_TEXT", "_NEW"
-LAYERS = ("raster", "named raster", "lidar", "layer", "features", "map")
+MAPS = ("map", "map or crowns")
+LAYERS = ("raster", "named raster", "lidar", "layer", "features", *MAPS)
 PAGES = ("html", "png")  # outputs that are opened, and not loaded
 LIDAR = [Source.TypeRaster, Source.TypePointCloud]
 
@@ -54,13 +55,13 @@ def _label(option: Option) -> str:
 
 def _input(option: Option) -> Parameter:
     named, kind = (option.name, _label(option)), option.kind
-    if kind == "raster":
+    if kind in ("raster", "map"):
         return QgsProcessingParameterRasterLayer(*named)
     if kind == "named raster":
         return QgsProcessingParameterMultipleLayers(*named, Source.TypeRaster)
     if kind == "lidar":
         return QgsProcessingParameterMapLayer(*named, types=LIDAR)
-    if kind == "map":
+    if kind == "map or crowns":
         types = [Source.TypeRaster, Source.TypeVectorPolygon]
         return QgsProcessingParameterMapLayer(*named, types=types)
     if kind in ("layer", "features"):
@@ -139,7 +140,8 @@ def _further(option: Option) -> list[Parameter]:
     elif kind == "layer":
         further.append(QgsProcessingParameterRasterLayer(*named(MORE, "Or a raster")))
     if kind in LAYERS:
-        what = "Its #hints, or a folder, glob or address"
+        is_always_chosen = option.required and kind in MAPS
+        what = "Its #hints" if is_always_chosen else "Its #hints, or a folder, glob or address"
         further.append(QgsProcessingParameterString(*named(TEXT, what)))
     if kind == "columns":
         what = "Or several, or one that is not listed"
