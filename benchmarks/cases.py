@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt, maximum_filter
 
 from qiemamba import Settings
 from qiemamba.labels.pixels import linked, runs
@@ -21,6 +22,7 @@ from qiemamba.scene.scene import Scene
 from qiemamba.training.protocol.study import Study
 
 BUFFER = 14
+CLICKS_APART = 4
 TEST_FOLDS, VALIDATION_FOLDS = (0, 1, 2), (3, 4, 5)
 CROWNS, ALL_CROWNS = "idtrees/crowns.gpkg", "idtrees/crowns_all_taxa.gpkg"
 PINES = "indian_pines/Indian_pines_corrected.mat"
@@ -93,6 +95,57 @@ def one_side(labels, fold, _):
     return _own_squares(Split(train, test[np.isin(test.target, train.target)]), fold)
 
 
+def fifteen_a_class(labels, fold, _):
+    return _own_squares(random_split(labels, fold, per_class=15), fold)
+
+
+def depth_in_patch(labels) -> tuple[np.ndarray, np.ndarray]:
+    """How far each pixel is from any that lacks its class, and whether that is a local peak."""
+    depths, peaks = np.zeros(len(labels)), np.zeros(len(labels), bool)
+    for members in runs(labels.target):
+        at = labels.row[members] + 1, labels.col[members] + 1
+        inside = np.zeros((at[0].max() + 2, at[1].max() + 2), bool)
+        inside[at] = True
+        depth = distance_transform_edt(inside)
+        depths[members], peaks[members] = depth[at], (depth == maximum_filter(depth, 3))[at]
+    return depths, peaks
+
+
+def _mid_patch(labels, fold, count, radius):
+    """As people click: `count` squares a class, where its patches are widest.
+
+    Each fold scales the depths at random, by 0.5 to 1, and so takes other peaks.
+    """
+    depths, peaks = depth_in_patch(labels)
+    depths *= np.random.default_rng(fold).uniform(0.5, 1, len(labels))
+    drawn = np.zeros(len(labels), bool)
+    for members in runs(labels.target):
+        free = members[np.lexsort((-depths[members], ~peaks[members]))]
+        for _ in range(count):
+            if len(free):
+                apart = np.abs(labels.position - labels.position[free[0]]).max(axis=1)
+                drawn[members] |= apart[members] <= radius
+                free = free[apart[free] >= CLICKS_APART]
+    return _own_squares(Split(labels[drawn], labels[~drawn]), fold)
+
+
+def mid_points(labels, fold, _):
+    return _mid_patch(labels, fold, count=10, radius=0)
+
+
+def mid_squares(labels, fold, _):
+    return _mid_patch(labels, fold, count=4, radius=1)
+
+
+def whole_patches(labels, fold, _):
+    """Three folds of each class's polygons or points. The validation folds are dealt afresh."""
+    random, dealt = np.random.default_rng(fold // 3), np.zeros(len(labels), int)
+    for members in runs(labels.target):
+        patches, patch = np.unique(labels.group[members], return_inverse=True)
+        dealt[members] = random.permutation(len(patches))[patch] % 3
+    return Split(labels[dealt != fold % 3], labels[dealt == fold % 3])
+
+
 class Case(NamedTuple):
     hsi: str | None
     lidar: str | None
@@ -120,7 +173,29 @@ OTHER_INPUTS = {
     "muufl-lidar": Case(None, "muufl/LiDAR.mat", "muufl/gt.mat", blocks),
     "trento-lidar": Case(None, "trento/Italy_lidar.mat", "trento/allgrd.mat", blocks),
 }
-CASES = MAIN_CASES | OTHER_INPUTS
+WALL_TO_WALL = {  # scenes whose reference has edges and areas
+    "muufl": MUUFL,
+    "pines": (PINES, None, "indian_pines/Indian_pines_gt.mat"),
+    "berlin-4band": ("berlin/4band.tif", None, "berlin/4band_labels.tif"),
+    "berlin-hymap": ("berlin/hymap.tif", None, "berlin/hymap_labels.tif"),
+    "berlin-enmap": ("berlin/enmap.tif", None, "berlin/enmap_labels.tif"),
+    "slovenia": ("slovenia/date_2.tif", None, "slovenia/labels.tif"),
+}
+MID_PATCH = {
+    f"{scene}-mid-{shape}": Case(*files, split)
+    for scene, files in WALL_TO_WALL.items()
+    for shape, split in (("points", mid_points), ("squares", mid_squares))
+}
+FEW_LABELS = {
+    f"{scene}-15-a-class": Case(*files, fifteen_a_class)
+    for scene, files in WALL_TO_WALL.items()
+    if scene not in ("muufl", "pines")
+} | {
+    "chiapas-1999": Case("chiapas/1999.tif", None, "chiapas/labels.tif", whole_patches),
+    "chiapas-2002": Case("chiapas/2002.tif", None, "chiapas/labels.tif", whole_patches),
+    "leipzig-points": Case("leipzig/image.tif", None, "leipzig/labels.tif", whole_patches),
+}
+CASES = MAIN_CASES | OTHER_INPUTS | MID_PATCH | FEW_LABELS
 SCENES = ("idtrees", "muufl", "pines")
 
 
