@@ -1,98 +1,128 @@
 """The accuracy yardstick: every model on the same splits of real scenes.
 
-    python benchmarks/accuracy.py DATA [main] [seeds] [others]
+    python benchmarks/accuracy.py DATA [clicked] [few] [unseen] [beside] [others] [windows]
 
 Each fold has its own seed. Results are kept in results/accuracy.json.
 """
 
 import sys
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
+import cases
 import numpy as np
-from cases import MAIN_CASES, OTHER_INPUTS, SCENES, TEST_FOLDS, study
 from keeping import Results, pair, print_table, scored, with_spread
-from peers import PEERS, fitter, whole_scene
+from peers import PIXEL_PEERS, WINDOW_PEERS, fitter, whole_scene
 
+from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
 from qiemamba.training.fitting.fitter import labelled_logits
 from qiemamba.training.protocol.scoring import among_test_classes
 
 RESULTS = Results(__file__)
-FURTHER_SEEDS = (10, 20)
-WAYS = ("plain", "smoothed")
+MODELS = ("qie", *PIXEL_PEERS, *WINDOW_PEERS)
+NARROWED = {"qie, window 3": 3, "qie, window 1": 1}
+Scores = dict[str, np.ndarray]  # by model: (folds, figures). The figures start with OA and AA
 
 
-def run(data: Path, name: str, fold: int, model: str, seed: int) -> dict[str, list[float]]:
-    given = study(data, name, fold)
-    if model == "qie":
-        classifier = fitter(given, model, seed).fit(given.labels, test=given.test).classifier
-        found = {"plain": labelled_logits(classifier, given.view, given.test)}
-    else:
-        scene = whole_scene(given)
-        plain = scene.probabilities(model, seed)
+def run(data: Path, name: str, fold: int, model: str) -> dict[str, list[float]]:
+    """OA and AA of each way to use the model. Clicked cases add OA at edges, and the area error."""
+    given, unseen = cases.study(data, name, fold), cases.keeps_test_unseen(name)
+    assert given.test is not None
+    if model in WINDOW_PEERS:
+        scene = whole_scene(given, unseen)
+        plain = scene.probabilities(model, fold)
         found = {"plain": plain[scene.tested], "smoothed": scene.smoothed(plain)[scene.tested]}
-    split = Split(given.labels, given.test)
-    return {
-        way: scored(given.test, among_test_classes(split, scores.argmax(axis=1)))
-        for way, scores in found.items()
-    }
+    else:
+        learner = fitter(given, model.partition(",")[0], fold, window=NARROWED.get(model))
+        classifier = learner.fit(given.labels, test=given.test if unseen else None).classifier
+        found = {"plain": labelled_logits(classifier, given.view, given.test)}
+    split, figures = Split(given.labels, given.test), {}
+    for way, scores in found.items():
+        mapped = among_test_classes(split, scores.argmax(axis=1))
+        figures[way] = scored(given.test, mapped)
+        if name in cases.MID_PATCH:
+            edges = cases.at_edges(data, name, given.test)
+            figures[way] += [scored(given.test[edges], mapped[edges])[0]]
+            figures[way] += [area_error(given.test, mapped)]
+    return figures
 
 
-def case_scores(data: Path, name: str, models: list[str]) -> dict[str, np.ndarray]:
-    """Each model's (folds, OA and AA). A peer is smoothed in the cases where that helps it."""
-    folds = [
-        {model: RESULTS.of(run, data, name, fold, model, fold) for model in models}
-        for fold in TEST_FOLDS
-    ]
+def area_error(test: Labels, mapped: np.ndarray) -> float:
+    """The percentage of the ground that would have to change class for every area to be right."""
+    wrong = np.bincount(mapped, minlength=len(test.classes)) - test.counts
+    return round(float(50 * np.abs(wrong).sum() / len(test)), 2)
+
+
+def case_scores(data: Path, name: str, models: Iterable[str]) -> Scores:
+    """A window peer is smoothed in the cases where that raises its test score."""
+    folds = [{m: RESULTS.of(run, data, name, f, m) for m in models} for f in cases.TEST_FOLDS]
     scores = {}
     for model in models:
-        ways = [way for way in WAYS if way in folds[0][model]]
-        scores[model] = max((np.array([f[model][way] for f in folds]) for way in ways), key=np.sum)
+        ways = [way for way in ("plain", "smoothed") if way in folds[0][model]]
+        runs = (np.array([fold[model][way] for fold in folds]) for way in ways)
+        scores[model] = max(runs, key=merit)
     return scores
 
 
-def print_scores(heading: str, rows: dict[str, dict[str, np.ndarray]]) -> None:
-    """With `qie`'s lead, paired by fold, over the best peer on each score."""
-    lines, models = [], list(next(iter(rows.values())))
-    for name, scores in rows.items():
-        peers = np.array([scores[model] for model in models[1:]])
-        best = peers[peers.mean(axis=1).argmax(axis=0), :, [0, 1]].T
-        means = [pair(scores[model].mean(axis=0)) for model in models[1:]]
-        lead = with_spread(scores["qie"] - best, "+.1f")
-        lines.append([name, with_spread(scores["qie"]), *means, lead])
-    print_table([heading, *models, "Lead over the best peer"], lines)
+def merit(runs: np.ndarray) -> float:
+    """The mean of OA and AA."""
+    return float(runs[:, :2].mean())
 
 
-def averaged(rows: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def averaged(rows: Iterable[Scores]) -> Scores:
+    rows = list(rows)
     return {model: np.mean([row[model] for row in rows], axis=0) for model in rows[0]}
 
 
-def main_cases(data: Path) -> None:
-    cases = {name: case_scores(data, name, ["qie", *PEERS]) for name in MAIN_CASES}
-    print_scores("Case", cases)
-    scenes = {
-        scene: averaged([scores for name, scores in cases.items() if name.startswith(scene)])
-        for scene in SCENES
-    }
-    print_scores("Scene", scenes | {"mean": averaged(list(scenes.values()))})
+def row_of(name: str, scores: Scores) -> list[str]:
+    """`qie`, and the best peer of each kind with `qie`'s lead over it, paired by fold."""
+    cells = [name, with_spread(scores["qie"][:, :2])]
+    for kind in (PIXEL_PEERS, WINDOW_PEERS):
+        best = max(kind, key=lambda peer: merit(scores[peer]))
+        lead = (scores["qie"] - scores[best])[:, :2].mean(axis=1, keepdims=True)
+        theirs = pair(scores[best][:, :2].mean(axis=0))
+        cells += [f"{theirs} ({best.removeprefix('pixel ')})", with_spread(lead, "+.1f")]
+    return cells
 
 
-def seeds(data: Path) -> None:
-    runs = [
-        [RESULTS.of(run, data, "idtrees-plots", fold, "qie", fold + more) for fold in TEST_FOLDS]
-        for more in (0, *FURTHER_SEEDS)
-    ]
-    overall = np.array([[found["plain"][0] for found in folds] for folds in runs])
-    print(f"IDTReeS OA with each seed: {pair(overall.mean(axis=1))}")
-    print(f"SD over seeds in each fold: {pair(overall.std(axis=0, ddof=1))}\n")
+def print_cases(data: Path, names: Iterable[str]) -> dict[str, Scores]:
+    """The last row's peers are the best on the mean of all the cases."""
+    rows = {name: case_scores(data, name, MODELS) for name in names}
+    lines = [row_of(*row) for row in (rows | {"mean": averaged(rows.values())}).items()]
+    print_table(["Case", "qie", "Best pixel peer", "Lead", "Best window peer", "Lead"], lines)
+    return rows
 
 
-def other_inputs(data: Path) -> None:
-    models = ["qie", "forest", "logistic"]
-    print_scores("Case", {name: case_scores(data, name, models) for name in OTHER_INPUTS})
+def clicked(data: Path) -> None:
+    means = averaged(print_cases(data, cases.MID_PATCH).values())
+    lines = [[model, *(f"{x:.1f}" for x in runs.mean(axis=0))] for model, runs in means.items()]
+    print_table(["Model", "OA", "AA", "OA at edges", "Area error"], lines)
 
 
-PARTS = {"main": main_cases, "seeds": seeds, "others": other_inputs}
+def windows(data: Path) -> None:
+    """What the setting `window` does, with squares in the middle of patches."""
+    models, lines = ("qie", *NARROWED), []
+    for name in (name for name in cases.MID_PATCH if name.endswith("squares")):
+        scores = case_scores(data, name, models)
+        trust = np.mean([RESULTS.of(trusted, data, name, f)["trust"] for f in cases.TEST_FOLDS])
+        lines.append([name, f"{trust:.2f}", *(pair(scores[m][:, :2].mean(axis=0)) for m in models)])
+    print_table(["Case", "Trust", *models], lines)
+
+
+def trusted(data: Path, name: str, fold: int) -> dict[str, float]:
+    return {"trust": round(whole_scene(cases.study(data, name, fold), False).trust, 3)}
+
+
+PARTS = {
+    "clicked": clicked,
+    "few": partial(print_cases, names=cases.FEW_LABELS),
+    "unseen": partial(print_cases, names=cases.UNSEEN_GROUND),
+    "beside": partial(print_cases, names=cases.BESIDE_THE_LABELS),
+    "others": partial(print_cases, names=cases.OTHER_INPUTS),
+    "windows": windows,
+}
 
 if __name__ == "__main__":
     for part in sys.argv[2:] or PARTS:

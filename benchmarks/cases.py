@@ -1,8 +1,8 @@
 """The accuracy yardstick's scenes and splits.
 
 Each case has three test folds, which give the published figures, and three validation folds, on
-which design choices are made. No validation fold scores a pixel that its case tests on. The start
-of a case's name is its scene.
+which design choices are made. No validation fold scores a pixel that its case tests on, except at
+Chiapas and Leipzig, which have too few labels for that. The start of a case's name is its scene.
 """
 
 from collections.abc import Callable
@@ -14,11 +14,13 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, maximum_filter
 
 from qiemamba import Settings
-from qiemamba.labels.pixels import linked, runs
+from qiemamba.geo.indexing import connected_components, indices_by_key
+from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import Split, block_splits, buffered, random_split
 from qiemamba.scene.labelled import on_data
 from qiemamba.scene.scene import Scene
+from qiemamba.training.distillation.pixel_sample import positions_in
 from qiemamba.training.protocol.study import Study
 
 BUFFER = 14
@@ -34,7 +36,7 @@ def whole_plots(labels, fold, _):
     first = labels.tiles[0].grid
     places = [first.footprint(tile.grid) for tile in labels.tiles]
     close = np.array([[bool(a.grown(BUFFER + 1).overlap(b)) for a in places] for b in places])
-    cluster = linked(len(places), *np.nonzero(close))
+    cluster = connected_components(len(places), *np.nonzero(close))
     dealt = np.random.default_rng(0).permutation(cluster.max() + 1) % 6
     return buffered(labels, dealt[cluster][labels.tile] == fold, BUFFER)
 
@@ -80,7 +82,7 @@ def a_fifth(labels, fold, _):
 def three_squares(labels, fold, _):
     """As a person would draw them: each class's pixels in three squares of 5 x 5."""
     random, drawn = np.random.default_rng(fold), np.zeros(len(labels), bool)
-    for members in runs(labels.target):
+    for members in indices_by_key(labels.target):
         for centre in labels.position[random.choice(members, 3)]:
             drawn[members] |= np.abs(labels.position[members] - centre).max(axis=1) <= 2
     return _own_squares(Split(labels[drawn], labels[~drawn]), fold)
@@ -102,7 +104,7 @@ def fifteen_a_class(labels, fold, _):
 def depth_in_patch(labels) -> tuple[np.ndarray, np.ndarray]:
     """How far each pixel is from any that lacks its class, and whether that is a local peak."""
     depths, peaks = np.zeros(len(labels)), np.zeros(len(labels), bool)
-    for members in runs(labels.target):
+    for members in indices_by_key(labels.target):
         at = labels.row[members] + 1, labels.col[members] + 1
         inside = np.zeros((at[0].max() + 2, at[1].max() + 2), bool)
         inside[at] = True
@@ -119,7 +121,7 @@ def _mid_patch(labels, fold, count, radius):
     depths, peaks = depth_in_patch(labels)
     depths *= np.random.default_rng(fold).uniform(0.5, 1, len(labels))
     drawn = np.zeros(len(labels), bool)
-    for members in runs(labels.target):
+    for members in indices_by_key(labels.target):
         free = members[np.lexsort((-depths[members], ~peaks[members]))]
         for _ in range(count):
             if len(free):
@@ -140,7 +142,7 @@ def mid_squares(labels, fold, _):
 def whole_patches(labels, fold, _):
     """Three folds of each class's polygons or points. The validation folds are dealt afresh."""
     random, dealt = np.random.default_rng(fold // 3), np.zeros(len(labels), int)
-    for members in runs(labels.target):
+    for members in indices_by_key(labels.target):
         patches, patch = np.unique(labels.group[members], return_inverse=True)
         dealt[members] = random.permutation(len(patches))[patch] % 3
     return Split(labels[dealt != fold % 3], labels[dealt == fold % 3])
@@ -196,7 +198,6 @@ FEW_LABELS = {
     "leipzig-points": Case("leipzig/image.tif", None, "leipzig/labels.tif", whole_patches),
 }
 CASES = MAIN_CASES | OTHER_INPUTS | MID_PATCH | FEW_LABELS
-SCENES = ("idtrees", "muufl", "pines")
 
 
 @cache
@@ -213,6 +214,20 @@ def _opened(data: Path, name: str):
 def case(data: Path, name: str, fold: int) -> tuple[Scene, Split]:
     scene, labels, official_test = _opened(data, name)
     return scene, CASES[name].split(labels, fold, official_test)
+
+
+def keeps_test_unseen(name: str) -> bool:
+    """Whether test ground far from any label is left out of distillation, as for a run's score.
+
+    The other cases score the map that a user is given, which is distilled on the whole scene.
+    """
+    return name not in MID_PATCH | FEW_LABELS
+
+
+def at_edges(data: Path, name: str, test: Labels) -> np.ndarray:
+    """Whether each test pixel shares a side with one that the reference does not give its class."""
+    _, reference, _ = _opened(data, name)
+    return depth_in_patch(reference)[0][positions_in(reference, test)] <= 1
 
 
 @cache

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 from qiemamba.errors import InputError
 
 FEW_BANDS = 16  # an extra source with more is read and prepared as spectra
+WINDOW_SIDES = (1, 3, 7, 15)  # in pixels, of the nested windows whose means `qie` reads
 NOUNS = {int: "a whole number", float: "a number", tuple: "a list of whole numbers"}
 
 SettingValue = bool | int | float | str | Sequence[float] | None  # None leaves a setting as it is
@@ -145,6 +146,9 @@ class NetworkSettings(Group):
     components: int = setting(16, "Principal components kept", least=1, most=512)
     discriminants: int = setting(16, "Most linear discriminants added to them", most=64)
     height_steps: int = setting(8, "With no cube: levels of height that describe texture", most=64)
+    window: int = setting(
+        15, "The widest window that is read: 15, 7, 3, or 1 for the pixel alone", least=1, most=15
+    )
     variant: str = setting(
         "full", "A row of Table 14", "full", "no-confidence", "no-superposition", "classical"
     )
@@ -184,6 +188,8 @@ class NetworkSettings(Group):
         super().__post_init__()
         if len(self.depths) != 4 or self.patch_size % 2 == 0:
             raise InputError("depths needs four numbers, and patch_size must be odd.")
+        if self.window not in WINDOW_SIDES:
+            raise InputError(f"The setting window is {self.window}. It must be 1, 3, 7 or 15.")
         if 0 < self.dim < 8:
             raise InputError(f"The setting dim is {self.dim}. It must be 8 or more.")
 

@@ -7,8 +7,9 @@ import pytest
 import torch
 from helpers import simulated
 
-from qiemamba import Scene, Settings, train
+from qiemamba import Scene, Settings, load, train
 from qiemamba.balancing import balanced_draw
+from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.models.catalogue import MODELS
@@ -16,6 +17,7 @@ from qiemamba.models.channels import discriminants
 from qiemamba.training.distillation.ensemble import Ensemble, Member
 from qiemamba.training.distillation.label_propagation import propagated
 from qiemamba.training.distillation.pixel_sample import UNLABELLED, PixelSample
+from qiemamba.training.distillation.surroundings import persistence, trust_in_surroundings
 from qiemamba.training.distillation.teachers import TrainingSet, density, forest, kernel
 from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.protocol.study import Study
@@ -41,7 +43,8 @@ def test_each_teacher_learns(learn):
 def test_the_ensemble_is_repeatable_and_gives_nothing_to_a_class_without_labels():
     training = clusters(300, apart=1)
     first, second = (
-        Ensemble.fit(training, earlier=None, power=0.5, effort=0.5, seed=3) for _ in range(2)
+        Ensemble.fit(training, earlier=None, power=0.5, effort=0.5, seed=3, trust=0.5)
+        for _ in range(2)
     )
     np.testing.assert_array_equal(first(training.means), second(training.means))
     assert first(training.means)[:, 3].max() < 1e-6
@@ -76,22 +79,93 @@ def flat_ground(targets):
     return PixelSample(pixels, np.zeros((targets.size, 4, 1), "float32"))
 
 
-def smoothed_map(second_share, targets, guide=None):
+def smoothed_map(second_share, targets, trust=0.5):
     shares = np.stack([1 - second_share.ravel(), second_share.ravel()], axis=1).astype("float32")
-    guide = np.zeros(targets.shape) if guide is None else guide
-    found = propagated(shares, flat_ground(targets), guide.reshape(-1, 1))
+    found = propagated(shares, flat_ground(targets), trust)
     return found.argmax(axis=1).reshape(targets.shape)
 
 
-def test_a_doubtful_line_is_smoothed_away_unless_it_has_edges_or_labels_show_it_is_thin():
+def test_a_doubtful_line_is_smoothed_away_unless_it_is_clear_or_labels_show_it_is_thin():
     share, broad = np.full((30, 40), 0.3), np.full((30, 40), UNLABELLED)
     share[:, 8], share[:, 25:] = 0.6, 0.9
     thin, line = broad.copy(), share == 0.6
     broad[15, 32] = thin[0, 8] = 1
     broad[15, 2] = thin[15, 2] = 0
     assert not smoothed_map(share, broad)[line].any()
-    assert smoothed_map(share, broad, guide=1.0 * line)[line].all()
+    assert smoothed_map(np.where(line, 0.99, share), broad)[line].all()
     assert smoothed_map(share, thin)[line].all()
+
+
+def test_nearness_to_a_label_counts_only_where_surroundings_are_trusted():
+    share, targets = np.full((30, 60), 0.4), np.full((30, 60), UNLABELLED)
+    share[13:18, 8:13] = 0.6  # so that the labelled class is not thin
+    targets[15, 10], targets[15, 55] = 1, 0
+    assert smoothed_map(share, targets, trust=0.5)[:, :20].all()
+    assert not smoothed_map(share, targets, trust=0)[:, 18:].any()
+
+
+def squares_of(side, wrong=0.0):
+    """A map of random squares in four classes, in which a share of the pixels is random again."""
+    random = np.random.default_rng(0)
+    mapped = np.kron(random.integers(4, size=(240 // side,) * 2), np.ones((side, side), int))
+    noise = random.integers(4, size=mapped.shape)
+    return np.where(random.random(mapped.shape) < wrong, noise, mapped)
+
+
+@pytest.mark.parametrize("wrong", [0, 0.4])
+@pytest.mark.parametrize("side", [3, 6, 20])
+def test_persistence_follows_the_size_of_things_whatever_the_noise(side, wrong):
+    mapped = squares_of(side, wrong)
+    expected = (side - 2) / (side - 1)  # of the pairs in one square: two apart, over adjacent
+    assert persistence(mapped.ravel(), flat_ground(mapped)) == pytest.approx(expected, abs=0.04)
+
+
+@pytest.mark.parametrize("mapped", [squares_of(1), np.zeros((9, 9), int), np.ones((1, 1), int)])
+def test_surroundings_are_not_trusted_without_evidence(mapped):
+    ground = replace(flat_ground(mapped), means=np.eye(4, dtype="float32")[mapped.ravel(), None])
+    training = TrainingSet(np.eye(4, dtype="float32")[:, None], np.arange(4), 4)
+    assert trust_in_surroundings(training, ground) == 0
+
+
+def test_the_window_teachers_count_as_far_as_they_are_trusted():
+    training = clusters(90)
+    elsewhere = training.means.copy()
+    elsewhere[:, 1:] = np.roll(elsewhere[:, 1:], 1, axis=0)  # another class's surroundings
+
+    def kept(trust):
+        ensemble = Ensemble.fit(training, earlier=None, power=0, effort=0.3, seed=0, trust=trust)
+        return np.mean(ensemble(elsewhere).argmax(axis=1) == training.targets)
+
+    assert kept(trust=0) > 0.95 and kept(trust=0.8) < 0.8
+
+
+def test_small_things_are_mapped_from_labels_in_the_middle_of_large_ones():
+    truth = squares_of(2)[:60, :60]
+    truth[:15, :] = np.arange(60) // 15  # a patch for each class
+    random = np.random.default_rng(0)
+    cube = random.uniform(1, 2, (6, 4))[:, truth] + random.normal(0, 0.03, (6, 60, 60))
+    labels = np.zeros_like(truth)
+    labels[6:9] = np.where(np.isin(np.arange(60) % 15, (6, 7, 8)), truth[6:9] + 1, 0)
+    scene = Scene.open(cube.astype("float32"))
+    mapped = train(scene, labels, split="none", max_steps=100).predict(scene).read()
+    assert np.mean(mapped == truth + 1) > 0.95
+
+
+@pytest.mark.parametrize("window", [1, 7])
+def test_a_saved_model_reads_nothing_beyond_its_window(window, tmp_path):
+    cube, _, truth = simulated(30, 40)
+    train(Scene.open(cube), truth, split="none", max_steps=2, window=window).save(
+        tmp_path / "model.safetensors"
+    )
+    network = load(tmp_path / "model.safetensors").model.frozen()
+    image = torch.randn(1, network.counts[0], 15, 15, requires_grad=True)
+    network(image, image[:, :0]).square().sum().backward()
+    assert image.grad.any(dim=1).sum() == window**2
+
+
+def test_a_window_of_another_size_is_refused():
+    with pytest.raises(InputError, match="1, 3, 7 or 15"):
+        Settings.of(window=5)
 
 
 def test_neighbours_stay_in_their_own_row_and_tile():

@@ -9,7 +9,6 @@ from qiemamba.balancing import balanced_draw, rank_in_group
 from qiemamba.models.parts.layers import pointwise
 from qiemamba.models.prepare import (
     Examples,
-    Preparation,
     Rescale,
     Step,
     Steps,
@@ -200,15 +199,6 @@ def discriminants(
     whiten = torch.linalg.inv(torch.linalg.cholesky(within))
     between = (means @ whiten.T).T.cov(correction=0, aweights=sizes.double().sqrt())
     return leading_axes(torch.atleast_2d(between), count) @ whiten
-
-
-def edge_channels(preparation: Preparation) -> list[bool]:
-    """For each channel, whether it shows where classes meet: all but the principal components."""
-    shows_edges: list[bool] = []
-    for step in preparation.steps:
-        components = range(1, 1 + step.components) if isinstance(step, SpectralChannels) else ()
-        shows_edges += [channel not in components for channel in range(step.channels)]
-    return shows_edges
 
 
 PREPARATION = Steps(SpectralChannels, measurements, by_band_count, heights_alone)

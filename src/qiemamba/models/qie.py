@@ -1,8 +1,9 @@
 """`qie`: the paper's pipeline, fully convolutional, so that neighbouring pixels share their work.
 
 A pixel's class depends on its 15x15 window and nothing else. The encoders read the means of nested
-windows, and give one token for all 16, as the paper's do at that size. Batch normalisation stands
-where the paper has layer normalisation: once trained it is a fixed map, which folds into the next.
+windows, up to the setting `window`, and give one token for all 16, as the paper's do at that size.
+Batch normalisation stands where the paper has layer normalisation: once trained it is a fixed map,
+which folds into the next.
 
 The other two values of `context` are for mapping with the models of earlier releases. They read
 neighbours in place of means: their encoders reach 1 pixel, distinct tokens 3 more, and smoothing
@@ -23,7 +24,7 @@ from qiemamba.models.declaration import TRAINING, Declaration, Shape
 from qiemamba.models.parts.convnext import ConvNeXtBlock
 from qiemamba.models.parts.fusion import ConfidenceFusion, Head, joiner, joiner_settings
 from qiemamba.models.parts.layers import BatchNorm, Linear, Summed, depthwise, inner
-from qiemamba.models.parts.means import MEAN_RADII, window_means
+from qiemamba.models.parts.means import window_means, windows_up_to
 from qiemamba.models.parts.smoothing import SMOOTHING_REACH, guide_from, smoothed
 from qiemamba.models.parts.statespace import Scan
 from qiemamba.settings import NetworkSettings
@@ -44,7 +45,7 @@ class Encoder(Freezable):
         block = partial(ConvNeXtBlock, width, padded=False, norm=BatchNorm, layer_scale=0.5)
         self.reads_means = s.context == "means"
         if self.reads_means:
-            self.stem = Linear(len(MEAN_RADII) * channels, width)
+            self.stem = Linear(windows_up_to(s.window) * channels, width)
             self.blocks = nn.Sequential(block(1, 1))
         else:
             self.stem = Linear(channels, width)
@@ -129,7 +130,7 @@ class Qie(Network):
         s = replace(s, dim=_token_width(s, classes))
         counts = [count for count in (bands, lidar_bands, *extra_bands) if count]
         self.counts, self.distilled = counts, s.context == "means"
-        self.smooths = s.context == "smoothing"
+        self.smooths, self.windows = s.context == "smoothing", windows_up_to(s.window)
         if self.distilled:
             widest, width, self.token_reach = WIDTH_FOR_MEANS * s.dim, s.dim, 0
         else:
@@ -154,8 +155,12 @@ class Qie(Network):
 
     def _encode(self, sources: Sources) -> list[Tensor]:
         if self.distilled:
-            return self._tokens([window_means([image]).flatten(-2) for image in present(sources)])
+            return self._tokens([self._flat(window_means([image])) for image in present(sources)])
         return self._tokens([image.permute(0, 2, 3, 1) for image in present(sources)])
+
+    def _flat(self, means: Tensor) -> Tensor:
+        """Means (..., radii, channels) as one row a pixel, less the windows that are too wide."""
+        return means[..., : self.windows, :].flatten(-2)
 
     def _tokens(self, sources: Sources) -> list[Tensor]:
         return [encoder(pixels) for encoder, pixels in zip(self.encoders, sources, strict=True)]
@@ -167,7 +172,7 @@ class Qie(Network):
         return self.head(self.fusion(measured, own))
 
     def from_means(self, means: Tensor) -> Tensor:
-        sources = [source.flatten(-2) for source in means.split(self.counts, dim=-1)]
+        sources = [self._flat(source) for source in means.split(self.counts, dim=-1)]
         return self._classify(self._tokens(sources))
 
     def forward(self, *sources: Tensor) -> Tensor:
@@ -191,7 +196,7 @@ def _build(shape: Shape, settings: NetworkSettings) -> Qie:
 
 
 def _reads(settings: NetworkSettings) -> list[str]:
-    network = "variant", "dim", "context", "dropout", *joiner_settings(settings.variant)
+    network = "window", "variant", "dim", "context", "dropout", *joiner_settings(settings.variant)
     scan = "state_size", "expansion", "decoherence", "decoherence_rate", "learn_decoherence"
     training = (name for name in TRAINING if name != "turns")  # window means have no direction
     return [*CHANNEL_SETTINGS, *network, *scan, *training]

@@ -8,9 +8,15 @@ from torch import Tensor
 
 from qiemamba.models.base import Batch, Sources
 from qiemamba.models.parts.layers import box_mean, inner
+from qiemamba.settings import WINDOW_SIDES
 
-MEAN_RADII = (0, 1, 3, 7)
+MEAN_RADII = tuple(side // 2 for side in WINDOW_SIDES)
 MEAN_REACH = MEAN_RADII[-1]
+
+
+def windows_up_to(side: int) -> int:
+    """How many of the nested windows are this wide or narrower."""
+    return WINDOW_SIDES.index(side) + 1
 
 
 def window_means(sources: Sources, step: int = 1) -> Tensor:

@@ -94,6 +94,8 @@ class AmountStudy(Study):
         if self.pure:
             idle = changed(OF_HOLDING_OUT) or ["--split random"] * (given.get("split") == "random")
             refuse_unused(idle, "pure spectra are all mixed, and none is held out")
+            if given.get("window") not in (None, 1, Settings.window):
+                refuse_unused(["window"], "a model of pure spectra reads the pixel alone")
 
     def splits(
         self, settings: ProtocolSettings, radius: int, quarters_held: int = 1

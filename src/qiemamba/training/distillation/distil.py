@@ -12,13 +12,13 @@ from qiemamba.classifier.configuration import Settings
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 from qiemamba.models.base import Network
-from qiemamba.models.channels import edge_channels
-from qiemamba.models.parts.means import labelled_means
+from qiemamba.models.parts.means import labelled_means, windows_up_to
 from qiemamba.models.prepare import Preparation
 from qiemamba.scene.view import View
 from qiemamba.training.distillation.ensemble import Ensemble, Member
 from qiemamba.training.distillation.pixel_sample import WINDOWS_APART, PixelSample
 from qiemamba.training.distillation.soft_targets import soft_targets
+from qiemamba.training.distillation.surroundings import trust_in_surroundings
 from qiemamba.training.distillation.teachers import TrainingSet
 from qiemamba.training.fitting.batch_sources import PIXELS_A_LOT, SoftTargetBatches, planned_steps
 from qiemamba.training.fitting.crops import CropSet
@@ -54,17 +54,24 @@ class Distillation:
         effort = self._effort(steps)
 
         training = _training_set(crops, labels, round(effort * LABELLED_PIXELS), seed)
-        earlier = _as_member(self.start, labels.classes) if self.start else None
-        power = settings.class_weight_power
-        ensemble = Ensemble.fit(training, earlier=earlier, power=power, effort=effort, seed=seed)
         sample = PixelSample.read(
             self.view, self.preparation, labels, round(effort * SAMPLED_PIXELS)
         )
         if test is not None:
             sample = sample[sample.distance_to_unseen(test, labels) > WINDOWS_APART]
-        guide = sample.means[:, 0, edge_channels(self.preparation)]
+        trust = trust_in_surroundings(training, sample)
+
+        earlier = _as_member(self.start, labels.classes) if self.start else None
+        ensemble = Ensemble.fit(
+            training.narrowed(windows_up_to(settings.window)),
+            earlier=earlier,
+            power=settings.class_weight_power,
+            effort=effort,
+            seed=seed,
+            trust=trust,
+        )
         targets = soft_targets(
-            ensemble, training, sample, guide, effort=effort, noise=settings.noise, seed=seed
+            ensemble, training, sample, trust=trust, effort=effort, noise=settings.noise, seed=seed
         )
         return SoftTargetBatches(targets, settings, steps)
 

@@ -10,7 +10,8 @@ from scipy.special import softmax
 from qiemamba.progress import track
 from qiemamba.training.distillation.teachers import Teacher, TrainingSet, density, forest, kernel
 
-WEIGHTS = {forest: 0.47, kernel: 0.35, density: 0.18}
+PIXEL_TEACHERS = (forest, kernel, density)  # they read the pixel alone
+WINDOW_TEACHERS = (forest, kernel)  # they read its window means too
 LEAST_PROBABILITY = 5e-5  # so that no member has a veto
 SOFTENING = 0.8  # of the logits, or lone pixels are too sure for their neighbours to settle them
 BALANCE = 0.6  # of `class_weight_power`
@@ -45,14 +46,20 @@ class Ensemble:
         power: float,
         effort: float,
         seed: int,
+        trust: float = 0.0,
     ) -> "Ensemble":
         """Fit every teacher. `power` is the setting `class_weight_power`, and `effort` is up to 1.
 
-        `earlier` is a model that is being adapted. A weight of 1 is that of all the rest together.
+        The window teachers share a weight of `trust`, and the pixel teachers the rest of 1.
+        `earlier` is a model that is being adapted.
         """
+        pixels = training.narrowed(1)
+        plans = [(fit, pixels, (1 - trust) / len(PIXEL_TEACHERS)) for fit in PIXEL_TEACHERS]
+        if trust:
+            plans += [(fit, training, trust / len(WINDOW_TEACHERS)) for fit in WINDOW_TEACHERS]
         members = [
-            Member(fit(training, effort, seed), np.full(training.classes, WEIGHTS[fit]))
-            for fit in track(WEIGHTS, "Fitting the teachers")
+            Member(fit(examples, effort, seed), np.full(training.classes, weight))
+            for fit, examples, weight in track(plans, "Fitting the teachers")
         ]
         return cls([*members, earlier] if earlier else members, training.counts, BALANCE * power)
 

@@ -1,7 +1,10 @@
-"""The three teachers: classical models, fitted to window means, that give class probabilities."""
+"""The teachers: classical models, fitted to window means, that give class probabilities.
+
+Each reads only the windows that its training set has, however many it is later given.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,21 +16,16 @@ from qiemamba.models.baselines.forest import grown_forest
 
 Teacher = Callable[[np.ndarray], np.ndarray]  # from (pixels, radii, channels) to (pixels, classes)
 
-TREES = 60
+TREES = 30
 FEWEST_TREES = 8
 MOST_LEAVES = 5000  # of a tree, roughly. Grown out on many noisy labels, it would fill the memory
 FOREST_SHARPENING = 1.5  # its trees' votes are less sure than the others' probabilities
-CENTRES = 800
+CENTRES = 500
 FEWEST_CENTRES = 100
-KERNEL_WINDOWS = (
-    2  # it reads only the narrowest, so it cannot memorise places by their surroundings
-)
 KERNEL_SHARPNESS = 0.3  # over the features' total variance
 KERNEL_RIDGE = 0.05
 KERNEL_TEMPERATURE = 0.1  # turns scores between about 0 and 1 into probabilities
-OWN_COVARIANCE = (
-    0.8  # the most that a class's covariance is its own, and not the one that all share
-)
+OWN_COVARIANCE = 0.8  # the most that a class's covariance is its own, and not the shared one
 DEGREES_OF_FREEDOM = 5
 DENSITY_RIDGE = 0.002  # of a channel's variance, which is about 1
 SCARCITY_RIDGE = 0.05  # more, for each channel a label
@@ -49,16 +47,25 @@ class TrainingSet:
     def counts(self) -> np.ndarray:
         return np.bincount(self.targets, minlength=self.classes)
 
+    @property
+    def windows(self) -> int:
+        return self.means.shape[1]
+
+    def narrowed(self, windows: int) -> "TrainingSet":
+        """The same pixels, with only their narrowest `windows` windows."""
+        return replace(self, means=self.means[:, :windows])
+
 
 def forest(training: TrainingSet, effort: float, seed: int) -> Teacher:
     """Extra trees, which are good at telling apart the very fields and roofs that were labelled."""
     trees = max(round(effort * TREES), FEWEST_TREES)
     fewest = max(len(training) // MOST_LEAVES, 2)
     grown = grown_forest(_flat(training.means).numpy(), training.targets, seed, trees, fewest)
+    windows = training.windows
 
     def teacher(means: np.ndarray) -> np.ndarray:
         probabilities = np.zeros((len(means), training.classes), "float32")
-        probabilities[:, grown.classes_] = grown.predict_proba(_flat(means).numpy())
+        probabilities[:, grown.classes_] = grown.predict_proba(_flat(means[:, :windows]).numpy())
         sharpened = probabilities**FOREST_SHARPENING
         return sharpened / sharpened.sum(axis=1, keepdims=True)
 
@@ -67,7 +74,7 @@ def forest(training: TrainingSet, effort: float, seed: int) -> Teacher:
 
 def kernel(training: TrainingSet, effort: float, seed: int) -> Teacher:
     """Ridge regression on radial functions, centred on some of the pixels (Nystrom's method)."""
-    features = _flat(training.means[:, :KERNEL_WINDOWS])
+    features = _flat(training.means)
     drawn = balanced_draw(training.targets, seed)[: max(round(effort * CENTRES), FEWEST_CENTRES)]
     centres = features[drawn]
     sharpness = KERNEL_SHARPNESS / features.var(dim=0, correction=0).sum().clamp(min=1e-6)
@@ -80,7 +87,7 @@ def kernel(training: TrainingSet, effort: float, seed: int) -> Teacher:
     penalty = KERNEL_RIDGE * radial_basis(centres) + 1e-5 * torch.eye(len(centres))
     weights = torch.linalg.solve(design.T @ design + penalty, design.T @ wanted).float()
     return _with_softmax(
-        lambda values: radial_basis(values) @ weights / KERNEL_TEMPERATURE, KERNEL_WINDOWS
+        lambda values: radial_basis(values) @ weights / KERNEL_TEMPERATURE, training.windows
     )
 
 
