@@ -118,8 +118,8 @@ def test_files_side_by_side_give_the_same_map_and_one_mosaic(site, cover, tmp_pa
     whole = cover.predict(site.scene, tmp_path / "whole.tif")
     cover.predict(tmp_path / "in", tmp_path / "maps", tile_size=17)
     with rasterio.open(tmp_path / "maps/mosaic.vrt") as file:
-        assert (file.descriptions, file.scales) == (NAMES, (1e-4,) * 3)
-        np.testing.assert_allclose(file.read(), read(tmp_path / "whole.tif"), atol=2)
+        assert (file.descriptions, file.scales) == (NAMES, (0.004,) * 3)
+        assert np.mean(file.read() != read(tmp_path / "whole.tif")) < 0.001  # by rounding alone
 
     (tmp_path / "maps/east.tif").unlink()
     resumed = cover.predict(tmp_path / "in", tmp_path / "maps")

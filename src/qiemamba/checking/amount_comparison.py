@@ -1,7 +1,7 @@
 """A map of fractions or of a number against measurements, plot by plot."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -104,37 +104,51 @@ def _plots(reader: AmountReader, piece: Measurements) -> list[np.ndarray]:
 
 
 def _on_same_classes(reader: AmountReader, reference: MeasuredFiles, pairs: Pairs) -> Pairs:
-    """A class that one side lacks has a share of 0 there, or is part of that side's "other"."""
-    ours, theirs = list(reader.classes.names), list(reference.classes.names)
-    spelling = {_plain(name): name for name in ours}
-    theirs = [spelling.get(_plain(name), name) for name in theirs]
+    mapped = dict(zip(reader.classes.names, pairs.predicted.mean(axis=0), strict=True))
+    measured = dict(zip(reference.classes.names, pairs.measured.mean(axis=0), strict=True))
+    names, ours, theirs = common_classes(reference.name, mapped, measured, reader.is_whole)
+    return replace(
+        pairs, names=names, measured=pairs.measured @ theirs, predicted=pairs.predicted @ ours
+    )
+
+
+def common_classes(
+    reference: str, mapped: Mapping[str, float], measured: Mapping[str, float], is_whole: bool
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The classes to score, and the matrices that take mapped and measured shares to them.
+
+    Each side is given as its classes' mean shares. A class that one side lacks has a share of 0
+    there, or is part of that side's "other". A map that is not whole has only some of its bands.
+    """
+    ours, spelling = list(mapped), {_plain(name): name for name in mapped}
+    theirs = [spelling.get(_plain(name), name) for name in measured]
     if set(ours).isdisjoint(theirs):
-        raise _other_classes(reference.name, ours, theirs)
-    own, ours = ours, _pooled(ours, into=theirs)
-    if reader.is_whole:
+        raise _other_classes(reference, ours, theirs)
+    ours = _pooled(ours, into=theirs)
+    if is_whole:
         theirs = _pooled(theirs, into=ours)
     else:
         leave_out("classes that are not among the map's bands", sorted({*theirs} - {*ours}))
-    names = list(dict.fromkeys([*ours, *theirs] if reader.is_whole else ours))
-    predicted = pairs.predicted @ np.equal.outer(ours, names)
-    measured = pairs.measured @ np.equal.outer(theirs, names)
+    names = list(dict.fromkeys([*ours, *theirs] if is_whole else ours))
+    from_ours, from_theirs = np.equal.outer(ours, names), np.equal.outer(theirs, names)
 
     only_ours, only_theirs = ~np.isin(names, theirs), ~np.isin(names, ours)
-    strays = predicted[:, only_ours].sum(axis=1).mean(), measured[:, only_theirs].sum(axis=1).mean()
+    strays = (
+        (list(mapped.values()) @ from_ours)[only_ours].sum(),
+        (list(measured.values()) @ from_theirs)[only_theirs].sum(),
+    )
     if min(strays) > NOTABLE_SHARE:
-        raise _other_classes(
-            reference.name, *(np.array(names)[o] for o in (only_ours, only_theirs))
-        )
-    for side, lacking in ((reference.name, only_ours), ("the map", only_theirs)):
+        raise _other_classes(reference, *(np.array(names)[o] for o in (only_ours, only_theirs)))
+    for side, lacking in ((reference, only_ours), ("the map", only_theirs)):
         if lacking.any():
             note(
                 f"Took {side} to give a share of 0 to {listed(np.array(names)[lacking].tolist())}."
             )
     for at, name in enumerate(names):
-        bands = [band for band, pooled in zip(own, ours, strict=True) if pooled == name]
+        bands = [band for band, pooled in zip(mapped, ours, strict=True) if pooled == name]
         if set(bands) - {name}:
             names[at] = f"{name} ({listed(bands, 3)})"
-    return replace(pairs, names=names, measured=measured, predicted=predicted)
+    return names, from_ours, from_theirs
 
 
 def _plain(name: str) -> str:

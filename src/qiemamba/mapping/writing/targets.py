@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.products import FIXED_POINT, PRODUCTS
+from qiemamba.mapping.products import PRODUCTS
 from qiemamba.mapping.writing import styles
 from qiemamba.mapping.writing.writer import Layout
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 TARGET_TAG = "TARGET"
+SHARE_STEPS = 250  # of a whole pixel. A share fits in a byte, far finer than any is known
 STEPS_A_SPREAD = 1000  # a number is stored no finer than this, so that its map compresses
 VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 
@@ -132,13 +133,13 @@ class FractionTarget(AmountTarget):
     def stored(self, outputs: "Tensor") -> np.ndarray:
         shares = outputs.permute(2, 0, 1).contiguous().softmax(dim=0)  # far quicker this way round
         # Rounding the running totals, and not the shares, keeps their sum exact.
-        totals = shares.cumsum(dim=0).mul_(FIXED_POINT).round_().short().cpu().numpy()
-        return np.diff(totals, axis=0, prepend=np.int16(0)).view("uint16")
+        totals = shares.cumsum(dim=0).mul_(SHARE_STEPS).round_().byte().cpu().numpy()
+        return np.diff(totals, axis=0, prepend=np.uint8(0))
 
     def layout(self, layer: str = "map") -> Layout:
         if layer != "map":
             return Layout.of(layer, self.classes)
-        return Layout("uint16", 2**16 - 1, self.classes.names, 1 / FIXED_POINT)
+        return Layout("uint8", 255, self.classes.names, 1 / SHARE_STEPS)
 
     def has_data(self, stored: np.ndarray) -> np.ndarray:
         return stored[0] != self.layout().nodata

@@ -9,6 +9,7 @@ import torch
 from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.intervals import leakage
 from qiemamba.assessment.regression import PredictionInterval
+from qiemamba.checking.amount_comparison import common_classes
 from qiemamba.labels.measurements import Measurements
 from qiemamba.labels.splits import interval_blocks, nearest
 from qiemamba.training.amounts.amount_fitter import AmountFitter
@@ -26,43 +27,49 @@ FROM_MIXTURES = (
 class HeldOutValues:
     """Each held-out plot's measured and predicted values, as (plots, classes)."""
 
+    names: Sequence[str]
     measured: np.ndarray
     predicted: np.ndarray
     baseline: np.ndarray  # the mean of the plots that its model learned from
 
     @classmethod
     def of(cls, trial: HeldOut) -> "HeldOutValues":
-        test, train, classifier = trial.split.test, trial.split.train, trial.fitted.classifier
-        assert isinstance(test, Measurements)
-        columns = np.eye(len(test.classes))[test.classes.positions_of(classifier.classes)]
-        answers = classifier.target.answers(torch.from_numpy(trial.logits)).numpy()
-        mean = test.values.mean(axis=0)  # pure spectra have no mean share of their own
+        test, train, target = _tested(trial), trial.split.train, trial.fitted.classifier.target
+        names, measured = target.classes.names, test.values
+        predicted = test.means(target.answers(torch.from_numpy(trial.logits)).numpy())
+        ours = np.eye(len(names))
+        if target.name == "fractions" and test.classes.names != names:
+            mapped = dict(zip(names, predicted.mean(axis=0), strict=True))
+            found = dict(zip(test.classes.names, measured.mean(axis=0), strict=True))
+            common, ours, theirs = common_classes(test.name, mapped, found, is_whole=True)
+            names, measured = tuple(common), measured @ theirs
+        mean = measured.mean(axis=0)  # pure pixels have no mean share of their own
         if isinstance(train, Measurements):
-            mean = train.values.mean(axis=0) @ columns
-        return cls(test.values, test.means(answers) @ columns, mean + 0 * test.values)
+            mean = train.values.mean(axis=0) @ ours
+        return cls(names, measured, predicted @ ours, np.broadcast_to(mean, measured.shape))
 
     @classmethod
-    def joined(cls, parts: Sequence["HeldOutValues"], classes: int) -> "HeldOutValues":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns)) if parts else cls(*np.zeros((3, 0, classes)))
+    def joined(cls, parts: Sequence["HeldOutValues"], names: Sequence[str]) -> "HeldOutValues":
+        """`names` stand for the parts' own, if there are no parts."""
+        if not parts:
+            return cls(names, *np.zeros((3, 0, len(names))))
+        columns = zip(*((own.measured, own.predicted, own.baseline) for own in parts), strict=True)
+        return cls(parts[0].names, *map(np.concatenate, columns))
 
 
 def learn_amounts(study: AmountStudy, fitter: AmountFitter) -> tuple[Learned, HeldOutValues]:
-    """The run, and the pairs behind its score."""
-    is_number = fitter.settings.target == "number"
-    fits = RunFits.of(study, fitter, calibrates=is_number)
-    classes = (study.test or study.labels).classes
-    pairs = HeldOutValues.joined([HeldOutValues.of(trial) for trial in fits.scored], len(classes))
-    calibrating = fits.on_blocks if is_number and _can_calibrate(fits.on_blocks) else []
-    quarters = [HeldOutValues.of(trial) for trial in calibrating]
+    """The run, and the values behind its score."""
+    target = fitter.settings.target
+    fits = RunFits.of(study, fitter, calibrates=target == "number")
+    held = HeldOutValues.joined(
+        list(map(HeldOutValues.of, fits.scored)), study.labels.classes.names
+    )
+    calibrates = target == "number" and _can_calibrate(fits.on_blocks)
+    quarters = list(map(HeldOutValues.of, fits.on_blocks)) if calibrates else []
 
+    blocks = _blocks(fits.scored)
     scores = AmountScores.of(
-        fitter.settings.target,
-        classes.names,
-        pairs.measured,
-        pairs.predicted,
-        _blocks(fits.scored),
-        pairs.baseline,
+        target, held.names, held.measured, held.predicted, blocks, held.baseline
     )
     scores.update(
         fits.described(),
@@ -76,7 +83,7 @@ def learn_amounts(study: AmountStudy, fitter: AmountFitter) -> tuple[Learned, He
         scores["unscored"] = FROM_MIXTURES
     scores.record_verdict()
     no_ground = {"learned_on": ""} if study.library else {}
-    return fits.finished(metrics=scores, interval=_interval(quarters), **no_ground), pairs
+    return fits.finished(metrics=scores, interval=_interval(quarters), **no_ground), held
 
 
 def _tested(trial: HeldOut) -> Measurements:
@@ -115,8 +122,8 @@ def _can_calibrate(trials: Sequence[HeldOut]) -> bool:
 
 
 def _interval(quarters: Sequence[HeldOutValues]) -> PredictionInterval | None:
-    pairs = HeldOutValues.joined(quarters, 1)
-    return PredictionInterval.calibrated(pairs.measured[:, 0], pairs.predicted[:, 0])
+    held = HeldOutValues.joined(quarters, names=[""])
+    return PredictionInterval.calibrated(held.measured[:, 0], held.predicted[:, 0])
 
 
 def _coverage(quarters: Sequence[HeldOutValues]) -> float | None:

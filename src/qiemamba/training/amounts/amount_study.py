@@ -1,7 +1,7 @@
 """A scene with labels of amounts: measurements, or spectra that are taken for pure."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -139,7 +139,7 @@ class _Reader:
         return measured
 
     def to_test_on(self, given: LabelInput, known: Labels, library: Library | None) -> Measurements:
-        """With the classes of `known` first. A column that they lack is left to be found."""
+        """From the column that `known` came from or, without that, from the one found."""
         try:
             test = self._measured(given, self.settings.label_field or known.field)
         except InputError:
@@ -151,11 +151,7 @@ class _Reader:
                 "--test-labels only say which class a pixel is, and fractions are scored on true "
                 "shares. Give finer polygons, a finer class map or columns of shares."
             )
-        if self.settings.target == "number":
-            return replace(test, classes=known.classes)
-        classes, columns = known.classes.met_with(test.classes, test.name)
-        value = test.value @ np.eye(len(classes))[columns]
-        return replace(test, classes=classes, value=value, target=value.argmax(axis=1))
+        return test
 
     def _measured(
         self, given: LabelInput, field: str | None, group_field: str | None = None
