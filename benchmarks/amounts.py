@@ -8,6 +8,7 @@ import itertools
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import geopandas
@@ -252,18 +253,18 @@ class Measured:
         return frame, places, spectra
 
 
-def canopy(data: Path, site: str, side: int) -> Measured:
-    """Every third of IDTReeS' 20 m tiles is held out whole."""
+def canopy(data: Path, site: str, side: int, seed: int) -> Measured:
+    """Every third of IDTReeS' 20 m tiles is held out whole. Three seeds hold out each once."""
     paths = sorted(path for path in data.glob(f"idtrees/hsi/{site}*") if path.stem != "OSBS_35")
     heights = np.stack([Image.read(data / "idtrees/chm" / path.name).values[0] for path in paths])
-    tested = np.indices(heights.shape)[0] % 3 == 0
+    tested = np.indices(heights.shape)[0] % 3 == seed % 3
     return Measured(list(map(Image.read, paths)), heights, ~tested, tested, side)
 
 
-def campus(data: Path, band: int) -> Measured:
-    """The south of MUUFL is held out, 15 pixels from the north."""
+def campus(data: Path, band: int, seed: int) -> Measured:
+    """One side of MUUFL is held out, 15 pixels from the rest. Each seed takes another."""
     values = Image.read(data / "muufl/west/lidar.tif").values[band : band + 1].clip(0, 400)
-    rows = np.indices(values.shape)[1]
+    rows = np.rot90(np.indices(values.shape)[1], seed, axes=(1, 2))
     return Measured([Image.read(data / "muufl/west/hsi.tif")], values, rows < 48, rows >= 62, 1)
 
 
@@ -303,16 +304,15 @@ def tuned(peer, spectra: list[np.ndarray], values: np.ndarray, wanted: list[np.n
     return peer(own, values, theirs)[setting]
 
 
-def number_errors(case: Measured, count: int, seed: int, peers: bool, interval: bool) -> dict:
-    """Each method's RMSE and, if asked, the share of the test plots inside our interval."""
+def number_errors(case: Measured, count: int, seed: int, peers: bool) -> dict:
+    """Each method's RMSE, and the share of the test plots inside our interval."""
     random, scene = np.random.default_rng(seed), qiemamba.Scene.open([c.path for c in case.cubes])
     plots, _, spectra = case.plots(case.learned, count, random)
     test, places, wanted = case.plots(case.tested, TEST_PLOTS, random)
     values, truth = (frame["value"].to_numpy(float) for frame in (plots, test))
 
-    split = "blocks" if interval else "none"
-    model = qiemamba.train(scene, plots, target="number", split=split, seed=seed)
-    mapped = model.predict(scene, interval=interval)
+    model = qiemamba.train(scene, plots, target="number", seed=seed)
+    mapped = model.predict(scene, interval=True)
 
     def at_plots(layer: str) -> np.ndarray:
         tiles = np.stack([mapped.read(layer, image.path.name) for image in case.cubes], axis=-3)
@@ -323,25 +323,21 @@ def number_errors(case: Measured, count: int, seed: int, peers: bool, interval: 
         others = {"forest": forests, "PLS": pls_models, "kernel ridge": kernel_ridges}
         found |= {name: tuned(peer, spectra, values, wanted) for name, peer in others.items()}
     errors = {name: np.sqrt(np.mean((own - truth) ** 2)) for name, own in found.items()}
-    if interval:
-        low, high = at_plots("interval")
-        errors["covered"] = np.mean((low <= truth) & (truth <= high))
-    return errors
+    low, high = at_plots("interval")
+    return errors | {"covered": np.mean((low <= truth) & (truth <= high))}
 
 
-def numbers(data: Path, seeds: int, only: list[str], peers: bool, intervals: int) -> None:
+def numbers(data: Path, seeds: int, only: list[str], peers: bool) -> None:
     cases = {
-        "Virginia": lambda: canopy(data, "MLBS", 1),
-        "Florida": lambda: canopy(data, "OSBS", 3),
-        "MUUFL-height": lambda: campus(data, 0),
-        "MUUFL-intensity": lambda: campus(data, 1),
+        "Virginia": partial(canopy, data, "MLBS", 1),
+        "Florida": partial(canopy, data, "OSBS", 3),
+        "MUUFL-height": partial(campus, data, 0),
+        "MUUFL-intensity": partial(campus, data, 1),
     }
-    for name in only or cases:
-        case = cases[name]()
-        for count in PLOT_COUNTS:
-            runs = [number_errors(case, count, n, peers, n < intervals) for n in range(seeds)]
-            cells = (f"{key} {spread([r[key] for r in runs if key in r], 2)} |" for key in runs[0])
-            print(f"| {name} | {count} |", *cells, flush=True)
+    for name, count in itertools.product(only or cases, PLOT_COUNTS):
+        runs = [number_errors(cases[name](seed), count, seed, peers) for seed in range(seeds)]
+        cells = (f"{key} {spread([run[key] for run in runs], 2)} |" for key in runs[0])
+        print(f"| {name} | {count} |", *cells, flush=True)
 
 
 # Speed
@@ -370,7 +366,6 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("part", choices=["fractions", "numbers", "speed"])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--intervals", type=int, default=1, help="seeds that test the interval")
     parser.add_argument("--only", nargs="*", default=[], help="some of the scenes, by name")
     parser.add_argument("--no-peers", dest="peers", action="store_false")
     asked = parser.parse_args()
@@ -379,4 +374,4 @@ if __name__ == "__main__":
     elif asked.part == "speed":
         speed(asked.data.absolute())
     else:
-        numbers(asked.data, asked.seeds, asked.only, asked.peers, asked.intervals)
+        numbers(asked.data, asked.seeds, asked.only, asked.peers)
