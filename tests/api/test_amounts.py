@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import subprocess
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -10,7 +11,8 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
-from helpers import X, Y, box, read, write_tif, write_vector
+from helpers import ROOT, X, Y, box, read, write_tif, write_vector
+from matplotlib import colormaps
 from scipy.ndimage import gaussian_filter
 from typer.testing import CliRunner
 
@@ -108,6 +110,60 @@ def test_a_map_of_fractions_names_its_bands_and_sums_to_one(site, cover, tmp_pat
     )
     renderer = ElementTree.parse(tmp_path / "cover.qml").find("pipe/rasterrenderer")
     assert [renderer.get(f"{own}Band") for own in ("red", "green", "blue")] == ["2", "1", "3"]
+
+
+def test_qgis_shows_shares_as_primaries_and_a_number_on_its_ramp(site, cover, biomass, tmp_path):
+    environment = {"QT_QPA_PLATFORM": "offscreen", "HOME": str(tmp_path), "LANG": "C.UTF-8"}
+    shares = cover.predict(site.scene, tmp_path / "cover.tif").read()
+    number = biomass.model.predict(site.scene, tmp_path / "agb.tif").read()
+    script, maps = ROOT / "tests/mapping/qgis_view.py", sorted(tmp_path.glob("*.tif"))
+    line = ["/usr/bin/python3", script, str(ROWS), str(COLS), *maps]
+    done = subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
+    if "No module named 'qgis'" in done.stderr:
+        pytest.skip("needs python3-qgis")
+    ramp, primaries = (
+        np.array([[[*bytes.fromhex(colour[1:])] for colour in row] for row in own["picture"]]) / 255
+        for own in json.loads(done.stdout)
+    )
+    expected = np.nan_to_num(shares[[1, 0, 2]].transpose(1, 2, 0), nan=1)  # nodata shows white
+    np.testing.assert_allclose(primaries, expected, atol=0.01)
+    low, high = biomass.model.amounts.shown
+    expected = colormaps["viridis"]((number[4:] - low) / (high - low))[..., :3]
+    np.testing.assert_allclose(ramp[4:], expected, atol=0.12)  # it has five stops
+
+
+def test_heights_are_mixed_and_measured_too(site, tmp_path):
+    heights = write_tif(tmp_path / "chm.tif", np.nan_to_num(9 * site.shares[1]).astype("float32"))
+    pure = np.where(site.shares.max(axis=0) == 1, site.shares.argmax(axis=0) + 1, 0)
+    scene, alike = Scene.open(site.hsi, heights), {"heights": "above-ground", "offset": "none"}
+    model = train(scene, pure.astype("uint8"), target="fractions", **alike, **QUICK)
+    assert error(model.predict(scene), site.shares) < 0.06
+
+    scene = Scene.open(None, heights)
+    labels = plots(site, tmp_path / "plots.gpkg", 30, side=3, roofed=site.shares[1])
+    model = train(
+        scene, labels, target="number", split="none", max_steps=80, heights="above-ground"
+    )
+    assert error(model.predict(scene), site.shares[1]) < 0.05
+    with pytest.raises(InputError, match="cannot give an interval"):
+        model.predict(scene, interval=True)
+
+
+def test_ground_that_a_library_lacks_is_unlike_its_mixtures(site, cover, tmp_path):
+    rows = [row for row in site.library.read_text().splitlines() if not row.startswith("grass")]
+    (tmp_path / "library.csv").write_text("\n".join(rows))
+    model = train(site.scene, tmp_path / "library.csv", target="fractions", max_steps=1)
+    unlike = model.predict(site.scene, applicability=True).read("applicability")
+    assert unlike[site.shares[0] > 0.9].mean() > 0.9
+    assert cover.predict(site.scene).unlike_share < 0.05
+
+
+def test_another_flight_is_matched(site, biomass, tmp_path):
+    gains = np.linspace(0.8, 1.25, 20)[:, None, None]
+    cube = np.where(site.cube == -1, -1, gains * site.cube).astype("float32")
+    later = write_tif(tmp_path / "later.tif", cube, wavelengths=WAVELENGTHS, nodata=-1)
+    matched, as_it_is = (biomass.model.predict(later, match=how) for how in ("auto", "none"))
+    assert error(matched, site.biomass) < min(15, error(as_it_is, site.biomass))
 
 
 def test_files_side_by_side_give_the_same_map_and_one_mosaic(site, cover, tmp_path):

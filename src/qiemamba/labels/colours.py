@@ -17,6 +17,7 @@ WORDS = {  # positions in PALETTE
     "tree": 0, "forest": 0, "broadleaf": 0, "conifer": 13, "grass": 9, "soil": 8, "sand": 12,
     "water": 2, "road": 11, "roof": 3, "building": 3, "urban": 3, "pavement": 11,
     "wood": 0, "shrub": 13, "scrub": 13, "vegetation": 9, "herb": 9, "meadow": 9, "pasture": 9,
+    "impervious": 3,
 }  # fmt: skip
 GREENS = PALETTE[0], PALETTE[9], PALETTE[13], PALETTE[10]
 COLOUR_COLUMNS = ("colour", "color", "fill")

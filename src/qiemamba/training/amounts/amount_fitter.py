@@ -212,12 +212,21 @@ def _from_mixtures(
     values = np.concatenate([scene, mixtures.values])
     means = np.zeros((len(values), len(MEAN_RADII), sum(preparation.channels)), "float32")
     means[:, 0], shares = channels_of(values), teacher(values)
-    some, kinds = means[len(scene) :, 0][:MOST_CHECKED], mixtures.shares[:MOST_CHECKED].argmax(1)
     return Taught(
         FractionTarget(pure.classes, tuple(shares[: len(scene)].mean(axis=0).tolist())),
         _soft_targets(means, shares, real=len(scene)),
-        Applicability.fit(some, kinds, np.arange(len(some)), seed=0),
+        _like_mixtures(means[len(scene) :, 0], mixtures.shares, random),
     )
+
+
+def _like_mixtures(
+    channels: np.ndarray, shares: np.ndarray, random: np.random.Generator
+) -> Applicability:
+    """Applicability compares means over neighbours, so each mixture is averaged with two others."""
+    members = random.integers(len(channels), size=(MOST_CHECKED, 3))
+    parts = random.dirichlet([0.5] * 3, MOST_CHECKED).astype("float32")
+    means, mixed = (np.einsum("nm,nmk->nk", parts, own[members]) for own in (channels, shares))
+    return Applicability.fit(means, mixed.argmax(axis=1), np.arange(MOST_CHECKED), seed=0)
 
 
 def _channels(preparation: Preparation, counts: list[int], values: np.ndarray) -> np.ndarray:
