@@ -13,7 +13,7 @@ import shapely
 from affine import Affine
 from helpers import ROOT, X, Y, box, read, write_tif, write_vector
 from matplotlib import colormaps
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, minimum_filter
 from typer.testing import CliRunner
 
 import qiemamba
@@ -199,6 +199,34 @@ def test_a_finer_class_map_gives_true_shares(site):
     assert model.metrics.claim == "near-training"
     found = error(model.predict(site.scene), site.shares)
     assert found < 0.04 and model.metrics.mae == pytest.approx(found, abs=0.003)
+
+
+def test_a_sparse_cover_is_measured_and_not_taken_for_pure(site, tmp_path):
+    labels = plots(site, tmp_path / "plots.gpkg", 60, grass_pct=8 * site.shares[0] + 1)
+    model = train(
+        site.scene,
+        labels,
+        target="fractions",
+        label_field="grass_pct",
+        split="none",
+        window=3,
+        **QUICK,
+    )
+    assert model.classes.names == ("grass", "not grass")
+    assert (
+        np.nanmean(np.abs(model.predict(site.scene).read()[0] - (0.08 * site.shares[0] + 0.01)))
+        < 0.012
+    )
+
+
+def test_polygons_on_pure_ground_are_mixed(site, tmp_path):
+    pure = [np.argwhere(minimum_filter(own == 1, 3))[::9][:6] for own in site.shares]
+    shapes = [box(row - 0.5, col - 0.5, 2, 2) for row, col in np.concatenate(pure)]
+    names = np.repeat(NAMES, list(map(len, pure))).tolist()
+    labels = write_vector(tmp_path / "pure.gpkg", shapes, cover=names)
+    model = train(site.scene, labels, target="fractions", **QUICK)
+    assert model.metrics.learned_from["kind"] == "pure spectra"
+    assert error(model.predict(site.scene), site.shares) < 0.06
 
 
 def test_plots_give_a_number_for_each_pixel_and_count_once(site, biomass):

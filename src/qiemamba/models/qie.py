@@ -146,16 +146,10 @@ class Qie(Network):
     def quantum_layers(self) -> list[nn.Module]:
         return [self.join, self.blocks]
 
-    @torch.no_grad()
-    def ignore_surroundings(self) -> None:
-        """Zero the weights of all windows but the pixel's own. Zero inputs then keep them so."""
-        for encoder, channels in zip(self.encoders, self.counts, strict=True):
-            assert isinstance(encoder, Encoder)
-            encoder.stem.weight[:, channels:] = 0
-
     def _encode(self, sources: Sources) -> list[Tensor]:
         if self.distilled:
-            return self._tokens([self._flat(window_means([image])) for image in present(sources)])
+            means = (window_means([image], windows=self.windows) for image in present(sources))
+            return self._tokens(list(map(self._flat, means)))
         return self._tokens([image.permute(0, 2, 3, 1) for image in present(sources)])
 
     def _flat(self, means: Tensor) -> Tensor:

@@ -19,16 +19,17 @@ def windows_up_to(side: int) -> int:
     return WINDOW_SIDES.index(side) + 1
 
 
-def window_means(sources: Sources, step: int = 1) -> Tensor:
+def window_means(sources: Sources, step: int = 1, windows: int = len(MEAN_RADII)) -> Tensor:
     """Means (batch, rows, cols, radii, channels) of prepared sources padded by `MEAN_REACH`.
 
     Where the sources hold only every `step`-th pixel, the radii and the padding shrink to match.
+    `windows` keeps only so many of the narrowest.
     """
     images = [source.permute(0, 2, 3, 1) for source in sources]
     channels = torch.cat(images, dim=-1) if len(images) > 1 else images[0]
     radii = [radius // step for radius in MEAN_RADII]
-    means = [box_mean(inner(channels, radii[-1] - radius), radius) for radius in radii]
-    return torch.cat(means, dim=-1).unflatten(-1, (len(MEAN_RADII), -1))
+    means = [box_mean(inner(channels, radii[-1] - radius), radius) for radius in radii[:windows]]
+    return torch.cat(means, dim=-1).unflatten(-1, (windows, -1))
 
 
 def labelled_means(batches: Iterable[Batch], chosen: np.ndarray | None = None) -> Tensor:

@@ -1,5 +1,6 @@
 """Fitting `qie` to amounts. As for classes, it learns an ensemble's answers over the scene."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,9 +21,8 @@ from qiemamba.models.base import Network
 from qiemamba.models.channels import SpectralChannels
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import Seeded, choose_device
-from qiemamba.models.parts.means import MEAN_RADII, MEAN_REACH, labelled_means
+from qiemamba.models.parts.means import MEAN_REACH, labelled_means, windows_up_to
 from qiemamba.models.prepare import Preparation
-from qiemamba.models.qie import Qie
 from qiemamba.process import return_freed_memory
 from qiemamba.scene.joining import joined, moved_onto
 from qiemamba.scene.view import View
@@ -73,6 +73,8 @@ class AmountFitter(Fitter):
         view, classes = joined(self.view), labels.classes
         labels, test = moved_onto(view, labels), test and moved_onto(view, test)
         settings = replace(self.settings, **self.declared.settled(self.settings, len(classes)))
+        if self.pure:  # a mixture has no surroundings
+            settings = replace(settings, window=1)
         random, device = np.random.default_rng(settings.seed), choose_device(self.device)
         preparation = self.declared.preparation(self._shape(classes=1), settings)
         labels = _affordable(labels, random)
@@ -88,12 +90,9 @@ class AmountFitter(Fitter):
         seeded = Seeded(settings.seed, device)
         with seeded.turn():
             network = self.declared.build(Shape(preparation.channels, len(classes)), settings)
-        assert isinstance(network, Qie)
-        if self.pure:
-            network.ignore_surroundings()
-        steps = planned_steps(
-            settings, -(-len(labels) // (settings.batch_size * PIXELS_A_LOT)), STEPS
-        )
+        assert isinstance(network, Network)
+        epoch_steps = math.ceil(len(labels) / (settings.batch_size * PIXELS_A_LOT))
+        steps = planned_steps(settings, epoch_steps, STEPS)
         source = NumberBatches if isinstance(taught.target, NumberTarget) else SoftTargetBatches
         batches = source(taught.soft_targets, settings, steps)
         history = Trainer(network, batches, settings, device, seeded).run(self.checkpoints)
@@ -122,7 +121,8 @@ class AmountFitter(Fitter):
         at_plots = labelled_means(crops.in_batches()).numpy()[positions_in(in_order, measured)]
         values = measured.values.astype(float)
         mean, spread = values.mean(axis=0), float(values.var(axis=0).mean() ** 0.5) or 1.0
-        plots = Plots(at_plots, measured.plot_index, measured.weight, (values - mean) / spread)
+        read, centred = np.s_[:, : windows_up_to(self.settings.window)], (values - mean) / spread
+        plots = Plots(at_plots[read], measured.plot_index, measured.weight, centred)
         regressor = pooled_regressor(plots, _ranks(preparation), seed)
 
         sample = PixelSample.read(cropping.view, preparation, measured, SAMPLED_PIXELS)
@@ -130,7 +130,7 @@ class AmountFitter(Fitter):
             sample = sample[sample.distance_to_unseen(test, measured) > WINDOWS_APART]
         synthetic = _near(sample.means, at_plots, self.settings.noise, random)
         means = np.concatenate([sample.means, at_plots, synthetic])
-        answers = regressor(means)
+        answers = regressor(means[read])
 
         target: AmountTarget
         if self.settings.target == "number":
@@ -198,24 +198,21 @@ def _in_strata(measured: Labels) -> Labels:
 def _from_mixtures(
     pure: Endmembers, view: View, preparation: Preparation, random: np.random.Generator
 ) -> Taught:
-    """A mixture has no surroundings, so the network learns from each pixel alone."""
+    """The teachers' shares for the scene's own pixels, and for the mixtures."""
     channels_of = partial(_channels, preparation, list(view.counts.values()))
     blocks = filter(None, (view.read(part.tile, part.window) for part in view.sample))
-    scene = np.concatenate(
-        [true_values_at(block, view, *block.valid.nonzero()) for block in blocks]
-    )
-    scene = random.permutation(scene)[:SAMPLED_PIXELS]
+    parts = [true_values_at(block, view, *block.valid.nonzero()) for block in blocks]
+    scene = random.permutation(np.concatenate(parts))[:SAMPLED_PIXELS]
     weights = _weights(preparation, channels_of(scene), channels_of(pure.values))
     unmixers = Unmixers.of(pure, scene, lambda values: channels_of(values) * weights, random)
     teacher, mixtures = unmixers.fit(pure)
 
     values = np.concatenate([scene, mixtures.values])
-    means = np.zeros((len(values), len(MEAN_RADII), sum(preparation.channels)), "float32")
-    means[:, 0], shares = channels_of(values), teacher(values)
+    channels, shares = channels_of(values), teacher(values)
     return Taught(
         FractionTarget(pure.classes, tuple(shares[: len(scene)].mean(axis=0).tolist())),
-        _soft_targets(means, shares, real=len(scene)),
-        _like_mixtures(means[len(scene) :, 0], mixtures.shares, random),
+        _soft_targets(channels[:, None], shares, real=len(scene)),
+        _like_mixtures(channels[len(scene) :], mixtures.shares, random),
     )
 
 

@@ -1,6 +1,7 @@
 """A scene with labels of amounts: measurements, or spectra that are taken for pure."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,9 +61,8 @@ class AmountStudy(Study):
         scene = library.scene if library else settled_by(scene, labels).announced()
         sensor = Sensor.of(scene, settings.heights)
         view = aligned(sensor.conform(scene), settings.offset, None)
-        height = (
-            0.0 if isinstance(settings.min_height, str) else sensor.min_height(settings.min_height)
-        )
+        asked = settings.min_height
+        height = 0.0 if isinstance(asked, str) else sensor.min_height(asked)
         reader = _Reader(view, settings, height)
 
         known = _any_ground(view, library) if library else reader.to_learn_from(labels)
@@ -131,12 +131,19 @@ class _Reader:
         """Measurements or, where the labels only say which class a pixel is, plain labels."""
         field, group_field = self.settings.label_field or None, self.settings.group_field or None
         measured = self._measured(given, field, group_field)
-        if measured is None or (_are_pure(measured) and not measured.counts.all()):
-            return self._usable(read_labels(given, self.view.tiles, field)).present()
+        if measured is None:
+            return self._by_pixel_centres(given)
+        if _few_are_mixed(measured) and not measured.values.any(axis=0).all():
+            with suppress(InputError):  # polygons of a class that are narrower than a pixel
+                return self._by_pixel_centres(given)
         if len(measured.leaders) > MOST_PLOTS:
             note(f"Drew {MOST_PLOTS:,} of the {len(measured):,} measured pixels, in squares.")
             return _whole(thinned(measured, MOST_PLOTS, self.settings.seed))
         return measured
+
+    def _by_pixel_centres(self, given: LabelInput) -> Labels:
+        labels = read_labels(given, self.view.tiles, self.settings.label_field or None)
+        return self._usable(labels).present()
 
     def to_test_on(self, given: LabelInput, known: Labels, library: Library | None) -> Measurements:
         """From the column that `known` came from or, without that, from the one found."""
@@ -176,11 +183,15 @@ def _plots(labels: Labels) -> int:
     return len(labels.leaders) if isinstance(labels, Measurements) else len(labels)
 
 
-def _are_pure(measured: Measurements) -> bool:
+def _few_are_mixed(measured: Measurements) -> bool:
     is_mixed = measured.values.max(axis=1) < PURE_FROM
-    return len(measured.classes) > 1 and is_mixed.sum() < min(
-        LEAST_MIXED * len(is_mixed), AMPLE_MIXED
-    )
+    enough = min(LEAST_MIXED * len(is_mixed), AMPLE_MIXED)
+    return len(measured.classes) > 1 and is_mixed.sum() < enough
+
+
+def _are_pure(measured: Measurements) -> bool:
+    """Whether few are mixed, and each class is pure somewhere. A sparse cover never is."""
+    return _few_are_mixed(measured) and bool(measured.values.max(axis=0).min() >= PURE_FROM)
 
 
 def _pure_among(labels: Labels, view: View) -> Endmembers | None:
@@ -196,11 +207,9 @@ def _pure_among(labels: Labels, view: View) -> Endmembers | None:
         block, places = view.read(tile, window), labels.places(members, window)
         assert block
         values[members] = true_values_at(block, view, *places)
-    shares = (
-        labels.value
-        if isinstance(labels, Measurements)
-        else _one_hot(labels.target, labels.classes)
-    )
+    shares = _one_hot(labels.target, labels.classes)
+    if isinstance(labels, Measurements):
+        shares = labels.value
     return Endmembers(labels.name, labels.classes, values, shares, view.counts[HSI], True)
 
 

@@ -60,7 +60,8 @@ def pooled_regressor(plots: Plots, ranks: np.ndarray, seed: int) -> Regressor:
     """
     random = np.random.default_rng(seed)
     members = [_forest(plots, seed)]
-    for windows in track(PROCESS_WINDOWS, "Fitting the teachers"):
+    widths = sorted({min(windows, plots.means.shape[1]) for windows in PROCESS_WINDOWS})
+    for windows in track(widths, "Fitting the teachers"):
         members.append(_gaussian_process(plots, Kernel(windows, ranks), random))
     weights = np.array([member.error + 1e-9 for member in members]) ** -2
     weights /= weights.sum()
