@@ -30,7 +30,7 @@ class Exported(nn.Module):
         self.temperature = classifier.calibration.temperature if classifier.calibration else 1.0
         self.sensor, self.target = classifier.sensor, classifier.target
 
-    def forward(self, *inputs: Tensor) -> Tensor:
+    def forward(self, inputs: list[Tensor]) -> Tensor:
         given = dict(zip(self.sensor.sources, inputs, strict=True))
         for name, bands in self.sensor.chosen_bands.items():
             given[name] = given[name].index_select(1, torch.tensor(bands.kept))
@@ -68,10 +68,10 @@ def export_onnx(classifier: Trained, path: Path) -> None:
     with Seeded(0).turn(), _quiet_exporter():
         program = torch.onnx.export(
             Exported(classifier).eval(),
-            tuple(examples),
+            (examples,),
             input_names=sensor.sources,
             output_names=[OUTPUTS[classifier.target.name]],
-            dynamic_shapes=(tuple(free for _ in examples),),
+            dynamic_shapes=([free for _ in examples],),
             verbose=False,
         )
     assert program is not None

@@ -47,7 +47,8 @@ def opened(path: Path, layer: str | None, write: bool = False) -> Iterator["Feat
     """The layer inside one transaction, which is kept only if the block completes."""
     try:
         address = sqlite_uri(path.absolute())
-        with closing(sqlite3.connect(address, PATIENCE_S, uri=True)) as connection, connection:
+        connection = sqlite3.connect(address, timeout=PATIENCE_S, uri=True)
+        with closing(connection), connection:
             _add_index_functions(connection)
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield FeatureTable(connection, path, layer)
