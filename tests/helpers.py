@@ -1,8 +1,10 @@
 """Tiny real files, and a simulated scene that a model learns in a second."""
 
+import ctypes
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,10 @@ TRANSFORM = Affine(1, 0, X, 0, -1, Y)
 
 needs_data = pytest.mark.skipif(
     not DATA.is_dir() and "QIEMAMBA_TEST_DATA" not in os.environ, reason="no real test data"
+)
+needs_dask = pytest.mark.skipif(
+    os.name == "nt" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version"),
+    reason="Dask waits for Windows' coarse clock to stand still, and Wine's never does",
 )
 
 
@@ -94,6 +100,18 @@ def simulated(rows=72, cols=96, bands=20, seed=0):
     heights = np.abs(np.where(truth == 2, 9, 0) + random.normal(0, 0.3, truth.shape))
     inside = (np.indices(truth.shape) % 12 >= 2).all(axis=0)
     return cube, heights.astype("float32"), truth * inside
+
+
+def linked(link, target):
+    """Whether a symbolic link could be made. Windows lets few users make one, and Wine none."""
+    with suppress(OSError):
+        link.symlink_to(target)
+    return link.is_symlink()
+
+
+def set_home(monkeypatch, folder):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(folder))
 
 
 def command(*arguments, **options):

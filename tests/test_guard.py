@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from helpers import linked
 
 from qiemamba.call import one_call
 from qiemamba.errors import OutputError
@@ -50,10 +51,13 @@ def test_a_file_or_its_sidecar_goes_only_with_overwrite(tmp_path, name):
 def test_an_input_is_never_an_output_by_any_spelling(tmp_path):
     cube = tmp_path / "é.tif"
     cube.write_text("mine")
-    (tmp_path / "soft.tif").symlink_to(cube)
     (tmp_path / "hard.tif").hardlink_to(cube)
-    (tmp_path / "here").symlink_to(tmp_path)
-    for name in ("É.TIF", "e\u0301.tif", "soft.tif", "hard.tif", "here/é.tif", "x/../é.tif"):
+    names = ["É.TIF", "e\u0301.tif", "hard.tif", "x/../é.tif"]
+    if linked(tmp_path / "soft.tif", cube) and linked(tmp_path / "here", tmp_path):
+        names += ["soft.tif", "here/é.tif"]
+    if os.name == "nt":
+        names += ["é.tif.", "é.tif "]
+    for name in names:
         with pytest.raises(OutputError, match="both an output and an input"):
             write(tmp_path / name, inputs=[cube], overwrite=True)
     assert cube.read_text() == "mine"
@@ -80,6 +84,18 @@ def test_a_file_that_appears_meanwhile_stays(tmp_path):
         path.write_text("mine")
         write_text(path, "new")
     assert os.listdir(tmp_path) == ["m.tif"] and path.read_text() == "mine"
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows keeps an open file from being replaced")
+def test_a_file_that_is_open_elsewhere_is_refused_before_the_work_unless_soon_closed(tmp_path):
+    (path := tmp_path / "m.tif").write_text("mine")
+    with path.open() as held:
+        with pytest.raises(OutputError, match="open in a program"), claim([path], overwrite=True):
+            pass
+        assert held.read() == "mine"
+        threading.Timer(0.1, held.close).start()
+        write(path, overwrite=True)
+    assert os.listdir(tmp_path) == ["m.tif"] and path.read_text() == "new"
 
 
 def test_a_failed_call_leaves_nothing(tmp_path):

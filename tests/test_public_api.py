@@ -8,13 +8,14 @@ import doctest
 import inspect
 import json
 import re
+import shutil
 import typing
 from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pytest
 import scipy.io
-from helpers import ROOT, simulated, write_tif
+from helpers import ROOT, linked, simulated, write_tif
 from matplotlib import pyplot
 
 import qiemamba
@@ -125,7 +126,8 @@ def names(shared, tmp_path, monkeypatch):
     """What the package's example defines, in a new folder with its files."""
     folder, names = shared
     for name in ("demo", "data"):
-        (tmp_path / name).symlink_to(folder / name)
+        if not linked(tmp_path / name, folder / name):
+            shutil.copytree(folder / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
     yield names
     pyplot.close("all")

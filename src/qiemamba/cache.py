@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -90,7 +91,9 @@ def _writable(kind: str) -> Path:
     folder = cache_folder().absolute() / kind
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        probe = folder / uuid.uuid4().hex  # on Windows, `tempfile` would go on trying other names
+        probe.touch()
+        probe.unlink()
     except OSError:
         return _temporary(kind)
     return folder

@@ -27,12 +27,13 @@ from pathlib import Path
 from filelock import FileLock
 
 from qiemamba.call import current_call
-from qiemamba.errors import OutputError
+from qiemamba.errors import ON_WINDOWS, OutputError
 
 SCRATCH_PREFIX = ".qiemamba-"
 # GDAL and SQLite read these as part of the file beside them, so they are replaced with it.
 SIDECARS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
 PAUSE_S = 0.025  # two calls that ask at the same instant both step back for about so long
+BRIEFLY_OPEN_S = 1  # on Windows, a virus scanner or an indexer holds a new file for a moment
 
 
 @dataclass
@@ -98,6 +99,8 @@ def claim(
                 held[path.absolute()] = held[folder / path.name] = claimed
         for path in paths:
             _refuse_occupied(path, replaceable)
+            if overwrite and ON_WINDOWS and os.path.isfile(path):
+                _refuse_open(path)
         stack.callback(_claims.reset, _claims.set((*_claims.get(), held)))
         yield
 
@@ -138,10 +141,20 @@ def put(complete: Path, path: Path) -> None:
     if not claimed.written:
         _refuse_occupied(path, claimed.replaceable, "appeared while this call ran")
     with writing(path):
-        os.replace(complete, path)
+        move(complete, path)
         for sidecar in filter(os.path.lexists, _sidecars(path)):
             sidecar.unlink()
     claimed.written = True
+
+
+def move(source: Path, target: Path) -> None:
+    """`os.replace`, which on Windows fails while any program has either file open."""
+    deadline = time.monotonic() + BRIEFLY_OPEN_S
+    while ON_WINDOWS and time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(PAUSE_S)
+    os.replace(source, target)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -185,6 +198,18 @@ def _refuse_occupied(path: Path, replaceable: Callable[[Path], bool], how: str =
     for file in (path, *_sidecars(path)):
         if os.path.lexists(file) and not replaceable(file):
             raise OutputError(f"{file} {how}. Choose another name, or replace it with --overwrite.")
+
+
+def _refuse_open(path: Path) -> None:
+    """Find out before the work, by giving the file its own name, whether it can be replaced."""
+    try:
+        with suppress(FileNotFoundError):
+            move(path, path)
+    except PermissionError as error:
+        raise OutputError(
+            f"{path} cannot be replaced: it is open in a program such as QGIS or Excel, or it is "
+            "protected. Close it there, or choose another name."
+        ) from error
 
 
 def _sidecars(path: Path) -> list[Path]:

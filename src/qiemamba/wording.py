@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 
 M2_A_HECTARE = 10_000
 
@@ -33,7 +33,15 @@ def percent(share: float | None) -> str:
 
 def without_home(text: str) -> str:
     """Paths without the user's home folder, for what is sent on to others."""
-    return re.sub(rf"(?<![\w./\\~-]){re.escape(str(Path.home()))}(?=[/\\])", "~", text)
+    return re.sub(rf"(?<![\w./\\~-]){spellings_of(Path.home())}(?=[/\\])", "~", text)
+
+
+def spellings_of(folder: PurePath) -> str:
+    """A pattern for a folder's path. On Windows that may have either slash, and either case."""
+    if not isinstance(folder, PureWindowsPath):
+        return re.escape(str(folder))
+    steps = r"[/\\]+".join(map(re.escape, str(folder).split("\\")))
+    return f"(?i:{steps})"
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,7 @@ def test_the_report_keeps_users_text_as_text(tmp_path):
     zones = write_vector(tmp_path / "zones.gpkg", [box(0, 0, 60, 80)], name=["=<b>North"])
     report = tmp_path / "report.html"
     qiemamba.evaluate(mapped, write_tif(tmp_path / "fine.tif", FINE), zones=zones, report=report)
-    page = report.read_text()
+    page = report.read_text("utf-8")
     assert page.count("measured against predicted") == 3
     assert "=&lt;b&gt;North" in page and str(tmp_path) not in page
     cover = base64.b64decode(re.findall('data:text/csv;base64,([^"]+)', page)[0]).decode()

@@ -7,7 +7,7 @@ import numpy as np
 import pyogrio
 import pytest
 import torch
-from helpers import command, read
+from helpers import command, needs_dask, read
 
 from qiemamba import Scene, evaluate, explain, load, train, trees
 from qiemamba.cli import app
@@ -44,6 +44,7 @@ def own(world, tmp_path_factory):
     return SimpleNamespace(file=file, name=name, run=run, expected=expected, scene=scene)
 
 
+@needs_dask
 def test_a_moved_network_maps_as_it_did_also_on_a_worker(own, world, tmp_path):
     assert evaluate(own.expected, world.truth).overall_accuracy > 0.95
     shutil.copy(own.file, tmp_path / "moved.py")

@@ -1,6 +1,7 @@
 """The command, as users meet it."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -89,9 +90,33 @@ def test_the_command_repeats_the_library(world, tmp_path):
     np.testing.assert_array_equal(read(tmp_path / "m.tif"), world.expected)
 
 
-def test_a_missing_extra_says_how_to_install_it():
-    with pytest.raises(QiemambaError, match=r'pip install "\.\[onnx\]"'):
+@pytest.mark.parametrize(
+    ("has_pip", "start"),
+    [(True, '"my python" -m pip install'), (False, 'uv pip install --python "my python"')],
+)
+def test_a_missing_extra_names_its_packages_and_this_python(tmp_path, monkeypatch, has_pip, start):
+    (installed := tmp_path / "qiemamba-1.dist-info").mkdir()
+    needs = ["numpy>=2", "s3fs; extra == 's3'", "a[b]>=1; extra == 'onnx'", 'c; extra == "onnx"']
+    (installed / "METADATA").write_text("".join(f"Requires-Dist: {need}\n" for need in needs))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("sys.executable", "my python")
+    monkeypatch.setattr("qiemamba.errors.ON_WINDOWS", True)
+    monkeypatch.setattr("qiemamba.errors.find_spec", lambda name: has_pip)
+    with pytest.raises(QiemambaError) as raised:
         import_extra("no_such_module", "onnx")
+    assert str(raised.value).endswith(f'Run: {start} "a[b]>=1" c')
+
+
+def test_a_glob_of_two_files_reaches_the_command_whole(world, tmp_path):
+    """On Windows, Typer would expand it, since no shell does."""
+    for name in ("été 1.tif", "été 2.tif"):
+        write_tif(tmp_path / "les données" / name, world.cube)
+    home = os.environ | {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
+    cubes = "~/les données/été *.tif"
+    picture = "~/a.png" if os.name == "nt" else tmp_path / "a.png"  # elsewhere a shell expands it
+    done = command("inspect", "--hsi", cubes, "--picture", picture, "--json", env=home)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["hsi"]["files"] == 2 and (tmp_path / "a.png").exists()
 
 
 def test_the_demo_replaces_only_what_the_last_demo_left(tmp_path):
@@ -123,7 +148,7 @@ def test_help_follows_the_job_and_shows_no_python_types(capsys):
     app(["--help"], standalone_mode=False)
     listed = re.findall(r"^\W+ ([a-z]+)  ", capsys.readouterr().out, re.M)
     job = "inspect suggest label train predict trees change finish sample evaluate explain compare"
-    assert f"demo {job} tune reproduce" in " ".join(listed)
+    assert f"demo qgis {job} tune reproduce" in " ".join(listed)
     for words in ([], *([name] for name in listed)):
         app([*words, "--help"], standalone_mode=False)
         assert not re.search(r"<(bool|str|int|float|list|path)", capsys.readouterr().out)

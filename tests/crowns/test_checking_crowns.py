@@ -60,7 +60,7 @@ def test_stems_find_the_missed_the_extra_and_the_hidden(tmp_path, layer):
     right = (TRUE == MAPPED) & seen
     assert (data["species"]["crowns"], data["species"]["right"]) == (34, right.sum()) != (34, 34)
     assert data["zones"][0]["species"]["right"] == np.sum(right & (COL < 100))
-    page = (tmp_path / "a.html").read_text()
+    page = (tmp_path / "a.html").read_text("utf-8")
     assert "Found 34 of 37" in page and "&lt;i&gt;East" in page and str(tmp_path) not in page
 
 
@@ -110,10 +110,9 @@ def test_visits_give_each_species_count_overall_and_by_zone(tmp_path, layer):
             low, high = row["interval"]
             assert low <= np.sum(TRUE[inside] == row["name"]) <= high < low + 45
     assert check.whole.species.interval[0] < 0.9 < check.whole.species.interval[1]
-    assert (
-        "10 had no answer" in check.summary()
-        and "figure to quote" in (tmp_path / "a.html").read_text()
-    )
+    assert "10 had no answer" in check.summary() and "figure to quote" in (
+        tmp_path / "a.html"
+    ).read_text("utf-8")
 
 
 def test_a_visit_to_every_crown_leaves_no_doubt(tmp_path, layer):

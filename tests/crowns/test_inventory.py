@@ -152,7 +152,7 @@ def test_sizes_are_learned_from_the_stems_that_own_a_crown(tmp_path, scene, surv
     assert amounts["biomass_kg"]["total"] == pytest.approx(
         0.1 * sum(DIAMETER[COL < 60] ** 2.4), 0.08
     )
-    for text in (str(found), (tmp_path / "a.html").read_text()):
+    for text in (str(found), (tmp_path / "a.html").read_text("utf-8")):
         assert "53 hidden" in text and "RMSE" in text
     assert {"Mean estimated dbh", "Total estimated biomass_kg"} < {*found.tables()[0][0]}
 

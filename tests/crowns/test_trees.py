@@ -296,8 +296,10 @@ def test_each_zone_has_its_own_species(tmp_path, run):
     for row in found.zones[0].stems:
         assert row["mapped"] == np.sum(west == row["name"]) == layer[f"stems_{row['name']}"]
         assert row["interval"][0] <= row["mapped"] <= row["interval"][1] <= len(west)
-        assert f"{row['name']}: {row['mapped']}" in str(found) and row["name"] in page.read_text()
-    assert "<b>West" not in page.read_text() and "&lt;b&gt;West" in page.read_text()
+        assert f"{row['name']}: {row['mapped']}" in str(found) and row["name"] in page.read_text(
+            "utf-8"
+        )
+    assert "<b>West" not in page.read_text("utf-8") and "&lt;b&gt;West" in page.read_text("utf-8")
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])

@@ -7,11 +7,13 @@ import zipfile
 
 import numpy as np
 import pytest
+from formats.products import PRODUCTS
 from helpers import simulated, whole, write_envi, write_tif
 
 from qiemamba import Scene
 from qiemamba.cache import cached_folder
 from qiemamba.errors import InputError
+from qiemamba.formats.listing import list_files
 
 CUBE, HEIGHTS, _ = simulated(9, 13, 5)
 
@@ -51,6 +53,41 @@ def test_a_zip_inside_a_tar_inside_a_folder_opens(tmp_path, tif):
         archive.addfile(link)
     scene = Scene.open(tmp_path / "order")
     assert len(scene.tiles) == 1 and (whole(scene)[0] == CUBE).all()
+
+
+@pytest.fixture
+def as_on_windows(monkeypatch):
+    monkeypatch.setattr("qiemamba.formats.archives.ON_WINDOWS", True)
+
+
+def test_an_enmap_order_unpacks_to_paths_that_windows_allows(tmp_path, tif, as_on_windows):
+    image = PRODUCTS["enmap"](tmp_path / "product").image
+    product = image.name.removesuffix("-SPECTRAL_IMAGE.TIF")
+    inner = zipped({f"{product}/{file.name}": file.read_bytes() for file in image.parent.iterdir()})
+    folder = "dims_op_oc_oc-en_700000001_1/ENMAP.HSI.L2A"
+    name = "ENMAP-HSI-L2ADT0000000001_01-2024-01-01T12:00:00.000_user_700000000_700000002.ZIP"
+    (order := tmp_path / "order.zip").write_bytes(zipped({f"{folder}/{name}": inner}))
+    plain = Scene.open(image)
+    for inside in ("", f"/{folder}", f"/**/{product}/*IMAGE.TIF"):
+        scene = Scene.open(f"{order}{inside}")
+        np.testing.assert_array_equal(whole(scene)[0], whole(plain)[0])  # so it found its sidecars
+        shown = f"{order}/{folder}/{name.replace(':', '_')}/{product}/{image.name}"
+        assert [tile.name for tile in scene.tiles] == [shown]
+    assert max(len(str(path)) for path in (tmp_path / "cache").rglob("*")) < 260
+
+
+def test_names_that_windows_takes_for_drives_or_devices_stay_plain_files(
+    tmp_path, tif, as_on_windows
+):
+    names = {"C:a.tif": "C_a.tif", "x./D:/b.tif": "x_/D_/b.tif", "aux.tif": "_aux.tif"}
+    names["auxiliary.tif"] = "auxiliary.tif"
+    (tmp_path / "a.zip").write_bytes(zipped(dict.fromkeys(names, tif)))
+    for pattern, count in (("", 4), ("/**.tif", 3)):
+        files = list_files(f"{tmp_path / 'a.zip'}{pattern}", {".tif"})
+        assert len(files) == count
+        for file in files:
+            assert file.name.partition("a.zip/")[2] in names.values()
+            assert file.local().is_relative_to(tmp_path / "cache") and file.size == len(tif)
 
 
 def test_archives_past_the_limits_or_damaged_are_refused_and_leave_nothing(

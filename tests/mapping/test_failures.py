@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from affine import Affine
-from helpers import TRANSFORM, command, read, write_tif
+from helpers import TRANSFORM, command, needs_dask, read, write_tif
 
 from qiemamba import Scene, train
 from qiemamba.errors import InputError
@@ -126,6 +126,7 @@ def test_training_resumes_to_the_same_model(world, tmp_path, monkeypatch, caplog
     assert len(os.listdir(tmp_path / "run")) == 4
 
 
+@needs_dask
 def test_workers_give_the_same_map_even_if_one_is_killed(world, monkeypatch, caplog):
     import distributed
     import psutil
@@ -151,6 +152,7 @@ def test_workers_give_the_same_map_even_if_one_is_killed(world, monkeypatch, cap
     assert sum(counts) == 9 * 12 and len(counts) >= 2 and not victim.is_running()
 
 
+@needs_dask
 def test_the_command_starts_its_own_workers(world, tmp_path):
     files = "--hsi", world.hsi, "--lidar", world.lidar, "--out", tmp_path / "m.tif"
     done = command("predict", world.run, *files, "--workers", 2, "--tile-size", 24)

@@ -238,6 +238,9 @@ def test_heights_can_be_added_to_a_finished_map(world, small, tmp_path):
         predict(job, files | {"heights": str(tmp_path / "h.tif")})
 
 
+@pytest.mark.skipif(
+    os.name == "nt", reason="Windows limits the whole path, and Wine differs from it"
+)
 def test_a_name_may_be_as_long_as_the_system_allows(world, small, tmp_path):
     out = tmp_path / "out" / f"{'m' * 251}.tif"
     mapped = world.classifier.predict(small, out)

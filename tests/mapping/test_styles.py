@@ -79,7 +79,8 @@ def test_qgis_shows_the_legend_and_the_map(folder, tmp_path):
         line = [QGIS_PYTHON, *map(str, arguments)]
         return subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
 
-    if not os.path.exists(QGIS_PYTHON) or in_qgis("-c", "import qgis.core").returncode:
+    has_python = os.name == "posix" and os.path.exists(QGIS_PYTHON)
+    if not has_python or in_qgis("-c", "import qgis.core").returncode:
         pytest.skip("needs python3-qgis")
     paths = [tmp_path / "map.tif", tmp_path / "map.gpkg"]
     for path in paths:

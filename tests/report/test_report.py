@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from affine import Affine
-from helpers import TRANSFORM, box, simulated, write_tif, write_vector
+from helpers import TRANSFORM, box, set_home, simulated, write_tif, write_vector
 
 from qiemamba import Scene, inspect, load, train
 from qiemamba.errors import OutputError
@@ -88,7 +88,7 @@ def test_a_preview_of_a_large_scene_goes_to_the_labels(world):
 
 
 def test_the_page_does_not_name_the_home_folder(world, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    set_home(monkeypatch, tmp_path)
     boxes = [box(4, 4, 6, 6), box(40, 60, 6, 6)]
     crowns = write_vector(tmp_path / "crowns.gpkg", boxes, tag=["a", "b"])
     (tmp_path / "field.csv").write_text("tag,species\na,Oak\nb,Ash\n")

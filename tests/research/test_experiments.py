@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import simulated
+from helpers import needs_dask, simulated
 
 from qiemamba import Scene, Settings, compare, reproduce, tune
 from qiemamba.errors import InputError, OutputError
@@ -55,6 +55,7 @@ def test_compare_tells_a_real_difference_from_noise(world, tmp_path):
         compare(world.scene, world.labels, out=tmp_path)
 
 
+@needs_dask
 def test_runs_resume_and_go_to_workers(world, tmp_path, monkeypatch, caplog):
     options = {"out": tmp_path, "seeds": 3, "quick": True, "max_steps": 3}
     expected = compare(world.scene, world.labels, "qie", **options | {"out": None}).data["qie"]

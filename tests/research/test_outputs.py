@@ -1,4 +1,5 @@
 import csv
+import os
 import shutil
 import subprocess
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-from helpers import CRS, TRANSFORM, X, Y, read, simulated, write_tif
+from helpers import CRS, TRANSFORM, X, Y, read, set_home, simulated, write_tif
 
 from qiemamba import Scene, compare, reproduce, tune
 from qiemamba.errors import OutputError
@@ -75,7 +76,7 @@ def test_the_best_of_a_row_passes_over_classes_that_were_not_tested():
 def test_each_study_states_itself_and_writes_for_a_paper(
     tmp_path, monkeypatch, study, options, figure
 ):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    set_home(monkeypatch, tmp_path)
     hsi, chm, labels = (
         write_tif(tmp_path / f"{name}.tif", values)
         for name, values in zip(("hsi", "chm", "labels"), simulated(24, 36), strict=True)
@@ -83,7 +84,7 @@ def test_each_study_states_itself_and_writes_for_a_paper(
     out, given = tmp_path / "out", {"split": "random", "seed": 4, "seeds": 1, "quick": True}
     results = study(Scene.open(hsi, chm), labels, out=out, **given, **options)
     page = (out / "report.html").read_text("utf-8")
-    assert "hsi ~/hsi.tif (20 bands)" in page and "<dt>Seeds</dt><dd>4</dd>" in page
+    assert f"hsi ~{os.sep}hsi.tif (20 bands)" in page and "<dt>Seeds</dt><dd>4</dd>" in page
     assert "% of each class for training" in page and f"numpy {np.__version__}" in page
     for section in results.sections:
         header = next(csv.reader((out / f"{section.name}.csv").read_text("utf-8").splitlines()))

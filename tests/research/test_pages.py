@@ -5,15 +5,14 @@ import warnings
 import numpy as np
 import pytest
 import scipy.io
-from helpers import simulated, write_tif
+from helpers import set_home, simulated, write_tif
 
 from qiemamba import InputError, Scene, Watch, benchmark, reproduce
 from qiemamba.report import charts, fonts
 
 
 def test_table_1_counts_test_labels_and_no_file_names_the_home_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    set_home(monkeypatch, tmp_path)
     cube, heights, truth = simulated(24, 60)
     west = np.arange(60) < 24
     names = "hsi.tif", "chm.tif", "train.tif", "test.tif"

@@ -38,7 +38,7 @@ def test_it_maps_like_any_model_and_its_score_is_not_the_maps(files):
     assert (metrics.overall_accuracy, metrics.claim) == (None, "nothing")
     assert (metrics.library["pixels"], metrics.library["overall_accuracy"]) == (16, 1)
     assert qiemamba.evaluate(mapped).made_by["run_score"]["overall_accuracy"] is None
-    page = (folder / "run/report.html").read_text()
+    page = (folder / "run/report.html").read_text("utf-8")
     assert "Held-out spectra" in page and "lacks: 19-20" in page
     assert "not the map&#39;s accuracy" in page
 

@@ -1,6 +1,5 @@
 """A classifier's parts, to and from the plain values and tensors of its file."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from qiemamba.classifier.configuration import Settings
 from qiemamba.classifier.file import damaged
 from qiemamba.classifier.migrations import Saved
 from qiemamba.classifier.trained import Trained, not_savable, tensors_of
-from qiemamba.errors import InputError
+from qiemamba.errors import InputError, for_shell
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.targets import TARGETS
 from qiemamba.models.base import Network
@@ -99,7 +98,7 @@ def _own_network(model: str, path: Path, network: str | Factory | None) -> Facto
     if is_own(model) and not network:
         raise InputError(
             f"{path} holds the weights of a user's own network, but not its code. If you trust "
-            f"that code, give --network {shlex.quote(model)} (in Python, network={model!r} or "
+            f"that code, give --network {for_shell(model)} (in Python, network={model!r} or "
             "the class itself), with the place where it is now."
         )
     return resolve(network) if network else None

@@ -12,7 +12,7 @@ import typer
 
 from qiemamba import __version__
 from qiemamba.cli.help import Command, Program
-from qiemamba.errors import QiemambaError
+from qiemamba.errors import ON_WINDOWS, QiemambaError
 from qiemamba.process import reuse_freed_memory
 from qiemamba.progress import Watch
 
@@ -54,6 +54,15 @@ for step, names in THE_JOB.items():
         app.command(cls=Command, rich_help_panel=step)(command)
 
 
+def _typed() -> list[str]:
+    """The command line. Windows' shells leave ~ to the program.
+
+    Left to read it there, Typer would also expand each glob, into words that no option takes.
+    """
+    homes = ("~/", "~\\") if ON_WINDOWS else ()
+    return [os.path.expanduser(word) if word.startswith(homes) else word for word in sys.argv[1:]]
+
+
 def main(arguments: list[str] | None = None) -> None:
     # Importing torch makes a million objects that live to the end. Sweeping them for garbage, as
     # they appear and again at exit, would be a third of a short job.
@@ -66,7 +75,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with Watch(on_note=lambda text: print(text, file=sys.stderr)):
-            app(arguments, prog_name="qiemamba")
+            app(_typed() if arguments is None else arguments, prog_name="qiemamba")
     except QiemambaError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

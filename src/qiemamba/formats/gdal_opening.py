@@ -1,6 +1,7 @@
 """Opening GDAL datasets, on this machine or on a server, without disturbing the process."""
 
 import io
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -86,7 +87,8 @@ class OpenDatasets(AbstractContextManager["OpenDatasets"]):
 def files_of(dataset: Any, file: File) -> list[File]:
     """The files that GDAL reads for a dataset which was opened from `file`, that one first."""
     if isinstance(file, LocalFile):
-        names = [name.removeprefix(f"{file.location.parent}/") for name in dataset.files]
+        start = f"{file.location.parent}{os.sep}"
+        names = [name.replace("/", os.sep).removeprefix(start) for name in dataset.files]
     else:
         names = [name.partition(_FOLDER)[2] for name in dataset.files]
     others = (file.beside(name) for name in dict.fromkeys(names) if name not in ("", file.basename))

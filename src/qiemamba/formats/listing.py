@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PurePosixPath
 
-from qiemamba.errors import InputError
+from qiemamba.errors import ON_WINDOWS, InputError
 from qiemamba.formats.archives import ARCHIVES, is_archive, unpacked
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.remote import RemoteFile, is_address
@@ -95,21 +95,15 @@ class _Wanted:
         return further_down or self.other_images(content)
 
     def members(self, archive: File, pattern: str) -> list[File]:
-        folder = unpacked(archive)
-        named = folder / pattern
-        if ".." in PurePath(pattern).parts:
-            paths = []
-        elif named.is_file():
-            paths = [named]
+        places, pattern = unpacked(archive), PurePath(pattern).as_posix()
+        if pattern in places and places[pattern].is_file():
+            paths = [places[pattern]]
         else:
-            matches = [named] if named.is_dir() else sorted(folder.glob(pattern))
-            paths = [path for match in matches for path in self._under(match)]
-        names = [PurePath(archive.basename, path.relative_to(folder)).as_posix() for path in paths]
+            matches = [pattern] if pattern in places else _matching(places.keys() - {"."}, pattern)
+            paths = [path for match in matches for path in self._under(places[match])]
+        names = {path: PurePosixPath(archive.basename, name) for name, path in places.items()}
         start = archive.name.removesuffix(archive.basename)
-        return [
-            LocalFile.of(path, start + name, archive)
-            for path, name in zip(paths, names, strict=True)
-        ]
+        return [LocalFile.of(path, f"{start}{names[path]}", archive) for path in paths]
 
     def is_data_set(self, path: Path) -> bool:
         """Whether this is a folder that stands for one file."""
@@ -142,6 +136,14 @@ class _Wanted:
             return False
         headers = (path.with_suffix(".hdr"), Path(f"{path}.hdr"))
         return path.is_file() and any(header.exists() for header in headers)
+
+
+def _matching(names: Iterable[str], pattern: str) -> list[str]:
+    from fsspec.utils import glob_translate  # slow to import
+
+    pattern = re.sub(r"(?<=[^/])\*\*+|\*\*+(?=[^/])", "*", pattern)  # `**` within a name is `*`
+    expression = re.compile(glob_translate(pattern), re.IGNORECASE if ON_WINDOWS else 0)
+    return sorted(filter(expression.match, names))
 
 
 def _has_world_file(picture: Path) -> bool:

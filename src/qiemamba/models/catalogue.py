@@ -1,12 +1,11 @@
 """The table of models. To add one, declare it in a file of its own and give it a row here."""
 
-import shlex
 from collections.abc import Collection, Mapping
 from typing import Any, TypedDict
 
 import torch
 
-from qiemamba.errors import InputError
+from qiemamba.errors import InputError, for_shell
 from qiemamba.limits import check_limit
 from qiemamba.models import qie, qie_paper
 from qiemamba.models.baselines import calc, cnn1d, coupled, forest, hybridsn, mft, svm
@@ -45,7 +44,7 @@ def declaration_for(name: str, own: OwnModel | None) -> Declaration:
     if is_own(name):
         raise InputError(
             f"These settings are for the network {name}, which is imported only if you name it. "
-            f"If you trust its code, give --model {shlex.quote(name)}"
+            f"If you trust its code, give --model {for_shell(name)}"
         )
     return declaration_of(name)
 

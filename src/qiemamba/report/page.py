@@ -3,7 +3,6 @@
 import base64
 import csv
 import io
-import os
 import re
 import time
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from markupsafe import Markup, escape
 
 from qiemamba import __version__
 from qiemamba.guard import protected
-from qiemamba.wording import percent, without_home
+from qiemamba.wording import percent, spellings_of, without_home
 
 COMMAND = r"[a-z][a-z -]*"
 
@@ -71,7 +70,7 @@ def spreadsheet(rows: Sequence[Sequence[Any]]) -> str:
 
 def without_folders(notes: Sequence[str]) -> list[str]:
     """A page is for sending on, so it does not say where the user keeps this call's inputs."""
-    folders = {str(folder) for file in protected() for folder in file.absolute().parents[:-1]}
-    for folder in sorted(folders, key=len, reverse=True):
-        notes = [text.replace(folder + os.sep, "") for text in notes]
+    folders = {folder for file in protected() for folder in file.absolute().parents[:-1]}
+    for folder in sorted(folders, key=lambda folder: len(str(folder)), reverse=True):
+        notes = [re.sub(rf"{spellings_of(folder)}[/\\]", "", text) for text in notes]
     return list(notes)

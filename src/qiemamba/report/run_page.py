@@ -1,6 +1,5 @@
 """report.html: what one run's map is worth, and how to repeat it."""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.assessment.verdict import judge
 from qiemamba.classifier.predictor import Predictor
+from qiemamba.errors import for_shell
 from qiemamba.geo.grid import Window
 from qiemamba.labels.measurements import Measurements
 from qiemamba.mapping.engine import Job
@@ -127,7 +127,7 @@ def _arguments(run: TrainingRecord) -> str:
 def _quoted(path: str) -> str:
     """A path as it was typed. A shell expands ~ only outside quotes."""
     text = without_home(path)
-    return f"~/{shlex.quote(text[2:])}" if text.startswith("~/") else shlex.quote(text)
+    return f"~/{for_shell(text[2:])}" if text.startswith("~/") else for_shell(text)
 
 
 def _plot_names(view: View, preview: Preview) -> list[tuple[str, Window]]:

@@ -1,6 +1,5 @@
 """`qiemamba demo`: a simulated scene, and the commands that take it to a map."""
 
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 import typer
 
 from qiemamba.cli import options as o
+from qiemamba.errors import for_shell
 from qiemamba.guard import claim, write_text
 from qiemamba.mapping.writing.seals import Receipt, read_sealed_json, sealed_json
 
@@ -43,7 +43,7 @@ def run_demo(folder: Path, overwrite: bool, command: Callable[[list[str]], objec
     ):
         if overwrite:
             arguments.append("--overwrite")
-        print(f"\n$ qiemamba {shlex.join(arguments)}", flush=True)
+        print(f"\n$ qiemamba {for_shell(*arguments)}", flush=True)
         command(arguments)
     left = {path.relative_to(folder).as_posix(): path.read_bytes() for path in _files(folder)}
     write_text(folder / RECEIPT, sealed_json(Receipt(folder).with_files(left).checksums).decode())

@@ -15,7 +15,7 @@ from qiemamba.formats.opening import open_rasters
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.raster import Raster
-from qiemamba.guard import claim, put, scratch_for, writing
+from qiemamba.guard import claim, move, put, scratch_for, writing
 from qiemamba.mapping.writing.mosaic import mosaic
 from qiemamba.mapping.writing.seals import is_sealed
 from qiemamba.mapping.writing.styles import category_names, names_path, style_path
@@ -40,7 +40,7 @@ def add_legends(paths: Sequence[Path], target: MapTarget, anew: Collection[Path]
             _renew(style_path(path), style, path in anew, folder)
             if names and not os.path.lexists(names_path(path)):
                 with writing(names_path(path)):
-                    os.replace(_draft(folder, names), names_path(path))
+                    move(_draft(folder, names), names_path(path))
 
 
 def drop_style(path: Path) -> None:

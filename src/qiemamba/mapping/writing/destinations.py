@@ -14,7 +14,7 @@ from qiemamba.formats.listing import MOSAIC
 from qiemamba.formats.remote import is_address
 from qiemamba.formats.source import Source
 from qiemamba.geo.grid import Tile
-from qiemamba.guard import SIDECARS, claim, put, refuse_clashes, scratch_for, writing
+from qiemamba.guard import SIDECARS, claim, move, put, refuse_clashes, scratch_for, writing
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.companions import add_legends, add_mosaic, drop_style
 from qiemamba.mapping.writing.seals import BLANK_SEAL, SEAL_TAG, is_sealed, seal
@@ -110,7 +110,7 @@ class Destinations:
                 sink.tag({SEAL_TAG: BLANK_SEAL})
                 yield sink
             seal(partial, self._purposes[path])
-            os.replace(partial, _waiting(path))
+            move(partial, _waiting(path))
         self._ready.add(path)
         self._unchecked.append(path)
         if time.monotonic() >= self._next_check:
