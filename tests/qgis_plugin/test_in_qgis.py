@@ -194,6 +194,7 @@ def test_a_point_cloud_layer_is_given_as_its_file(qgis, tmp_path):
         ("run('inspect', LABELS=selection)", "No feature of plots is left"),
         ("run('sample', MAP=plots.id(), OUT=survey, OVERWRITE=True)", "holds an input"),
         ("run('label', LABELS=add('Polygon', 'scratch', 'memory'))", "scratch cannot be edited"),
+        ("run('label', LABELS_NEW='TEMPORARY_OUTPUT')", "would be lost when QGIS closes"),
         ("run('train', LABELS=plots.id())", "Out is needed"),
         ("run('train', EPOCHS=0)", "Epochs cannot be 0"),
         ("run('train', LABLES=plots.id())", "has no parameter LABLES"),
@@ -221,7 +222,8 @@ def test_tiles_become_one_styled_layer_and_then_styled_polygons(qgis, world, tmp
         """
         feedback = Feedback()
         mapped = run("predict", feedback, RUN=model, HSI=add(west, "west", "gdal"),
-                     HSI_MORE=[east], LIDAR=lidar, OUT=loaded())
+                     HSI_MORE=[east], LIDAR=lidar, OUT=loaded(),
+                     SETS=loaded(""))  # as a batch skips an output
         mapped, feedback.steps, feedback.percents, run("finish", MAP=mapped["OUT"], OUT=loaded(out))
         """,
         model=world.run,

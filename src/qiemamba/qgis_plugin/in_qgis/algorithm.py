@@ -17,7 +17,7 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QIcon
 
 from . import process, project
-from .arguments import Arguments, given
+from .arguments import Arguments, listed
 from .installation import Declaration, Option
 from .parameters import PAGES, parameters_of
 
@@ -86,10 +86,10 @@ class Algorithm(QgsProcessingAlgorithm):
         if unknown:
             return False, f"{self.id()} has no parameter {unknown[0]}."
         for option in self.command.options:
-            definition = self.parameterDefinition(option.name)
-            for value in given(parameters, option.name) if option.kind in CHECKED_BY_QGIS else ():
-                if not definition.checkValueIsAcceptable(value, context):
-                    return False, f"{option.title} cannot be {value}. {option.help}"
+            value, definition = parameters.get(option.name), self.parameterDefinition(option.name)
+            is_checked = option.kind in CHECKED_BY_QGIS and listed(value)
+            if is_checked and not definition.checkValueIsAcceptable(value, context):
+                return False, f"{option.title} cannot be {value}. {option.help}"
         return True, ""
 
     def processAlgorithm(
@@ -138,7 +138,8 @@ class Algorithm(QgsProcessingAlgorithm):
         if not option.suffixes:
             into = context.project()
         if into is not None and not _is_page(option) and path.exists():
-            project.load_on_completion(path, option.name, into, context)
+            name = getattr(value, "destinationName", "")  # which a model gives
+            project.load_on_completion(path, name, option.name, into, context)
 
 
 def _is_page(option: Option) -> bool:

@@ -23,9 +23,8 @@ from .installation import Declaration, Option
 from .parameters import LAYERS, MAPS, MORE, NEW, TEXT
 
 
-def given(parameters: dict[str, Any], name: str) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     """A parameter's values: none, one or several."""
-    value = parameters.get(name)
     values = value if isinstance(value, (list, tuple)) else [value]
     return [own for own in values if not _is_empty(own)]
 
@@ -63,13 +62,15 @@ class Arguments:
         return f"qiemamba {shlex.join(self.words)}"
 
     def _given(self, name: str) -> list[Any]:
-        """As `given`, with the expressions of a model worked out."""
-        expressions = self._context.expressionContext()
-        values = [
-            value.value(expressions)[0] if isinstance(value, QgsProperty) else value
-            for value in given(self._parameters, name)
-        ]
-        return given({name: values}, name)
+        return listed([self._plain(value) for value in listed(self._parameters.get(name))])
+
+    def _plain(self, value: Any) -> Any:
+        """The path of a destination, or the result of an expression."""
+        if isinstance(value, QgsProcessingOutputLayerDefinition):
+            value = value.sink
+        if isinstance(value, QgsProperty):
+            return value.value(self._context.expressionContext())[0]
+        return value
 
     def _values(self, option: Option) -> list[str]:
         values = self._given(option.name)
@@ -79,7 +80,7 @@ class Arguments:
             return self._inputs(option, values + self._given(option.name + MORE))
         if option.kind == "edited":
             new = [self._named(path, "gpkg") for path in self._given(option.name + NEW)]
-            return [self._edited(value) for value in values] + new
+            return [_lasting(path) for path in [*map(self._edited, values), *new]]
         if option.kind == "flag":
             return ["true" for value in values if str(value).lower() in ("true", "1")]
         if option.kind == "column" and option.repeated:
@@ -135,15 +136,12 @@ class Arguments:
         path = self._named(value, suffix, option.name.lower())
         if any(os.path.realpath(path) == os.path.realpath(file) for file in self._read if file):
             raise QgsProcessingException(f"{path} holds an input. Choose another output.")
-        is_temporary = Path(QgsProcessingUtils.tempFolder()) in Path(path).parents
-        if is_temporary and suffix == "tif" and self._has_several_tiles():
+        if _is_temporary(path) and suffix == "tif" and self._has_several_tiles():
             return os.path.splitext(path)[0] + os.sep
         return path
 
     def _named(self, value: Any, suffix: str, name: str = "labels") -> str:
         """The path of a destination, which may be temporary."""
-        if isinstance(value, QgsProcessingOutputLayerDefinition):
-            value = value.sink.valueAsString(self._context.expressionContext())[0]
         if value != QgsProcessing.TEMPORARY_OUTPUT:
             return str(value)
         stem = self.command.name if name == "out" else name
@@ -155,6 +153,19 @@ class Arguments:
         paths = next((self.values[own.name] for own in main if self.values[own.name]), [])
         files = [file for path in paths for file in _files(path.partition("#")[0])]
         return len(files) > 1 or any(map(os.path.isdir, files))
+
+
+def _is_temporary(path: str) -> bool:
+    return Path(QgsProcessingUtils.tempFolder()) in Path(path).parents
+
+
+def _lasting(edited: str) -> str:
+    if _is_temporary(edited):
+        raise QgsProcessingException(
+            f"{Path(edited).name} is a temporary file, so its labels would be lost when QGIS "
+            "closes. Save it in a folder of your own, and choose that."
+        )
+    return edited
 
 
 def _files(pattern: str) -> list[str]:

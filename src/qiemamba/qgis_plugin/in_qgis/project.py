@@ -49,10 +49,13 @@ _stylers: list[Styler] = []  # QGIS does not keep their Python side alive
 
 
 def load_on_completion(
-    output: Path, parameter: str, project: QgsProject, context: QgsProcessingContext
+    output: Path, name: str, parameter: str, project: QgsProject, context: QgsProcessingContext
 ) -> None:
-    for source, name in layers_in(output).items():
-        details = QgsProcessingContext.LayerDetails(name, project, parameter)
+    """A lone layer is given the `name`, unless that is empty."""
+    layers = layers_in(output)
+    for source, own_name in layers.items():
+        shown = name if name and len(layers) == 1 else own_name
+        details = QgsProcessingContext.LayerDetails(shown, project, parameter)
         details.forceName = True
         _stylers.append(Styler())
         details.setPostProcessor(_stylers[-1])
