@@ -277,7 +277,12 @@ def test_cancel_leaves_nothing(qgis, world, tmp_path):
 
 
 def test_label_serves_its_page_and_its_layer_follows_the_file(qgis, world, tmp_path):
-    path = tmp_path / "new.gpkg"
+    path, browser = tmp_path / "new.gpkg", tmp_path / "browser"
+    # Like a real one, it outlives the command and holds its streams. It ends with the session.
+    browser.write_text(
+        f'#!/bin/sh\necho "$1" > {tmp_path}/address\nexec tail --pid=$SESSION -f /dev/null\n'
+    )
+    browser.chmod(0o755)
     status, count = qgis(
         """
         import time, urllib.request
@@ -291,16 +296,19 @@ def test_label_serves_its_page_and_its_layer_follows_the_file(qgis, world, tmp_p
             raise TimeoutError
 
         feedback, context = QgsProcessingFeedback(), new_context()
-        given = {"HSI": hsi, "LABELS_NEW": path, "NO_BROWSER": True}
+        given = {"HSI": hsi, "LABELS_NEW": path}
+        os.environ.update(BROWSER=browser, SESSION=str(os.getpid()))
         task = QgsProcessingAlgRunnerTask(algorithm("label"), given, context, feedback)
         application.taskManager().addTask(task)
-        url = wait_for(lambda: [word for word in feedback.textLog().split() if "?token=" in word])
+        url = wait_for(lambda: os.path.exists(address) and open(address).read().strip())
         layer = wait_for(lambda: project.mapLayersByName("new"))[0]
         opener = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
-        opener.open(url[0]).status, layer.featureCount()
+        opener.open(url).status, layer.featureCount()
         """,
         hsi=world.hsi,
         path=path,
+        browser=browser,
+        address=tmp_path / "address",
     )
     assert (status, count) == (200, 0)
     shape = shapely.to_wkb([shapely.MultiPolygon([box(0, 0, 5, 5)])])

@@ -69,7 +69,7 @@ class Algorithm(QgsProcessingAlgorithm):
                 own.setGuiDefaultValueOverride(Algorithm.last_run)
             for parameter in (own, *further):
                 self.addParameter(parameter)
-        if any(own.required and not own.suffixes for own in self._outputs):
+        if any(map(_is_main_folder, self._outputs)):
             self.addOutput(QgsProcessingOutputHtml(REPORT, "Report"))
         if self.outputDefinition(REPORT) or any(map(_is_page, self._outputs)):
             opening = QgsProcessingParameterBoolean(OPEN, "Open the report or picture", False)
@@ -128,7 +128,7 @@ class Algorithm(QgsProcessingAlgorithm):
         for run in (path, path / "run"):  # the demo's is inside its folder
             if (run / project.MODEL).exists():
                 Algorithm.last_run = str(run)
-                if not self.parameterDefinition(REPORT):
+                if _is_main_folder(option) and (run / project.REPORT).exists():
                     results[REPORT] = str(run / project.REPORT)
         return results
 
@@ -140,6 +140,11 @@ class Algorithm(QgsProcessingAlgorithm):
         if into is not None and not _is_page(option) and path.exists():
             name = getattr(value, "destinationName", "")  # which a model gives
             project.load_on_completion(path, name, option.name, into, context)
+
+
+def _is_main_folder(option: Option) -> bool:
+    """Such a folder may hold a run, whose report is then the algorithm's."""
+    return not option.suffixes and not option.advanced
 
 
 def _is_page(option: Option) -> bool:

@@ -82,7 +82,7 @@ class Arguments:
             new = [self._named(path, "gpkg") for path in self._given(option.name + NEW)]
             return [_lasting(path) for path in [*map(self._edited, values), *new]]
         if option.kind == "flag":
-            return ["true" for value in values if str(value).lower() in ("true", "1")]
+            return ["true" for value in values if str(value).lower() not in ("false", "0")]
         if option.kind == "column" and option.repeated:
             return [column for value in values for column in value.split(";")]
         values += self._given(option.name + TEXT)

@@ -7,10 +7,10 @@ import os
 import re
 import subprocess
 import threading
-import time
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, Queue
+from typing import IO
 
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
@@ -21,36 +21,28 @@ OF_QGIS = re.compile("PYTHON|__PYVENV|MPLBACKEND|(GDAL|OGR|CPL|VSI|PROJ|GEOTIFF|
 PADDING = re.compile("^ | (?= )")  # which the log would drop from a table
 RECORD_SEPARATOR = "\x1e"
 PATIENCE_S = 30  # for a cancelled command to tidy up. Then it is killed.
-POLL_S = 0.2
+LAST_LINES_S = 2  # its streams may never end, if a browser that it opened has inherited them
+POLL_S = 0.1
 
 
 def run(
     arguments: list[str], feedback: QgsProcessingFeedback, meanwhile: Callable[[], None]
 ) -> str:
     """Run a command until it ends or is cancelled, and return what it printed."""
-    log = Log(feedback)
-    lines: Queue = Queue()
-    with _started() as process:
-        assert process.stdin
-        readers = [
-            threading.Thread(target=_forward, args=(stream, handle, lines), daemon=True)
-            for stream, handle in ((process.stdout, log.result), (process.stderr, log.message))
-        ]
-        for reader in readers:
-            reader.start()
-        with suppress(OSError):  # it has ended already, and its messages say why
-            print(json.dumps({"version": VERSION, "arguments": arguments}), file=process.stdin)
-        cancelled_at = None
-        while any(reader.is_alive() for reader in readers) or not lines.empty():
-            with suppress(Empty):
-                handle, line = lines.get(timeout=POLL_S)
-                handle(line)
+    process, log = _started(), Log(feedback)
+    assert process.stdin and process.stdout and process.stderr
+    readers = [_reader(process.stdout, log.result), _reader(process.stderr, log.message)]
+    with process.stdin:  # closing it cancels the command
+        print(json.dumps({"version": VERSION, "arguments": arguments}), file=process.stdin)
+        while not feedback.isCanceled() and not _has_ended(process, POLL_S):
+            log.show()
             meanwhile()
-            if cancelled_at is None and feedback.isCanceled():
-                cancelled_at = time.monotonic()
-                process.stdin.close()
-            if cancelled_at is not None and time.monotonic() > cancelled_at + PATIENCE_S:
-                process.kill()
+    if not _has_ended(process, PATIENCE_S):
+        process.kill()
+        process.wait()
+    for reader in readers:
+        reader.join(LAST_LINES_S)
+    log.show()
     if process.returncode and not feedback.isCanceled():
         stopped = f"qiemamba stopped with the status {process.returncode}. The log may say why."
         raise QgsProcessingException("\n".join(log.error) or stopped)
@@ -78,35 +70,60 @@ def _started() -> subprocess.Popen:
         ) from None
 
 
-def _forward(stream: Iterable[str], handle: Callable[[str], None], lines: Queue) -> None:
-    for line in stream:
-        lines.put((handle, line.rstrip("\n")))
+def _has_ended(process: subprocess.Popen, within_s: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(within_s)
+    return process.returncode is not None
+
+
+def _reader(stream: IO[str], keep: Callable[[str], None]) -> threading.Thread:
+    def read() -> None:
+        with stream:
+            for line in stream:
+                keep(line.rstrip("\n"))
+
+    thread = threading.Thread(target=read, daemon=True)
+    thread.start()
+    return thread
 
 
 class Log:
-    """Shows a command's lines in QGIS, and keeps its results and its error."""
+    """Takes a command's lines from any thread, and shows them from the algorithm's own."""
 
     def __init__(self, feedback: QgsProcessingFeedback) -> None:
         self.feedback = feedback
         self.printed: list[str] = []
         self.error: list[str] = []
-        self.step = ""
+        self._step = ""
+        self._waiting: deque[tuple[Callable[[str], None], str]] = deque()
 
     def result(self, line: str) -> None:
+        self._waiting.append((self._show_result, line))
+
+    def message(self, line: str) -> None:
+        self._waiting.append((self._show_message, line))
+
+    def show(self) -> None:
+        while self._waiting:
+            show, line = self._waiting.popleft()
+            show(line)
+
+    def _show_result(self, line: str) -> None:
         self.printed.append(line)
         self.feedback.pushConsoleInfo(PADDING.sub("\N{NO-BREAK SPACE}", line.rstrip()))
 
-    def message(self, line: str) -> None:
-        if line.startswith(RECORD_SEPARATOR):
-            self._progress(*json.loads(line[1:]))
-        elif self.error or line.startswith("Error: "):
-            self.error.append(line.removeprefix("Error: "))
-        else:
-            self.feedback.pushWarning(line)
+    def _show_message(self, line: str) -> None:
+        text, _, progress = line.partition(RECORD_SEPARATOR)
+        if progress:
+            self._progress(*json.loads(progress))
+        if self.error or text.startswith("Error: "):
+            self.error.append(text.removeprefix("Error: "))
+        elif text:
+            self.feedback.pushWarning(text)
 
     def _progress(self, step: str, done: int, total: int | None) -> None:
-        if done == 0 and step != self.step:
-            self.step = step
+        if done == 0 and step != self._step:
+            self._step = step
             self.feedback.setProgressText(step)
-        if total and step == self.step:
+        if total and step == self._step:
             self.feedback.setProgress(100 * done / total)
