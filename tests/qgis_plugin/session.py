@@ -27,7 +27,7 @@ application.initQgis()
 project = QgsProject.instance()
 plugin = __import__("qiemamba_qgis").classFactory(None)
 plugin.initGui()
-# As on Windows and macOS, where these lead to QGIS's own. Each would break the command.
+# As on Windows and macOS, where these lead to QGIS's own. The command must not get them.
 os.environ.update(PYTHONHOME="/qgis/python", PROJ_DATA="/qgis/proj", GDAL_SKIP="GTiff")
 
 
