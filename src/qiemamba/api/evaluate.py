@@ -143,7 +143,7 @@ def evaluate(
 
 @dataclass(frozen=True, eq=False)
 class _Census:
-    """The ground of each class, in the whole map and in each zone."""
+    """The pixels and area of each class, in the whole map and in each zone."""
 
     whole: Tally
     zones: list[Tally]

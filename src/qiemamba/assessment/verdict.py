@@ -172,7 +172,7 @@ def share_within(share: float, interval: Sequence[float] | None) -> str:
 
 
 def _zones_differ(claim: Claim, scores: Scores) -> list[str]:
-    """Names a low and a high zone, if they lie further apart than chance would put them."""
+    """A sentence on the worst and the best zone, if they differ by more than chance explains."""
     zones = [zone for zone in scores.get("zones", ()) if _zone_claim(claim, zone) not in UNQUOTABLE]
     if len(zones) < 2:
         return []
@@ -207,7 +207,7 @@ def shortcomings(scores: Scores) -> list[str]:
 
 
 def _untested_map(scores: Scores) -> list[str]:
-    """Where most of the map is of classes that have no test pixel."""
+    """A warning if most of the map is of classes that have no test pixel."""
     mapped = _column(scores, "mapped_share")
     if "area" in scores:
         mapped = _shares(np.array([row["pixels"] for row in scores["area"]]))
@@ -218,7 +218,7 @@ def _untested_map(scores: Scores) -> list[str]:
 
 
 def _untested_labels(scores: Scores) -> list[str]:
-    """Where many of the labels are of classes that have no test pixel, or too few of our choice."""
+    """A warning if many labels are of classes that were not tested, or hardly tested by blocks."""
     labelled, tested = (_shares(_column(scores, key)) for key in ("train_pixels", "support"))
     least = HARDLY_TESTED * labelled if scores.get("split") == "blocks" else 0
     lacking = (tested <= least) & (labelled > 0)
@@ -231,7 +231,7 @@ def _untested_labels(scores: Scores) -> list[str]:
 
 
 def _uneven(scores: Scores, most: float, labelled: str = "train_pixels") -> list[str]:
-    """Where the score moves by over `most` if tested classes weigh as they do in `labelled`."""
+    """A warning if weighting the classes as in `labelled` moves the score by more than `most`."""
     weights = _shares(_column(scores, labelled) * (_column(scores, "support") > 0))
     even = weights @ _column(scores, "recall")
     if scores.get("split") != "blocks" or not weights.any():
@@ -304,7 +304,7 @@ def _rounded(share: float) -> str:
 
 
 def _about(scores: Scores) -> str:
-    """An estimated share, as exactly as its interval allows."""
+    """The estimated accuracy in words, no more exact than its interval allows."""
     accuracy, bounds = scores["overall_accuracy"], _bounds(scores)
     low, high = bounds or (accuracy, accuracy)
     if accuracy > 0.99:
@@ -478,7 +478,7 @@ def _shares(amounts: np.ndarray) -> np.ndarray:
 
 
 def _names(scores: Scores, chosen: np.ndarray) -> str:
-    """For the end of a sentence, whose full stop a name such as "Quercus sp." shares."""
+    """The chosen classes' names, to end a sentence. "Quercus sp." loses its own full stop."""
     names = [scores["per_class"][at]["name"] for at in np.flatnonzero(chosen)]
     return listed(names).removesuffix(".")
 

@@ -51,7 +51,7 @@ def comparison_sections(
 
 
 def _limits(data: Mapping[str, Metrics]) -> list[str]:
-    """What the tables must not be read without. All models have the same test pixels."""
+    """The caveats that go with the tables. All models have the same test pixels."""
     first = next(iter(data.values()))
     said = [f"Always answering the commonest class scores {percent(_commonest(first))}."]
     if reasons := shortcomings(first):

@@ -40,7 +40,7 @@ class Folder:
         return self.path / ".trials"
 
     def write(self, files: Mapping[str, bytes]) -> None:
-        """In their order, and none if one is refused."""
+        """Write the files in their order, or none if one is refused."""
         with claim([self.path / name for name in files], self.overwrite, self.ours):
             for name, content in files.items():
                 with finished(self.path / name) as partial:

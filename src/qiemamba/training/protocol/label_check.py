@@ -80,7 +80,7 @@ class Shapes:
         return geometries
 
     def columns(self) -> dict[str, np.ndarray]:
-        """The user's own, which are blank for a raster's shapes."""
+        """The user's own columns for each shape. They are blank for the shapes of a raster."""
         features = self.labels.features
         if not features:
             return {}
@@ -118,7 +118,7 @@ class LabelCheck:
         return (self.learned == 0).any(axis=0)
 
     def counts(self) -> dict[str, int]:
-        """For the metrics, which hold no place."""
+        """How many labels were judged, held out and doubted. No place goes into the metrics."""
         return {
             "labels": len(self.shapes),
             "held_out": int(self.held_out.sum()),
