@@ -51,9 +51,7 @@ class CrownEvidence:
     confusion_matrix: list[list[int]]  # rows are the labels' classes, columns the model's
     slope: float  # of Platt scaling, on the logit of a crown's highest mean probability
     intercept: float
-    leanings: Sequence[
-        float
-    ] = ()  # what each mapped class adds to the intercept; format 3 has none
+    leanings: Sequence[float] = ()  # each mapped class's own intercept. Format 3 has none
 
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> "CrownEvidence":

@@ -19,6 +19,7 @@ from qiemamba.classifier.run_folder import (
     CONFIG_FILE,
     DOUBTFUL_FILE,
     METRICS_FILE,
+    MODEL_FILE,
     REPORT_FILE,
     claim_run,
     model_file,
@@ -345,7 +346,7 @@ def load(path: AnyPath, network: str | Factory | None = None) -> Classifier:
     True
     """
     path = Path(path)
-    source = path / file.MODEL_FILE if path.is_dir() else path
+    source = path / MODEL_FILE if path.is_dir() else path
     fields = contents.fields_of(file.read(source), source, network)
     page = path / REPORT_FILE
     if page.is_file():
@@ -356,8 +357,7 @@ def load(path: AnyPath, network: str | Factory | None = None) -> Classifier:
 def _doubtful_in(run: Path) -> "DoubtfulLabels | None":
     from qiemamba.classifier.doubtful import DoubtfulLabels  # slow to import
 
-    path = run / DOUBTFUL_FILE
-    return DoubtfulLabels.read(path) if path.is_file() else None
+    return DoubtfulLabels.of_run(run)
 
 
 def loaded(run: AnyPath | Classifier, network: str | Factory | None = None) -> Classifier:

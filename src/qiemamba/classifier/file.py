@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from qiemamba.classifier.migrations import FORMAT_VERSION, Saved, migrate, version_of
-from qiemamba.classifier.run_folder import MODEL_FILE as MODEL_FILE
 from qiemamba.errors import InputError, reading
 
 FIRST_WITH_CHECKSUM = 3

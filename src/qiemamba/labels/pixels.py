@@ -191,6 +191,3 @@ def numbered_places(places: np.ndarray) -> np.ndarray:
 def class_counts(classes: Classes, targets: np.ndarray) -> str:
     counts = zip(classes.names, np.bincount(targets, minlength=len(classes)), strict=True)
     return ", ".join(f"{name}: {count}" for name, count in counts if count)
-
-
-runs, linked = indices_by_key, connected_components  # for the files that import these from here

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from qiemamba.cache import digest
 from qiemamba.errors import InputError
+from qiemamba.geo.focal import focal
 from qiemamba.geo.grid import Tile
 from qiemamba.geo.sampling import sample_windows
 from qiemamba.progress import note
@@ -160,11 +161,8 @@ def _detail(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def _sums_around(values: np.ndarray) -> np.ndarray:
-    """Sums over 5x5 windows, without SciPy, whose import would cost every `predict` 0.2 s."""
-    _, rows, cols = values.shape
-    padded = np.pad(values, ((0, 0), (2, 2), (2, 2)))
-    down = np.sum([padded[:, row : row + rows] for row in range(5)], axis=0)
-    return np.sum([down[:, :, col : col + cols] for col in range(5)], axis=0)
+    """Sums over 5x5 windows, with zeros beyond the edge."""
+    return focal(np.add, np.pad(values, ((0, 0), (2, 2), (2, 2))), 5)
 
 
 class _CrossProducts(NamedTuple):
