@@ -118,4 +118,4 @@ def command(*arguments, **options):
     """Run the real command in a process of its own."""
     line = [sys.executable, "-m", "qiemamba", *map(str, arguments)]
     options.setdefault("env", os.environ)  # without the COLUMNS that readline sets behind its back
-    return subprocess.run(line, capture_output=True, text=True, check=False, **options)
+    return subprocess.run(line, capture_output=True, encoding="utf-8", check=False, **options)

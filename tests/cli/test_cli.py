@@ -119,6 +119,10 @@ def test_a_glob_of_two_files_reaches_the_command_whole(world, tmp_path):
     assert json.loads(done.stdout)["hsi"]["files"] == 2 and (tmp_path / "a.png").exists()
 
 
+def test_redirected_output_keeps_its_accents():
+    assert "Łódź forêt.tif does not exist" in command("inspect", "--hsi", "Łódź forêt.tif").stderr
+
+
 def test_the_demo_replaces_only_what_the_last_demo_left(tmp_path):
     from qiemamba.cli.commands.demo import run_demo
 

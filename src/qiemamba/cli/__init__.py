@@ -54,6 +54,14 @@ for step, names in THE_JOB.items():
         app.command(cls=Command, rich_help_panel=step)(command)
 
 
+def _set_encoding() -> None:
+    """Names and tables may not fit a stream's encoding, least of all Windows' own for files."""
+    encoding = "utf-8" if ON_WINDOWS and "PYTHONIOENCODING" not in os.environ else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
 def _typed() -> list[str]:
     """The command line. Windows' shells leave ~ to the program.
 
@@ -71,8 +79,7 @@ def main(arguments: list[str] | None = None) -> None:
     # By default idle OpenMP threads spin for so long that, on a busy machine, training crawls.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     reuse_freed_memory()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # class names may not fit its encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _set_encoding()
     try:
         with Watch(on_note=lambda text: print(text, file=sys.stderr)):
             app(_typed() if arguments is None else arguments, prog_name="qiemamba")
