@@ -107,7 +107,7 @@ class _Species:
         if layer.classes is None:
             return cls(drawn.classes, layer.kinds, drawn.targets)
         classes, positions = layer.classes.met_with(drawn.classes, labels.name)
-        kinds = np.append(classes.positions_of(layer.classes), -1)[layer.kinds]
+        kinds = np.append(classes.positions_of(layer.classes), [-1])[layer.kinds]
         return cls(classes, kinds, drawn.numbered(classes, positions).targets)
 
     def stems(self, crowns: np.ndarray, sample: Sample | None = None) -> list[StemCount]:
@@ -137,8 +137,8 @@ def _by_reference(
 ) -> CrownCheck:
     layer = stands.layer
     species = _Species.of(layer, reference, _species_column(layer, reference, field))
-    truth = np.append(species.truth, -1)[matches.tree]
-    mapped = np.append(species.kinds, -1)[matches.crown]
+    truth = np.append(species.truth, [-1])[matches.tree]
+    mapped = np.append(species.kinds, [-1])[matches.crown]
     is_named, is_right = (truth >= 0) & (mapped >= 0), truth == mapped
     if (matches.fate == Fate.FOUND).all() and is_right[is_named].all():
         _refuse_a_copy(layer, reference, matches)

@@ -57,7 +57,7 @@ def _class_distances(answers: np.ndarray, target: np.ndarray, whole: np.ndarray)
     for position in range(len(sure)):
         members = drawn[target[drawn] == position]
         examples = np.vstack([roots[members], sure[position]])
-        wholes = np.append(whole[members], -1)
+        wholes = np.append(whole[members], [-1])
         count = min(max(round(NEAREST_SHARE * len(members)), FEWEST_NEAREST), len(examples))
         for start in range(0, len(roots), LABELS_AT_ONCE):
             part = slice(start, start + LABELS_AT_ONCE)

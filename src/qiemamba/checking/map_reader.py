@@ -166,7 +166,9 @@ class MapReader:
     def _own(self, tile: int, window: Window) -> np.ndarray:
         raster, gaps = self.rasters[tile], self.gaps[tile]
         codes, has_class = read_codes(raster, window)
-        kinds = np.append(self._class_of_code, NODATA).astype("int16")[self._coded.positions(codes)]
+        kinds = np.append(self._class_of_code, [NODATA]).astype("int16")[
+            self._coded.positions(codes)
+        ]
         kinds[~has_class] = NODATA
         if gaps.min_height_m:
             rows, cols = np.nonzero(kinds == NODATA)

@@ -37,7 +37,7 @@ class Pairing:
             rest = type(reference).from_legend([legend[at] for at in others], reference.textual)
             classes, truth[others] = classes.met_with(rest, name, all_new=bool(heirs))
         truth[followed] = classes.positions(np.array(list(heirs.values()), int))
-        return cls(classes, truth, np.append(classes.positions_of(reader.classes), -1))
+        return cls(classes, truth, np.append(classes.positions_of(reader.classes), [-1]))
 
     def matrix(self, tally: np.ndarray) -> np.ndarray:
         """The confusion matrix, from a `tally` of pixels by the reference's class and the map's."""

@@ -72,7 +72,7 @@ class CrownLayer:
         if not len(near):
             return None
         partners = pair(trees, Outlines(*(column[near] for column in self.outlines)))
-        return replace(partners, crown=np.append(near, -1)[partners.crown])
+        return replace(partners, crown=np.append(near, [-1])[partners.crown])
 
     def members(self, zones: Zones | None, places: np.ndarray) -> dict[int, np.ndarray]:
         """The indices of those (n, 2) places that each zone holds, if it holds any."""

@@ -57,7 +57,7 @@ class Visits:
             )
         sample = Sample(
             stratum=np.array([ticket.stratum for ticket in own]),
-            mapped=np.append(kinds, -1)[crown],
+            mapped=np.append(kinds, [-1])[crown],
             truth=truth[rows],
             count=np.ones(len(rows)),
             areas=np.array([ticket.area_m2 for ticket in strata]),

@@ -110,7 +110,7 @@ class Finisher:
     def _read(self, layer: Layer, grid: Grid, own: int | None, window: Window) -> np.ndarray:
         values, valid = layer.read(grid.part(window), own)
         old = np.where(valid, self.reclassing.old.positions(values[0]), NODATA)
-        return np.append(self.reclassing.successors, NODATA).astype("int16")[old]
+        return np.append(self.reclassing.successors, [NODATA]).astype("int16")[old]
 
     def count(self, kinds: np.ndarray) -> np.ndarray:
         return np.bincount(kinds[kinds != NODATA], minlength=len(self.classes))

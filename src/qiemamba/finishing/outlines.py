@@ -100,7 +100,7 @@ class _Seams:
     ) -> PatchOutlines:
         """Keep what touches the window's edge, and give back the rest."""
         sides = labels[0], labels[:, 0], labels[-1], labels[:, -1]
-        kinds = np.append(NODATA, patches.kinds)
+        kinds = np.append([NODATA], patches.kinds)
         top, left, bottom, right = (_Edge(side + self.issued, kinds[side]) for side in sides)
         self._link(top, self.bottoms.pop((window.row, window.col), None))
         self._link(left, self.rights.pop((window.row, window.col), None))

@@ -60,7 +60,7 @@ def class_shares(files: LabelFiles, grid: Grid) -> Shares | None:
     claims = [targets for part in files.painted for targets in part.targets(fine)]
     features = _burnt(files.drawn, fine) if files.drawn else []
     if files.drawn:
-        claims += [np.append(files.drawn.targets, UNLABELLED)[burnt] for burnt in features]
+        claims += [np.append(files.drawn.targets, [UNLABELLED])[burnt] for burnt in features]
     if not claims:
         return None
     target = claims[0]

@@ -30,7 +30,7 @@ def crown_check_page(
     if matches:
         shown = np.flatnonzero(matches.fate <= Fate.EXTRA)
         shown = shown[np.argsort(matches.fate[shown] == Fate.MISSED, kind="stable")]
-        widths = np.append(layer.widths_m, MISSED_WIDTH_M)[matches.crown[shown]]
+        widths = np.append(layer.widths_m, [MISSED_WIDTH_M])[matches.crown[shown]]
         picture = StemMap.of(matches.place[shown], widths, matches.fate[shown], FATES, crs, zones)
     else:
         tops = layer.outlines.tops
