@@ -22,7 +22,8 @@ from qiemamba.training.protocol.scoring import among_test_classes
 
 RESULTS = Results(__file__)
 MODELS = ("qie", *PIXEL_PEERS, *WINDOW_PEERS)
-NARROWED = {"qie, window 3": 3, "qie, window 1": 1}
+QUICK_MODELS = tuple(model for model in MODELS if "svm" not in model)  # for many labels
+NARROWED = {"qie, window 1": 1}
 Scores = dict[str, np.ndarray]  # by model: (folds, figures). The figures start with OA and AA
 
 
@@ -80,16 +81,18 @@ def row_of(name: str, scores: Scores) -> list[str]:
     """`qie`, and the best peer of each kind with `qie`'s lead over it, paired by fold."""
     cells = [name, with_spread(scores["qie"][:, :2])]
     for kind in (PIXEL_PEERS, WINDOW_PEERS):
-        best = max(kind, key=lambda peer: merit(scores[peer]))
+        best = max((peer for peer in kind if peer in scores), key=lambda peer: merit(scores[peer]))
         lead = (scores["qie"] - scores[best])[:, :2].mean(axis=1, keepdims=True)
         theirs = pair(scores[best][:, :2].mean(axis=0))
         cells += [f"{theirs} ({best.removeprefix('pixel ')})", with_spread(lead, "+.1f")]
     return cells
 
 
-def print_cases(data: Path, names: Iterable[str]) -> dict[str, Scores]:
+def print_cases(
+    data: Path, names: Iterable[str], models: Iterable[str] = MODELS
+) -> dict[str, Scores]:
     """The last row's peers are the best on the mean of all the cases."""
-    rows = {name: case_scores(data, name, MODELS) for name in names}
+    rows = {name: case_scores(data, name, models) for name in names}
     lines = [row_of(*row) for row in (rows | {"mean": averaged(rows.values())}).items()]
     print_table(["Case", "qie", "Best pixel peer", "Lead", "Best window peer", "Lead"], lines)
     return rows
@@ -120,7 +123,7 @@ PARTS = {
     "few": partial(print_cases, names=cases.FEW_LABELS),
     "unseen": partial(print_cases, names=cases.UNSEEN_GROUND),
     "beside": partial(print_cases, names=cases.BESIDE_THE_LABELS),
-    "others": partial(print_cases, names=cases.OTHER_INPUTS),
+    "others": partial(print_cases, names=cases.OTHER_INPUTS, models=QUICK_MODELS),
     "windows": windows,
 }
 
