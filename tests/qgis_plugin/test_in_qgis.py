@@ -237,6 +237,17 @@ def test_tiles_become_one_styled_layer_and_then_styled_polygons(qgis, world, tmp
     assert polygons["legends"] == {"cover": ["1", "2", "3"]}
 
 
+def test_a_layer_whose_file_is_replaced_shows_the_new_map(qgis, world, tmp_path):
+    old = write_tif(tmp_path / "cover.tif", world.cube[:2])
+    code = """
+        layer = add(old, "cover", "gdal")
+        run("finish", MAP=truth, MIN_AREA=2, OUT=loaded(old), OVERWRITE=True)
+        layer.bandCount(), legend(layer)
+    """
+    truth = write_tif(tmp_path / "map.tif", world.expected)
+    assert qgis(code, old=old, truth=truth) == [1, ["1", "2", "3"]]
+
+
 def test_notes_are_shown_and_the_report_opens(qgis, world, survey, tmp_path):
     results, notes, opened = qgis(
         """

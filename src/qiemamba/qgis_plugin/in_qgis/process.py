@@ -32,9 +32,11 @@ def run(
     process, log = _started(), Log(feedback)
     assert process.stdin and process.stdout and process.stderr
     readers = [_reader(process.stdout, log.result), _reader(process.stderr, log.message)]
-    with process.stdin:  # closing it cancels the command
+    # Closing its input cancels the command. Writing to it fails if the command has just ended.
+    with suppress(OSError), process.stdin:
         print(json.dumps({"version": VERSION, "arguments": arguments}), file=process.stdin)
         while not feedback.isCanceled() and not _has_ended(process, POLL_S):
+            print(file=process.stdin)  # so that its wait for input is never long
             log.show()
             meanwhile()
     if not _has_ended(process, PATIENCE_S):

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from qgis.core import (
+    QgsDataProvider,
     QgsMapLayer,
     QgsProcessingContext,
     QgsProcessingLayerPostProcessorInterface,
@@ -41,6 +42,9 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
     """Processing loads a layer without the style that lies beside it or in it."""
 
     def postProcessLayer(self, layer: QgsMapLayer, *_: object) -> None:
+        # If a file was replaced, Processing reuses the project's layer, which shows the old one.
+        options = QgsDataProvider.ProviderOptions()
+        layer.setDataSource(layer.source(), layer.name(), layer.providerType(), options)
         layer.loadDefaultStyle()
         layer.triggerRepaint()
 
