@@ -15,7 +15,7 @@ from qiemamba.finishing import sieve
 from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.geo.raster import Raster
 from qiemamba.labels.classes import Classes
-from qiemamba.labels.colours import spare_colours
+from qiemamba.labels.colours import GREENS, spare_colours
 from qiemamba.mapping.class_codes import READ_SIDE
 from qiemamba.mapping.gaps import Gaps, GapTally
 from qiemamba.mapping.maps import Map
@@ -156,7 +156,7 @@ def numbered_classes(count: int) -> Classes:
 def change_legend(classes: Classes, amounts: np.ndarray) -> tuple[Classes, np.ndarray]:
     """The change map's classes, and the position among them of each pair (old, new), or -1.
 
-    The largest change into each class has that class's colour.
+    The largest change into each class has that class's colour. No other is green, like a gain.
     """
     names = [*classes.names, UNKNOWN]
     is_same = np.equal(*np.indices(amounts.shape))
@@ -164,7 +164,7 @@ def change_legend(classes: Classes, amounts: np.ndarray) -> tuple[Classes, np.nd
     positions = np.where(is_same, 0, -1)
     positions[olds, news] = np.arange(1, len(olds) + 1)
     unused = dict(enumerate([*classes.colours, UNKNOWN_COLOUR]))
-    spare = spare_colours({NO_CHANGE_COLOUR, *(unused[new] for new in news.tolist())})
+    spare = spare_colours({NO_CHANGE_COLOUR, *GREENS, *(unused[new] for new in news.tolist())})
     largest_first = np.argsort(-amounts[olds, news], kind="stable")
     colours = {at: unused.pop(int(news[at]), "") or next(spare) for at in largest_first}
     legend = Classes.from_names(
