@@ -304,15 +304,16 @@ def tuned(peer, spectra: list[np.ndarray], values: np.ndarray, wanted: list[np.n
     return peer(own, values, theirs)[setting]
 
 
-def number_errors(case: Measured, count: int, seed: int, peers: bool) -> dict:
-    """Each method's RMSE, and the share of the test plots inside our interval."""
+def number_errors(case: Measured, count: int, seed: int, peers: bool, interval: bool) -> dict:
+    """Each method's RMSE and, if asked, the share of the test plots inside our interval."""
     random, scene = np.random.default_rng(seed), qiemamba.Scene.open([c.path for c in case.cubes])
     plots, _, spectra = case.plots(case.learned, count, random)
     test, places, wanted = case.plots(case.tested, TEST_PLOTS, random)
     values, truth = (frame["value"].to_numpy(float) for frame in (plots, test))
 
-    model = qiemamba.train(scene, plots, target="number", seed=seed)
-    mapped = model.predict(scene, interval=True)
+    split = "blocks" if interval else "none"  # the model that is kept is the same
+    model = qiemamba.train(scene, plots, target="number", split=split, seed=seed)
+    mapped = model.predict(scene, interval=interval)
 
     def at_plots(layer: str) -> np.ndarray:
         tiles = np.stack([mapped.read(layer, image.path.name) for image in case.cubes], axis=-3)
@@ -323,11 +324,13 @@ def number_errors(case: Measured, count: int, seed: int, peers: bool) -> dict:
         others = {"forest": forests, "PLS": pls_models, "kernel ridge": kernel_ridges}
         found |= {name: tuned(peer, spectra, values, wanted) for name, peer in others.items()}
     errors = {name: np.sqrt(np.mean((own - truth) ** 2)) for name, own in found.items()}
-    low, high = at_plots("interval")
-    return errors | {"covered": np.mean((low <= truth) & (truth <= high))}
+    if interval:
+        low, high = at_plots("interval")
+        errors["covered"] = np.mean((low <= truth) & (truth <= high))
+    return errors
 
 
-def numbers(data: Path, seeds: int, only: list[str], peers: bool) -> None:
+def numbers(data: Path, seeds: int, only: list[str], peers: bool, intervals: list[int]) -> None:
     cases = {
         "Virginia": partial(canopy, data, "MLBS", 1),
         "Florida": partial(canopy, data, "OSBS", 3),
@@ -335,7 +338,8 @@ def numbers(data: Path, seeds: int, only: list[str], peers: bool) -> None:
         "MUUFL-intensity": partial(campus, data, 1),
     }
     for name, count in itertools.product(only or cases, PLOT_COUNTS):
-        runs = [number_errors(cases[name](seed), count, seed, peers) for seed in range(seeds)]
+        asked = peers, count in intervals
+        runs = [number_errors(cases[name](seed), count, seed, *asked) for seed in range(seeds)]
         cells = (f"{key} {spread([run[key] for run in runs], 2)} |" for key in runs[0])
         print(f"| {name} | {count} |", *cells, flush=True)
 
@@ -368,10 +372,11 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", nargs="*", default=[], help="some of the scenes, by name")
     parser.add_argument("--no-peers", dest="peers", action="store_false")
+    parser.add_argument("--intervals", nargs="*", type=int, default=[200], help="at these counts")
     asked = parser.parse_args()
     if asked.part == "fractions":
         fractions(asked.data, asked.seeds, asked.only, asked.peers)
     elif asked.part == "speed":
         speed(asked.data.absolute())
     else:
-        numbers(asked.data, asked.seeds, asked.only, asked.peers)
+        numbers(asked.data, asked.seeds, asked.only, asked.peers, asked.intervals)

@@ -22,6 +22,7 @@ PROCESS_WINDOWS = (1, 2, 4)  # a Gaussian process reads so many of the narrowest
 EVIDENCE_STEPS, EVIDENCE_PLOTS, EVIDENCE_PIXELS = 25, 200, 500  # and what each step draws
 CENTRES = 700
 NOISE_FACTORS = (1, 1 / 4, 1 / 16)  # the evidence saw few pixels of a plot, so its noise is high
+MARGIN = 10  # beyond the inputs' range, in mean gaps between them
 TREES = 60
 MOST_LEAVES = 3000
 PIXELS_AT_ONCE = 2048
@@ -66,7 +67,12 @@ def pooled_regressor(plots: Plots, ranks: np.ndarray, seed: int) -> Regressor:
     weights = np.array([member.error + 1e-9 for member in members]) ** -2
     weights /= weights.sum()
 
+    # A linear kernel would run away on unlike ground, so inputs stay about within those seen.
+    margin = np.ptp(plots.means, axis=0) * min(MARGIN / len(plots.means), 0.5)
+    low, high = plots.means.min(axis=0) - margin, plots.means.max(axis=0) + margin
+
     def regressor(means: np.ndarray) -> np.ndarray:
+        means = means.clip(low, high)
         return np.tensordot(weights, [member.regressor(means) for member in members], axes=1)
 
     return regressor
