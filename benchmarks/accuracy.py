@@ -17,7 +17,7 @@ from peers import PIXEL_PEERS, WINDOW_PEERS, fitter, whole_scene
 
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import Split
-from qiemamba.training.fitting.fitter import labelled_logits
+from qiemamba.training.fitter import labelled_logits
 from qiemamba.training.protocol.scoring import among_test_classes
 
 RESULTS = Results(__file__)

@@ -19,7 +19,7 @@ from qiemamba.balancing import round_robin
 from qiemamba.labels.reading import read_labels
 from qiemamba.models.catalogue import declaration_for
 from qiemamba.scene.labelled import on_data
-from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import HeldOut, check_labels, quarters_to_hold
 from qiemamba.training.protocol.study import Study
 

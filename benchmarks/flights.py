@@ -25,7 +25,7 @@ from qiemamba.classifier.classifier import Classifier
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels
 from qiemamba.scene.matching import matched, reference_of
-from qiemamba.training.fitting.fitter import labelled_logits
+from qiemamba.training.fitter import labelled_logits
 from qiemamba.training.protocol.study import Study
 
 RESULTS = Results(__file__)

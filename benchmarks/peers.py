@@ -28,7 +28,7 @@ from qiemamba.training.distillation.label_propagation import propagated
 from qiemamba.training.distillation.pixel_sample import WINDOWS_APART, PixelSample, positions_in
 from qiemamba.training.distillation.surroundings import trust_in_surroundings
 from qiemamba.training.distillation.teachers import TrainingSet
-from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.protocol.study import Study
 
 warnings.filterwarnings("ignore", "Only one sample available")  # of a rare class, in a tuning fold

@@ -16,7 +16,7 @@ from qiemamba.assessment.calibration import Calibration
 from qiemamba.geo.layer import Layer
 from qiemamba.labels.splits import Split
 from qiemamba.scene.offset import measure_offset
-from qiemamba.training.fitting.fitter import labelled_logits
+from qiemamba.training.fitter import labelled_logits
 
 
 def flagged(classifier, scene, labels) -> float:

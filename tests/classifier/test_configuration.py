@@ -12,7 +12,7 @@ from qiemamba.classifier.configuration import READ_BY_ALL, layered, layered_for_
 from qiemamba.errors import InputError
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.user import declare
-from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.protocol.study import Study
 
 

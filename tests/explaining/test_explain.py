@@ -14,7 +14,7 @@ from qiemamba.errors import InputError, OutputError
 from qiemamba.explaining import importance, sources
 from qiemamba.explaining.explanation import Explanation
 from qiemamba.models.catalogue import MODELS
-from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.protocol.study import Study
 
 BANDS, DEAD = 36, [0, 1, 18, 19]  # from 0. The rest make 8 groups of 4

@@ -19,7 +19,7 @@ from qiemamba.training.distillation.label_propagation import propagated
 from qiemamba.training.distillation.pixel_sample import UNLABELLED, PixelSample
 from qiemamba.training.distillation.surroundings import persistence, trust_in_surroundings
 from qiemamba.training.distillation.teachers import TrainingSet, density, forest, kernel
-from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.protocol.study import Study
 
 

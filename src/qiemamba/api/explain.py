@@ -25,7 +25,7 @@ from qiemamba.progress import Watch, track
 from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.view import HSI
 from qiemamba.settings import Shift
-from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import HeldOut, quarters_to_hold
 from qiemamba.training.protocol.study import Study
 from qiemamba.wording import counted

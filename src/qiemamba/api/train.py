@@ -44,7 +44,7 @@ from qiemamba.settings import SettingValue
 from qiemamba.training.amounts.amount_fitter import AmountFitter
 from qiemamba.training.amounts.amount_scoring import learn_amounts
 from qiemamba.training.amounts.amount_study import AmountStudy
-from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import Learned, learn
 from qiemamba.training.protocol.idle_settings import refuse_idle_settings
 from qiemamba.training.protocol.library_study import LibraryStudy

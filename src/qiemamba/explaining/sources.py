@@ -14,7 +14,7 @@ from qiemamba.models.declaration import Shape
 from qiemamba.progress import track
 from qiemamba.scene.regridding import SourceReader
 from qiemamba.scene.view import HSI, LIDAR
-from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import HeldOut
 from qiemamba.training.protocol.scoring import bootstrap_blocks, held_out
 

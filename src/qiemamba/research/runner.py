@@ -35,7 +35,7 @@ from qiemamba.research.trials import (
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import LIDAR
-from qiemamba.training.fitting.fitter import Fitter
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.fitting.loop import default_steps
 from qiemamba.training.protocol.scoring import held_out
 from qiemamba.training.protocol.study import Study

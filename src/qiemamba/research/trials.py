@@ -26,8 +26,8 @@ from qiemamba.research.probes import PROBES, DomainWatcher
 from qiemamba.scene.preview import Preview
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import View
+from qiemamba.training.fitter import Fitter
 from qiemamba.training.fitting.cropping import Cropping
-from qiemamba.training.fitting.fitter import Fitter
 from qiemamba.training.protocol.cross_validation import HeldOut
 
 MOST_PROBED = 1000  # windows

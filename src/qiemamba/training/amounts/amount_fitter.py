@@ -30,6 +30,7 @@ from qiemamba.training.amounts.mixing import Endmembers, true_values_at
 from qiemamba.training.amounts.regressors import Plots, as_shares, pooled_regressor
 from qiemamba.training.amounts.unmixers import Unmixers
 from qiemamba.training.distillation.pixel_sample import WINDOWS_APART, PixelSample, positions_in
+from qiemamba.training.fitter import Fitted, Fitter, applicability_of
 from qiemamba.training.fitting.batch_sources import (
     PIXELS_A_LOT,
     SoftTargetBatches,
@@ -37,7 +38,6 @@ from qiemamba.training.fitting.batch_sources import (
     planned_steps,
 )
 from qiemamba.training.fitting.cropping import Cropping
-from qiemamba.training.fitting.fitter import Fitted, Fitter, applicability_of
 from qiemamba.training.fitting.loop import BatchLoss, Trainer
 
 STEPS = 800

@@ -21,7 +21,7 @@ from qiemamba.labels.splits import Split
 from qiemamba.mapping.engine import Job, Task, map_locally
 from qiemamba.progress import note
 from qiemamba.scene.offset import KeptOffset
-from qiemamba.training.fitting.fitter import Fitted, Fitter, labelled_logits
+from qiemamba.training.fitter import Fitted, Fitter, labelled_logits
 from qiemamba.training.fitting.loop import History
 from qiemamba.training.protocol.label_check import LabelCheck
 from qiemamba.training.protocol.scoring import (

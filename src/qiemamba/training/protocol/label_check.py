@@ -20,7 +20,7 @@ from qiemamba.formats.vectors import SUGGESTED
 from qiemamba.geo.shapes import placed
 from qiemamba.labels.class_column import CLASS
 from qiemamba.labels.pixels import Labels, numbered_places
-from qiemamba.training.fitting.fitter import Fitter, labelled_logits
+from qiemamba.training.fitter import Fitter, labelled_logits
 
 SQUARE_SIDE = 24  # pixels; a raster's patch with more than one such square's area is cut into them
 PIXELS_A_SHAPE = 16  # that the models are asked about, on average

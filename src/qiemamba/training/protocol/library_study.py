@@ -27,8 +27,8 @@ from qiemamba.scene.matching import FEWEST_BANDS
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import HSI, View
-from qiemamba.training.distillation.from_library import LibraryFitter, classes_of
-from qiemamba.training.fitting.fitter import Fitted, Fitter, labelled_logits
+from qiemamba.training.fitter import Fitted, Fitter, labelled_logits
+from qiemamba.training.library_fitter import LibraryFitter, classes_of
 
 QUARTERS = 4
 NO_GROUND = "The model learned from a spectral library, and no ground was tested."

@@ -25,8 +25,8 @@ from qiemamba.scene.view import HSI
 from qiemamba.training.distillation.distil import MOST_STEPS, STEPS
 from qiemamba.training.distillation.ensemble import Ensemble
 from qiemamba.training.distillation.teachers import TrainingSet
+from qiemamba.training.fitter import Fitted, Fitter
 from qiemamba.training.fitting.batch_sources import SoftTargetBatches, SoftTargets, planned_steps
-from qiemamba.training.fitting.fitter import Fitted, Fitter
 from qiemamba.training.fitting.loop import Trainer
 from qiemamba.training.fitting.squares import Square, means_of
 
