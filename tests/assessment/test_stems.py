@@ -16,13 +16,13 @@ from qiemamba.labels.pixels import Labels
 TILES = [Tile("scene", Grid(2000, 2000, TRANSFORM, CRS, placed=True))]
 
 
-def held(targets, sizes, as_features=True):
+def held(targets, sizes, as_features=True, names=("oak", "pine")):
     """One row of pixels for each feature, with two empty rows between."""
     feature = np.repeat(np.arange(len(targets)), sizes)
     cols = np.concatenate([np.arange(size) for size in np.broadcast_to(sizes, len(targets))])
     columns = 0 * feature, 3 * feature, cols, np.array(targets)[feature]
     features = (feature, np.arange(len(targets))) if as_features else ()
-    return Labels("labels", Classes.from_names(["oak", "pine"]), TILES, *columns, *features)
+    return Labels("labels", Classes.from_names(names), TILES, *columns, *features)
 
 
 def of_pine(probability):
@@ -89,6 +89,15 @@ def test_a_count_is_the_sum_of_its_chances_and_a_sure_one_is_narrow():
     np.testing.assert_allclose(found.estimate, [288, 66, 46])
     assert 0.85 * 288 < found.low[0] < 288 < found.high[0] < 1.15 * 288
     assert found.low[2] == 0 and found.high[2] > 70  # which no crown was mapped as
+
+
+def test_faint_chances_of_a_rare_class_do_not_add_up_to_trees():
+    """The model gives yew a tenth everywhere, though each of its mistakes is an oak or a pine."""
+    labels = held(np.repeat([0, 1, 1, 0], [210, 90, 210, 90]), 1, names=["oak", "pine", "yew"])
+    probabilities = np.repeat([[0.7, 0.2, 0.1], [0.2, 0.7, 0.1]], 300, axis=0)
+    fitted = CrownEvidence.of(crown_evidence(probabilities, labels))
+    found = counts(fitted.chances(probabilities))
+    np.testing.assert_allclose(found.estimate, [300, 300, 0], atol=1)
 
 
 def test_a_stand_of_one_species_or_none_is_counted():

@@ -22,8 +22,7 @@ class Verdicts:
     """The true and the mapped class of each held-out unit of pixels, such as a polygon."""
 
     truth: np.ndarray
-    mapped: np.ndarray  # the class of the highest mean probability
-    probability: np.ndarray  # that mean
+    probabilities: np.ndarray  # (units, classes): the means over its pixels
     block: np.ndarray  # units that lie close together share a number
 
     @classmethod
@@ -32,7 +31,11 @@ class Verdicts:
         _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
         means = mean_probabilities(probabilities, unit, len(first))
         blocks = spatial_blocks(held, BOOTSTRAP_SIDE)
-        return cls(held.target[first], means.argmax(axis=1), means.max(axis=1), blocks[first])
+        return cls(held.target[first], means, blocks[first])
+
+    @property
+    def mapped(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
 
 
 def are_polygons(labels: Labels) -> bool:

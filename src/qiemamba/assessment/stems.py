@@ -1,7 +1,7 @@
 """What held-out labels say of whole crowns: how sure to be of each, and so of a count."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ LARGEST_CROWN_M2 = 400
 PIECE_SIDE_M = 8  # a larger polygon or patch is scored in squares of this side
 SUREST = 0.9999
 LEANING_PRIOR = 0.75  # the spread of classes' own intercepts, in log odds
+RUNNER_UP_PRIOR = 0.5  # crowns, so that a class that was never missed keeps some chance
 # How a model errs on new ground in ways that more crowns do not average out, as standard errors.
 ODDS_DRIFT = 0.45  # of a class's log odds
 COUNT_DRIFT = 0.02  # of its count, however sure the model is
@@ -52,6 +53,7 @@ class CrownEvidence:
     slope: float  # of Platt scaling, on the logit of a crown's highest mean probability
     intercept: float
     leanings: Sequence[float] = ()  # each mapped class's own intercept. Format 3 has none
+    runner_up_weights: Sequence[float] = ()  # of each class where another is likelier. Nor these
 
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> "CrownEvidence":
@@ -67,13 +69,14 @@ class CrownEvidence:
     def chances(self, probabilities: np.ndarray) -> np.ndarray:
         """Each crown's chance of each class, from its (crowns, classes) mean probabilities.
 
-        The likeliest class's is calibrated, and the others share the rest as they did before.
+        The likeliest class's is calibrated, and the others share the rest by weighted probability.
         """
         mapped = probabilities.argmax(axis=1)
         leaning = np.take(self.leanings, mapped) if self.leanings else 0
         right = expit(self.slope * _odds(probabilities.max(axis=1)) + self.intercept + leaning)
         is_mapped = mapped[:, None] == np.arange(probabilities.shape[1])
         others = np.where(is_mapped, 0, probabilities + (1 - SUREST))
+        others *= self.runner_up_weights or 1
         others *= ((1 - right) / others.sum(axis=1))[:, None]
         return np.where(is_mapped, right[:, None], others)
 
@@ -85,7 +88,21 @@ def crown_evidence(probabilities: np.ndarray, held: Labels) -> dict[str, Any] | 
         return None
     matrix = confusion_matrix(verdicts.truth, verdicts.mapped, len(held.classes))
     slope, intercept, *leanings = _platt(verdicts, len(held.classes))
-    return asdict(CrownEvidence(_kind(held), matrix.tolist(), slope, intercept, leanings))
+    evidence = CrownEvidence(_kind(held), matrix.tolist(), slope, intercept, leanings)
+    return asdict(replace(evidence, runner_up_weights=_runner_up_weights(evidence, verdicts)))
+
+
+def _runner_up_weights(evidence: CrownEvidence, verdicts: Verdicts) -> list[float]:
+    """How many crowns of each class were mapped as another, over how many `evidence` expects.
+
+    A model gives a rare class a faint chance everywhere, which would add up to many trees.
+    """
+    chances = evidence.chances(verdicts.probabilities)
+    classes = np.arange(chances.shape[1])
+    is_passed_over = verdicts.mapped[:, None] != classes
+    missed = np.sum(verdicts.truth[:, None] == classes, axis=0, where=is_passed_over)
+    expected = chances.sum(axis=0, where=is_passed_over)
+    return ((missed + RUNNER_UP_PRIOR) / (expected + RUNNER_UP_PRIOR)).tolist()
 
 
 def _kind(labels: Labels) -> str:
@@ -110,9 +127,8 @@ def _odds(probability: np.ndarray) -> np.ndarray:
 def _platt(verdicts: Verdicts, classes: int) -> list[float]:
     """Slope, intercept and each class's leaning. Priors hold them near what changes nothing."""
     sign = np.where(verdicts.truth == verdicts.mapped, 1, -1)
-    inputs = np.column_stack(
-        [_odds(verdicts.probability), np.ones(len(sign)), np.eye(classes)[verdicts.mapped]]
-    )
+    odds = _odds(verdicts.probabilities.max(axis=1))
+    inputs = np.column_stack([odds, np.ones(len(sign)), np.eye(classes)[verdicts.mapped]])
     neutral = np.r_[1.0, np.zeros(1 + classes)]
     stiffness = np.r_[1, 1, np.full(classes, LEANING_PRIOR**-2)]
 
