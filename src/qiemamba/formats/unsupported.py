@@ -5,7 +5,6 @@ from typing import NamedTuple
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File
-from qiemamba.formats.spectral_library import refuse_library
 from qiemamba.formats.zarrs import is_zarr
 
 CONVERT = "Save it as a GeoTIFF, with QGIS or gdal_translate."
@@ -67,6 +66,8 @@ KINDS = (
 
 def refuse_other_kinds(file: File, expected: Expected, unrecognised: bool) -> None:
     """For a file that failed to open: say what it is, unless it seems a damaged raster."""
+    from qiemamba.formats.spectral_library import refuse_library  # slow to import
+
     if is_zarr(file):
         return
     refuse_library(file)
