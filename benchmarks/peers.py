@@ -114,7 +114,7 @@ class WholeScene:
         self.tested = positions_in(self.ground.pixels, study.test)
         self.labels = labels = study.labels
         known = TrainingSet(self.ground.means[self.labelled], labels.target, len(labels.classes))
-        self.trust = trust_in_surroundings(known, self.ground)
+        self.trust = trust_in_surroundings(known, self.ground, study.view.has_imagery)
 
     def probabilities(self, peer: str, seed: int) -> np.ndarray:
         """(pixels, classes). The peer is tuned on squares of 16 pixels."""

@@ -124,7 +124,8 @@ def test_persistence_follows_the_size_of_things_whatever_the_noise(side, wrong):
 def test_surroundings_are_not_trusted_without_evidence(mapped):
     ground = replace(flat_ground(mapped), means=np.eye(4, dtype="float32")[mapped.ravel(), None])
     training = TrainingSet(np.eye(4, dtype="float32")[:, None], np.arange(4), 4)
-    assert trust_in_surroundings(training, ground) == 0
+    assert trust_in_surroundings(training, ground, has_imagery=True) == 0
+    assert trust_in_surroundings(training, ground, has_imagery=False) == 0.8
 
 
 def test_the_window_teachers_count_as_far_as_they_are_trusted():

@@ -76,6 +76,11 @@ class View:
         return {name: reader.count for name, reader in self.readers.items()}
 
     @property
+    def has_imagery(self) -> bool:
+        """Whether there is any source but LiDAR."""
+        return any(count for name, count in self.counts.items() if name != LIDAR)
+
+    @property
     def scales(self) -> dict[str, float]:
         return {name: reader.scale for name, reader in self.readers.items()}
 

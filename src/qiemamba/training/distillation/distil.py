@@ -59,7 +59,7 @@ class Distillation:
         )
         if test is not None:
             sample = sample[sample.distance_to_unseen(test, labels) > WINDOWS_APART]
-        trust = trust_in_surroundings(training, sample)
+        trust = trust_in_surroundings(training, sample, self.view.has_imagery)
 
         earlier = _as_member(self.start, labels.classes) if self.start else None
         ensemble = Ensemble.fit(

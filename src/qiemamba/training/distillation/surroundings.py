@@ -14,8 +14,10 @@ SMALL_THINGS = 0.6  # a persistence at which surroundings count for nothing
 MOST_TRUST = 0.8  # at a persistence of 1
 
 
-def trust_in_surroundings(training: TrainingSet, sample: PixelSample) -> float:
+def trust_in_surroundings(training: TrainingSet, sample: PixelSample, has_imagery: bool) -> float:
     """From 0 to `MOST_TRUST`, by a map of the sample that reads each pixel alone."""
+    if not has_imagery:  # a height alone cannot tell a roof from a crown, however small they are
+        return MOST_TRUST
     mapped = density(training, effort=1, seed=0)(sample.means).argmax(axis=1)
     return float(np.interp(persistence(mapped, sample), [SMALL_THINGS, 1], [0, MOST_TRUST]))
 
