@@ -1,6 +1,7 @@
 """Tiny real files, and a simulated scene that a model learns in a second."""
 
 import ctypes
+import json
 import os
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from qiemamba.labels.reading import read_labels
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("QIEMAMBA_TEST_DATA", ROOT.parent / "shared" / "data"))
+QGIS_PYTHON = "/usr/bin/python3"
 CRS = "EPSG:32617"
 X, Y = 500_000, 4_000_000
 TRANSFORM = Affine(1, 0, X, 0, -1, Y)
@@ -112,6 +114,22 @@ def linked(link, target):
 def set_home(monkeypatch, folder):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(folder))
+
+
+def seen_in_qgis(home, shape, *layers):
+    """Each layer's legend and picture, as Debian's QGIS shows them. Skips without that."""
+    environment = {"QT_QPA_PLATFORM": "offscreen", "HOME": str(home), "LANG": "C.UTF-8"}
+
+    def run(*arguments):
+        line = [QGIS_PYTHON, *map(str, arguments)]
+        return subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
+
+    has_python = os.name == "posix" and os.path.exists(QGIS_PYTHON)
+    if not has_python or run("-c", "import qgis.core").returncode:
+        pytest.skip("needs python3-qgis")
+    done = run(ROOT / "tests/qgis_view.py", *shape, *layers)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
 
 def command(*arguments, **options):

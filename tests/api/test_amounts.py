@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import subprocess
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -11,7 +10,7 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
-from helpers import ROOT, X, Y, box, read, write_tif, write_vector
+from helpers import X, Y, box, read, seen_in_qgis, write_tif, write_vector
 from matplotlib import colormaps
 from scipy.ndimage import gaussian_filter, minimum_filter
 from typer.testing import CliRunner
@@ -113,17 +112,11 @@ def test_a_map_of_fractions_names_its_bands_and_sums_to_one(site, cover, tmp_pat
 
 
 def test_qgis_shows_shares_as_primaries_and_a_number_on_its_ramp(site, cover, biomass, tmp_path):
-    environment = {"QT_QPA_PLATFORM": "offscreen", "HOME": str(tmp_path), "LANG": "C.UTF-8"}
     shares = cover.predict(site.scene, tmp_path / "cover.tif").read()
     number = biomass.model.predict(site.scene, tmp_path / "agb.tif").read()
-    script, maps = ROOT / "tests/mapping/qgis_view.py", sorted(tmp_path.glob("*.tif"))
-    line = ["/usr/bin/python3", script, str(ROWS), str(COLS), *maps]
-    done = subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
-    if "No module named 'qgis'" in done.stderr:
-        pytest.skip("needs python3-qgis")
     ramp, primaries = (
         np.array([[[*bytes.fromhex(colour[1:])] for colour in row] for row in own["picture"]]) / 255
-        for own in json.loads(done.stdout)
+        for own in seen_in_qgis(tmp_path, (ROWS, COLS), *sorted(tmp_path.glob("*.tif")))
     )
     expected = np.nan_to_num(shares[[1, 0, 2]].transpose(1, 2, 0), nan=1)  # nodata shows white
     np.testing.assert_allclose(primaries, expected, atol=0.01)

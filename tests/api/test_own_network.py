@@ -1,5 +1,6 @@
 """A researcher's own network is trained, saved and used like ours, and only ever by their word."""
 
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from helpers import command, needs_dask, read
 from qiemamba import Scene, evaluate, explain, load, train, trees
 from qiemamba.cli import app
 from qiemamba.errors import InputError
+from qiemamba.wording import without_home
 
 NET = """import pathlib, torch
 
@@ -63,9 +65,9 @@ def test_neither_a_model_nor_its_config_imports_what_it_names(own, world, tmp_pa
         lambda: trees(world.scene, tmp_path / "a.gpkg", run=own.run),
         lambda: train(world.scene, world.labels, start_from=own.run),
     ):
-        with pytest.raises(InputError, match=f"give --network {own.name} "):
+        with pytest.raises(InputError, match=re.escape(f"give --network {own.name} ")):
             call()
-    with pytest.raises(InputError, match=f"give --model {own.name}$"):
+    with pytest.raises(InputError, match=f"give --model {re.escape(own.name)}$"):
         train(world.scene, world.labels, config=own.run / "config.toml")
     assert not own.file.with_suffix(".ran").exists()
     load(own.run, own.name)
@@ -92,7 +94,8 @@ def test_a_built_in_model_takes_no_network(own, world):
 
 
 def test_the_reports_command_repeats_the_run(own, world, tmp_path):
-    assert f"--model {own.name} --config" in (own.run / "report.html").read_text("utf-8")
+    report = (own.run / "report.html").read_text("utf-8")
+    assert f"--model {without_home(own.name)} --config" in report
     moved = shutil.copy(own.file, tmp_path / "moved.py")
     again = train(world.scene, world.labels, model=f"{moved}:Net", config=own.run / "config.toml")
     np.testing.assert_array_equal(again.predict(world.scene).read(), own.expected)

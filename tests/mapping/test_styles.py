@@ -1,20 +1,15 @@
 """Maps open right in a GIS: real classes by name, and a folder as one layer."""
 
-import json
-import os
-import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from affine import Affine
-from helpers import TRANSFORM, X, Y, read, write_tif
+from helpers import TRANSFORM, X, Y, read, seen_in_qgis, write_tif
 
 from qiemamba import Map, evaluate, finish
 from qiemamba.progress import Watch
 
-QGIS_PYTHON = "/usr/bin/python3"
 CODES = np.array([[1, 1, 4, 4, 9, 9], [1, 0, 4, 9, 9, 1], [4, 4, 1, 1, 0, 9]], "uint8")
 LEGEND = [[1, 'Érable <b> & "co"', "#aa0000"], [4, "Pine", "#00aa00"], [9, "Road", "#0000aa"]]
 
@@ -73,25 +68,12 @@ def test_the_mosaic_grows_with_the_folder_unless_the_user_has_made_it_theirs(
 
 
 def test_qgis_shows_the_legend_and_the_map(folder, tmp_path):
-    environment = {"QT_QPA_PLATFORM": "offscreen", "HOME": str(tmp_path), "LANG": "C.UTF-8"}
-
-    def in_qgis(*arguments):
-        line = [QGIS_PYTHON, *map(str, arguments)]
-        return subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
-
-    has_python = os.name == "posix" and os.path.exists(QGIS_PYTHON)
-    if not has_python or in_qgis("-c", "import qgis.core").returncode:
-        pytest.skip("needs python3-qgis")
     paths = [tmp_path / "map.tif", tmp_path / "map.gpkg"]
     for path in paths:
         finish(folder, path)
-    done = in_qgis(
-        Path(__file__).with_name("qgis_view.py"), *CODES.shape, *paths, folder / "mosaic.vrt"
-    )
-    assert done.returncode == 0, done.stderr
     colours = {0: "#ffffff"} | {code: colour for code, _, colour in LEGEND}
     shown = {
         "legend": [[name, colour] for _, name, colour in LEGEND],
         "picture": [[colours[code] for code in row] for row in CODES],
     }
-    assert json.loads(done.stdout) == [shown] * 3
+    assert seen_in_qgis(tmp_path, CODES.shape, *paths, folder / "mosaic.vrt") == [shown] * 3
