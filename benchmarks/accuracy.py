@@ -1,6 +1,6 @@
 """The accuracy yardstick: every model on the same splits of real scenes.
 
-    python benchmarks/accuracy.py DATA [clicked] [few] [unseen] [beside] [others] [windows]
+    python benchmarks/accuracy.py DATA [clicked] [few] [unseen] [beside] [others] [all] [windows]
 
 Each fold has its own seed. Results are kept in results/accuracy.json.
 """
@@ -104,6 +104,12 @@ def clicked(data: Path) -> None:
     print_table(["Model", "OA", "AA", "OA at edges", "Area error"], lines)
 
 
+def all_cases(data: Path) -> None:
+    scores = (case_scores(data, name, QUICK_MODELS) for name in cases.CASES)
+    means = averaged({model: runs[:, :2] for model, runs in own.items()} for own in scores)
+    print_table(list(means), [[pair(runs.mean(axis=0)) for runs in means.values()]])
+
+
 def windows(data: Path) -> None:
     """What the setting `window` does, with squares in the middle of patches."""
     models, lines = ("qie", *NARROWED), []
@@ -124,6 +130,7 @@ PARTS = {
     "unseen": partial(print_cases, names=cases.UNSEEN_GROUND),
     "beside": partial(print_cases, names=cases.BESIDE_THE_LABELS),
     "others": partial(print_cases, names=cases.OTHER_INPUTS, models=QUICK_MODELS),
+    "all": all_cases,
     "windows": windows,
 }
 

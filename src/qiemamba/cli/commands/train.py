@@ -24,6 +24,10 @@ def train(
             "NAME", "A name that `qiemamba models` lists, or FILE.py:Class for your own.", o.SELDOM
         ),
     ] = None,
+    window: Annotated[
+        int | None,
+        o.option("N", "The widest window: 15 pixels, 7, 3, or 1 for the pixel alone.", o.SELDOM),
+    ] = None,
     start_from: Annotated[
         Path | None,
         Option("--from", help="Adapt this trained run.", metavar="RUN", rich_help_panel=o.SELDOM),
@@ -33,7 +37,7 @@ def train(
 ) -> None:
     """Train a model, score it on held-out labels, and write its report."""
     arguments = o.open_study(options)
-    arguments |= {"start_from": start_from, "network": network, "target": target}
+    arguments |= {"start_from": start_from, "network": network, "target": target, "window": window}
     metrics = qiemamba.train(out=out, model=model, **arguments).metrics
     show(metrics)
     if metrics["doubtful"] and out.is_dir():
