@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import r2_score
 
-from qiemamba.assessment.amount_scores import AmountScores, mean_interval
+from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.amount_verdict import judge_amounts
+from qiemamba.assessment.intervals import mean_interval
 
 RANDOM = np.random.default_rng(0)
 MEASURED = RANDOM.dirichlet([3, 1, 0.5], 60)

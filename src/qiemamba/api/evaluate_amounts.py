@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from qiemamba.assessment.amount_evaluation import AmountEvaluation
-from qiemamba.assessment.amount_scores import mean_interval
 from qiemamba.assessment.amount_verdict import FEWEST_PLOTS, judge_amounts
+from qiemamba.assessment.intervals import mean_interval
 from qiemamba.assessment.verdict import Claim
 from qiemamba.checking.amount_comparison import Pairs
 from qiemamba.checking.amount_reader import AmountReader, Totals

@@ -5,10 +5,8 @@ from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import stdtrit
 
 from qiemamba.assessment.amount_verdict import amount_text, judge_amounts
-from qiemamba.assessment.intervals import FEWEST_BLOCKS, TAIL
 from qiemamba.assessment.regression import RegressionScore
 from qiemamba.rules.result import Result, Table
 
@@ -36,6 +34,8 @@ class AmountScores(Result, dict[str, Any]):
         `mean` is what the baseline answers: the training side's mean, as (classes,) or for each
         plot. Without it, it is the mean of `measured`. With no plots, every score is None.
         """
+        from qiemamba.assessment.intervals import mean_interval  # slow to import
+
         if not len(measured):
             rows = [{"name": name} for name in names]
             scores = dict.fromkeys(("mae", "rmse", "bias", "r2", "interval", "baseline"))
@@ -111,19 +111,3 @@ def _errors(measured: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     score = asdict(RegressionScore.of((measured - centre).ravel(), (predicted - centre).ravel()))
     del score["count"]
     return score
-
-
-def mean_interval(values: np.ndarray, blocks: np.ndarray) -> list[float] | None:
-    """A 95% interval for the mean of values that vary together within blocks. None from too few.
-
-    It is Student's, for the number of equal blocks that these are worth (Kish 1965).
-    """
-    block = np.unique(blocks, return_inverse=True)[1]
-    sizes = np.bincount(block)
-    worth = sizes.sum() ** 2 / (sizes**2).sum()
-    if round(worth) < FEWEST_BLOCKS:
-        return None
-    departures = np.bincount(block, values - values.mean())
-    error = np.sqrt(worth / (worth - 1) * (departures**2).sum()) / len(values)
-    reach = -stdtrit(worth - 1, TAIL) * error
-    return [float(values.mean() - reach), float(values.mean() + reach)]

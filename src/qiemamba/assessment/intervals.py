@@ -84,6 +84,22 @@ def _all_wrong(pixels: np.ndarray, share: np.ndarray) -> Tallies:
     return np.stack([np.zeros_like(pixels), pixels, mapped])
 
 
+def mean_interval(values: np.ndarray, blocks: np.ndarray) -> list[float] | None:
+    """A 95% interval for the mean of values that vary together within blocks. None from too few.
+
+    It is Student's, for the number of equal blocks that these are worth (Kish 1965).
+    """
+    block = np.unique(blocks, return_inverse=True)[1]
+    sizes = np.bincount(block)
+    worth = sizes.sum() ** 2 / (sizes**2).sum()
+    if round(worth) < FEWEST_BLOCKS:
+        return None
+    departures = np.bincount(block, values - values.mean())
+    error = np.sqrt(worth / (worth - 1) * (departures**2).sum()) / len(values)
+    reach = -stdtrit(worth - 1, TAIL) * error
+    return [float(values.mean() - reach), float(values.mean() + reach)]
+
+
 def _lead_bounds(ours: Tallies, theirs: Tallies, random: np.random.Generator) -> np.ndarray:
     """The ends of each lead, with the same draws of blocks for both maps.
 

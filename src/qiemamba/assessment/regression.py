@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 COVERAGE = 0.9
 FEWEST_FOR_INTERVAL = 19  # with fewer errors, none can stand for the outer 5% on either side
@@ -56,6 +55,8 @@ class PredictionInterval:
     @classmethod
     def calibrated(cls, measured: np.ndarray, held_out: np.ndarray) -> "PredictionInterval | None":
         """From (places,) predictions by models that never saw them. None from too few."""
+        from scipy.optimize import nnls  # slow to import, and mapping needs the rest of this file
+
         if len(measured) < FEWEST_FOR_INTERVAL:
             return None
         errors, size = np.asarray(measured, float) - held_out, np.abs(held_out)

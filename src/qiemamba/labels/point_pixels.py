@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qiemamba.formats.vectors import Features
 from qiemamba.geo.grid import Tile
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.pixels import Labels
 
+if TYPE_CHECKING:
+    from qiemamba.formats.vectors import Features
+
 
 def point_pixels(
-    features: Features, targets: np.ndarray, classes: Classes, tiles: Sequence[Tile]
+    features: "Features", targets: np.ndarray, classes: Classes, tiles: Sequence[Tile]
 ) -> Labels:
     """The pixel of each point that has a class, even if points of other classes share it."""
     is_wanted = features.are_points & (targets >= 0)
