@@ -2,6 +2,7 @@ import os
 from types import SimpleNamespace
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
+os.environ["MPLBACKEND"] = "Agg"  # so that no plot asks for a window
 os.environ.pop("COLUMNS", None)  # else tables wrap at the width of whoever runs the tests
 
 import pytest

@@ -27,9 +27,9 @@ TRANSFORM = Affine(1, 0, X, 0, -1, Y)
 needs_data = pytest.mark.skipif(
     not DATA.is_dir() and "QIEMAMBA_TEST_DATA" not in os.environ, reason="no real test data"
 )
+IS_WINE = os.name == "nt" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 needs_dask = pytest.mark.skipif(
-    os.name == "nt" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version"),
-    reason="Dask waits for Windows' coarse clock to stand still, and Wine's never does",
+    IS_WINE, reason="Dask waits for Windows' coarse clock to stand still, and Wine's never does"
 )
 
 

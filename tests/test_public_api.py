@@ -127,7 +127,7 @@ def names(shared, tmp_path, monkeypatch):
     folder, names = shared
     for name in ("demo", "data"):
         if not linked(tmp_path / name, folder / name):
-            shutil.copytree(folder / name, tmp_path / name)
+            shutil.copytree(folder / name, tmp_path / name, copy_function=shutil.copy)
     monkeypatch.chdir(tmp_path)
     yield names
     pyplot.close("all")
