@@ -2,8 +2,10 @@
 
 import csv
 import io
+import os
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +24,7 @@ HOSTILE = ['<img src=x onerror="document.title=1">', "</script><b>$a_$", "=1+1"]
 def classifier(world, tmp_path_factory):
     corners = [(row, col) for row in range(2, 72, 12) for col in range(2, 96, 12)]
     names = [HOSTILE[world.truth[corner] - 1] for corner in corners]
-    path = tmp_path_factory.mktemp("report") / "<i>.gpkg"
+    path = tmp_path_factory.mktemp("report") / "&lt;i.gpkg"  # Windows allows no < in a name
     labels = write_vector(path, [box(*corner, 9, 9) for corner in corners], layer="a", kind=names)
     return train(world.scene, labels, max_steps=20, out=path.parent / "run")
 
@@ -37,7 +39,7 @@ def test_the_page_works_offline_and_keeps_text_as_text(classifier, tab, tmp_path
     tab.goto(path.as_uri())
     assert "of pixels are right" in tab.inner_text("h1") and tab.title() == "qiemamba report"
     assert all(name in tab.inner_text("table") for name in HOSTILE)
-    assert "<i>.gpkg" in tab.inner_text("pre")
+    assert "&lt;i.gpkg" in tab.inner_text("pre")
     layers = tab.locator(".layers button").all_inner_texts()
     assert layers == ["False colour", "Height", "Labels", "Split", "Map", "Confidence"]
     views = [tab.locator("#view").screenshot()]
@@ -94,15 +96,16 @@ def test_the_page_does_not_name_the_home_folder(world, tmp_path, monkeypatch):
     (tmp_path / "field.csv").write_text("tag,species\na,Oak\nb,Ash\n")
     labels = f"{crowns}#join={tmp_path}/field.csv"
     page = train(world.scene, labels, split="none", max_steps=1).report()
-    assert "Joined ~/field.csv" in page and "~/&#39;crowns" in page
+    typed = "&#34;~\\crowns" if os.name == "nt" else "~/&#39;crowns"
+    assert f"Joined {Path('~/field.csv')}" in page and typed in page
     assert str(tmp_path) not in page
 
 
 def test_commands_are_set_as_code_and_plots_are_named(world, tmp_path):
-    for name, col in (("west <plot>", 0), ("east", 48)):
+    for name, col in (("west &lt;plot", 0), ("east", 48)):
         cube = world.cube[:, :, col : col + 48]
         write_tif(tmp_path / f"{name}.tif", cube, TRANSFORM * Affine.translation(col, 0))
     page = train(Scene.open(tmp_path), world.labels, split="none", max_steps=1).report()
     assert "use <code>qiemamba sample</code> and" in page and "`qiemamba" not in page
     names = dict(re.findall(r'<text x="(\d+)[^>]*>([^<]*)', page))
-    assert names == {"0": "west &lt;plot&gt;", "48": "east"}
+    assert names == {"0": "west &amp;lt;plot", "48": "east"}

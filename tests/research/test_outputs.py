@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 import shutil
 import subprocess
 
@@ -130,6 +131,6 @@ def test_a_map_of_part_of_the_scene_lies_where_that_part_does(world, tmp_path):
 def test_a_study_replaces_no_file_of_the_users(world, tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("mine")
-    with pytest.raises(OutputError, match=name):
+    with pytest.raises(OutputError, match=re.escape(str(tmp_path / name))):
         compare(world.scene, world.labels, out=tmp_path)
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
