@@ -65,7 +65,9 @@ def test_neither_a_model_nor_its_config_imports_what_it_names(own, world, tmp_pa
         lambda: trees(world.scene, tmp_path / "a.gpkg", run=own.run),
         lambda: train(world.scene, world.labels, start_from=own.run),
     ):
-        with pytest.raises(InputError, match=re.escape(f"give --network {own.name} ")):
+        with pytest.raises(
+            InputError, match=re.escape(f"give --network {without_home(own.name)} ")
+        ):
             call()
     with pytest.raises(InputError, match=f"give --model {re.escape(own.name)}$"):
         train(world.scene, world.labels, config=own.run / "config.toml")

@@ -24,7 +24,7 @@ HOSTILE = ['<img src=x onerror="document.title=1">', "</script><b>$a_$", "=1+1"]
 def classifier(world, tmp_path_factory):
     corners = [(row, col) for row in range(2, 72, 12) for col in range(2, 96, 12)]
     names = [HOSTILE[world.truth[corner] - 1] for corner in corners]
-    path = tmp_path_factory.mktemp("report") / "&lt;i.gpkg"  # Windows allows no < in a name
+    path = tmp_path_factory.mktemp("report") / "&lt.gpkg"  # Windows allows no < in a name
     labels = write_vector(path, [box(*corner, 9, 9) for corner in corners], layer="a", kind=names)
     return train(world.scene, labels, max_steps=20, out=path.parent / "run")
 
@@ -39,7 +39,7 @@ def test_the_page_works_offline_and_keeps_text_as_text(classifier, tab, tmp_path
     tab.goto(path.as_uri())
     assert "of pixels are right" in tab.inner_text("h1") and tab.title() == "qiemamba report"
     assert all(name in tab.inner_text("table") for name in HOSTILE)
-    assert "&lt;i.gpkg" in tab.inner_text("pre")
+    assert "&lt.gpkg" in tab.inner_text("pre")
     layers = tab.locator(".layers button").all_inner_texts()
     assert layers == ["False colour", "Height", "Labels", "Split", "Map", "Confidence"]
     views = [tab.locator("#view").screenshot()]

@@ -17,6 +17,7 @@ from affine import Affine
 from rasterio.features import rasterize
 from scipy import ndimage
 
+from qiemamba.formats.literal_paths import on_path
 from qiemamba.guard import finished, write_text
 
 CRS = "EPSG:32633"
@@ -167,8 +168,13 @@ def _write_polygons(path: Path, things: Things, column: str) -> None:
     placed = shapely.transform(outlines, lambda *xy: TRANSFORM @ xy, interleaved=False)
     options = {"layer": path.stem, "driver": "GPKG", "geometry_type": "Polygon", "crs": CRS}
     with finished(path) as partial:
-        pyogrio.raw.write(
-            partial, shapely.to_wkb(placed), [np.array(names, object)], [column], **options
+        on_path(
+            pyogrio.raw.write,
+            partial,
+            shapely.to_wkb(placed),
+            [np.array(names, object)],
+            [column],
+            **options,
         )
 
 

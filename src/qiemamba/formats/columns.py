@@ -16,6 +16,8 @@ import numpy as np
 import pyogrio
 import shapely
 
+from qiemamba.formats.literal_paths import on_path
+
 EXACT_AS_FLOAT = 2**53
 UTC_FLAG, NO_ZONE_FLAG = 100, 0  # GDAL counts a zone in quarters of an hour from the first
 QUARTER_HOUR = timedelta(minutes=15)
@@ -35,8 +37,8 @@ class VectorLayer:
 
 def read_layer(path: Path | str, **options: Any) -> VectorLayer:
     """`options` are those of `pyogrio.raw.read`, such as `layer` and `force_2d`."""
-    meta, fids, wkb, columns = pyogrio.raw.read(
-        path, datetime_as_string=True, return_fids=True, **options
+    meta, fids, wkb, columns = on_path(
+        pyogrio.raw.read, path, datetime_as_string=True, return_fids=True, **options
     )
     fields = {}
     for name, declared, values in zip(meta["fields"], meta["dtypes"], columns, strict=True):
@@ -57,7 +59,7 @@ def read_layer(path: Path | str, **options: Any) -> VectorLayer:
 
 
 def layer_metadata(path: Path | str, layer: str | int) -> dict[str, str]:
-    return pyogrio.read_info(path, layer)["layer_metadata"] or {}
+    return on_path(pyogrio.read_info, path, layer)["layer_metadata"] or {}
 
 
 def without_curves(written: Sequence[str]) -> np.ndarray:
@@ -79,7 +81,7 @@ def _whole_numbers(path: Path | str, name: str, options: Mapping[str, Any]) -> d
     """A column's whole numbers by feature id. Nulls are skipped, or it would be read as floats."""
     quoted = name.replace('"', '""')
     only = {"columns": [name], "where": f'"{quoted}" IS NOT NULL', "read_geometry": False}
-    _, fids, _, (values,) = pyogrio.raw.read(path, return_fids=True, **{**options, **only})
+    _, fids, _, (values,) = on_path(pyogrio.raw.read, path, return_fids=True, **{**options, **only})
     return dict(zip(fids.tolist(), values.tolist(), strict=True))
 
 
@@ -113,7 +115,8 @@ def write_layer(
     A GeoPackage has no lists or times of day, so those become text, as do bytes.
     """
     columns = {name: _Column.of(values) for name, values in fields.items()}
-    pyogrio.raw.write(
+    on_path(
+        pyogrio.raw.write,
         path,
         None if geometries is None else shapely.to_wkb(geometries),
         [column.values for column in columns.values()],

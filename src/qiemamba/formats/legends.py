@@ -126,7 +126,9 @@ def _attribute_table(band: ElementTree.Element) -> Columns:
 def _dbase_table(file: File) -> Columns:
     import pyogrio.raw
 
-    meta, _, _, cells = pyogrio.raw.read(file.local(".cpg"), read_geometry=False)
+    from qiemamba.formats.literal_paths import on_path
+
+    meta, _, _, cells = on_path(pyogrio.raw.read, file.local(".cpg"), read_geometry=False)
     columns = zip((title.lower() for title in meta["fields"]), cells, strict=True)
     return {title: list(c) for title, c in columns if title == "value" or c.dtype == object}
 

@@ -16,6 +16,7 @@ import pyogrio
 from qiemamba.errors import InputError, reading
 from qiemamba.formats.columns import read_layer
 from qiemamba.formats.files import File
+from qiemamba.formats.literal_paths import on_path
 from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.text import decode_text
 from qiemamba.formats.zipped import checked_path
@@ -137,8 +138,8 @@ def read_tables(file: File, is_header: IsHeader) -> list[TextTable]:
 
 def _sheets(file: File) -> Iterator[tuple[str, Rows]]:
     path = checked_path(file)
-    for sheet, _ in pyogrio.list_layers(path):
-        meta, _, _, columns = pyogrio.raw.read(path, layer=sheet, **AS_TEXT)
+    for sheet, _ in on_path(pyogrio.list_layers, path):
+        meta, _, _, columns = on_path(pyogrio.raw.read, path, layer=sheet, **AS_TEXT)
         rows = list(zip(*columns, strict=True))
         if len(columns) and meta["fields"][0] != "Field1":  # GDAL took a header all the same
             rows.insert(0, meta["fields"])
@@ -148,7 +149,7 @@ def _sheets(file: File) -> Iterator[tuple[str, Rows]]:
 def _attribute_tables(file: File) -> Iterator[tuple[str, Rows]]:
     """The layers that have no shapes or, if all have some, all of them."""
     path = file.local(".cpg")
-    layers = pyogrio.list_layers(path)
+    layers = on_path(pyogrio.list_layers, path)
     for name in [name for name, kind in layers if not kind] or layers[:, 0]:
         fields = read_layer(path, layer=name, read_geometry=False).fields
         rows = [list(fields), *zip(*fields.values(), strict=True)]

@@ -11,6 +11,7 @@ import shapely
 
 from qiemamba.errors import import_extra, reading
 from qiemamba.formats.files import File
+from qiemamba.formats.literal_paths import on_path
 from qiemamba.formats.source import Source
 from qiemamba.formats.table import frame_columns, frame_table
 from qiemamba.formats.vectors.features import Features
@@ -63,4 +64,4 @@ def frame_of_geopackage(file: Path | bytes) -> "GeoDataFrame":
         with ignoring(RuntimeWarning, "File .* has GPKG application_id"):  # and no name
             return geopandas.read_file(io.BytesIO(file), layer=0)
     with reading(file, "a GeoPackage"):
-        return geopandas.read_file(file, layer=0)
+        return on_path(geopandas.read_file, file, layer=0)

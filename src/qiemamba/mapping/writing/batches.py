@@ -9,6 +9,7 @@ import pyogrio
 import shapely
 
 from qiemamba.formats.columns import write_layer
+from qiemamba.formats.literal_paths import on_path
 from qiemamba.guard import writing
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.styles import add_polygon_style
@@ -48,7 +49,8 @@ def write_in_batches(
         if classes:
             add_polygon_style(partial, path.stem, classes)
         # GDAL builds the spatial index as the file closes, and only logs a disk that fills then.
-        if not pyogrio.read_info(partial, path.stem)["capabilities"]["fast_spatial_filter"]:
+        written = on_path(pyogrio.read_info, partial, path.stem)
+        if not written["capabilities"]["fast_spatial_filter"]:
             raise OSError("its spatial index is missing")
     return count
 
