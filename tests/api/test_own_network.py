@@ -69,7 +69,7 @@ def test_neither_a_model_nor_its_config_imports_what_it_names(own, world, tmp_pa
             InputError, match=re.escape(f"give --network {without_home(own.name)} ")
         ):
             call()
-    with pytest.raises(InputError, match=f"give --model {re.escape(own.name)}$"):
+    with pytest.raises(InputError, match=f"give --model {re.escape(without_home(own.name))}$"):
         train(world.scene, world.labels, config=own.run / "config.toml")
     assert not own.file.with_suffix(".ran").exists()
     load(own.run, own.name)

@@ -18,7 +18,7 @@ import xarray
 import zarr
 from formats.products import PRODUCTS
 from formats.serving import Handler, served
-from helpers import X, Y, box, simulated, whole, write_envi, write_tif, write_vector
+from helpers import IS_WINE, X, Y, box, simulated, whole, write_envi, write_tif, write_vector
 
 import qiemamba
 from qiemamba import Scene, Source
@@ -29,6 +29,8 @@ from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import open_rasters
 from qiemamba.formats.servers import PAUSES_S
 from qiemamba.geo.grid import Window
+
+pytestmark = pytest.mark.skipif(IS_WINE, reason="asyncio's loop stalls under Wine")
 
 CUBE = simulated(60, 70, 20)[0]
 TILED = {"tiled": True, "blockxsize": 64, "blockysize": 64}

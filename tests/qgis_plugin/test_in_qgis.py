@@ -13,15 +13,16 @@ import pyogrio
 import pytest
 import rasterio
 import shapely
-from helpers import box, read, write_tif, write_vector
+from helpers import IS_WINE, box, read, write_tif, write_vector
 
 import qiemamba
 
 PREFIX = Path(os.environ.get("QIEMAMBA_TEST_QGIS", "/usr"))
 # Debian's `qgis_process` is a script around the program.
 PROGRAM = shutil.which("qgis_process.bin", path=PREFIX / "bin") or PREFIX / "bin/qgis_process"
+HAS_QGIS = os.path.exists(PROGRAM) and not IS_WINE  # Wine sees Linux's QGIS, but cannot run it.
 pytestmark = pytest.mark.skipif(
-    not os.path.exists(PROGRAM) and "QIEMAMBA_TEST_QGIS" not in os.environ, reason="needs QGIS"
+    not HAS_QGIS and "QIEMAMBA_TEST_QGIS" not in os.environ, reason="needs QGIS"
 )
 
 
