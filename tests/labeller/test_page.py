@@ -403,6 +403,23 @@ def test_the_eraser_takes_only_the_chosen_class_and_repainting_adds_no_overlap(s
     expect(tab.locator("#message")).to_contain_text("There is no ash there")
 
 
+def test_a_tool_that_is_taken_while_the_page_opens_stays_in_hand(serve, crowns):
+    tab, held = serve(crowns, label_field="taxon"), []
+    address = tab.url
+    tab.goto("about:blank")
+    tab.route("**/api/state*", lambda route: held.append(route))
+    tab.goto(address)
+    while not held:
+        tab.wait_for_timeout(10)
+    tab.evaluate("async () => void (await import('/store.js')).refresh()")  # as the overlays do
+    held[0].continue_()
+    expect(tab.locator("#saved")).to_contain_text("Saved")
+    tab.keyboard.type("c")
+    tab.unroute("**/api/state*")
+    settle(tab)
+    expect(tab.locator("#hint")).to_contain_text("Click a pixel to label it")
+
+
 def test_classes_merge_and_are_deleted_with_undo(serve, crowns):
     own = "fid, geom, taxon, tag"
     before = rows_of(crowns, own)

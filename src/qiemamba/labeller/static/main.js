@@ -24,6 +24,11 @@ document.title = `${scene.file} · qiemamba`;
 store.on("file", () => document.body.classList.toggle("is-blind", state.blind));
 
 for (const part of [...ON_THE_MAP, classes, spectrum, run, undoing, keys, repeats]) part.start();
+store.on("file", offerFirstStep, { once: true });
 await store.start();
-if (!state.classes.length) $("new-class").focus();
-else if (state.surveyed) tools.take("select");
+
+// As soon as the labels show: any later, and it could overrule what the user has chosen.
+function offerFirstStep() {
+  if (!state.classes.length) $("new-class").focus();
+  else if (state.surveyed) tools.take("select");
+}

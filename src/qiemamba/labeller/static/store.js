@@ -14,7 +14,7 @@ export const state = { classes: [], chosen: null, version: null, attempt: null, 
 openedBy(scene.opening);
 
 // Events: "file" when the labels change, "chosen" with the class, "run" with training.
-export const on = (name, listener) => events.addEventListener(name, listener);
+export const on = (name, listener, options) => events.addEventListener(name, listener, options);
 const announce = (name) => events.dispatchEvent(new Event(name));
 
 export const classNamed = (name) => state.classes.find((item) => item.name === name);
