@@ -10,14 +10,13 @@ from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
-import pyogrio
 import rasterio
 import shapely
 from affine import Affine
 from rasterio.features import rasterize
 from scipy import ndimage
 
-from qiemamba.formats.literal_paths import on_path
+from qiemamba.formats.columns import write_layer
 from qiemamba.guard import finished, write_text
 
 CRS = "EPSG:32633"
@@ -166,16 +165,8 @@ def _imaged(
 def _write_polygons(path: Path, things: Things, column: str) -> None:
     outlines, names = zip(*things, strict=True)
     placed = shapely.transform(outlines, lambda *xy: TRANSFORM @ xy, interleaved=False)
-    options = {"layer": path.stem, "driver": "GPKG", "geometry_type": "Polygon", "crs": CRS}
     with finished(path) as partial:
-        on_path(
-            pyogrio.raw.write,
-            partial,
-            shapely.to_wkb(placed),
-            [np.array(names, object)],
-            [column],
-            **options,
-        )
+        write_layer(partial, path.stem, placed, {column: np.array(names, object)}, CRS, "Polygon")
 
 
 def _write_raster(path: Path, values: np.ndarray) -> None:

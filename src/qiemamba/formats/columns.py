@@ -58,6 +58,15 @@ def read_layer(path: Path | str, **options: Any) -> VectorLayer:
     return VectorLayer(wkb, fields, meta["crs"])
 
 
+def list_layers(path: Path | str) -> dict[str, str | None]:
+    """Each layer's type of geometry, by its name. A plain table has None."""
+    return dict(on_path(pyogrio.list_layers, path))
+
+
+def has_spatial_index(path: Path, layer: str) -> bool:
+    return on_path(pyogrio.read_info, path, layer)["capabilities"]["fast_spatial_filter"]
+
+
 def layer_metadata(path: Path | str, layer: str | int) -> dict[str, str]:
     return on_path(pyogrio.read_info, path, layer)["layer_metadata"] or {}
 

@@ -12,14 +12,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
-import pyogrio
 
 from qiemamba.errors import InputError, reading
-from qiemamba.formats.columns import GEOPACKAGE, read_layer
+from qiemamba.formats.columns import GEOPACKAGE, list_layers, read_layer
 from qiemamba.formats.envi import A_LIBRARY, raw_store
 from qiemamba.formats.files import File
 from qiemamba.formats.header import Header
-from qiemamba.formats.literal_paths import on_path
 from qiemamba.formats.source import Source
 from qiemamba.formats.table import (
     TABLES,
@@ -282,7 +280,7 @@ def _profile_columns(file: File) -> list[tuple[str, str]]:
     """The layers and columns of a GeoPackage that hold profiles, going by their first rows."""
     found = []
     with reading(file, "a GeoPackage"):
-        for layer, _ in on_path(pyogrio.list_layers, file.local()):
+        for layer in list_layers(file.local()):
             first = read_layer(file.local(), layer=layer, max_features=20, read_geometry=False)
             found += [(layer, n) for n, cells in first.fields.items() if any(map(_profile, cells))]
     return found

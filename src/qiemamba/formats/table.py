@@ -14,7 +14,7 @@ import numpy as np
 import pyogrio
 
 from qiemamba.errors import InputError, reading
-from qiemamba.formats.columns import read_layer
+from qiemamba.formats.columns import list_layers, read_layer
 from qiemamba.formats.files import File
 from qiemamba.formats.literal_paths import on_path
 from qiemamba.formats.source import Source, open_input
@@ -138,7 +138,7 @@ def read_tables(file: File, is_header: IsHeader) -> list[TextTable]:
 
 def _sheets(file: File) -> Iterator[tuple[str, Rows]]:
     path = checked_path(file)
-    for sheet, _ in on_path(pyogrio.list_layers, path):
+    for sheet in list_layers(path):
         meta, _, _, columns = on_path(pyogrio.raw.read, path, layer=sheet, **AS_TEXT)
         rows = list(zip(*columns, strict=True))
         if len(columns) and meta["fields"][0] != "Field1":  # GDAL took a header all the same
@@ -149,8 +149,8 @@ def _sheets(file: File) -> Iterator[tuple[str, Rows]]:
 def _attribute_tables(file: File) -> Iterator[tuple[str, Rows]]:
     """The layers that have no shapes or, if all have some, all of them."""
     path = file.local(".cpg")
-    layers = on_path(pyogrio.list_layers, path)
-    for name in [name for name, kind in layers if not kind] or layers[:, 0]:
+    layers = list_layers(path)
+    for name in [name for name, kind in layers.items() if not kind] or layers:
         fields = read_layer(path, layer=name, read_geometry=False).fields
         rows = [list(fields), *zip(*fields.values(), strict=True)]
         yield (

@@ -6,14 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyogrio
 import shapely
 from pyogrio.errors import DataSourceError
 
 from qiemamba.errors import InputError
-from qiemamba.formats.columns import DERIVED_FROM, GEOPACKAGE, layer_metadata, read_layer
+from qiemamba.formats.columns import (
+    DERIVED_FROM,
+    GEOPACKAGE,
+    layer_metadata,
+    list_layers,
+    read_layer,
+)
 from qiemamba.formats.files import File
-from qiemamba.formats.literal_paths import on_path
 from qiemamba.formats.source import Source
 from qiemamba.formats.text import decode_text
 from qiemamba.formats.vectors.features import Features, NoFeatures
@@ -48,7 +52,7 @@ def has_layers(file: File) -> bool:
     if _refers_to_others(file):
         return False
     try:
-        return any(kind for _, kind in on_path(pyogrio.list_layers, _with_companions(file)))
+        return any(list_layers(_with_companions(file)).values())
     except DataSourceError:
         return False
 
@@ -82,7 +86,7 @@ def read_path(
     encoding: str | None = None,
 ) -> list[Features]:
     """The layers of `file`, which GDAL finds at `path`. It makes curves into short lines."""
-    names = [name for name, kind in on_path(pyogrio.list_layers, path) if kind]
+    names = [name for name, kind in list_layers(path).items() if kind]
     if not names:
         raise NoFeatures(f"{file.name} holds no polygons or points. Give a file that has some.")
     if len(names) > 1 and file.suffix == GEOPACKAGE and source.name is None:

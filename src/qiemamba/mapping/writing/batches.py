@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 import numpy as np
-import pyogrio
 import shapely
 
-from qiemamba.formats.columns import write_layer
-from qiemamba.formats.literal_paths import on_path
+from qiemamba.formats.columns import has_spatial_index, write_layer
 from qiemamba.guard import writing
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.styles import add_polygon_style
@@ -49,8 +47,7 @@ def write_in_batches(
         if classes:
             add_polygon_style(partial, path.stem, classes)
         # GDAL builds the spatial index as the file closes, and only logs a disk that fills then.
-        written = on_path(pyogrio.read_info, partial, path.stem)
-        if not written["capabilities"]["fast_spatial_filter"]:
+        if not has_spatial_index(partial, path.stem):
             raise OSError("its spatial index is missing")
     return count
 
