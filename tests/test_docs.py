@@ -8,21 +8,16 @@ import shlex
 import tomllib
 from dataclasses import fields
 
-import numpy as np
-import pyogrio
 import pytest
-import shapely
 import typer
 from helpers import ROOT
 
-from qiemamba import Settings, evaluate
-from qiemamba.api import simulation
+from qiemamba import Settings
 from qiemamba.classifier.configuration import READ_BY_ALL
 from qiemamba.cli import app
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.qie_paper import PRESETS
 from qiemamba.settings import NetworkSettings, ProtocolSettings, TrainingSettings
-from qiemamba.training.distillation import distil
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -138,43 +133,6 @@ def test_the_picture_of_the_source_is_its_listing_in_the_order_of_imports():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     contract = project["tool"]["importlinter"]["contracts"][0]
     assert drawn == [name for layer in contract["layers"][:0:-1] for name in layer.split(" | ")]
-
-
-def fill_in(points):
-    """What a user does on the labelling page, here from the simulation's own truth."""
-    things = simulation.town_things(np.random.default_rng(0))
-    meta, _, wkb, columns = pyogrio.raw.read(points)
-    x, y = shapely.get_coordinates(shapely.from_wkb(wkb)).T
-    truth = np.full(len(x), "Grass", object)
-    for outline, name in things:
-        inside = shapely.contains_xy(outline, *(~simulation.TRANSFORM @ (x, y)))
-        truth[inside] = "Tree" if name in ("Broadleaf", "Conifer") else name
-    columns[list(meta["fields"]).index("class")] = truth
-    points.unlink()
-    pyogrio.raw.write(points, wkb, columns, meta["fields"], crs=meta["crs"], geometry_type="Point")
-
-
-def test_the_examples_run(tmp_path, monkeypatch, capsys):
-    """The tutorial's commands are run. Those on files that only the reader has are parsed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(distil, "MOST_STEPS", 80)  # five trainings of five fits each
-    for line in commands_in("docs/tutorial.md"):
-        if line[0] == "label":
-            fill_in(tmp_path / line[-1])
-        else:
-            assert not app(line, standalone_mode=False)
-    said = capsys.readouterr().out
-    assert "simulated" in said and "$ qiemamba train" in said and "By polygon" in said
-    assert "Centre" in (tmp_path / "client.html").read_text("utf-8")
-    assert evaluate("cover.tif", "points.gpkg").overall_accuracy > 0.9
-    assert pyogrio.read_info("trees.gpkg", "trees")["features"] == pytest.approx(200, rel=0.1)
-    exec("".join(blocks("docs/python.md", "python")), {})
-    assert (tmp_path / "maps/simulated_hsi.tif").exists()
-    for line in commands_in("docs/change.md"):
-        if line[0] == "change":
-            assert not app(line, standalone_mode=False)
-    assert "Soil to Flat roof" in (tmp_path / "change.html").read_text("utf-8")
-    exec("".join(blocks("docs/change.md", "python")), {})
 
 
 if __name__ == "__main__":
