@@ -3,11 +3,11 @@
 Each command is a function of the same name. Each returns a `Result`, which has `summary()`,
 `tables()` and `data`. Each error that is meant for users is a `QiemambaError`.
 
+The parameters below mean the same in every function. A path may be text or a `Path`. An input may
+be a file, a folder, a glob, an archive or a URL, with hints after a "#" or in a `Source`.
+
 Parameters
 ----------
-These mean the same in every function. A path may be text or a `Path`. That of an input may be a
-file, a folder, a glob, an archive or an address, with hints after `#` or in a `Source`.
-
 scene
     A `Scene`, or a cube alone as a path or an array.
 labels, test_labels
