@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/ready
 	$(BIN)/qiemamba demo
@@ -14,6 +14,10 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/ready
+	$(BIN)/sphinx-build -q --fresh-env --fail-on-warning -c docs -d build/doctrees . build/site
+	@echo "Open build/site/index.html"
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

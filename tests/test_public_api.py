@@ -1,6 +1,6 @@
 """Each public name is typed and documented, its examples run, and results are alike.
 
-The public names are the package's, and those members of its classes that docs/python.md names.
+The public names are the package's, and those members of its classes that docs/api.rst lists.
 """
 
 import contextlib
@@ -23,11 +23,11 @@ from qiemamba import Result
 from qiemamba.api.simulation import write_scenes
 from qiemamba.research.datasets import CONTEST
 
-MANUAL = (ROOT / "docs/python.md").read_text("utf-8")
+REFERENCE = (ROOT / "docs/api.rst").read_text("utf-8")
 MEMBERS = {
     f"{owner}.{member}"
-    for owner, member in re.findall(r"`([A-Z]\w+)\.([a-z_]+)", MANUAL)
-    if owner in qiemamba.__all__
+    for owner, members in re.findall(r":: (\w+).*\n +:members: (.*)", REFERENCE)
+    for member in members.split(", ")
 }
 PUBLIC = sorted({*qiemamba.__all__, *MEMBERS})
 BUILT_BY_USERS = ("Source", "Watch")
@@ -94,8 +94,14 @@ def test_the_package_describes_the_options_that_others_point_to(name):
     assert {key for line in pointing for key in line.split(", ")} <= {*shared.split(", ")}
 
 
-def test_the_manual_names_all_that_is_public():
-    assert not [name for name in qiemamba.__all__ if not re.search(rf"`{name}\b", MANUAL)]
+def test_the_reference_lists_all_that_is_public():
+    listed = re.findall(r"auto(?:class|function|exception):: (\w+)(?:\(\))?$", REFERENCE, re.M)
+    assert sorted(listed) == sorted(qiemamba.__all__)
+
+
+def test_the_members_that_the_manual_names_are_in_the_reference():
+    named = re.findall(r"`([A-Z]\w+)\.([a-z_]+)", (ROOT / "docs/python.md").read_text("utf-8"))
+    assert {f"{owner}.{member}" for owner, member in named if owner in qiemamba.__all__} <= MEMBERS
 
 
 def run_examples(text, name, names):
