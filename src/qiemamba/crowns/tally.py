@@ -57,7 +57,7 @@ class Trees(Result):
 
     @property
     def stems(self) -> list[StemCount]:
-        """For each class: its crowns `mapped`, and any `estimate` of its count with an `interval`.
+        """Each class's crowns as `mapped`, and any `estimate` of its count with an `interval`.
 
         >>> crowns.stems  # these were outlined without a run
         []

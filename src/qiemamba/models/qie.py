@@ -113,7 +113,10 @@ class CollapsedScan(Freezable):
 
 
 class Qie(Network):
-    """Logits (batch, classes, rows, cols) from inputs (batch, bands, rows + 14, cols + 14)."""
+    """The default network, a fully convolutional one that is made of the paper's parts.
+
+    It gives logits (batch, classes, rows, cols) from inputs (batch, bands, rows + 14, cols + 14).
+    """
 
     radius = RADIUS
 

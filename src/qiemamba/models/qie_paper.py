@@ -45,6 +45,8 @@ def _block(s: NetworkSettings) -> nn.Module:
 
 
 class QiePaper(PatchNetwork):
+    """The paper's QIE-Mamba network, which classifies each pixel from the patch around it."""
+
     def __init__(
         self,
         bands: int,
