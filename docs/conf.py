@@ -4,6 +4,7 @@ Its source is the whole repository, so that the pages link to each other, and to
 changelog, by the same paths as on GitHub.
 """
 
+import re
 from pathlib import Path
 
 from sphinx.application import Sphinx
@@ -25,6 +26,7 @@ add_module_names = False
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # spelt out, the unions of inputs would bury the parameters' names
+napoleon_attr_annotations = False
 napoleon_use_param = False  # parameters that share a description stay on one line
 
 html_theme = "furo"
@@ -45,14 +47,15 @@ def add_navigation(app: Sphinx, page: str, source: list[str]) -> None:
         source[0] += "\n" + menu.read_text("utf-8")
 
 
-def link_shared_parameters(
+def link_to_the_manual(
     app: Sphinx, kind: str, name: str, thing: object, options: object, lines: list[str]
 ) -> None:
-    """Turn a docstring's pointer to `help(qiemamba)` into a link to the same text."""
-    link = ":ref:`the shared parameters <shared-parameters>`"
-    lines[:] = [line.replace("`help(qiemamba)`", link) for line in lines]
+    """Turn a docstring's mentions of `help(qiemamba)` and of docs/PAGE.md into links."""
+    shared = ":ref:`the shared parameters <shared-parameters>`"
+    lines[:] = [line.replace("`help(qiemamba)`", shared) for line in lines]
+    lines[:] = [re.sub(r"(docs/[\w/-]+)\.md", r":doc:`/\1`", line) for line in lines]
 
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", add_navigation)
-    app.connect("autodoc-process-docstring", link_shared_parameters)
+    app.connect("autodoc-process-docstring", link_to_the_manual)

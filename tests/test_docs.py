@@ -19,7 +19,8 @@ from qiemamba.models.catalogue import MODELS
 from qiemamba.models.qie_paper import PRESETS
 from qiemamba.settings import NetworkSettings, ProtocolSettings, TrainingSettings
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+STUDIES = ("compare", "tune", "reproduce")
 
 
 def blocks(page, language):
@@ -41,19 +42,58 @@ def table(header, rows):
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
 
+def option_rows(command):
+    return [
+        [
+            f"`{p.opts[0] if p.opts[0][0] == '-' else p.name.upper()}`",
+            p.help + " Required." * p.required,
+        ]
+        for p in command.params
+    ]
+
+
 def commands_page():
     text = "# Commands\n\n`--version` prints the version, and `--install-completion` sets up "
     text += "your shell.\n"
-    for name, subcommand in typer.main.get_command(app).commands.items():
-        rows = [
-            [
-                f"`{p.opts[0] if p.opts[0][0] == '-' else p.name.upper()}`",
-                p.help + " Required." * p.required,
-            ]
-            for p in subcommand.params
-        ]
-        text += f"\n## {name}\n\n{subcommand.help}\n\n{table(['Option', 'Meaning'], rows)}"
+    commands = typer.main.get_command(app).commands
+    for name, command in commands.items():
+        rows = option_rows(command)
+        shared = [row for row in rows if name in STUDIES and row in option_rows(commands["train"])]
+        own = [row for row in rows if row not in shared]
+        text += f"\n## {name}\n\n{command.help}\n\n{table(['Option', 'Meaning'], own)}"
+        if shared:
+            flags = ", ".join(flag for flag, _ in shared)
+            text += f"\nIt also takes these options of [`train`](#train): {flags}.\n"
     return text
+
+
+SETTINGS_INTRODUCTION = """\
+# Settings
+
+Give any of these hyperparameters, and `model`, in a TOML file with `--config`, or by name in
+Python. A run's own `config.toml` is such a file.
+
+```toml
+model = "qie"
+window = 7
+folds = 5
+```
+
+A setting's value comes from the last of these that gives one:
+
+1. The model's own defaults.
+2. Its gentler defaults for fine-tuning, under `--from`.
+3. The file.
+4. A flag.
+
+If `--model` differs from the file's model, only the file's protocol and time limits apply, and a
+note lists the rest.
+
+A setting that would have no effect is refused, unless it is at the model's default. That is one
+which the model or its `variant` does not read, or a change to the network under `--from`. Your own
+network reads `heights` and the training settings. In `compare`, each model takes the settings that
+it reads, from flags or from a file that names no model.
+"""
 
 
 def settings_page():
@@ -86,15 +126,7 @@ def settings_page():
     models = [[f"`{name}`", changes(model.recipe, Settings)] for name, model in MODELS.items()]
     presets = [[f"`{name}`", changes(v, Settings.of("qie-paper"))] for name, v in PRESETS.items()]
     return (
-        "# Settings\n\nGive any of these, and `model`, in a TOML file with `--config`, or by name "
-        "in Python.\nEach of these overrules those before it: the model's own defaults, its "
-        "gentler ones under `--from`,\nthe file, and flags. If `--model` differs from the file's, "
-        "only the file's protocol and time limits apply, and a note lists the rest.\n\n"
-        "A setting that would have no effect is refused, unless it is at the model's default: one "
-        "that the model\nor its `variant` does not read, or a change to the network under "
-        "`--from`. Your own network reads\n`heights` and the training settings. In "
-        "`compare`, each model takes those that it reads, also from a file\nthat names no model. "
-        "Any run's `config.toml` trains, and a note lists what was retired since.\n\n"
+        f"{SETTINGS_INTRODUCTION}\n"
         f"{group('Protocol', ProtocolSettings)}{group('Network', NetworkSettings)}"
         f"{group('Training', TrainingSettings)}"
         f"## Each model's own defaults\n\n{table(['Model', 'Changes'], models)}\n"
@@ -111,7 +143,7 @@ def test_reference_pages_are_current(page):
     assert (ROOT / page).read_text("utf-8") == REFERENCE[page]()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere_and_commands_parse(page):
     for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page

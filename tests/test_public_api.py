@@ -95,7 +95,7 @@ def test_the_package_describes_the_options_that_others_point_to(name):
 
 
 def test_the_reference_lists_all_that_is_public():
-    listed = re.findall(r"auto(?:class|function|exception):: (\w+)(?:\(\))?$", REFERENCE, re.M)
+    listed = re.findall(r"auto(?:class|function|exception):: (\w+)(?:\(.*\))?$", REFERENCE, re.M)
     assert sorted(listed) == sorted(qiemamba.__all__)
 
 
