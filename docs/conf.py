@@ -34,6 +34,7 @@ html_title = f"qiemamba {release}"
 html_static_path = ["site/style.css"]
 html_css_files = ["style.css"]
 html_extra_path = ["site/index.html"]
+html_search_scorer = str(Path(__file__).parent / "site/ranking.js")
 html_copy_source = False
 html_show_copyright = False
 copybutton_exclude = ".linenos, .gp, .go"
