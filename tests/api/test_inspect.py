@@ -33,8 +33,10 @@ def test_a_run_says_what_it_needs_and_its_map_says_which_run_made_it(world, tmp_
     for found in (run, mapped):
         assert all(line in str(found) for line in judge(world.classifier.metrics).brief)
         found.save_picture(tmp_path / "look.png", overwrite=True)
-    with pytest.raises(OutputError):
-        mapped.save_picture(tmp_path / "map.tif", overwrite=True)
+    (tmp_path / "map.png").hardlink_to(tmp_path / "map.tif")
+    for name, said in (("map.png", "both an output and an input"), ("look.jpg", "must end in")):
+        with pytest.raises(OutputError, match=said):
+            mapped.save_picture(tmp_path / name, overwrite=True)
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])

@@ -153,6 +153,10 @@ def test_refusals(tmp_path, drawn):
     path, _ = drawn
     with pytest.raises(InputError, match="from 6 to 10,000, not 5"):
         sample(path, 5, tmp_path / "a.csv")
+    with pytest.raises(InputError, match="Give a whole number"):
+        sample(path, 50.0)
+    with pytest.raises(InputError, match="--seed is None"):
+        sample(path, 50, seed=None)
     with pytest.raises(OutputError, match="--overwrite"):
         sample(path, 50, path.with_name("points.csv"))
     with pytest.raises(InputError, match="georeferencing"):

@@ -130,6 +130,8 @@ def test_the_command_points_to_sample_and_replaces_nothing(files, tmp_path):
     ("options", "said"),
     [
         ({"count": 0}, "--count must be from 1"),
+        ({"count": 5.0}, "--count is 5.0. Give a whole number"),
+        ({"count": 5, "label_field": "cover"}, "--label-field would have no effect"),
         ({"count": 5, "out": "next.shp"}, "must end in .gpkg"),
         ({"count": 5, "min_height": 50}, "no pixel with data at or above 50 m"),
         ({"count": 5, "labels": KINDS}, "labelled in .* already"),

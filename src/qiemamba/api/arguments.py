@@ -1,5 +1,6 @@
 """Checks of arguments that several commands take."""
 
+from numbers import Integral
 from pathlib import Path
 
 from qiemamba.errors import InputError, OutputError
@@ -17,6 +18,12 @@ def output_path(out: AnyPath | None, *suffixes: str) -> Path | None:
     return path
 
 
+def require_whole(name: str, number: int) -> None:
+    if not isinstance(number, Integral):
+        raise InputError(f"--{name} is {number!r}. Give a whole number, with no decimal point.")
+
+
 def check_seed(seed: int) -> None:
+    require_whole("seed", seed)
     if seed < 0:
         raise InputError(f"The seed is {seed}. Give 0 or more.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qiemamba.api.arguments import output_path
 from qiemamba.call import one_call
 from qiemamba.formats.aliases import AnyPath
 from qiemamba.geo.crs import crs_name
@@ -53,6 +54,7 @@ class Description(Result):
 
         >>> qiemamba.inspect(mapped).save_picture("look.png")
         """
+        output_path(path, ".png")
         protect(self.inputs)
         with claim([Path(path)], overwrite), finished(Path(path)) as partial:
             partial.write_bytes(self._chart.png)

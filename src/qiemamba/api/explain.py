@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any
 
-from qiemamba.api.arguments import PAGES, output_path
+from qiemamba.api.arguments import PAGES, output_path, require_whole
 from qiemamba.call import one_call
 from qiemamba.classifier.classifier import Classifier, loaded
 from qiemamba.classifier.configuration import Settings
@@ -75,7 +75,8 @@ def explain(
     4
     """
     page = output_path(report, *PAGES)
-    if groups not in range(2, MOST_GROUPS + 1):
+    require_whole("groups", groups)
+    if not 2 <= groups <= MOST_GROUPS:
         raise InputError(f"--groups is {groups}. Give a whole number from 2 to {MOST_GROUPS}.")
     choose_device(device)
     classifier, scene = loaded(run, network), Scene.of(scene)

@@ -1,8 +1,8 @@
 """`inspect`: what is understood of a scene and its labels, or of a run or a map."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -132,8 +132,9 @@ def inspect(
 
 
 def _is_run(given: object) -> "TypeGuard[AnyPath | Classifier]":
-    if isinstance(given, str | PathLike):
-        return Path(given).suffix == ".safetensors" or Path(given, "model.safetensors").is_file()
+    if isinstance(given, str | os.PathLike):
+        model = Path(given, "model.safetensors")
+        return Path(given).suffix == ".safetensors" or os.path.isfile(model)
     return hasattr(given, "preparation")  # a Classifier, whose import would load torch
 
 

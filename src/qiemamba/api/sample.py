@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from qiemamba.api.arguments import POINTS, check_seed, output_path
+from qiemamba.api.arguments import POINTS, check_seed, output_path, require_whole
 from qiemamba.api.blank_points import BlankPoints, write_points
 from qiemamba.api.crown_input import CrownInput, are_crowns
 from qiemamba.api.sample_crowns import SampleCrowns, sample_crowns
@@ -154,7 +154,7 @@ def sample(
     """
     path = output_path(out, *POINTS)
     check_seed(seed)
-    _check_margin(margin, count)
+    _check_size(count, margin)
     if are_crowns(map):
         wanted = margin or USUAL_MARGIN
         return sample_crowns(map, count, path, wanted, zones, zone_field, seed, overwrite)
@@ -174,7 +174,9 @@ def sample(
     return points
 
 
-def _check_margin(margin: float | None, count: int | None) -> None:
+def _check_size(count: int | None, margin: float | None) -> None:
+    if count is not None:
+        require_whole("count", count)
     if margin is not None and count is not None:
         raise InputError("--count and --margin each set the number of points. Give one of them.")
     if margin is not None and not 0 < margin < 0.5:

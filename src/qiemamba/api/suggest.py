@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qiemamba.api.arguments import POINTS, check_seed, output_path
+from qiemamba.api.arguments import POINTS, check_seed, output_path, require_whole
 from qiemamba.api.blank_points import BlankPoints, write_points
 from qiemamba.api.collecting import Search
 from qiemamba.call import one_call
@@ -19,6 +19,7 @@ from qiemamba.labels.inputs import LabelInput
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.reading import read_labels, refuse_unused_field
 from qiemamba.progress import note
+from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.scene.joining import joined, moved_back, moved_onto
 from qiemamba.scene.labelled import settled_by
 from qiemamba.scene.scene import Scene, SceneInput
@@ -102,13 +103,16 @@ def suggest(
     Suggestions(Chose 20 places where the 8 classes are in doubt, or that are unlike any label.)
     """
     path, scene = output_path(out, *POINTS), Scene.of(scene)
+    require_whole("count", count)
     if not 1 <= count <= MOST_SUGGESTIONS:
         raise InputError(
             f"--count must be from 1 to {MOST_SUGGESTIONS:,}, not {count:,}. "
             "Rounds of 20 to 50 make the most of each label."
         )
     check_seed(seed)
-    if labels is not None:
+    if labels is None:
+        refuse_unused(options_given(label_field=label_field), "there are no --labels")
+    else:
         scene = settled_by(scene, labels)
     search = Search.of(scene, mask, min_height, heights, offset)
     with claim([path] if path else [], overwrite):
