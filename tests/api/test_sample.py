@@ -149,6 +149,13 @@ def test_a_sample_also_scores_another_map_of_the_ground(tmp_path, drawn):
     assert low < np.mean(TRUE[50:] == 1) < high
 
 
+def test_the_data_of_points_holds_a_whole_crs(tmp_path, drawn):
+    assert sample(drawn[0], 10).data["crs"] == "EPSG:32617"
+    local = rasterio.CRS.from_proj4("+proj=tmerc +lon_0=-80.3 +x_0=500000 +datum=WGS84")
+    points = sample(write_tif(tmp_path / "map.tif", MAPPED, crs=local), 10)
+    assert rasterio.CRS.from_user_input(points.data["crs"]) == local
+
+
 def test_refusals(tmp_path, drawn):
     path, _ = drawn
     with pytest.raises(InputError, match="from 6 to 10,000, not 5"):

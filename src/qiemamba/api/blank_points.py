@@ -53,7 +53,11 @@ class BlankPoints(Result):
         return {counter: numbers, "class": np.full(len(self), None)}
 
     def _data(self) -> dict[str, object]:
-        return {"x": self.x.tolist(), "y": self.y.tolist(), "crs": self.crs and crs_name(self.crs)}
+        return {"x": self.x.tolist(), "y": self.y.tolist(), "crs": _epsg(self.crs) or self.crs}
+
+
+def _epsg(crs: str | None) -> str | None:
+    return name if (name := crs_name(crs)).startswith("EPSG:") else None
 
 
 def write_points(path: Path, points: BlankPoints, classes: Classes | None) -> None:
@@ -61,10 +65,8 @@ def write_points(path: Path, points: BlankPoints, classes: Classes | None) -> No
     x, y, crs, columns = points.x, points.y, points.crs, points._columns()
     if path.suffix.lower() == ".csv":
         counter, blank, *others = columns.items()
-        code = crs_name(crs) if crs_name(crs).startswith("EPSG:") else None
-        columns = dict(
-            [counter, ("x", x), ("y", y), blank, ("crs", np.full(len(x), code)), *others]
-        )
+        codes = np.full(len(x), _epsg(crs))
+        columns = dict([counter, ("x", x), ("y", y), blank, ("crs", codes), *others])
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         return write_text(path, csv_text([list(columns), *map(list, rows)]))
     with writing(path, RuntimeError), finished(path) as partial:
