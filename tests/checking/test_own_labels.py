@@ -43,6 +43,8 @@ def test_other_labels_in_the_same_fields_are_a_test(world, mapped):
     fields = world.truth[2::12, 2::12].repeat(12, 0).repeat(12, 1)
     result = evaluate(mapped, fields * (world.truth == 0))
     assert (result.claim, result.trained_share) == ("labels", None)
+    said, result["trained_share"] = str(result), 0.04  # too few to change the verdict
+    assert str(result) == said
 
 
 def test_without_labels_the_report_gives_the_runs_own_score(world, mapped, tmp_path):

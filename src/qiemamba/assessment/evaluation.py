@@ -162,14 +162,17 @@ class Evaluation(Metrics):
         return _unit(self["area"]).text(sum(map(_size, self["area"])))
 
     def summary(self) -> str:
-        figures = [] if self["trained_share"] else [self.headline()]
+        figures = [] if self._is_of_training_labels() else [self.headline()]
         return "\n".join([*self.remarks(), *self.verdict_lines(), *figures])
 
     def tables(self) -> list[Table]:
         first = self.estimates_table() if "estimates" in self else self._scores_and_areas()
-        if self["trained_share"]:  # said above the table too, so that it is not taken for a test
+        if self._is_of_training_labels():  # said above the table too, or it would pass for a test
             first.title = judge(self).headline
         return [first, *map(Table, self.zone_tables())]
+
+    def _is_of_training_labels(self) -> bool:
+        return judge(self).claim is Claim.TRAINING_LABELS
 
     def _scores_and_areas(self) -> Table:
         areas = self.area_table()
