@@ -9,7 +9,8 @@ import pytest
 import shapely
 from helpers import DATA, X, Y, needs_data, write_tif, write_vector
 
-from qiemamba import InputError, Scene, Watch
+from qiemamba import InputError, Scene, Source, Watch
+from qiemamba.formats.spectral_library import read_libraries
 from qiemamba.scene.library import is_library, read_library
 
 FINE = np.arange(400, 901, 5.0)
@@ -127,6 +128,13 @@ def test_a_cube_of_radiance_stops(tmp_path):
 def test_spectra_with_places_on_the_scene_are_points(tmp_path):
     path = as_geopackage(tmp_path, spectra_at(FINE), place=(X + 3, Y - 3))
     assert not is_library(path, scene_of(tmp_path))
+
+
+def test_a_column_named_for_a_range_is_at_its_centre(tmp_path):
+    path = tmp_path / "ranges.csv"
+    path.write_text("cover,450-510nm,530-590nm,0.64-0.67um,B5 (865 nm)\nsoil,1,2,3,4\n")
+    (library,) = read_libraries(Source.of(path))
+    assert library.parts[0].wavelength_nm == (480, 560, 655, 865)
 
 
 def test_a_row_of_shares_is_no_header_of_wavelengths(tmp_path):

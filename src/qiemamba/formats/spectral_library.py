@@ -31,7 +31,7 @@ from qiemamba.formats.vectors import Features
 from qiemamba.formats.vectors.join import joined
 from qiemamba.formats.vectors.ogr import chosen_layers
 from qiemamba.formats.vectors.values import BLANKS
-from qiemamba.formats.wavelengths import WITH_UNIT, WITHOUT_UNIT, flagged_bad, in_nanometres
+from qiemamba.formats.wavelengths import WITHOUT_UNIT, flagged_bad, in_names, in_nanometres
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.raster import Raster
 from qiemamba.limits import check_limit
@@ -199,19 +199,17 @@ def _described(table: TextTable, names: list[str], count: int) -> dict[str, np.n
 
 
 def _wavelength_columns(names: Iterable[str]) -> dict[str, float]:
-    """The columns that are named like 450, X450.5, 0.45 or "B2 (490 nm)", in nanometres."""
+    """The columns that are named like 450, X450.5, 0.45, "B2 (490 nm)" or 450-510nm, in nm."""
     numbers = {}
     for name in names:
-        if found := WITH_UNIT.search(name) or WITHOUT_UNIT.fullmatch(name):
-            numbers[name] = float(found.groups()[-1].replace(",", "."))
+        if with_unit := in_names([name]):
+            numbers[name] = with_unit[0]
+        elif bare := WITHOUT_UNIT.fullmatch(name):
+            numbers[name] = float(bare[1].replace(",", "."))
     in_nm = in_nanometres(list(numbers.values())) if len(numbers) >= FEWEST_WAVELENGTHS else None
-    if (
-        not in_nm
-        or max(in_nm) > LAST_BAND_NM
-        or not FIRST_BAND_NM[0] <= min(in_nm) <= FIRST_BAND_NM[1]
-    ):
-        return {}
-    return dict(zip(numbers, in_nm, strict=True))
+    if in_nm and FIRST_BAND_NM[0] <= min(in_nm) <= FIRST_BAND_NM[1] and max(in_nm) <= LAST_BAND_NM:
+        return dict(zip(numbers, in_nm, strict=True))
+    return {}
 
 
 def _spectra_tables(file: File) -> list[TextTable]:
