@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from qiemamba.changes.change_map import Change
+from qiemamba.changes.change_map import MOST_LISTED, Change
 from qiemamba.changes.transitions import (
     UNKNOWN_COLOUR,
     Transitions,
@@ -24,7 +24,7 @@ from qiemamba.scene.preview import Panel, Preview
 from qiemamba.scene.view import HSI, View
 
 CLOSE_UP_SIDE = 320  # pixels
-MOST_CLASSES_IN_A_MATRIX, MOST_ZONES_IN_DETAIL = 12, 40
+MOST_KEYS, MOST_CLASSES_IN_A_MATRIX, MOST_ZONES_IN_DETAIL = 12, 12, 40
 CLOUD, CLOUD_COLOUR = "Cloud or its shadow", "#ffffff"
 
 
@@ -48,6 +48,10 @@ def change_page(
     balance = kept_lost_gained(result.from_to.areas)
     occurring = np.flatnonzero(balance.any(axis=0)).tolist()
     listed = [positions[pair] for pair in result.largest()]
+    keys = [*listed[:MOST_KEYS], 0, len(legend)] if is_cloud.any() else [*listed[:MOST_KEYS], 0]
+    colours = [legend.colours[at] for at in listed]
+    if len(colours) > MOST_LISTED:  # the table's last row is then all the others
+        colours[MOST_LISTED - 1] = "none"
     return render(
         "change.html",
         title=title or "Change report",
@@ -58,8 +62,9 @@ def change_page(
         overview=overview,
         outlines=overview.outlines(zones),
         picture=class_picture("Change", kinds, shown),
-        keys=[shown.legend[at] for at in [*listed[:12], 0, *[len(legend)] * bool(is_cloud.any())]],
-        change_colours=[*(legend.colours[at] for at in listed[:19]), "none"],
+        keys=[shown.legend[at] for at in keys],
+        has_more_colours=len(listed) > MOST_KEYS,
+        change_colours=colours,
         dates=[
             class_picture(name, np.where(is_compared, own, -1), both)
             for name, own in (("Before", old), ("After", new))
@@ -70,6 +75,7 @@ def change_page(
         balance=result.balance_table(balance),
         matrix=_matrix(result, occurring),
         zone_balances=_zone_balances(result),
+        most_zones=MOST_ZONES_IN_DETAIL,
         changes_csv=spreadsheet(_change_rows(result)),
         zones_csv=spreadsheet(_zone_rows(result)) if zones else None,
         pixel_m=transitions.tiles[0].grid.pixel_m,
