@@ -1,6 +1,5 @@
 """`change`: map a new flight from an earlier map, and say what changed."""
 
-import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from qiemamba.api.arguments import PAGES, output_path
+from qiemamba.api.arguments import check_min_area, page_path
 from qiemamba.api.finish import finish, names_a_file
 from qiemamba.api.train import train
 from qiemamba.assessment.verdict import record_verdict
@@ -108,11 +107,8 @@ def change(
     >>> "Broadleaf to Soil" in found.classes.names
     True
     """
-    page = output_path(report, *PAGES)
-    if page is None:
-        refuse_unused(options_given(title=title, author=author), "there is no --report")
-    if min_area is not None and not 0 <= min_area < math.inf:
-        raise InputError(f"The minimum area is {min_area:g}. Give square metres, from 0 up.")
+    page = page_path(report, title=title, author=author)
+    check_min_area(min_area)
     outputs = _Outputs(
         out, map_out, run_out, min_area, zones, zone_field, page, title, author, overwrite
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from qiemamba.api.arguments import PAGES, output_path
+from qiemamba.api.arguments import page_path
 from qiemamba.api.crown_input import CrownInput, are_crowns
 from qiemamba.api.evaluate_amounts import amount_evaluation
 from qiemamba.assessment.amount_evaluation import AmountEvaluation
@@ -81,12 +81,10 @@ def evaluate(
     >>> [zone["name"] for zone in areas.zones]
     ['West', 'Centre', 'East']
     """
-    page = output_path(report, *PAGES)
+    page = page_path(report, title=title, author=author)
     if labels is None:
         given = options_given(label_field=label_field, probability_sample=probability_sample)
         refuse_unused(given, "there are no --labels")
-    if page is None:
-        refuse_unused(options_given(title=title, author=author), "there is no --report")
     if are_crowns(map):
         from qiemamba.api.evaluate_crowns import evaluate_crowns  # slow to import
 

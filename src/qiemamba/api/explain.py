@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any
 
-from qiemamba.api.arguments import PAGES, output_path, require_whole
+from qiemamba.api.arguments import page_path, require_whole
 from qiemamba.call import one_call
 from qiemamba.classifier.classifier import Classifier, loaded
 from qiemamba.classifier.configuration import Settings
@@ -74,7 +74,7 @@ def explain(
     >>> len(qiemamba.explain(classifier, scene, labels, groups=4, no_sources=True).bands)
     4
     """
-    page = output_path(report, *PAGES)
+    page = page_path(report)
     require_whole("groups", groups)
     if not 2 <= groups <= MOST_GROUPS:
         raise InputError(f"--groups is {groups}. Give a whole number from 2 to {MOST_GROUPS}.")

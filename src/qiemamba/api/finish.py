@@ -1,10 +1,10 @@
 """`finish`: clean a class map, change its legend, and deliver it as rasters or polygons."""
 
-import math
 import os
 import re
 from pathlib import Path
 
+from qiemamba.api.arguments import check_min_area
 from qiemamba.call import one_call
 from qiemamba.errors import InputError, OutputError
 from qiemamba.finishing.as_polygons import Polygons, write_polygons
@@ -53,8 +53,7 @@ def finish(
     True
     """
     min_area = float(min_area or 0)
-    if not 0 <= min_area < math.inf:
-        raise InputError(f"The minimum area is {min_area:g}. Give square metres, from 0 up.")
+    check_min_area(min_area)
     as_polygons = out is not None and _format_of(os.fspath(out)) == GEOPACKAGE
     mapped = Map.open(map)
     first = mapped.rasters["map"][0]

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from qiemamba.api.arguments import PAGES, output_path
+from qiemamba.api.arguments import output_path, page_path
 from qiemamba.call import one_call
 from qiemamba.checking.zones import Zones
 from qiemamba.crowns.canopy import Canopy
@@ -111,9 +111,8 @@ def trees(
     scene, path = Scene.of(scene), output_path(out, GEOPACKAGE)
     _check(scene, cell_size, heights)
     refuse_unused_heights(scene, heights)
-    page, columns = output_path(report, *PAGES), _columns_to_estimate(labels, estimate)
-    if page is None:
-        refuse_unused(options_given(title=title, author=author), "there is no --report")
+    page = page_path(report, title=title, author=author)
+    columns = _columns_to_estimate(labels, estimate)
     if run is None:
         _refuse_options_of_a_run(scene, network=network, match=match, device=device)
     classifier = _loaded(run, network)

@@ -108,6 +108,13 @@ Scheduler = Annotated[
     str | None,
     option("ADDRESS", "Use the Dask cluster at this address.", WHERE),
 ]
+TileSize = Annotated[
+    int | None, option("PIXELS", "The side of each piece of work. It cannot change the map.", WHERE)
+]
+ZoneField = Annotated[str | None, option("COLUMN", "The column that names the zones.")]
+Report = Annotated[Path | None, option("FILE.html", "Write one page to send on, as .html.")]
+Title = Annotated[str | None, option("TEXT", "The report's title.")]
+Author = Annotated[str | None, option("TEXT", "Who the report is from.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs.")]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON.", rich_help_panel=SELDOM)]
 Quick = Annotated[bool, Option("--quick", help="Cut every run short, and mark the output so.")]

@@ -35,10 +35,7 @@ def date_options(
     run_out: Annotated[
         Path | None, o.option("RUN/", "Keep the model learned for the new date.", o.FURTHER_OUTPUTS)
     ] = None,
-    tile_size: Annotated[
-        int | None,
-        o.option("PIXELS", "The side of each piece of work. It cannot change the map.", o.WHERE),
-    ] = None,
+    tile_size: o.TileSize = None,
 ) -> None:
     """What finding change in imagery takes."""
 
@@ -54,9 +51,7 @@ def result_options(
     zones: Annotated[
         str | None, o.option("LAYER", "Polygons or a raster of districts, to measure each one.")
     ] = None,
-    zone_field: Annotated[
-        str | None, o.option("COLUMN", "The column that names the zones.")
-    ] = None,
+    zone_field: o.ZoneField = None,
     report: Annotated[Path | None, o.option("PAGE.html", "Write a page to send on.")] = None,
     title: Annotated[str | None, o.option("TEXT", "The page's title.")] = None,
     author: Annotated[str | None, o.option("TEXT", "Who the page is from.")] = None,

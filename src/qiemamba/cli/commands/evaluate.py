@@ -1,6 +1,5 @@
 """`qiemamba evaluate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -22,14 +21,10 @@ def evaluate(
         Option("--probability-sample", help="The labels are a random sample, drawn elsewhere."),
     ] = False,
     zones: Annotated[str | None, o.option("LAYER", "Give areas and accuracy in these too.")] = None,
-    zone_field: Annotated[
-        str | None, o.option("COLUMN", "The column that names the zones.")
-    ] = None,
-    report: Annotated[
-        Path | None, o.option("FILE.html", "Write one page to send on, as .html.")
-    ] = None,
-    title: Annotated[str | None, o.option("TEXT", "The report's title.")] = None,
-    author: Annotated[str | None, o.option("TEXT", "Who the report is from.")] = None,
+    zone_field: o.ZoneField = None,
+    report: o.Report = None,
+    title: o.Title = None,
+    author: o.Author = None,
     overwrite: o.Overwrite = False,
     as_json: o.AsJson = False,
 ) -> None:

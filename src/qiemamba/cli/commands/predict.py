@@ -56,10 +56,7 @@ def mapping_options(
         str | None,
         o.option("FILE.tif", "Write the height above ground.", o.FURTHER_OUTPUTS),
     ] = None,
-    tile_size: Annotated[
-        int | None,
-        o.option("PIXELS", "The side of each piece of work. It cannot change the map.", o.WHERE),
-    ] = None,
+    tile_size: o.TileSize = None,
 ) -> None:
     """What `Classifier.predict` takes."""
 

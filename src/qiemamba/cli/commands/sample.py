@@ -19,9 +19,7 @@ def sample(
         o.option("SHARE", "Or draw enough for this margin of overall accuracy: 0.05 by default."),
     ] = None,
     zones: Annotated[str | None, o.option("LAYER", "Give each of these its own points.")] = None,
-    zone_field: Annotated[
-        str | None, o.option("COLUMN", "The column that names the zones.")
-    ] = None,
+    zone_field: o.ZoneField = None,
     seed: Annotated[int, o.option("N", "Another seed draws another sample.", o.SELDOM)] = 0,
     overwrite: o.Overwrite = False,
 ) -> None:

@@ -37,9 +37,7 @@ def inventory_options(
     zones: Annotated[
         str | None, o.option("LAYER", "Plots or stands: give each one's stems, cover and heights.")
     ] = None,
-    zone_field: Annotated[
-        str | None, o.option("COLUMN", "The column that names the zones.")
-    ] = None,
+    zone_field: o.ZoneField = None,
     labels: Annotated[
         o.Paths, o.option("LAYER", "Field stems or crowns, to learn --estimate from.")
     ] = None,
@@ -47,11 +45,9 @@ def inventory_options(
         list[str] | None,
         o.option("COLUMN", "Their measurement to give every tree. It may be repeated."),
     ] = None,
-    report: Annotated[
-        Path | None, o.option("FILE.html", "Write one page to send on, as .html.")
-    ] = None,
-    title: Annotated[str | None, o.option("TEXT", "The report's title.")] = None,
-    author: Annotated[str | None, o.option("TEXT", "Who the report is from.")] = None,
+    report: o.Report = None,
+    title: o.Title = None,
+    author: o.Author = None,
 ) -> None:
     """What is said of them."""
 
