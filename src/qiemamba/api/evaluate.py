@@ -10,7 +10,7 @@ from qiemamba.api.arguments import page_path
 from qiemamba.api.crown_input import CrownInput, are_crowns
 from qiemamba.api.evaluate_amounts import amount_evaluation
 from qiemamba.assessment.amount_evaluation import AmountEvaluation
-from qiemamba.assessment.evaluation import Evaluation
+from qiemamba.assessment.evaluation import Evaluation, hectares
 from qiemamba.assessment.verdict import record_verdict
 from qiemamba.call import one_call
 from qiemamba.checking.amount_comparison import compare
@@ -32,7 +32,6 @@ from qiemamba.labels.reading import LabelFiles
 from qiemamba.mapping.maps import Map, MapInput
 from qiemamba.progress import Watch
 from qiemamba.rules.given import options_given, refuse_unused
-from qiemamba.wording import M2_A_HECTARE
 
 if TYPE_CHECKING:
     from qiemamba.crowns.check import CrownCheck
@@ -207,7 +206,7 @@ def _scores(reader: MapReader, comparison: Comparison | None, census: _Census) -
 def _areas(reader: MapReader, classes: Classes, tally: Tally) -> list[dict[str, Any]]:
     columns = classes.codes, classes.names, tally.pixels.tolist(), tally.areas.tolist()
     return [
-        {"code": code, "name": name, "pixels": pixels, "hectares": _hectares(reader, area)}
+        {"code": code, "name": name, "pixels": pixels, "hectares": hectares(area, reader.placed)}
         for code, name, pixels, area in zip(*columns, strict=True)
     ]
 
@@ -221,14 +220,17 @@ def _zones(
     for zone, (tally, outside) in enumerate(zip(census.zones, beyond, strict=True)):
         rows = list(lacking)
         for at in np.flatnonzero(tally.pixels):
-            size = {"pixels": int(tally.pixels[at]), "hectares": _hectares(reader, tally.areas[at])}
+            size = {
+                "pixels": int(tally.pixels[at]),
+                "hectares": hectares(tally.areas[at], reader.placed),
+            }
             rows[at] = lacking[at] | size
         yield {
             "name": zones.names[zone],
             "pixels": int(tally.pixels.sum()),
-            "hectares": _hectares(reader, tally.areas.sum()),
-            "gap_hectares": _hectares(reader, tally.all_areas[GAP]),
-            "unmapped_hectares": _hectares(reader, tally.all_areas[NODATA] + outside),
+            "hectares": hectares(tally.areas.sum(), reader.placed),
+            "gap_hectares": hectares(tally.all_areas[GAP], reader.placed),
+            "unmapped_hectares": hectares(tally.all_areas[NODATA] + outside, reader.placed),
             "area": rows,
         } | _zone_score(reader, comparison, zone, tally)
 
@@ -248,10 +250,6 @@ def _zone_score(
     }
 
 
-def _hectares(reader: MapReader, area_m2: float) -> float | None:
-    return float(area_m2) / M2_A_HECTARE if reader.placed and np.isfinite(area_m2) else None
-
-
 def _gaps(
     mapped: Map, reader: MapReader, census: _Census, comparison: Comparison | None
 ) -> dict[str, Any]:
@@ -268,7 +266,7 @@ def _gaps(
     return {
         "min_height_m": mapped.min_height_m,
         "pixels": round(pixels) if np.isfinite(pixels) else None,
-        "hectares": _hectares(reader, area),
+        "hectares": hectares(area, reader.placed),
         "labels": comparison.in_gaps + comparison.maybe_in_gaps if comparison else None,
         "labels_exact": not comparison or not comparison.maybe_in_gaps,
     }

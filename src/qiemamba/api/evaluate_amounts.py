@@ -7,12 +7,12 @@ import numpy as np
 
 from qiemamba.assessment.amount_evaluation import AmountEvaluation
 from qiemamba.assessment.amount_verdict import FEWEST_PLOTS, judge_amounts
+from qiemamba.assessment.evaluation import hectares
 from qiemamba.assessment.intervals import mean_interval
 from qiemamba.assessment.verdict import Claim
 from qiemamba.checking.amount_comparison import Pairs
 from qiemamba.checking.amount_reader import AmountReader, Totals
 from qiemamba.checking.zones import Zones
-from qiemamba.wording import M2_A_HECTARE
 
 
 def amount_evaluation(
@@ -41,13 +41,11 @@ def amount_evaluation(
 def _ground(reader: AmountReader, totals: Totals) -> dict[str, Any]:
     rows: list[dict[str, Any]] = []
     for name, mean, total in zip(reader.classes.names, totals.means, totals.sums, strict=True):
-        covered = {"hectares": _hectares(reader, total)} if reader.target == "fractions" else {}
+        covered = (
+            {"hectares": hectares(total, reader.placed)} if reader.target == "fractions" else {}
+        )
         rows.append({"name": name, "mean": mean} | covered)
-    return {"pixels": totals.pixels, "hectares": _hectares(reader, totals.area), "area": rows}
-
-
-def _hectares(reader: AmountReader, area_m2: float) -> float | None:
-    return float(area_m2) / M2_A_HECTARE if reader.placed and np.isfinite(area_m2) else None
+    return {"pixels": totals.pixels, "hectares": hectares(totals.area, reader.placed), "area": rows}
 
 
 def _add_estimates(result: AmountEvaluation, pairs: Pairs) -> None:
@@ -71,7 +69,7 @@ def _zones(
     for zone, (totals, outside) in enumerate(zip(parts, beyond, strict=True)):
         own = errors[members.get(zone, [])]
         yield {"name": zones.names[zone], **_ground(reader, totals)} | {
-            "unmapped_hectares": _hectares(reader, totals.unmapped_area + outside),
+            "unmapped_hectares": hectares(totals.unmapped_area + outside, reader.placed),
             "plots": len(own),
             "mae": float(own.mean()) if quotable and len(own) >= FEWEST_PLOTS else None,
         }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from qiemamba.api.description import Description, grid_facts
+from qiemamba.assessment.evaluation import hectares
 from qiemamba.checking.map_reader import MapReader, Tally
 from qiemamba.guard import protected
 from qiemamba.mapping.maps import Map
@@ -11,7 +12,7 @@ from qiemamba.mapping.provenance import KEY_TAG, SCORE_TAG, SKETCH_TAG, VERSION_
 from qiemamba.mapping.writing.seals import SEAL_TAG
 from qiemamba.progress import Watch
 from qiemamba.rules.result import Table
-from qiemamba.wording import M2_A_HECTARE, AreaUnit
+from qiemamba.wording import AreaUnit
 
 if TYPE_CHECKING:
     from qiemamba.report.charts import Chart
@@ -34,7 +35,7 @@ class MapDescription(Description):
             tally += Tally.of(patch.kinds, patch.areas, len(reader.classes))
         classes = [
             {"code": code, "name": name, "colour": colour, "pixels": int(pixels)}
-            | {"hectares": area / M2_A_HECTARE if reader.placed else None}
+            | {"hectares": hectares(area, reader.placed)}
             for (code, name, colour), pixels, area in zip(
                 reader.classes.legend, tally.pixels, tally.areas.tolist(), strict=True
             )

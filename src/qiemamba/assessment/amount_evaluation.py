@@ -1,14 +1,13 @@
 """What `evaluate` returns for a map of fractions or of a number, in words and tables."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.amount_verdict import MEASURE_SOME, amount_text, judge_amounts
-from qiemamba.assessment.evaluation import MOST_COLUMNS
+from qiemamba.assessment.evaluation import MOST_COLUMNS, size_of, unit_for
 from qiemamba.rules.result import Table
 from qiemamba.wording import AreaUnit
 
@@ -48,17 +47,17 @@ class AmountEvaluation(AmountScores):
         return [self.area_table(), *super().tables(), *self.zone_tables()]
 
     def mapped_area(self) -> str:
-        return _unit([self]).text(_size(self))
+        return unit_for([self]).text(size_of(self))
 
     def area_table(self) -> Table:
-        rows, unit = self["area"], _unit([self])
+        rows, unit = self["area"], unit_for([self])
         is_share = self["target"] == "fractions"
         columns = [
             ["Class" if is_share else "Quantity", *(row["name"] for row in rows)],
             ["Mapped cover" if is_share else "Mapped mean", *(self._mean(r["mean"]) for r in rows)],
         ]
         if is_share:
-            columns.append(["Area", *(unit.text(row["mean"] * _size(self)) for row in rows)])
+            columns.append(["Area", *(unit.text(row["mean"] * size_of(self)) for row in rows)])
         if any("estimate" in row for row in rows):
             heading = "Estimated cover" if is_share else "Estimated mean"
             columns.append([heading, *map(self._estimate, rows)])
@@ -69,9 +68,9 @@ class AmountEvaluation(AmountScores):
         zones = self.get("zones")
         if not zones:
             return []
-        unit = _unit([max(zones, key=_size)])
+        unit = unit_for([max(zones, key=size_of)])
         names = ["Zone", *(zone["name"] for zone in zones)]
-        facts = [["Mapped area", *(unit.text(_size(zone)) for zone in zones)]]
+        facts = [["Mapped area", *(unit.text(size_of(zone)) for zone in zones)]]
         if any(unmapped := [zone["unmapped_hectares"] or 0 for zone in zones]):
             own = AreaUnit.suiting(max(unmapped))
             facts.append(["Not mapped", *(own.text(size) if size else "" for size in unmapped)])
@@ -106,13 +105,3 @@ class AmountEvaluation(AmountScores):
         if zone["mae"] is None:
             return "too little tested" if zone["plots"] else "not checked"
         return amount_text(self, zone["mae"])
-
-
-def _size(ground: dict[str, Any]) -> float:
-    return ground["pixels"] if ground["hectares"] is None else ground["hectares"]
-
-
-def _unit(grounds: Sequence[dict[str, Any]]) -> AreaUnit:
-    if any(ground["hectares"] is None for ground in grounds):
-        return AreaUnit.pixels()
-    return AreaUnit.suiting(sum(map(_size, grounds)))

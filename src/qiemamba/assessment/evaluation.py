@@ -133,7 +133,7 @@ class Evaluation(Metrics):
             return []
         said = [f"Ground lower than {gaps['min_height_m']:g} m has no class."]
         if gaps["pixels"] is not None:
-            size = _unit([gaps]).text(_size(gaps))
+            size = unit_for([gaps]).text(size_of(gaps))
             said[0] += f" These gaps cover {size}, and are in no class's area."
         if gaps["labels"]:
             labels = counted(gaps["labels"], "labelled pixel")
@@ -159,7 +159,7 @@ class Evaluation(Metrics):
         return shown, kept
 
     def mapped_area(self) -> str:
-        return _unit(self["area"]).text(sum(map(_size, self["area"])))
+        return unit_for(self["area"]).text(sum(map(size_of, self["area"])))
 
     def summary(self) -> str:
         figures = [] if self._is_of_training_labels() else [self.headline()]
@@ -186,7 +186,7 @@ class Evaluation(Metrics):
 
     def estimates_table(self) -> Table:
         """Each estimate with its 95% interval."""
-        unit = _unit(self["area"])
+        unit = unit_for(self["area"])
         rows = [
             ["Class", "Mapped area", "Estimated area", "User's accuracy", "Producer's accuracy"]
         ]
@@ -194,7 +194,7 @@ class Evaluation(Metrics):
             low, high = map(unit.number, row["intervals"]["area"])
             estimated = f"{unit.text(row['area']['estimate'])} ({low} to {high})"
             accuracies = (_share(row, key) for key in ("users_accuracy", "producers_accuracy"))
-            rows.append([row["name"], unit.text(_size(area)), estimated, *accuracies])
+            rows.append([row["name"], unit.text(size_of(area)), estimated, *accuracies])
         return Table(rows)
 
     def zone_tables(self) -> list[Rows]:
@@ -205,7 +205,7 @@ class Evaluation(Metrics):
         if "zones" not in self:
             return []
         zones = self["zones"]
-        unit = _unit([max(zones, key=_size)])
+        unit = unit_for([max(zones, key=size_of)])
         names = ["Zone", *(zone["name"] for zone in zones)]
         facts = [*_zone_areas(zones, unit), *self._zone_scores()]
         classes = _class_areas(zones, unit)
@@ -237,25 +237,31 @@ def _entry(value: Any, margin: Any) -> dict[str, float | None]:
     return dict(zip(("estimate", "margin"), _numbers((value, margin)), strict=True))
 
 
-def _size(row: dict[str, Any]) -> float:
+def hectares(area_m2: float, placed: bool) -> float | None:
+    """None for a map that is not `placed` on the ground, and for an area that is not known."""
+    return float(area_m2) / M2_A_HECTARE if placed and np.isfinite(area_m2) else None
+
+
+def size_of(row: dict[str, Any]) -> float:
+    """The hectares of a class or a zone or, without georeferencing, its pixels."""
     return row["pixels"] if row["hectares"] is None else row["hectares"]
 
 
-def _unit(rows: list[dict[str, Any]]) -> AreaUnit:
+def unit_for(rows: list[dict[str, Any]]) -> AreaUnit:
     if any(row["hectares"] is None for row in rows):
         return AreaUnit.pixels()
-    return AreaUnit.suiting(sum(map(_size, rows)))
+    return AreaUnit.suiting(sum(map(size_of, rows)))
 
 
 def _area_rows(rows: list[dict[str, Any]]) -> Rows:
-    unit, total = _unit(rows), sum(map(_size, rows)) or 1
-    return [[row["name"], unit.text(_size(row)), percent(_size(row) / total)] for row in rows]
+    unit, total = unit_for(rows), sum(map(size_of, rows)) or 1
+    return [[row["name"], unit.text(size_of(row)), percent(size_of(row) / total)] for row in rows]
 
 
 def _zone_areas(zones: list[dict[str, Any]], unit: AreaUnit) -> list[list[str]]:
     """Columns of the zones' mapped ground, and of any that has no class."""
-    columns = [["Mapped area", *(unit.text(_size(zone)) for zone in zones)]]
-    largest = max(map(_size, zones))
+    columns = [["Mapped area", *(unit.text(size_of(zone)) for zone in zones)]]
+    largest = max(map(size_of, zones))
     for heading, key in (("Gaps", "gap_hectares"), ("Not mapped", "unmapped_hectares")):
         sizes = [zone[key] or 0 for zone in zones]
         if any(sizes):
@@ -267,7 +273,7 @@ def _zone_areas(zones: list[dict[str, Any]], unit: AreaUnit) -> list[list[str]]:
 def _class_areas(zones: list[dict[str, Any]], unit: AreaUnit) -> list[list[str]]:
     """A column for each class that any zone has."""
     return [
-        [areas[0]["name"], *(unit.text(_size(area)) if area["pixels"] else "" for area in areas)]
+        [areas[0]["name"], *(unit.text(size_of(area)) if area["pixels"] else "" for area in areas)]
         for areas in zip(*(zone["area"] for zone in zones), strict=True)
         if any(area["pixels"] for area in areas)
     ]

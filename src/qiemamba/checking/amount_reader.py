@@ -1,6 +1,6 @@
 """Reading a map of fractions or of a number a window at a time, with each place once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from qiemamba.checking.map_reader import windows_of
 from qiemamba.checking.zones import Zones
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.opening import apart, open_rasters
 from qiemamba.formats.source import Source, open_input
 from qiemamba.geo.band_names import names_of
-from qiemamba.geo.grid import Grid, Window
+from qiemamba.geo.grid import Grid
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Pixels, Raster
 from qiemamba.guard import protect
@@ -174,7 +175,7 @@ class AmountReader:
         """Of the whole map, and of each zone."""
         whole = Totals(0, 0.0, np.zeros(self.layer.count))
         parts = [whole] * len(zones.names) if zones else []
-        for tile, window in self._windows():
+        for tile, window in track(windows_of(self.rasters, READ_SIDE), "Measuring areas"):
             grid = self.rasters[tile].grid.part(window)
             values, valid = self.on(grid)
             own = self._is_first(tile, grid)
@@ -186,14 +187,6 @@ class AmountReader:
         if not whole.pixels:
             raise InputError(f"{self.rasters[0].name} holds only nodata. Give a map.")
         return whole, parts
-
-    def _windows(self) -> Iterator[tuple[int, Window]]:
-        windows = [
-            (tile, window)
-            for tile, raster in enumerate(self.rasters)
-            for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE)
-        ]
-        return track(windows, "Measuring areas")
 
     def _is_first(self, tile: int, grid: Grid) -> np.ndarray:
         """Which pixels no earlier file reaches."""

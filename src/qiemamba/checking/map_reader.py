@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qiemamba.formats.vectors import Features
-from qiemamba.geo.grid import Grid, Window
+from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.geo.layer import Layer, nearest
 from qiemamba.geo.raster import Pixels
 from qiemamba.labels.class_matching import folded
@@ -79,6 +79,11 @@ class Under(NamedTuple):
     cols: np.ndarray
 
 
+def windows_of(tiles: Sequence[Tile], side: int) -> list[tuple[int, Window]]:
+    """All the tiles' ground in squares, each with its tile's index."""
+    return [(at, w) for at, tile in enumerate(tiles) for w in tile.grid.window.pieces(side, side)]
+
+
 def _by_name(classes: Classes) -> tuple[Classes, np.ndarray]:
     """Merge classes of one name, under their lowest code. Also gives each code's new position."""
     firsts: dict[str, int] = {}
@@ -120,12 +125,7 @@ class MapReader:
         return list(self._layer.files)
 
     def patches(self, step: str) -> Iterator[Patch]:
-        windows = [
-            (tile, window)
-            for tile, raster in enumerate(self.rasters)
-            for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE)
-        ]
-        for tile, window in track(windows, step):
+        for tile, window in track(windows_of(self.rasters, READ_SIDE), step):
             grid, kinds = self.rasters[tile].grid, self.kinds(tile, window)
             areas = grid.pixel_areas(window) if self.placed else np.ones(kinds.shape)
             yield Patch(tile, window, grid.part(window), kinds, areas)
@@ -191,13 +191,12 @@ class MapReader:
     def at_points(self, points: Features) -> Under:
         """What the map has under each point. Where files overlap, one with a class comes first."""
         under = Under(np.full(len(points), ELSEWHERE), *np.zeros((3, len(points)), int))
-        for tile, raster in enumerate(self.rasters):
-            for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
-                point, rows, cols = points.covered(raster.grid.part(window))
-                if len(point):
-                    kinds = self._own(tile, window)[rows, cols]
-                    better = kinds.clip(max=0) > under.kinds[point].clip(max=0)
-                    found = kinds, np.full(len(point), tile), rows + window.row, cols + window.col
-                    for column, values in zip(under, found, strict=True):
-                        column[point[better]] = values[better]
+        for tile, window in windows_of(self.rasters, READ_SIDE):
+            point, rows, cols = points.covered(self.rasters[tile].grid.part(window))
+            if len(point):
+                kinds = self._own(tile, window)[rows, cols]
+                better = kinds.clip(max=0) > under.kinds[point].clip(max=0)
+                found = kinds, np.full(len(point), tile), rows + window.row, cols + window.col
+                for column, values in zip(under, found, strict=True):
+                    column[point[better]] = values[better]
         return under

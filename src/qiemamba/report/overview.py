@@ -36,9 +36,8 @@ class Overview:
     def of(cls, reader: MapReader) -> "Overview":
         first = reader.rasters[0].grid
         places = [first.footprint(raster.grid) for raster in reader.rasters]
-        row, col, rows, cols = np.array(places, float).T
-        hull = Window.around(np.r_[row, row + rows], np.r_[col, col + cols])
-        if hull.rows * hull.cols > EMPTIEST * (rows @ cols):
+        hull = Window.hull(places)
+        if hull.area > EMPTIEST * sum(place.area for place in places):
             return cls._side_by_side(reader, places)
         step = math.ceil(max(hull.rows, hull.cols) / LONGEST_SIDE)
         grid = first.part(hull).finer(1 / step)
