@@ -5,14 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from qiemamba.api.evaluate_request import Request
 from qiemamba.assessment.amount_evaluation import AmountEvaluation
 from qiemamba.assessment.amount_verdict import FEWEST_PLOTS, judge_amounts
 from qiemamba.assessment.evaluation import hectares
 from qiemamba.assessment.intervals import mean_interval
 from qiemamba.assessment.verdict import Claim
-from qiemamba.checking.amount_comparison import Pairs
+from qiemamba.checking.amount_comparison import Pairs, compare
 from qiemamba.checking.amount_reader import AmountReader, Totals
 from qiemamba.checking.zones import Zones
+from qiemamba.guard import write_text
+from qiemamba.progress import Watch
+
+
+def evaluate_amounts(reader: AmountReader, asked: Request, watch: Watch) -> AmountEvaluation:
+    zones = Zones.open(asked.zones, reader.rasters, asked.zone_field)
+    pairs = compare(reader, asked.labels, asked.label_field)
+    result = amount_evaluation(reader, pairs, zones, asked.probability_sample)
+    if asked.page:
+        from qiemamba.report.amount_evaluation_page import amount_evaluation_page
+
+        about = watch.notes, asked.title, asked.author
+        write_text(asked.page, amount_evaluation_page(result, reader, pairs, zones, *about))
+    return result
 
 
 def amount_evaluation(

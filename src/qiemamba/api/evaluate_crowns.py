@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 
 from qiemamba.api.crown_input import are_features, open_crowns
+from qiemamba.api.evaluate_request import Request
 from qiemamba.assessment.area import Sample
 from qiemamba.assessment.metrics import confusion_matrix
 from qiemamba.checking.zones import Zones
@@ -21,7 +21,7 @@ from qiemamba.errors import InputError
 from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.vectors import Features, read_features
 from qiemamba.formats.vectors.values import cleaned, named_as_class
-from qiemamba.guard import claim, write_text
+from qiemamba.guard import write_text
 from qiemamba.labels import design
 from qiemamba.labels.class_matching import folded
 from qiemamba.labels.classes import Classes
@@ -34,42 +34,33 @@ WHOLE_LAYER = "All"
 NO_ROWS = np.zeros(0, int)
 
 
-def evaluate_crowns(
-    crowns: Any,
-    labels: Any,
-    label_field: str | None,
-    zones: Any,
-    zone_field: str | None,
-    page: Path | None,
-    title: str | None,
-    author: str | None,
-    overwrite: bool,
-) -> CrownCheck:
-    with claim([page] if page else [], overwrite), Watch() as watch:
-        layer = open_crowns(crowns)
-        stands = _Stands(layer, Zones.open(zones, [layer.tile], zone_field))
-        matches = None
-        if labels is None:
-            check = _counted(stands)
-        elif not are_features(labels):
-            raise InputError(
-                f"{Source.of(labels)} is not points or polygons, which crowns are checked against. "
-                "Give field stems, drawn crowns, or the answers to a sample."
-            )
+def evaluate_crowns(crowns: Any, asked: Request, watch: Watch) -> CrownCheck:
+    given = options_given(probability_sample=asked.probability_sample)
+    refuse_unused(given, "crowns are counted only from those that `sample` drew")
+    layer, labels, matches = open_crowns(crowns), asked.labels, None
+    stands = _Stands(layer, Zones.open(asked.zones, [layer.tile], asked.zone_field))
+    if labels is None:
+        check = _counted(stands)
+    elif not are_features(labels):
+        raise InputError(
+            f"{Source.of(labels)} is not points or polygons, which crowns are checked against. "
+            "Give field stems, drawn crowns, or the answers to a sample."
+        )
+    else:
+        with open_input(labels, "the reference for crowns") as source:
+            reference = read_features(source, [layer.tile])
+        if tickets := design.read_tickets(reference):
+            check = _by_sample(stands, reference, tickets, asked.label_field)
         else:
-            with open_input(labels, "the reference for crowns") as source:
-                reference = read_features(source, [layer.tile])
-            if tickets := design.read_tickets(reference):
-                check = _by_sample(stands, reference, tickets, label_field)
-            else:
-                _refuse_lost_design(reference)
-                matches = Matches.of(layer, reference, stands.zones)
-                check = _by_reference(stands, reference, matches, label_field)
-        check = replace(check, notes=tuple(watch.notes))
-        if page:
-            from qiemamba.report.crown_check_page import crown_check_page
+            _refuse_lost_design(reference)
+            matches = Matches.of(layer, reference, stands.zones)
+            check = _by_reference(stands, reference, matches, asked.label_field)
+    check = replace(check, notes=tuple(watch.notes))
+    if asked.page:
+        from qiemamba.report.crown_check_page import crown_check_page
 
-            write_text(page, crown_check_page(check, layer, matches, stands.zones, title, author))
+        page = crown_check_page(check, layer, matches, stands.zones, asked.title, asked.author)
+        write_text(asked.page, page)
     return check
 
 

@@ -13,7 +13,7 @@ from qiemamba.checking.zones import Zones
 from qiemamba.geo.crs import crs_name
 from qiemamba.labels.classes import Classes
 from qiemamba.report.overview import Overview
-from qiemamba.report.page import render, spreadsheet
+from qiemamba.report.page import render, spreadsheet, without_folders
 from qiemamba.report.pictures import class_picture
 from qiemamba.report.tables import HEADINGS, Confusion, class_scores, side_by_side
 
@@ -58,7 +58,7 @@ def evaluation_page(
         verdict=verdict,
         said=said,
         remarks=result.remarks(),
-        notes=notes,
+        notes=without_folders(notes),
     )
 
 
