@@ -15,6 +15,8 @@ from qiemamba.settings import MinHeight, NetworkSettings, Shift, metres
 
 @dataclass(frozen=True, eq=False)
 class Search:
+    """The aligned scene, of which only ground in `mask` and from `min_height` up is suggested."""
+
     view: View
     mask: Mask | None
     min_height: float

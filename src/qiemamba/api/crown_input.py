@@ -33,6 +33,7 @@ def are_features(given: Any) -> bool:
 
 
 def open_crowns(given: Any) -> "CrownLayer":
+    """The crowns of a file, a frame or a `Trees`. One with no file holds a GeoPackage's bytes."""
     from qiemamba.crowns.crown_layer import CrownLayer  # slow to import
 
     file = given._file if isinstance(given, Trees) else given

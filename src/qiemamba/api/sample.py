@@ -239,7 +239,7 @@ def _draw(
     by_key = np.zeros(_key_count(reader, zones), int)
     by_key[keys] = quotas
     patches = _keyed(reader, zones, "Drawing points")
-    chosen = np.random.default_rng(seed).permutation(_race(patches, by_key, crs, seed))
+    chosen = np.random.default_rng(seed).permutation(_reservoir_sample(patches, by_key, crs, seed))
 
     identity, crs_key = zlib.crc32(chosen.tobytes()), design.crs_key(crs)
     stratum, tickets = np.searchsorted(keys, chosen["kind"]).tolist(), []
@@ -252,33 +252,36 @@ def _draw(
     return SamplePoints(chosen["x"], chosen["y"], crs, tickets, classes, strata, quotas, names)
 
 
-def _race(patches: Iterable[Patch], quotas: np.ndarray, crs: str | None, seed: int) -> np.ndarray:
+def _reservoir_sample(
+    patches: Iterable[Patch], quotas: np.ndarray, crs: str | None, seed: int
+) -> np.ndarray:
     """Draw each stratum's quota of pixels at random, with chances in proportion to their area.
 
-    That is a draw without replacement, in one pass (Efraimidis and Spirakis 2006). The times go
-    by place, so that the way in which the map is cut into files does not change the sample.
+    That is weighted reservoir sampling (Efraimidis and Spirakis 2006): each pixel gets a random
+    rank, and the lowest are kept. Ranks go by place, so the sample does not depend on how the map
+    is cut into files.
     """
-    leaders = np.zeros(0, [("kind", int), ("time", float), ("x", float), ("y", float)])
-    deadlines = np.r_[np.full(len(quotas), np.inf), np.zeros(NO_CLASS)]  # negative kinds never win
+    reservoir = np.zeros(0, [("kind", int), ("rank", float), ("x", float), ("y", float)])
+    thresholds = np.r_[np.full(len(quotas), np.inf), np.zeros(NO_CLASS)]  # 0 for negative kinds
     for patch in patches:
-        times = -np.log(uniform_on(patch.grid, seed)) / patch.areas
-        rows, cols = np.nonzero(times < deadlines[patch.kinds])
-        kinds, times = patch.kinds[rows, cols], times[rows, cols]
-        best = _earliest(kinds, times, quotas)
-        entrants = np.zeros(len(best), leaders.dtype)
-        entrants["kind"], entrants["time"] = kinds[best], times[best]
+        ranks = -np.log(uniform_on(patch.grid, seed)) / patch.areas
+        rows, cols = np.nonzero(ranks < thresholds[patch.kinds])
+        kinds, ranks = patch.kinds[rows, cols], ranks[rows, cols]
+        best = _lowest(kinds, ranks, quotas)
+        new = np.zeros(len(best), reservoir.dtype)
+        new["kind"], new["rank"] = kinds[best], ranks[best]
         x, y = patch.grid.xy(rows[best] + 0.5, cols[best] + 0.5)
-        entrants["x"], entrants["y"] = convert(x, y, patch.grid.crs, crs)
-        leaders = np.concatenate([leaders, entrants])
-        leaders = leaders[_earliest(leaders["kind"], leaders["time"], quotas)]
-        for members in indices_by_key(leaders["kind"]):
-            last = leaders[members[-1]]
+        new["x"], new["y"] = convert(x, y, patch.grid.crs, crs)
+        reservoir = np.concatenate([reservoir, new])
+        reservoir = reservoir[_lowest(reservoir["kind"], reservoir["rank"], quotas)]
+        for members in indices_by_key(reservoir["kind"]):
+            last = reservoir[members[-1]]
             if len(members) == quotas[last["kind"]]:
-                deadlines[last["kind"]] = last["time"]
-    return leaders
+                thresholds[last["kind"]] = last["rank"]
+    return reservoir
 
 
-def _earliest(kinds: np.ndarray, times: np.ndarray, quotas: np.ndarray) -> np.ndarray:
-    """Indices of each stratum's quota of smallest `times`, in order of stratum and time."""
-    chosen = [own[np.argsort(times[own])[: quotas[kinds[own[0]]]]] for own in indices_by_key(kinds)]
+def _lowest(kinds: np.ndarray, ranks: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+    """Indices of each stratum's quota of smallest `ranks`, in order of stratum and rank."""
+    chosen = [own[np.argsort(ranks[own])[: quotas[kinds[own[0]]]]] for own in indices_by_key(kinds)]
     return np.concatenate(chosen) if chosen else np.zeros(0, int)

@@ -129,10 +129,9 @@ def _draw(
     for number, (stratum, (x, y)) in enumerate(zip(strata.tolist(), tops[rows], strict=True), 1):
         facts = identity, number, stratum, len(quotas), quotas[stratum], len(members[stratum])
         tickets.append(design.Ticket(*facts, x, y, design.crs_key(crs), of_crowns=True).written())
+    has_ids = layer.features.find("tree_id")
     signs = {
-        "tree_id": layer.features.column("tree_id")[rows]
-        if layer.features.find("tree_id")
-        else rows + 1,
+        "tree_id": layer.features.column("tree_id")[rows] if has_ids else rows + 1,
         "height_m": layer.outlines.height_m[rows],
         "crown_width_m": layer.widths_m[rows].round(1),
     }

@@ -87,13 +87,13 @@ def _headline(claim: Claim, scores: Scores) -> str:
         Claim.NEAR_TRAINING: "Beside the ground that the model learned from",
         Claim.LABELS: "Where it was measured",
     }[claim]
-    blind = amount_text(scores, scores["baseline"]["mae"])
-    if _is_blind(scores):
-        return f"{where}, {_error(scores)}; always giving the mean does as well ({blind})."
-    return f"{where}, {_error(scores)}, against {blind} for always giving the mean."
+    baseline = amount_text(scores, scores["baseline"]["mae"])
+    if _matches_baseline(scores):
+        return f"{where}, {_error(scores)}; always giving the mean does as well ({baseline})."
+    return f"{where}, {_error(scores)}, against {baseline} for always giving the mean."
 
 
-def _is_blind(score: Scores) -> bool:
+def _matches_baseline(score: Scores) -> bool:
     return score["rmse"] > SAME_ERRORS * score["baseline"]["rmse"]
 
 
@@ -129,7 +129,7 @@ def _classes(scores: Scores) -> list[str]:
         "Mapped too high, in percentage points": biased(1),
         "Mapped too low, in percentage points": biased(-1),
         "No better than its mean": [
-            r["name"] for r in rows if r["r2"] is not None and _is_blind(r)
+            r["name"] for r in rows if r["r2"] is not None and _matches_baseline(r)
         ],
         "Not tested, since its share never varies": [r["name"] for r in rows if r["r2"] is None],
     }

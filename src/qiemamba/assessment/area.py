@@ -103,7 +103,7 @@ class Sample:
         return float(min(share.value[0] + share.margin[0], 1) * self.areas.sum())
 
     def overall_interval(self) -> np.ndarray:
-        return _wilson(self.estimates()["overall_accuracy"], self._worth(self.mapped >= 0))
+        return _wilson(self.estimates()["overall_accuracy"], self._effective_size(self.mapped >= 0))
 
     def accuracy_within(self, inside: np.ndarray) -> tuple[float, list[float]]:
         """The accuracy of the ground that holds `inside` of each group's points, and its interval.
@@ -144,29 +144,27 @@ class Sample:
         adds nothing to the margin, however large the stratum that it could hide in.
         """
         found = self.estimates()
-        right, truth = self._plausible_areas()
+        right, truth = self._posterior_areas()
         with np.errstate(invalid="ignore", divide="ignore"):
             producers = right / truth
         area, finding = found["area"], found["producers_accuracy"]
         is_split = len(self.areas) > self.classes  # then strata are thin, and draws too alike
+        sizes = [self._effective_size(self.mapped == kind) for kind in range(self.classes)]
         return {
             "area": _central(truth, area.value, is_split * area.margin).clip(0, self.areas.sum()),
             "overall_accuracy": self.overall_interval(),
-            "users_accuracy": _wilson(
-                found["users_accuracy"],
-                np.array([self._worth(self.mapped == kind) for kind in range(self.classes)]),
-            ),
+            "users_accuracy": _wilson(found["users_accuracy"], np.array(sizes)),
             "producers_accuracy": _central(
                 producers, finding.value, is_split * finding.margin
             ).clip(0, 1),
         }
 
-    def _worth(self, chosen: np.ndarray) -> float:
+    def _effective_size(self, chosen: np.ndarray) -> float:
         """How many points of equal weight the chosen ones are worth (Kish's effective size)."""
         weight, count = self._weights[chosen], self.count[chosen]
         return (count @ weight) ** 2 / (count @ weight**2) if chosen.any() else np.nan
 
-    def _plausible_areas(self) -> tuple[np.ndarray, np.ndarray]:
+    def _posterior_areas(self) -> tuple[np.ndarray, np.ndarray]:
         """Draws of each class's rightly mapped area and true area, both (draws, classes).
 
         Each stratum has a Dirichlet. Its prior is half a point that is right, and one point that

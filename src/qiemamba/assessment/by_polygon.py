@@ -18,7 +18,7 @@ def mean_probabilities(probabilities: np.ndarray, unit: np.ndarray, units: int) 
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class UnitPredictions:
     """The true and the mapped class of each held-out unit of pixels, such as a polygon."""
 
     truth: np.ndarray
@@ -26,7 +26,7 @@ class Verdicts:
     block: np.ndarray  # units that lie close together share a number
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, held: Labels, unit: np.ndarray) -> "Verdicts":
+    def of(cls, probabilities: np.ndarray, held: Labels, unit: np.ndarray) -> "UnitPredictions":
         """Average the pixels' `probabilities` by unit. `unit` numbers each pixel of `held`."""
         _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
         means = mean_probabilities(probabilities, unit, len(first))
@@ -47,11 +47,11 @@ def polygon_score(probabilities: np.ndarray, held: Labels) -> dict[str, Any] | N
     if not are_polygons(held):
         return None
     assert held.feature is not None
-    verdicts = Verdicts.of(probabilities, held, held.feature)
-    metrics = Metrics.of(verdicts.truth, verdicts.mapped, held.classes)
+    units = UnitPredictions.of(probabilities, held, held.feature)
+    metrics = Metrics.of(units.truth, units.mapped, held.classes)
     return {
-        "polygons": len(verdicts.truth),
+        "polygons": len(units.truth),
         **{key: metrics[key] for key in SUMMARY},
-        "intervals": block_intervals(verdicts.truth, verdicts.mapped, verdicts.block),
+        "intervals": block_intervals(units.truth, units.mapped, units.block),
         "confusion_matrix": metrics["confusion_matrix"],
     }

@@ -16,7 +16,7 @@ EXAMPLES = 200  # of each class, at most, that a label is compared with
 NEAREST_SHARE, FEWEST_NEAREST = 0.05, 2  # of those, whose distances are averaged
 SAME_ANSWER = 0.05  # is added to each distance, so that the ratio of two tiny ones is near 1
 TEMPERATURE = 4  # softens the answers, so that the classes after the first still count
-SAY_IF_LEARNED = 0.2  # of a model that learned from a label, beside one that did not
+WEIGHT_IF_LEARNED = 0.2  # of a model that learned from a label, against 1 for one that did not
 WORTH_CHECKING = 0.52  # over a half, a label is more like another class than like its own
 LABELS_AT_ONCE = 10_000
 
@@ -36,7 +36,7 @@ class Doubts(NamedTuple):
         `answers` are probabilities (models, labels, classes), and `learned` (models, labels) is the
         share of each label that a model learned from. Parts of one `whole` share its number.
         """
-        weights, soft = 1 - (1 - SAY_IF_LEARNED) * learned, answers ** (1 / TEMPERATURE)
+        weights, soft = 1 - (1 - WEIGHT_IF_LEARNED) * learned, answers ** (1 / TEMPERATURE)
         soft /= soft.sum(axis=2, keepdims=True)
         each = [_class_distances(own, target, whole) for own in soft]
         distances = np.einsum("ml,mlc->lc", weights / weights.sum(axis=0), each) + SAME_ANSWER

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
 from qiemamba.assessment.area import Z
-from qiemamba.assessment.by_polygon import Verdicts, are_polygons
+from qiemamba.assessment.by_polygon import UnitPredictions, are_polygons
 from qiemamba.assessment.metrics import confusion_matrix, summary
 from qiemamba.labels.pixels import Labels
 
@@ -73,7 +73,7 @@ class CrownEvidence:
         """
         mapped = probabilities.argmax(axis=1)
         leaning = np.take(self.leanings, mapped) if self.leanings else 0
-        right = expit(self.slope * _odds(probabilities.max(axis=1)) + self.intercept + leaning)
+        right = expit(self.slope * _log_odds(probabilities.max(axis=1)) + self.intercept + leaning)
         is_mapped = mapped[:, None] == np.arange(probabilities.shape[1])
         others = np.where(is_mapped, 0, probabilities + (1 - SUREST))
         others *= self.runner_up_weights or 1
@@ -83,24 +83,24 @@ class CrownEvidence:
 
 def crown_evidence(probabilities: np.ndarray, held: Labels) -> dict[str, Any] | None:
     """A CrownEvidence as JSON, from held-out pixels' (pixels, classes). None from too few."""
-    verdicts = Verdicts.of(probabilities, held, _crown_sized(held))
-    if len(verdicts.truth) < FEWEST_CROWNS:
+    crowns = UnitPredictions.of(probabilities, held, _crown_sized(held))
+    if len(crowns.truth) < FEWEST_CROWNS:
         return None
-    matrix = confusion_matrix(verdicts.truth, verdicts.mapped, len(held.classes))
-    slope, intercept, *leanings = _platt(verdicts, len(held.classes))
+    matrix = confusion_matrix(crowns.truth, crowns.mapped, len(held.classes))
+    slope, intercept, *leanings = _platt(crowns, len(held.classes))
     evidence = CrownEvidence(_kind(held), matrix.tolist(), slope, intercept, leanings)
-    return asdict(replace(evidence, runner_up_weights=_runner_up_weights(evidence, verdicts)))
+    return asdict(replace(evidence, runner_up_weights=_runner_up_weights(evidence, crowns)))
 
 
-def _runner_up_weights(evidence: CrownEvidence, verdicts: Verdicts) -> list[float]:
+def _runner_up_weights(evidence: CrownEvidence, crowns: UnitPredictions) -> list[float]:
     """How many crowns of each class were mapped as another, over how many `evidence` expects.
 
     A model gives a rare class a faint chance everywhere, which would add up to many trees.
     """
-    chances = evidence.chances(verdicts.probabilities)
+    chances = evidence.chances(crowns.probabilities)
     classes = np.arange(chances.shape[1])
-    is_passed_over = verdicts.mapped[:, None] != classes
-    missed = np.sum(verdicts.truth[:, None] == classes, axis=0, where=is_passed_over)
+    is_passed_over = crowns.mapped[:, None] != classes
+    missed = np.sum(crowns.truth[:, None] == classes, axis=0, where=is_passed_over)
     expected = chances.sum(axis=0, where=is_passed_over)
     return ((missed + RUNNER_UP_PRIOR) / (expected + RUNNER_UP_PRIOR)).tolist()
 
@@ -120,15 +120,15 @@ def _crown_sized(labels: Labels) -> np.ndarray:
     return np.unique(np.column_stack([whole, square]), axis=0, return_inverse=True)[1]
 
 
-def _odds(probability: np.ndarray) -> np.ndarray:
+def _log_odds(probability: np.ndarray) -> np.ndarray:
     return logit(np.clip(probability, 1 - SUREST, SUREST))
 
 
-def _platt(verdicts: Verdicts, classes: int) -> list[float]:
+def _platt(crowns: UnitPredictions, classes: int) -> list[float]:
     """Slope, intercept and each class's leaning. Priors hold them near what changes nothing."""
-    sign = np.where(verdicts.truth == verdicts.mapped, 1, -1)
-    odds = _odds(verdicts.probabilities.max(axis=1))
-    inputs = np.column_stack([odds, np.ones(len(sign)), np.eye(classes)[verdicts.mapped]])
+    sign = np.where(crowns.truth == crowns.mapped, 1, -1)
+    log_odds = _log_odds(crowns.probabilities.max(axis=1))
+    inputs = np.column_stack([log_odds, np.ones(len(sign)), np.eye(classes)[crowns.mapped]])
     neutral = np.r_[1.0, np.zeros(1 + classes)]
     stiffness = np.r_[1, 1, np.full(classes, LEANING_PRIOR**-2)]
 

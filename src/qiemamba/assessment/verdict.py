@@ -23,7 +23,7 @@ MOST_OF_LABELS_UNTESTED, MOST_OF_MAP_UNTESTED = 1 / 3, 1 / 2
 HARDLY_TESTED = 0.2  # a class's share of the test pixels, over its share of all labels
 NOTABLE_SKEW, MOST_SKEW = 0.03, 0.1  # what testing the classes unevenly does to the score
 WIDE_INTERVAL = 0.3  # then the headline gives its ends, and not its middle
-SAME_ERRORS = 0.8  # a map that keeps this share of a blind guess's errors is no better than it
+SAME_ERRORS = 0.8  # a map that keeps this share of the majority class's errors is no better than it
 NOTABLE_GAP = 0.05  # between the accuracies of two zones
 OVERALL = ("overall_accuracy", "average_accuracy", "kappa", "macro_f1", "intervals", "by_polygon")
 DRAW_A_SAMPLE = "To learn how good the map is, use `qiemamba sample` and `qiemamba evaluate`."
@@ -97,7 +97,7 @@ def judge(scores: Scores) -> Verdict:
     caveats += [*_corrected(scores), *_interval(claim, scores)]
     caveats += _zones_differ(claim, scores)
     caveats += _uneven(scores, NOTABLE_SKEW, "labelled_pixels") or _uneven(scores, NOTABLE_SKEW)
-    caveats += [*_worse_than_copying(scores), *_classes(scores), *_cut(scores)]
+    caveats += [*_worse_than_copying(scores), *_classes(scores), *_split_areas(scores)]
     details = [*_by_polygon(scores), *_copying(scores), *_gaps(scores), *_refit(scores)]
     return Verdict(claim, _figures(claim, scores), headline, tuple(caveats), tuple(details))
 
@@ -263,7 +263,7 @@ def _too_little(scores: Scores) -> Verdict:
 def _headline(claim: Claim, scores: Scores) -> list[str]:
     """The headline, and then what explains it."""
     accuracy = scores["overall_accuracy"]
-    share, blind = _rounded(accuracy), _as_good_as_blind(scores)
+    share, baseline = _rounded(accuracy), _majority_baseline(scores)
     if claim is Claim.TRAINING_LABELS:
         return [
             f"{_which_trained(scores)} trained this map, so they cannot say how good it is.",
@@ -277,25 +277,27 @@ def _headline(claim: Claim, scores: Scores) -> list[str]:
     if claim is Claim.NEAR_TRAINING:
         leak = scores["leakage"]
         return [
-            f"{_capital(share)} of test pixels are right, but expect less on new ground{blind}.",
+            f"{_capital(share)} of test pixels are right, but expect less on new ground{baseline}.",
             f"The model judges a pixel by its surroundings too. For {leak['pixel']:.0%} of test "
             f"pixels those hold a training pixel, and for {leak['window']:.0%} they overlap a "
             "training pixel's.",
         ]
     if claim is Claim.LABELS:
         return [
-            f"The map agrees with {share} of the labelled pixels{blind}.",
+            f"The map agrees with {share} of the labelled pixels{baseline}.",
             f"That is for these labels, and not for the whole map. {DRAW_A_SAMPLE}",
         ]
     about = _about(scores)
     if claim is Claim.MAP:
-        return [f"{about} of the map is right{blind}."]
+        return [f"{about} of the map is right{baseline}."]
     if not _bounds(scores):
         return [
             f"{_capital(share)} of {scores['pixels']:,} test pixels are right, but they lie in too "
-            f"few places to say how good the map is{blind}."
+            f"few places to say how good the map is{baseline}."
         ]
-    return [f"{about} of pixels are right on labelled ground that the model had not seen{blind}."]
+    return [
+        f"{about} of pixels are right on labelled ground that the model had not seen{baseline}."
+    ]
 
 
 def _rounded(share: float) -> str:
@@ -314,7 +316,7 @@ def _about(scores: Scores) -> str:
     return f"About {accuracy:.0%}"
 
 
-def _as_good_as_blind(scores: Scores) -> str:
+def _majority_baseline(scores: Scores) -> str:
     """A clause for the headline, where always answering the commonest class does as well."""
     amounts = _column(scores, "support")
     if "estimates" in scores:
@@ -335,7 +337,7 @@ def _figures(claim: Claim, scores: Scores) -> str:
     if claim is Claim.MAP:
         return (
             f"Estimated OA {_with_interval(scores)}, from a random sample of "
-            f"{counted(scores['pixels'], 'point')}, weighted by area{_as_good_as_blind(scores)}."
+            f"{counted(scores['pixels'], 'point')}, weighted by area{_majority_baseline(scores)}."
         )
     if claim is Claim.TRAINING_LABELS:
         trained = f"{_which_trained(scores)} trained this map"
@@ -345,7 +347,7 @@ def _figures(claim: Claim, scores: Scores) -> str:
     where = " beside training pixels" if claim is Claim.NEAR_TRAINING else ""
     if claim is Claim.UNSEEN_GROUND and not _bounds(scores):
         where = " in too few places for an interval"
-    return _numbers(scores, where + _as_good_as_blind(scores))
+    return _numbers(scores, where + _majority_baseline(scores))
 
 
 def _numbers(scores: Scores, ending: str = "") -> str:
@@ -443,7 +445,7 @@ def hardly_tested(scores: Scores) -> np.ndarray:
     return few | (_shares(support) <= HARDLY_TESTED * _shares(_column(scores, "train_pixels")))
 
 
-def _cut(scores: Scores) -> list[str]:
+def _split_areas(scores: Scores) -> list[str]:
     cut = (_column(scores, "cut") > 0) & (_column(scores, "support") > 0)
     if not cut.any():
         return []

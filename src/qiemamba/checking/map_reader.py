@@ -70,7 +70,7 @@ class Tally:
         return Tally(self.all_pixels + other.all_pixels, self.all_areas + other.all_areas)
 
 
-class Under(NamedTuple):
+class PointValues(NamedTuple):
     """For each of some points, the kind of the map's pixel under it, and where that pixel is."""
 
     kinds: np.ndarray
@@ -188,9 +188,9 @@ class MapReader:
             kinds[members] = self.kinds(tile, window)[labels.places(members, window)]
         return kinds
 
-    def at_points(self, points: Features) -> Under:
+    def at_points(self, points: Features) -> PointValues:
         """What the map has under each point. Where files overlap, one with a class comes first."""
-        under = Under(np.full(len(points), ELSEWHERE), *np.zeros((3, len(points)), int))
+        under = PointValues(np.full(len(points), ELSEWHERE), *np.zeros((3, len(points)), int))
         for tile, window in windows_of(self.rasters, READ_SIDE):
             point, rows, cols = points.covered(self.rasters[tile].grid.part(window))
             if len(point):

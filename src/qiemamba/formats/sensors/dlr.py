@@ -14,18 +14,9 @@ from qiemamba.formats.xml_files import parsed_xml
 from qiemamba.geo.raster import Raster, one_or_each
 
 IMAGE = re.compile(r"(.*)-SPECTRAL_IMAGE(?:_(VNIR|SWIR))?(?:_COG)?\.\w+", re.IGNORECASE)
-IMAGE_ENDINGS = (
-    ".TIF",
-    ".TIFF",
-    ".GEOTIFF",
-    "_COG.TIF",
-    "_COG.tiff",
-    ".BSQ",
-    ".BIL",
-    ".BIP",
-    ".JP2",
-)
-EMPTY_MEAN = -1_000_000
+TIFF_ENDINGS = (".TIF", ".TIFF", ".GEOTIFF", "_COG.TIF", "_COG.tiff")
+IMAGE_ENDINGS = (*TIFF_ENDINGS, ".BSQ", ".BIL", ".BIP", ".JP2")
+EMPTY_MEAN = -1_000_000  # the XML's statistic for a band that holds no data
 
 
 def product_of(image: File) -> str | None:
@@ -46,7 +37,7 @@ def metadata_of(image: File) -> File | None:
 
 
 def quality_layer(image: File, name: str) -> Raster | None:
-    file = image.first_beside(f"{product_of(image)}-{name}", *IMAGE_ENDINGS[:5])
+    file = image.first_beside(f"{product_of(image)}-{name}", *TIFF_ENDINGS)
     return open_envi(file, Source(file.name), Expected("cube")) if file else None
 
 
