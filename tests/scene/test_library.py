@@ -10,7 +10,7 @@ import shapely
 from helpers import DATA, X, Y, needs_data, write_tif, write_vector
 
 from qiemamba import InputError, Scene, Source, Watch
-from qiemamba.formats.spectral_library import read_libraries
+from qiemamba.formats.spectral_library import holds_spectra, read_libraries
 from qiemamba.scene.library import is_library, read_library
 
 FINE = np.arange(400, 901, 5.0)
@@ -130,11 +130,20 @@ def test_spectra_with_places_on_the_scene_are_points(tmp_path):
     assert not is_library(path, scene_of(tmp_path))
 
 
-def test_a_column_named_for_a_range_is_at_its_centre(tmp_path):
-    path = tmp_path / "ranges.csv"
-    path.write_text("cover,450-510nm,530-590nm,0.64-0.67um,B5 (865 nm)\nsoil,1,2,3,4\n")
+@pytest.mark.parametrize(
+    "bands",
+    ["450-510nm,530-590nm,0.64-0.67um,865", "B2 (480 nm),B3 (560 nm),B4 (655 nm),B5 (865 nm)"],
+)
+def test_columns_named_for_ranges_or_bands_are_at_their_centres(tmp_path, bands):
+    path = tmp_path / "bands.csv"
+    path.write_text(f"cover,{bands}\nsoil,1,2,3,4\n")
     (library,) = read_libraries(Source.of(path))
     assert library.parts[0].wavelength_nm == (480, 560, 655, 865)
+
+
+def test_a_row_of_small_coordinates_is_no_header_of_wavelengths(tmp_path):
+    (tmp_path / "points.csv").write_text("id,class,lat,lon\n1,3,5.6,10.2\n2,1,5.61,10.21\n")
+    assert not holds_spectra(Source.of(tmp_path / "points.csv"))
 
 
 def test_a_row_of_shares_is_no_header_of_wavelengths(tmp_path):

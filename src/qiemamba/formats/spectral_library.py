@@ -23,6 +23,7 @@ from qiemamba.formats.table import (
     TABLES,
     TextTable,
     frame_table,
+    heading,
     only_table,
     read_tables,
     table_input,
@@ -30,8 +31,10 @@ from qiemamba.formats.table import (
 from qiemamba.formats.vectors import Features
 from qiemamba.formats.vectors.join import joined
 from qiemamba.formats.vectors.ogr import chosen_layers
+from qiemamba.formats.vectors.sheets import names_places
 from qiemamba.formats.vectors.values import BLANKS
 from qiemamba.formats.wavelengths import WITHOUT_UNIT, flagged_bad, in_names, in_nanometres
+from qiemamba.geo.band_names import known_band
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.raster import Raster
 from qiemamba.limits import check_limit
@@ -213,16 +216,29 @@ def _wavelength_columns(names: Iterable[str]) -> dict[str, float]:
 
 
 def _spectra_tables(file: File) -> list[TextTable]:
-    def is_header(headings: set[str]) -> bool:
-        is_tall = len(headings) > 2 and not headings.isdisjoint(WAVELENGTH_HEADINGS)
-        return is_tall or bool(_wavelength_columns(headings))
+    return list(filter(_is_of_spectra, read_tables(file, _is_header)))
 
-    def is_in_order(table: TextTable) -> bool:
-        """A row of shares would pass for micrometres, but for this."""
-        steps = np.diff(list(_wavelength_columns(table.columns).values()))
+
+def _is_header(headings: set[str]) -> bool:
+    """Whether a row heads a table. A header of places does, or a row below it might pass for one.
+
+    Headings have lost what was in brackets, so "B2 (490 nm)" shows only as a band's name.
+    """
+    has_bands = sum(bool(known_band(name)) for name in headings) >= FEWEST_WAVELENGTHS
+    is_wide = has_bands or bool(_wavelength_columns(headings))
+    return is_wide or _is_tall(headings) or names_places(headings)
+
+
+def _is_tall(headings: set[str]) -> bool:
+    return len(headings) > 2 and not headings.isdisjoint(WAVELENGTH_HEADINGS)
+
+
+def _is_of_spectra(table: TextTable) -> bool:
+    """Wavelengths in a header must be in order, or a row of shares would pass for micrometres."""
+    if bands := _wavelength_columns(table.columns):
+        steps = np.diff(list(bands.values()))
         return abs(np.sign(steps).sum()) >= 0.8 * len(steps)
-
-    return list(filter(is_in_order, read_tables(file, is_header)))
+    return _is_tall(set(map(heading, table.columns)))
 
 
 def _from_table(table: TextTable) -> SpectralLibrary:

@@ -42,7 +42,7 @@ DATUM_NAME = re.compile(r"(geodetic)?[-_ ]?datum")
 
 
 def read(file: File, source: Source) -> list[Features]:
-    is_header = partial(_names_places, xy=_named_pair(source))
+    is_header = partial(names_places, xy=_named_pair(source))
     tables = {table.sheet or file.stem: table for table in read_tables(file, is_header)}
     if not tables:
         raise _no_places(file.name)
@@ -97,7 +97,8 @@ def _named_pair(source: Source) -> Sequence[str] | None:
     return xy
 
 
-def _names_places(names: set[str], xy: Sequence[str] | None) -> bool:
+def names_places(names: set[str], xy: Sequence[str] | None = None) -> bool:
+    """Whether a header has columns of coordinates, or one of geometries."""
     return bool(_pairs_among(names, xy)) or (not xy and any(map(GEOMETRY_NAME.fullmatch, names)))
 
 
