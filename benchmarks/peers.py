@@ -22,8 +22,8 @@ from qiemamba.models.catalogue import MODELS
 from qiemamba.models.channels import PREPARATION
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.estimator import Estimator, tuned
-from qiemamba.models.parts.means import MEAN_REACH
 from qiemamba.models.user_estimator import UserEstimator
+from qiemamba.models.windows import MEAN_REACH
 from qiemamba.training.distillation.label_propagation import propagated
 from qiemamba.training.distillation.pixel_sample import WINDOWS_APART, PixelSample, positions_in
 from qiemamba.training.distillation.surroundings import trust_in_surroundings

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 
 from qiemamba.errors import InputError
 
+DEFAULT_MODEL = "qie"
 FEW_BANDS = 16  # an extra source with more is read and prepared as spectra
 WINDOW_SIDES = (1, 3, 7, 15)  # in pixels, of the nested windows whose means `qie` reads
 NOUNS = {int: "a whole number", float: "a number", tuple: "a list of whole numbers"}

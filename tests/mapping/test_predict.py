@@ -14,11 +14,14 @@ from affine import Affine
 from helpers import CRS, TRANSFORM, X, Y, box, read, write_tif, write_vector
 
 from qiemamba import Scene, Source, evaluate, train
+from qiemamba.classifier.on_torch import OnTorch
 from qiemamba.classifier.predictor import Predictor
 from qiemamba.errors import InputError, OutputError
 from qiemamba.formats.stores import GdalStore
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.plans import plans_for
+from qiemamba.models.device import CPU
+from qiemamba.models.prepare import Preparation
 
 
 def test_the_map_is_right(world):
@@ -32,7 +35,7 @@ def test_tile_size_changes_nothing(world, size):
         for side in (size, None)
     )
     np.testing.assert_array_equal(ours, whole)
-    np.testing.assert_allclose(ours.read("confidence"), whole.read("confidence"), atol=2e-4)
+    np.testing.assert_array_equal(ours.read("confidence"), whole.read("confidence"))
 
 
 def cut(folder, values, rows, cols, **options):
@@ -260,14 +263,16 @@ def test_outputs_are_guarded(world, tmp_path):
 
 
 def test_running_out_of_device_memory_shrinks_the_piece(world, monkeypatch):
-    prepared = Predictor.prepared
+    of_stored = Preparation.of_stored
 
     def small_only(self, sources, scales):
-        if sources["hsi"].shape[1] > 50 and sources["hsi"].shape[2] > 70:
+        if next(iter(sources)).shape[1:] > (50, 70):
             raise torch.OutOfMemoryError
-        return prepared(self, sources, scales)
+        return of_stored(self, sources, scales)
 
-    monkeypatch.setattr(Predictor, "prepared", small_only)
+    on_torch = OnTorch(world.classifier.weights.modules, CPU)
+    monkeypatch.setattr(Predictor, "backend", on_torch)
+    monkeypatch.setattr(Preparation, "of_stored", small_only)
     np.testing.assert_array_equal(world.classifier.predict(world.scene), world.expected)
 
 

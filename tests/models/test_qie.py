@@ -177,7 +177,8 @@ def test_every_source_has_a_term_and_a_weight():
     sources = [torch.randn(1, bands, 18, 18, requires_grad=True) for bands in (5, 1, 2, 4)]
     gradients = torch.autograd.grad(network(*sources).square().sum(), sources)
     assert all(gradient.any() for gradient in gradients)
-    weights = torch.cat(network.fusion.weights(network._encode(sources)), dim=-1)
+    tokens = [torch.randn(1, 4, 4, 8) for _ in sources]
+    weights = torch.cat(network.fusion.weights(tokens), dim=-1)
     assert weights.shape == (1, 4, 4, 4)
     torch.testing.assert_close(weights.sum(dim=-1), torch.ones(1, 4, 4))
     with pytest.raises(ValueError):

@@ -25,7 +25,7 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.labels.sketch import Sketch
 from qiemamba.labels.splits import Split
 from qiemamba.models.base import Network
-from qiemamba.models.catalogue import DEFAULT_MODEL, declaration_for
+from qiemamba.models.catalogue import declaration_for
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.device import choose_device
 from qiemamba.models.user import Factory, GivenModel, OwnModel, name_of, own_model, resolve
@@ -40,7 +40,7 @@ from qiemamba.scene.matching import reference_of
 from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.sensor import Sensor, flag
 from qiemamba.scene.view import View
-from qiemamba.settings import SettingValue
+from qiemamba.settings import DEFAULT_MODEL, SettingValue
 from qiemamba.training.amounts.amount_fitter import AmountFitter
 from qiemamba.training.amounts.amount_scoring import learn_amounts
 from qiemamba.training.amounts.amount_study import AmountStudy

@@ -18,7 +18,6 @@ from qiemamba.classifier.predictor import Predictor
 from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.mapping.engine import Job
 from qiemamba.mapping.predict import predict
-from qiemamba.mapping.threads import one_blas_thread
 from qiemamba.mapping.writing.targets import ClassTarget, MapTarget
 from qiemamba.scene.view import Block
 
@@ -90,8 +89,7 @@ class Redrawn:
         mapper = _ChangeMapper(dates, classifier, device)
         numbered = [Tile(str(at), tile.stored) for at, tile in enumerate(dates.view.tiles)]
         job = Job(mapper, replace(dates.view, tiles=numbered))
-        with one_blas_thread(needed=True):
-            found = predict(job, {"map": f"{folder}/"}, tile_size=tile_size)
+        found = predict(job, {"map": f"{folder}/"}, tile_size=tile_size)
         return cls(dates, MapReader(found), mapper.shape, bool(classifier.min_height))
 
     @cached_property

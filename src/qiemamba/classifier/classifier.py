@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from qiemamba import models
 from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.assessment.regression import FEWEST_FOR_INTERVAL
@@ -38,11 +39,6 @@ from qiemamba.mapping.maps import Map
 from qiemamba.mapping.predict import HEIGHTS, predict
 from qiemamba.mapping.products import CALIBRATED
 from qiemamba.mapping.provenance import input_tags, model_tags
-from qiemamba.models.catalogue import declaration_for
-from qiemamba.models.declaration import Declaration
-from qiemamba.models.user import Factory, resolve
-from qiemamba.models.user_estimator import UserEstimator
-from qiemamba.models.user_network import UserNetwork
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.rules.result import Result, Table
 from qiemamba.scene.matching import Matched, matched, matched_as, with_gains
@@ -53,6 +49,8 @@ from qiemamba.settings import MinHeight, Shift, metres
 
 if TYPE_CHECKING:
     from qiemamba.classifier.doubtful import DoubtfulLabels
+    from qiemamba.models.declaration import Declaration
+    from qiemamba.models.user import Factory
 
 MOST_UNLIKE = 0.5  # the share of a scene that may be unlike the training ground, without a remark
 UNRELIABLE = (
@@ -75,14 +73,16 @@ class Classifier(Trained, Result):
     """
 
     @property
-    def own_network(self) -> Factory | None:
+    def own_network(self) -> "Factory | None":
         """What builds its network, if that is a user's."""
-        return self.model.factory if isinstance(self.model, UserNetwork) else None
+        model = self.model
+        return model.factory if isinstance(model, models.user_network.UserNetwork) else None
 
     @property
-    def declared(self) -> Declaration:
-        own = self.model.unfitted if isinstance(self.model, UserEstimator) else self.own_network
-        return declaration_for(self.settings.model, own)
+    def declared(self) -> "Declaration":
+        if isinstance(self.model, models.user_estimator.UserEstimator):
+            return models.catalogue.declaration_for(self.settings.model, self.model.unfitted)
+        return models.catalogue.declaration_for(self.settings.model, self.own_network)
 
     @property
     def doubtful(self) -> "DoubtfulLabels | None":
@@ -337,7 +337,7 @@ class Classifier(Trained, Result):
         return self.metrics
 
 
-def load(path: AnyPath, network: str | Factory | None = None) -> Classifier:
+def load(path: AnyPath, network: "str | Factory | None" = None) -> Classifier:
     """Return the `Classifier` of a run's folder or a model file, at `path`.
 
     The weights of your own network need that `network`: its class, or "FILE.py:Class".
@@ -360,11 +360,11 @@ def _doubtful_in(run: Path) -> "DoubtfulLabels | None":
     return DoubtfulLabels.of_run(run)
 
 
-def loaded(run: AnyPath | Classifier, network: str | Factory | None = None) -> Classifier:
+def loaded(run: AnyPath | Classifier, network: "str | Factory | None" = None) -> Classifier:
     """Load `run`, unless it is a `Classifier` already. Its file is protected from this call."""
     if not isinstance(run, Classifier):
         run = load(run, network)
-    elif network and resolve(network) != run.own_network:
+    elif network and models.user.resolve(network) != run.own_network:
         raise InputError("A classifier that is open has its network. Do not give another.")
     protect(run._files)
     if run.amounts:

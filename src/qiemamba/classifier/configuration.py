@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from qiemamba import models
 from qiemamba.classifier.migrations import (
     FORMAT_VERSION,
     RECIPE_OF_A_CONTEXT,
@@ -19,12 +20,11 @@ from qiemamba.classifier.migrations import (
     migrated_config,
 )
 from qiemamba.errors import InputError, reading
-from qiemamba.models.catalogue import DEFAULT_MODEL, MODELS, recipe_of, settings_read_by
-from qiemamba.models.user import is_own
 from qiemamba.progress import note
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.given import options_given, refuse_unused
 from qiemamba.settings import (
+    DEFAULT_MODEL,
     Group,
     NetworkSettings,
     ProtocolSettings,
@@ -38,11 +38,6 @@ Config = str | PathLike[str] | None  # a TOML file, or the name of a preset
 SHARED = (*ProtocolSettings.names(), "max_steps", "max_seconds")  # from one model to another
 READ_BY_ALL = (*SHARED, "heights")
 RANDOM_SPLIT = ("train_fraction", "train_per_class")
-PRESETS = {
-    name: {"model": model.name, **values}
-    for model in MODELS.values()
-    for name, values in model.presets.items()
-}
 
 
 @dataclass(frozen=True)
@@ -57,11 +52,6 @@ class Settings(TrainingSettings, NetworkSettings, ProtocolSettings, _ModelChoice
     >>> classifier.settings.model, classifier.settings.split
     ('qie', 'blocks')
     """
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.model in MODELS:
-            MODELS[self.model].check(self)
 
     @classmethod
     def of(
@@ -106,11 +96,11 @@ class _File:
     def read(cls, config: Config) -> "_File":
         if not config:
             return cls()
-        version = None
-        if str(config) in PRESETS and not Path(config).is_file():
-            values = PRESETS[str(config)]
+        version, presets = None, models.catalogue.PRESETS
+        if str(config) in presets and not Path(config).is_file():
+            values = presets[str(config)]
         else:
-            with reading(config, f"a TOML file of settings (or a preset: {', '.join(PRESETS)})"):
+            with reading(config, f"a TOML file of settings (or a preset: {', '.join(presets)})"):
                 values = tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
             if version := config_version(values, config):
                 values = migrated_config(values, version, config)
@@ -146,20 +136,21 @@ def layered(
     call = _without(call, network)
     if file.suits(name):
         file = replace(file, values=_without(file.values, network))
-    adapting = MODELS[name].adapting if name in MODELS else {}
+    declared = models.catalogue.MODELS.get(name)
+    adapting = declared.adapting if declared else {}
     stated = {**file.values_for(name), **call}
     return replace(_for_each([name], file, call)[name], **network, **_without(adapting, stated))
 
 
 def layered_for_each(
-    models: Sequence[str], config: Config, given: Mapping[str, Any]
+    chosen: Sequence[str], config: Config, given: Mapping[str, Any]
 ) -> tuple[Settings, dict[str, Settings]]:
     """The settings that a study of several models shares, and each model's own by its name.
 
     A model takes those of the given settings that it reads. One that none reads is refused.
     """
     file, call = _File.read(config), _call_layer(given)
-    each = _for_each(models, file, call)
+    each = _for_each(chosen, file, call)
     lead = file.model if file.model and file.model in each else DEFAULT_MODEL
     shared = _only({**file.values_for(lead), **call}, READ_BY_ALL)
     return Settings(**{**_defaults(lead), **shared}), each
@@ -169,7 +160,7 @@ def unread(model: str, values: Mapping[str, Any]) -> list[str]:
     """The names in `values` that differ from the model's defaults, and that it would not read."""
     defaults = _defaults(model)
     network = NetworkSettings.among({**defaults, **values})
-    reads = {*READ_BY_ALL, *settings_read_by(model, network)}
+    reads = {*READ_BY_ALL, *models.catalogue.settings_read_by(model, network)}
     return [name for name in values if name not in reads and values[name] != defaults[name]]
 
 
@@ -190,25 +181,27 @@ def _require_trainable(settings: Settings) -> None:
         )
 
 
-def _for_each(models: Sequence[str], file: _File, call: Mapping[str, Any]) -> dict[str, Settings]:
-    suited = [m for m in models if m == file.model] or [m for m in models if file.suits(m)]
+def _for_each(chosen: Sequence[str], file: _File, call: Mapping[str, Any]) -> dict[str, Settings]:
+    suited = [m for m in chosen if m == file.model] or [m for m in chosen if file.suits(m)]
     asked = {
-        model: {**(file.values if model in suited else file.shared), **call} for model in models
+        model: {**(file.values if model in suited else file.shared), **call} for model in chosen
     }
-    skipped = {model: unread(model, asked[model]) for model in models}
-    _refuse_unread([name for name in call if all(name in skipped[m] for m in models)], models)
+    skipped = {model: unread(model, asked[model]) for model in chosen}
+    _refuse_unread([name for name in call if all(name in skipped[m] for m in chosen)], chosen)
     if suited:
         _require_file_is_read(file, suited, call)
     else:
-        _leave_out_recipe(file, models)
+        _leave_out_recipe(file, chosen)
     _require_shares_are_read(file, call)
-    chosen = {
+    each = {
         model: Settings(**_defaults(model) | _for_target(_without(asked[model], skipped[model])))
-        for model in models
+        for model in chosen
     }
-    for settings in chosen.values():
+    for settings in each.values():
         _require_trainable(settings)
-    return chosen
+        if declared := models.catalogue.MODELS.get(settings.model):
+            declared.check(settings)
+    return each
 
 
 def _for_target(asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -217,35 +210,36 @@ def _for_target(asked: Mapping[str, Any]) -> dict[str, Any]:
     return {**recipe, **asked}
 
 
-def _refuse_unread(names: Sequence[str], models: Sequence[str], place: str = "") -> None:
+def _refuse_unread(names: Sequence[str], chosen: Sequence[str], place: str = "") -> None:
     them = "it" if len(names) == 1 else "them"
-    who = f"{models[0]} never reads" if len(models) == 1 else f"none of {listed(models)} reads"
-    usual = [model for model in MODELS if {*names} <= {*MODELS[model].reads(_network_of(model))}]
-    if {*usual} & {*models}:
+    who = f"{chosen[0]} never reads" if len(chosen) == 1 else f"none of {listed(chosen)} reads"
+    ours = models.catalogue.MODELS
+    usual = [model for model in ours if {*names} <= {*ours[model].reads(_network_of(model))}]
+    if {*usual} & {*chosen}:
         remark = " with the other settings"
     else:
         remark = f" (models that do: {listed(usual)})" if usual else ""
     refuse_unused([f"{name}{place}" for name in names], f"{who} {them}{remark}")
 
 
-def _require_file_is_read(file: _File, models: Sequence[str], call: Mapping[str, Any]) -> None:
+def _require_file_is_read(file: _File, chosen: Sequence[str], call: Mapping[str, Any]) -> None:
     """Refuse a file's settings that no model reads, unless the call's own have made them idle."""
     names = list(_without(file.values, call))
-    for model in models:
+    for model in chosen:
         for values in (file.values, {**file.values, **call}):
             names = [name for name in unread(model, values) if name in names]
     if file.version and file.version < FORMAT_VERSION:  # those releases accepted any setting
-        leave_out(f"settings of {file.name} that have no effect on {listed(models)}", names)
+        leave_out(f"settings of {file.name} that have no effect on {listed(chosen)}", names)
     else:
-        _refuse_unread(names, models, f" in {file.name}")
+        _refuse_unread(names, chosen, f" in {file.name}")
 
 
-def _leave_out_recipe(file: _File, models: Sequence[str]) -> None:
+def _leave_out_recipe(file: _File, chosen: Sequence[str]) -> None:
     """Note the settings that a file holds for another model. Refuse it if it gives nothing else."""
     assert file.model
     defaults = _defaults(file.model)
     recipe = [name for name in _without(file.values, SHARED) if file.values[name] != defaults[name]]
-    whose = f"for {file.model}, and not for {listed(models)}"
+    whose = f"for {file.model}, and not for {listed(chosen)}"
     if recipe and not file.shared:
         refuse_unused([f"--config {file.name}"], f"its settings are {whose}")
     leave_out(f"settings of {file.name} that are {whose}", recipe)
@@ -285,11 +279,11 @@ def _require_same_network(start: Settings, file: _File, call: Mapping[str, Any])
 
 def _share_a_recipe(model: str, other: str) -> bool:
     """Whether both take the same settings. Users' networks do, since their files may move."""
-    return model == other or (is_own(model) and is_own(other))
+    return model == other or (models.user.is_own(model) and models.user.is_own(other))
 
 
 def _defaults(model: str) -> dict[str, Any]:
-    return {**asdict(Settings()), **recipe_of(model), "model": model}
+    return {**asdict(Settings()), **models.catalogue.recipe_of(model), "model": model}
 
 
 def _network_of(model: str) -> NetworkSettings:

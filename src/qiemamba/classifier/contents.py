@@ -1,13 +1,12 @@
 """A classifier's parts, to and from the plain values and tensors of its file."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+import numpy as np
 
 from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.applicability import Applicability
@@ -15,25 +14,25 @@ from qiemamba.assessment.calibration import Calibration
 from qiemamba.assessment.metrics import Metrics
 from qiemamba.assessment.regression import PredictionInterval
 from qiemamba.classifier.configuration import Settings
-from qiemamba.classifier.file import damaged
+from qiemamba.classifier.file import part_of, undamaged
 from qiemamba.classifier.migrations import Saved
-from qiemamba.classifier.trained import Trained, not_savable, tensors_of
-from qiemamba.errors import InputError, for_shell
+from qiemamba.classifier.trained import Trained
+from qiemamba.classifier.weights import Modules, Unbuilt, Weights
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.targets import TARGETS
-from qiemamba.models.base import Network
-from qiemamba.models.catalogue import declaration_for
-from qiemamba.models.declaration import Shape
-from qiemamba.models.device import Seeded
-from qiemamba.models.user import Factory, is_own, name_of, resolve
-from qiemamba.models.user_network import Misfit, UsersFault
+from qiemamba.models.graph import Graph
+from qiemamba.models.traced import TracedModel
 from qiemamba.scene.bands import Bands
 from qiemamba.scene.flight_sample import FlightSample
 from qiemamba.scene.offset import KeptOffset
 from qiemamba.scene.sensor import Extra, Sensor
 
+if TYPE_CHECKING:
+    from qiemamba.models.user import Factory
+
 
 def of(classifier: Trained) -> Saved:
+    classifier.require_network()
     described = {
         "settings": asdict(classifier.settings),
         "classes": asdict(classifier.classes),
@@ -46,7 +45,28 @@ def of(classifier: Trained) -> Saved:
         "offset": classifier.offset and asdict(classifier.offset),
         "learned_on": classifier.learned_on,
     }
-    return Saved(described, tensors_of(classifier))
+    saved = Saved(described, classifier.arrays)
+    if traced := classifier.weights.traced:
+        _add_graphs(saved, traced)
+    return saved
+
+
+def _add_graphs(saved: Saved, traced: TracedModel) -> None:
+    """Each source's graph and then the network's. Their constants go among the tensors."""
+    graphs = [*traced.steps, traced.network]
+    listed = [{"inputs": graph.inputs, "nodes": graph.nodes} for graph in graphs]
+    saved.described["traced"] = {"graphs": listed, "windows": traced.windows}
+    for at, graph in enumerate(graphs):
+        saved.tensors |= {f"graph.{at}.{name}": x for name, x in graph.constants.items()}
+
+
+def _traced(saved: Saved) -> TracedModel:
+    described = saved.described["traced"]
+    *steps, network = (
+        Graph(constants=part_of(saved.tensors, f"graph.{at}"), **graph)
+        for at, graph in enumerate(described["graphs"])
+    )
+    return TracedModel(steps, network, described["windows"])
 
 
 def _without_classes(target: dict[str, Any]) -> dict[str, Any]:
@@ -56,7 +76,7 @@ def _without_classes(target: dict[str, Any]) -> dict[str, Any]:
 def described_fields(saved: Saved, path: Path) -> dict[str, Any]:
     """The arguments of the saved `Classifier` that its JSON gives. No model is built for them."""
     described = saved.described
-    with _undamaged(path):
+    with undamaged(path):
         calibration, offset = described["calibration"], described["offset"]
         amounts, interval = described.get("amounts"), described.get("interval")
         settings = Settings(**described["settings"])
@@ -75,73 +95,36 @@ def described_fields(saved: Saved, path: Path) -> dict[str, Any]:
         }
 
 
-def fields_of(saved: Saved, path: Path, network: str | Factory | None) -> dict[str, Any]:
+def fields_of(saved: Saved, path: Path, network: "str | Factory | None") -> dict[str, Any]:
     """The arguments of the `Classifier` that was saved at `path`, with the caller's `network`."""
     fields = described_fields(saved, path)
-    settings, classes, sensor = fields["settings"], fields["classes"], fields["sensor"]
-    own = _own_network(settings.model, path, network)
-    try:
-        with _undamaged(path):
-            return fields | _built_fields(settings, classes, sensor, own, _by_part(saved.tensors))
-    except Misfit as error:
-        assert own
-        raise InputError(
-            f"{name_of(own)} does not fit the weights in {path}: {error}. "
-            f"Give --network the code that was trained as {settings.model}, or train again."
-        ) from error
+    with undamaged(path):
+        fields["applicability"] = _of_arrays(Applicability, part_of(saved.tensors, "applicability"))
+        fields["reference"] = _of_arrays(FlightSample, part_of(saved.tensors, "reference"))
+    return fields | {"weights": _weights(saved, fields, path, network)}
 
 
-def _own_network(model: str, path: Path, network: str | Factory | None) -> Factory | None:
-    """What builds a user's network. The caller must give it: nothing the file names is imported."""
-    if network and not is_own(model):
-        raise InputError(f"{path} holds a {model} model, which is built in. Leave out --network.")
-    if is_own(model) and not network:
-        raise InputError(
-            f"{path} holds the weights of a user's own network, but not its code. If you trust "
-            f"that code, give --network {for_shell(model)} (in Python, network={model!r} or "
-            "the class itself), with the place where it is now."
-        )
-    return resolve(network) if network else None
+def _weights(
+    saved: Saved, fields: Mapping[str, Any], path: Path, network: "str | Factory | None"
+) -> Weights:
+    learned = "preparation.", "network."
+    arrays = {name: x for name, x in saved.tensors.items() if name.startswith(learned)}
+    shape = list(fields["sensor"].counts.values()), len(fields["classes"])
+    build = partial(_built, fields["settings"], *shape, arrays, path, network)
+    if network or "traced" not in saved.described:
+        return build()
+    with undamaged(path):
+        return Unbuilt(arrays, _traced(saved), build)
 
 
-@contextmanager
-def _undamaged(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UsersFault:
-        raise
-    except (InputError, LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise damaged(path, str(error).splitlines()[0].rstrip(".:")) from error
+def _built(*arguments: Any) -> Modules:
+    from qiemamba.classifier.building import built  # which loads torch
+
+    return built(*arguments)
 
 
-def _built_fields(
-    settings: Settings,
-    classes: Classes,
-    sensor: Sensor,
-    own: Factory | None,
-    parts: dict[str, dict[str, Tensor]],
-) -> dict[str, Any]:
-    declared = declaration_for(name_of(own) if own else settings.model, own)
-    prepared_for = Shape(list(sensor.counts.values()), int(parts["preparation"]["classes"]))
-    if own and (objection := declared.objection(prepared_for)):
-        raise Misfit(f"it {objection}")
-    preparation = declared.preparation(prepared_for, settings)
-    with Seeded(settings.seed).turn():  # as in training, for what a user's network draws and keeps
-        network = declared.build(Shape(preparation.channels, len(classes)), settings)
-    if not isinstance(network, Network):
-        raise not_savable(settings.model)
-    preparation.load_state_dict(parts["preparation"])
-    network.take(parts["network"])
-    return {
-        "preparation": preparation,
-        "model": network.eval(),
-        "applicability": _of_arrays(Applicability, parts["applicability"]),
-        "reference": _of_arrays(FlightSample, parts["reference"]),
-    }
-
-
-def _of_arrays(kind: Callable[..., object], tensors: dict[str, Tensor]) -> object:
-    return kind(**{key: tensor.numpy() for key, tensor in tensors.items()}) if tensors else None
+def _of_arrays(kind: Callable[..., object], arrays: dict[str, np.ndarray]) -> object:
+    return kind(**arrays) if arrays else None
 
 
 def _sensor(described: dict[str, Any]) -> Sensor:
@@ -153,14 +136,6 @@ def _sensor(described: dict[str, Any]) -> Sensor:
     values = _tupled(described)
     values.update(bands=bands, extra=extra)
     return Sensor(**values)
-
-
-def _by_part(tensors: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
-    parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
-    for name, tensor in tensors.items():
-        part, _, key = name.partition(".")
-        parts[part][key] = tensor
-    return parts
 
 
 def _tupled(values: dict[str, Any]) -> dict[str, Any]:

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from qiemamba.classifier.trained import Trained, network_of
+from qiemamba.classifier.trained import Trained
 from qiemamba.errors import import_extra
 from qiemamba.guard import finished
-from qiemamba.models.base import PatchNetwork
+from qiemamba.models.base import Network, PatchNetwork
 from qiemamba.models.device import Seeded
 
 OUTPUTS = {"classes": "probabilities", "fractions": "fractions", "number": "number"}
@@ -26,7 +26,9 @@ class Exported(nn.Module):
 
     def __init__(self, classifier: Trained) -> None:
         super().__init__()
-        self.preparation, self.network = classifier.preparation, network_of(classifier).frozen()
+        classifier.require_network()
+        assert isinstance(classifier.model, Network)
+        self.preparation, self.network = classifier.preparation, classifier.model.frozen()
         self.temperature = classifier.calibration.temperature if classifier.calibration else 1.0
         self.sensor, self.target = classifier.sensor, classifier.target
 

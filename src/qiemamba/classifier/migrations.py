@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.progress import note
@@ -27,7 +26,7 @@ class Saved:
     """A model file's contents: JSON values and tensors, each by name. A config has no tensors."""
 
     described: dict[str, Any]
-    tensors: dict[str, Tensor]
+    tensors: dict[str, np.ndarray]
     retired: list[str] = field(default_factory=list)  # the settings that migrating took out
     version: int = FORMAT_VERSION  # that it was written in
 
@@ -46,12 +45,12 @@ def _from_2(saved: Saved) -> None:
     saved.described |= {"min_height": 0.0, "offset": None, "learned_on": None}
     saved.described["sensor"] |= {"extra": {}, "pixel_is_nominal": True}
     classes = len(saved.described["classes"]["codes"])
-    saved.tensors.setdefault("preparation.classes", torch.tensor(classes))
+    saved.tensors.setdefault("preparation.classes", np.array(classes, "int64"))
     for old, new in _STEPS_OF_FORMAT_2.items():
         renamed = {re.sub(f"^{old}", new, name): tensor for name, tensor in saved.tensors.items()}
         saved.tensors = renamed
     for name, tensor in list(saved.tensors.items()):
-        if name.startswith("preparation.") and not tensor.numel():  # of a source left out
+        if name.startswith("preparation.") and not tensor.size:  # of a source left out
             del saved.tensors[name]
 
 

@@ -1,37 +1,53 @@
 """Running a classifier on blocks, in pieces small enough for the processor's cache."""
 
-import copy
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
-import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from torch import Tensor
 
 from qiemamba.classifier.trained import Trained
 from qiemamba.geo.grid import Window
 from qiemamba.mapping.engine import Job, even_pieces
 from qiemamba.mapping.products import CALIBRATED, FIXED_POINT
-from qiemamba.models.base import Model, Sources
-from qiemamba.models.device import choose_device, mixed_precision, own_stream
-from qiemamba.models.parts.layers import box_mean, inner
-from qiemamba.models.prepare import Preparation
+from qiemamba.models.drivers import may_have_gpu
+from qiemamba.models.windows import DESCRIPTOR_RADIUS
+from qiemamba.parallel import one_blas_thread
 from qiemamba.scene.view import LIDAR, Block
 
-PIECE_SIDE = {"cpu": 224, "cuda": 2048}
 SMALLEST_PIECE = 16
-DESCRIPTOR_RADIUS = 2
 
 
-class OnDevice(NamedTuple):
-    """A frozen working copy of a classifier's preparation and model."""
+class Backend(Protocol):
+    """Computes a classifier's outputs, in NumPy or torch. Prepared sources are in its own form."""
 
-    device: torch.device
-    preparation: Preparation
-    model: Model
+    piece_side: int  # of the pieces that it is fastest on
+
+    def prepared(self, sources: Iterable[np.ndarray], scales: Iterable[float]) -> Any:
+        """From each source's (bands, rows, cols) of any type, and what makes those true values."""
+
+    def logits(self, sources: Any, wanted: np.ndarray) -> np.ndarray:
+        """(classes, rows, cols), inside the model's halo. They are arbitrary where not wanted."""
+
+    def logits_at(self, sources: Any, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """(pixels, classes), of some pixels inside the model's halo."""
+
+    def descriptors(self, sources: Any, padding: int) -> np.ndarray:
+        """What applicability compares: local means (rows, cols, channels), without the padding."""
+
+
+def backend_for(classifier: Trained, device: str) -> Backend:
+    """NumPy for `qie` on a processor, and otherwise torch, which is imported only here."""
+    traced = classifier.weights.traced
+    if traced and (device == "cpu" or (device == "auto" and not may_have_gpu())):
+        return traced
+    from qiemamba.classifier.on_torch import OnTorch
+    from qiemamba.models.device import CPU, choose_device
+
+    chosen = choose_device(device)
+    return traced if traced and chosen == CPU else OnTorch(classifier.weights.modules, chosen)
 
 
 class Predictor:
@@ -41,49 +57,41 @@ class Predictor:
         self.classifier = replace(classifier, report=None, list_doubtful=None)
         self.device = device
         self.target = classifier.target
-        self.radius, self.patchwise = classifier.model.radius, classifier.model.patchwise
-        self._ready: OnDevice | None = None
+        self.radius, self.patchwise = classifier.radius, classifier.patchwise
+        self._backend: Backend | None = None
         self._shrunk = 1  # by how much pieces are smaller than usual, for want of memory
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_ready": None}
+        return vars(self) | {"_backend": None}
 
     @property
     def key(self) -> str:
         return self.classifier.key
 
     @property
-    def ready(self) -> OnDevice:
-        with _MAKING_READY:
-            if self._ready is None:
-                device = choose_device(self.device)
-                preparation = copy.deepcopy(self.classifier.preparation).to(device)
-                self._ready = OnDevice(device, preparation, self.classifier.model.frozen(device))
-        return self._ready
+    def backend(self) -> Backend:
+        with _CHOOSING_BACKEND:
+            self._backend = self._backend or backend_for(self.classifier, self.device)
+        return self._backend
 
-    def prepared(self, sources: Mapping[str, np.ndarray], scales: Mapping[str, float]) -> Sources:
-        return self.ready.preparation.of_stored(sources.values(), scales.values())
+    def prepared(self, sources: Mapping[str, np.ndarray], scales: Mapping[str, float]) -> Any:
+        return self.backend.prepared(sources.values(), scales.values())
 
-    @torch.inference_mode()
+    @one_blas_thread()
     def logits_at(
         self, block: Block, scales: Mapping[str, float], rows: np.ndarray, cols: np.ndarray
     ) -> np.ndarray:
-        sources = self.prepared(block.sources, scales)
-        with mixed_precision(self.ready.device):
-            logits = self.ready.model.at(
-                sources, torch.tensor(rows).long(), torch.tensor(cols).long()
-            )
-        return logits.float().cpu().numpy()
+        return self.backend.logits_at(self.prepared(block.sources, scales), rows, cols)
 
+    @one_blas_thread()
     def layers(
         self, block: Block, scales: Mapping[str, float], products: tuple[str, ...]
     ) -> dict[str, np.ndarray]:
         while True:
-            side = PIECE_SIDE[self.ready.device.type] // self._shrunk
+            side = self.backend.piece_side // self._shrunk
             try:
-                with torch.inference_mode(), own_stream(self.ready.device):
-                    return self._in_pieces(block, scales, products, side)
-            except torch.OutOfMemoryError:
+                return self._in_pieces(block, scales, products, side)
+            except MemoryError:
                 if side <= SMALLEST_PIECE:
                     raise
             self._shrunk *= 2
@@ -105,41 +113,32 @@ class Predictor:
         return layers
 
     def _of_piece(
-        self, sources: Sources, valid: np.ndarray, products: tuple[str, ...]
+        self, sources: Any, valid: np.ndarray, products: tuple[str, ...]
     ) -> Iterator[tuple[str, np.ndarray]]:
-        model = self.ready.model
         calibration, applicability = self.classifier.calibration, self.classifier.applicability
-        with mixed_precision(self.ready.device):
-            logits = model.over(sources, torch.tensor(valid)).float()
+        logits = self.backend.logits(sources, valid)
         mapped = self.target.stored(logits)
         yield "map", mapped
         if "interval" in products and self.classifier.interval:
             yield "interval", np.concatenate(self.classifier.interval.around(mapped))
         shares: dict[str, np.ndarray] = {}
         if calibration and CALIBRATED.intersection(products):
-            scores = logits.permute(2, 0, 1).contiguous().cpu().numpy()
-            shares["probabilities"] = calibration.probabilities(scores, axis=0)
+            shares["probabilities"] = calibration.probabilities(logits, axis=0)
             shares["confidence"] = shares["probabilities"].max(axis=0, keepdims=True)
             if "sets" in products:
                 yield "sets", calibration.sets(shares["probabilities"], axis=0).view("uint8")
         for name in shares.keys() & set(products):
             yield name, (shares[name] * FIXED_POINT + 0.5).astype("uint16")
         if "applicability" in products and applicability:
-            features = descriptors(sources, self.radius)[0].flatten(0, 1).cpu().numpy()
+            features = self.backend.descriptors(sources, self.radius).reshape(valid.size, -1)
             unlike = applicability.unlike(features).reshape(1, *valid.shape)
             yield "applicability", unlike.view("uint8")
 
 
-_MAKING_READY = threading.Lock()
+_CHOOSING_BACKEND = threading.Lock()
 
 
-def descriptors(sources: Sources, padding: int) -> Tensor:
-    """What applicability compares: local means (batch, rows, cols, channels), without padding."""
-    reach = min(padding, DESCRIPTOR_RADIUS)
-    channels = torch.cat(list(sources), dim=1).permute(0, 2, 3, 1)
-    return box_mean(inner(channels, padding - reach), reach)
-
-
+@one_blas_thread()
 def unlike_share(job: Job) -> float | None:
     """The share of mapped pixels that are unlike anything in training, in the scene's sample."""
     predictor, view = job.mapper, job.scene
@@ -158,7 +157,7 @@ def unlike_share(job: Job) -> float | None:
         whole = sliding_window_view(part.valid, (2 * reach + 1,) * 2).all(axis=(2, 3))
         centres = Window(reach, reach, *whole.shape).slices
         sources = predictor.prepared({**part.sources, LIDAR: lidar}, view.scales)
-        features = descriptors(sources, reach)[0].cpu().numpy()
+        features = predictor.backend.descriptors(sources, reach)
         found.append(features[whole & mapped[centres]][::7])
     if not sum(map(len, found)):
         return None

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 
 import cloudpickle
 import numpy as np
-import torch
-from torch import Tensor
 
 from qiemamba.assessment.amount_scores import AmountScores
 from qiemamba.assessment.applicability import Applicability
@@ -19,11 +17,10 @@ from qiemamba.assessment.metrics import Metrics
 from qiemamba.assessment.regression import PredictionInterval
 from qiemamba.cache import digest
 from qiemamba.classifier.configuration import Settings
+from qiemamba.classifier.weights import Weights
 from qiemamba.errors import InputError
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.writing.targets import AmountTarget, ClassTarget, MapTarget
-from qiemamba.models.base import Model, Network
-from qiemamba.models.prepare import Preparation
 from qiemamba.rules.declared import leave_out
 from qiemamba.scene.flight_sample import FlightSample
 from qiemamba.scene.offset import KeptOffset
@@ -31,6 +28,8 @@ from qiemamba.scene.sensor import Sensor
 
 if TYPE_CHECKING:
     from qiemamba.classifier.doubtful import DoubtfulLabels
+    from qiemamba.models.base import Model
+    from qiemamba.models.prepare import Preparation
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -40,8 +39,7 @@ class Trained:
     settings: Settings
     classes: Classes
     sensor: Sensor
-    preparation: Preparation
-    model: Model
+    weights: Weights
     amounts: AmountTarget | None = None  # what it maps, if that is not classes
     calibration: Calibration | None = None
     interval: PredictionInterval | None = None  # of a number
@@ -56,6 +54,22 @@ class Trained:
     path: Path | None = None  # where it was loaded from
 
     @property
+    def preparation(self) -> "Preparation":
+        return self.weights.modules.preparation
+
+    @property
+    def model(self) -> "Model":
+        return self.weights.modules.model
+
+    @property
+    def radius(self) -> int:
+        return (self.weights.traced or self.model).radius
+
+    @property
+    def patchwise(self) -> bool:
+        return (self.weights.traced or self.model).patchwise
+
+    @property
     def target(self) -> MapTarget:
         return self.amounts or ClassTarget(self.classes)
 
@@ -63,11 +77,23 @@ class Trained:
     def key(self) -> str:
         """Differs between any two that could map differently."""
         described = self.settings, self.target, self.sensor, self.calibration or self.interval
-        if isinstance(self.model, Network):
-            weights = tensors_of(self).values()
-            return digest(*described, *(tensor.numpy().data for tensor in weights))
-        prepared = [tensor.numpy().tobytes() for tensor in self.preparation.state_dict().values()]
-        return digest(*described, *prepared, cloudpickle.dumps(self.model))
+        arrays = [array.tobytes() for _, array in sorted(self.arrays.items())]
+        estimator = b"" if self.weights.is_network else cloudpickle.dumps(self.model)
+        return digest(*described, *arrays, estimator)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The weights, and what it keeps of its training ground, by their names in a model file."""
+        arrays = dict(self.weights.arrays)
+        of_ground = {"applicability": self.applicability, "reference": self.reference}
+        for part, kept in of_ground.items():
+            values = asdict(kept) if kept else {}
+            arrays |= {f"{part}.{name}": np.array(each, order="C") for name, each in values.items()}
+        return arrays
+
+    def require_network(self) -> None:
+        if not self.weights.is_network:
+            raise not_savable(self.settings.model)
 
     def __getstate__(self) -> bytes:
         """Pickled with cloudpickle, because a user's model may hold a lambda or a local class.
@@ -87,28 +113,6 @@ class Trained:
         except InputError as error:
             leave_out("the report, whose scene cannot be read", [str(error).rstrip(".")])
             return None
-
-
-def tensors_of(trained: Trained) -> dict[str, Tensor]:
-    parts = {
-        "preparation": trained.preparation.state_dict(),
-        "network": network_of(trained).state_dict(),
-    }
-    arrays = {"applicability": trained.applicability, "reference": trained.reference}
-    for name, part in arrays.items():
-        values = asdict(part) if part else {}
-        parts[name] = {key: torch.tensor(np.asarray(value)) for key, value in values.items()}
-    return {
-        f"{part}.{key}": tensor.clone(memory_format=torch.contiguous_format)  # tied weights too
-        for part, tensors in parts.items()
-        for key, tensor in tensors.items()
-    }
-
-
-def network_of(trained: Trained) -> Network:
-    if not isinstance(trained.model, Network):
-        raise not_savable(trained.settings.model)
-    return trained.model
 
 
 def not_savable(model: str) -> InputError:

@@ -74,7 +74,7 @@ def _typed() -> list[str]:
 def main(arguments: list[str] | None = None) -> None:
     # Importing torch makes a million objects that live to the end. Sweeping them for garbage, as
     # they appear and again at exit, would be a third of a short job.
-    gc.set_threshold(100_000)
+    gc.set_threshold(400_000)
     atexit.register(gc.freeze)
     # By default idle OpenMP threads spin for so long that, on a busy machine, training crawls.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")

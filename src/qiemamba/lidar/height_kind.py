@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from rasterio.features import sieve
 
 from qiemamba.geo.focal import focal
 from qiemamba.geo.grid import Grid
@@ -74,12 +75,12 @@ class HeightSample:
         return np.concatenate([[], *(square[_is_open(square)] for square in self.squares)])
 
     def _has_ground_off_zero(self, highest_m: float, cells: float) -> bool:
-        """Open ground is smooth, so most canopy models are passed without the search for it."""
+        """Open ground is smooth and wide, so most canopy models pass without the search for it."""
 
         def is_much(ground: np.ndarray) -> bool:
             return bool(np.sum((ground < -AT_ZERO_M) | (ground > highest_m)) > cells)
 
-        smooth = [square[_with_rims(_smooth_cores(square))] for square in self.squares]
+        smooth = [square[_with_rims(_wide(_smooth_cores(square)))] for square in self.squares]
         return is_much(np.concatenate(smooth)) and is_much(self.open_ground())
 
     def _holds_only_crowns(self) -> bool:
@@ -130,6 +131,13 @@ def _unevenness(square: np.ndarray) -> np.ndarray:
 
 def _smooth_cores(square: np.ndarray) -> np.ndarray:
     return _around(np.logical_and, _unevenness(square) < SMOOTH_M, 3)
+
+
+def _wide(cores: np.ndarray) -> np.ndarray:
+    """The cores, less stretches too small for open ground. SciPy would take longer to import."""
+    if cores.size <= FEWEST_OPEN_CELLS:
+        return cores
+    return cores & sieve(cores.astype("uint8"), FEWEST_OPEN_CELLS).astype(bool)
 
 
 def _with_rims(cores: np.ndarray) -> np.ndarray:

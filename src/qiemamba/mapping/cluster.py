@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-import torch
-
 from qiemamba.errors import InputError, QiemambaError, import_extra
-from qiemamba.parallel import in_order
+from qiemamba.parallel import cores, in_order
 from qiemamba.process import reuse_freed_memory
 from qiemamba.progress import note
 
@@ -46,7 +44,7 @@ class Cluster:
             # Held as a task, not as scattered data, it is rebuilt if its workers die.
             held = client.submit(pickle.loads, sent, pure=False)
             ahead = max(8 * sum(client.nthreads().values()), 32)
-            threads = max(torch.get_num_threads() // self.workers, 1) if self.workers else 1
+            threads = max(cores() // self.workers, 1) if self.workers else 1
             share = Share(threads, ranks(client.nthreads()))
 
             def submit(item: Any) -> Any:
@@ -73,7 +71,7 @@ class Cluster:
                 worker_dashboard_address=f"{LOOPBACK}:0",
                 scheduler_kwargs={"dashboard": False},
                 memory_limit=None,
-                preload=[__name__],  # so that all import torch at once, not one after another
+                preload=["torch"],  # so that all import torch at once, not one after another
                 silence_logs=logging.CRITICAL,
             )
         )
@@ -112,6 +110,8 @@ def ranks(addresses: Iterable[str]) -> dict[str, int]:
 def _on_worker(
     function: Callable[..., Any], shared: Any, item: Any, share: Share
 ) -> tuple[str, Any]:
+    import torch
+
     address = import_extra("distributed", "cluster").get_worker().address
     torch.set_num_threads(share.threads)
     reuse_freed_memory()

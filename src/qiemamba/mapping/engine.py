@@ -13,7 +13,7 @@ from qiemamba.geo.grid import Window
 from qiemamba.geo.mirror import MARGIN_PER_REACH
 from qiemamba.geo.raster import Raster
 from qiemamba.labels.classes import Classes
-from qiemamba.mapping.threads import one_blas_thread, thread_pool
+from qiemamba.mapping.threads import thread_pool
 from qiemamba.mapping.writing.targets import MapTarget
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call
@@ -163,6 +163,5 @@ def map_window(job: Job, task: Task) -> MappedWindow:
 def map_locally(job: Job, tasks: Iterable[Task]) -> Iterator[MappedWindow]:
     """One window a thread: each reads while others compute, and none waits inside an operation."""
     work = in_this_call(map_window)
-    uses_blas = "applicability" in job.products
-    with one_blas_thread(uses_blas), thread_pool() as (pool, workers):
+    with thread_pool() as (pool, workers):
         yield from in_order(lambda task: pool.submit(work, job, task), tasks, 4 * workers)

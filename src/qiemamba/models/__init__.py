@@ -3,7 +3,7 @@
 A network is a plain `torch.nn.Module`, built from the counts of its input channels and classes.
 """
 
-from qiemamba.models.qie import Qie
-from qiemamba.models.qie_paper import QiePaper
+import lazy_loader
 
-__all__ = ["Qie", "QiePaper"]
+# Code that a saved `qie` maps with reaches the others through these names, which load on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -26,7 +26,11 @@ _ROWS = (
     svm.MODEL,
 )
 MODELS = {model.name: model for model in _ROWS}
-DEFAULT_MODEL = qie.MODEL.name
+PRESETS = {
+    name: {"model": model.name, **values}
+    for model in _ROWS
+    for name, values in model.presets.items()
+}
 
 
 def declaration_of(name: str) -> Declaration:

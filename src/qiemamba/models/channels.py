@@ -9,6 +9,7 @@ from qiemamba.balancing import balanced_draw, rank_in_group
 from qiemamba.models.parts.layers import pointwise
 from qiemamba.models.prepare import (
     Examples,
+    PixelStep,
     Rescale,
     Step,
     Steps,
@@ -31,7 +32,7 @@ GAIN_ERROR = 0.05  # between flights, over how much nearby pixels differ in that
 WAVELENGTH_ERROR = 0.001  # between flights, over the range of wavelengths
 
 
-class SpectralChannels(Step):
+class SpectralChannels(PixelStep):
     """Log brightness, then the shape on principal components and on linear discriminants.
 
     A shape is the spectrum over its length. Channels are standardised.
@@ -39,7 +40,7 @@ class SpectralChannels(Step):
 
     def __init__(self, bands: int, classes: int, settings: NetworkSettings) -> None:
         super().__init__()
-        self.components = settings.components
+        self.bands, self.components = bands, settings.components
         self.channels = 1 + self.components + min(settings.discriminants, classes - 1)
         self.axes = nn.Buffer(torch.zeros(self.channels, bands))  # the first row stays 0
         self.rescale = Rescale(self.channels)
@@ -64,34 +65,33 @@ class SpectralChannels(Step):
 
     def _standardise(self, spectra: Tensor) -> None:
         self.rescale = Rescale(self.channels)
-        self.rescale.fit_spread(self(spectra.float().T[None, :, None], 1.0)[0, :, 0].T.double())
+        self.rescale.fit_spread(self.of_pixels(spectra.float(), 1.0).double())
 
-    def forward(self, x: Tensor, scale: float) -> Tensor:
-        gain, shift = self.rescale.gain, self.rescale.shift
-        spectra = x.permute(0, 2, 3, 1).contiguous()
+    def of_pixels(self, x: Tensor, scale: float | Tensor) -> Tensor:
+        spectra, gain, shift = x.contiguous(), self.rescale.gain, self.rescale.shift
         length = torch.linalg.vector_norm(spectra, dim=-1, keepdim=True).clamp(min=1e-20)
         channels = pointwise(spectra, self.axes * gain[:, None]).div_(length)
-        channels[..., :1] = (length * scale).log() * gain[0]
-        return channels.add_(shift).permute(0, 3, 1, 2)
+        channels.narrow(-1, 0, 1).add_((length * scale).log() * gain[0])
+        return channels.add_(shift)
 
 
-class TwoScales(Step):
+class TwoScales(PixelStep):
     """Values as they are, and compressed so that a kerb shows beside a tree. All standardised."""
 
     def __init__(self, bands: int) -> None:
         super().__init__()
-        self.channels = 2 * bands
+        self.bands, self.channels = bands, 2 * bands
         self.rescale = Rescale(self.channels)
 
     def fit(self, examples: Examples) -> None:
         self.rescale.fit_spread(examples.pixels(self(examples.images, 1.0)))
 
-    def forward(self, x: Tensor, scale: float) -> Tensor:
+    def of_pixels(self, x: Tensor, scale: float | Tensor) -> Tensor:
         x = x * scale
-        return self.rescale(torch.cat([x, _compressed(x)], dim=1))
+        return self.rescale.of_pixels(torch.cat([x, _compressed(x)], dim=-1))
 
 
-class HeightLevels(Step):
+class HeightLevels(PixelStep):
     """Two scales, and whether the first bands are above each of some levels.
 
     A window's means of those are its histogram of heights, which tells a roof from a crown.
@@ -100,7 +100,7 @@ class HeightLevels(Step):
     def __init__(self, bands: int, levels: int) -> None:
         super().__init__()
         levelled = min(bands, LEVELLED_BANDS)
-        self.channels = 2 * bands + levels * levelled
+        self.bands, self.channels = bands, 2 * bands + levels * levelled
         self.levels = nn.Buffer(torch.zeros(levels, levelled, 1, 1))
         self.spacing = nn.Buffer(torch.ones(levelled, 1, 1))
         self.rescale = Rescale(self.channels)
@@ -113,12 +113,13 @@ class HeightLevels(Step):
         self.levels.copy_(torch.stack([low + (n + 0.5) * self.spacing for n in range(count)]))
         self.rescale.fit_spread(examples.pixels(self(examples.images, 1.0)))
 
-    def forward(self, x: Tensor, scale: float) -> Tensor:
+    def of_pixels(self, x: Tensor, scale: float | Tensor) -> Tensor:
         x = x * scale
-        compressed = _compressed(x)
-        steps_up = (compressed[:, None, :LEVELLED_BANDS] - self.levels) / self.spacing
-        above = (STEP_STEEPNESS * steps_up).sigmoid().flatten(1, 2)
-        return self.rescale(torch.cat([x, compressed, above], dim=1))
+        compressed, spacing = _compressed(x), self.spacing.flatten()
+        heights = compressed.narrow(-1, 0, len(spacing))
+        steps_up = [(heights - level) / spacing for level in self.levels.flatten(1)]
+        above = (STEP_STEEPNESS * torch.cat(steps_up, dim=-1)).sigmoid()
+        return self.rescale.of_pixels(torch.cat([x, compressed, above], dim=-1))
 
 
 def _compressed(x: Tensor) -> Tensor:

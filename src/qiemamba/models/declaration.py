@@ -85,6 +85,7 @@ class Declaration:
         return None
 
     def preparation(self, shape: Shape, settings: NetworkSettings) -> Preparation:
+        self.check(settings)
         if objection := self.objection(shape):
             raise InputError(
                 f"{self.name} {objection}. Change the sources, or choose another model."

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from qiemamba.models.base import Sources, only_where_wanted
-from qiemamba.models.parts.means import MEAN_REACH, window_means
+from qiemamba.models.parts.means import window_means
+from qiemamba.models.windows import MEAN_REACH
 
 TUNING_PIXELS = 3000
 TUNING_FOLDS = 3

@@ -81,6 +81,10 @@ class Rescale(nn.Module):
     def forward(self, x: Tensor, scale: float = 1.0) -> Tensor:
         return x * (self.gain[:, None, None] * scale) + self.shift[:, None, None]
 
+    def of_pixels(self, x: Tensor) -> Tensor:
+        """The same for (..., bands)."""
+        return (x * self.gain).add_(self.shift)
+
 
 class Step(nn.Module):
     """`forward(x, scale)` gives one source's `channels`. Its true values are `scale * x`."""
@@ -89,6 +93,19 @@ class Step(nn.Module):
 
     def fit(self, examples: Examples) -> None:
         raise NotImplementedError
+
+
+class PixelStep(Step):
+    """A step that is written for pixels (..., bands), so that it can be traced."""
+
+    bands: int
+
+    def of_pixels(self, x: Tensor, scale: float | Tensor) -> Tensor:
+        """(..., channels)"""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor, scale: float) -> Tensor:
+        return self.of_pixels(x.permute(0, 2, 3, 1), scale).permute(0, 3, 1, 2)
 
 
 class Preparation(nn.Module):

@@ -23,10 +23,11 @@ from qiemamba.models.channels import CHANNEL_SETTINGS, PREPARATION
 from qiemamba.models.declaration import TRAINING, Declaration, Shape
 from qiemamba.models.parts.convnext import ConvNeXtBlock
 from qiemamba.models.parts.fusion import ConfidenceFusion, Head, joiner, joiner_settings
-from qiemamba.models.parts.layers import BatchNorm, Linear, Summed, depthwise, inner
+from qiemamba.models.parts.layers import BatchNorm, Linear, Shortcut, depthwise
 from qiemamba.models.parts.means import window_means, windows_up_to
 from qiemamba.models.parts.smoothing import SMOOTHING_REACH, guide_from, smoothed
 from qiemamba.models.parts.statespace import Scan
+from qiemamba.models.windows import inner
 from qiemamba.settings import NetworkSettings
 
 RADIUS = 7
@@ -68,8 +69,8 @@ class Encoder(Freezable):
             assert isinstance(block, ConvNeXtBlock)
             shortcut, update = self.stem.then(self.project), block.project.then(self.project)
             update.bias.sub_(self.project.bias)  # which the shortcut adds
-            path = nn.Sequential(self.stem.then(block.expand), nn.GELU(), update)
-            self.folded = Summed([path, shortcut])
+            expand = self.stem.then(block.expand)
+            self.folded = Shortcut(expand, nn.Sequential(nn.GELU(), update), shortcut)
 
 
 class CollapsedScan(Freezable):
@@ -149,31 +150,29 @@ class Qie(Network):
     def quantum_layers(self) -> list[nn.Module]:
         return [self.join, self.blocks]
 
-    def _encode(self, sources: Sources) -> list[Tensor]:
-        if self.distilled:
-            means = (window_means([image], windows=self.windows) for image in present(sources))
-            return self._tokens(list(map(self._flat, means)))
-        return self._tokens([image.permute(0, 2, 3, 1) for image in present(sources)])
+    def _encoder_inputs(self, sources: Sources) -> list[Tensor]:
+        """Each source's (batch, rows, cols, channels) or, if `distilled`, its window means."""
+        if not self.distilled:
+            return [image.permute(0, 2, 3, 1) for image in present(sources)]
+        return [self._flat(window_means([x], windows=self.windows)) for x in present(sources)]
 
     def _flat(self, means: Tensor) -> Tensor:
         """Means (..., radii, channels) as one row a pixel, less the windows that are too wide."""
         return means[..., : self.windows, :].flatten(-2)
 
-    def _tokens(self, sources: Sources) -> list[Tensor]:
-        return [encoder(pixels) for encoder, pixels in zip(self.encoders, sources, strict=True)]
-
-    def _classify(self, tokens: list[Tensor]) -> Tensor:
+    def classify(self, *sources: Tensor) -> Tensor:
+        """Logits (..., classes) from what each source's encoder reads."""
+        tokens = [encoder(pixels) for encoder, pixels in zip(self.encoders, sources, strict=True)]
         measured = self.blocks(self.join(tokens, real_only=True).real)
         # Each pixel's own token from each source stands for the mean in Eq. (37).
         own = [inner(source, self.token_reach).contiguous() for source in tokens]
         return self.head(self.fusion(measured, own))
 
     def from_means(self, means: Tensor) -> Tensor:
-        sources = [self._flat(source) for source in means.split(self.counts, dim=-1)]
-        return self._classify(self._tokens(sources))
+        return self.classify(*map(self._flat, means.split(self.counts, dim=-1)))
 
     def forward(self, *sources: Tensor) -> Tensor:
-        logits = self._classify(self._encode(sources)).permute(0, 3, 1, 2)
+        logits = self.classify(*self._encoder_inputs(sources)).permute(0, 3, 1, 2)
         if not self.smooths:
             return logits
         reach = RADIUS - SMOOTHING_REACH

@@ -13,13 +13,15 @@ import torch
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.configuration import Settings, trainable
-from qiemamba.classifier.predictor import Predictor, descriptors
+from qiemamba.classifier.predictor import Predictor
+from qiemamba.classifier.weights import Modules
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import spatial_blocks
 from qiemamba.models.base import Model, Network
 from qiemamba.models.declaration import Declaration, Shape
 from qiemamba.models.device import Seeded, choose_device
 from qiemamba.models.estimator import Estimator
+from qiemamba.models.parts.means import descriptors
 from qiemamba.models.prepare import Preparation
 from qiemamba.process import return_freed_memory
 from qiemamba.progress import track
@@ -108,8 +110,7 @@ class Fitter:
             settings=settings,
             classes=classes,
             sensor=self.sensor,
-            preparation=preparation,
-            model=model,
+            weights=Modules(preparation, model),
             applicability=applicability_of(crops, in_order, settings.seed),
         )
         return Fitted(classifier, history)

@@ -14,12 +14,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.configuration import trainable
+from qiemamba.classifier.weights import Modules
 from qiemamba.models.base import Batch, Network
 from qiemamba.models.channels import NEARBY
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import Seeded, choose_device
-from qiemamba.models.parts.means import MEAN_RADII, MEAN_REACH
 from qiemamba.models.prepare import Preparation
+from qiemamba.models.windows import MEAN_RADII, MEAN_REACH
 from qiemamba.scene.library import Library
 from qiemamba.scene.view import HSI
 from qiemamba.training.distillation.distil import MOST_STEPS, STEPS
@@ -76,8 +77,7 @@ class LibraryFitter:
             settings=settings,
             classes=classes,
             sensor=fitter.sensor,
-            preparation=preparation,
-            model=network,
+            weights=Modules(preparation, network),
             applicability=Applicability.fit(training.means[:, 0], targets, groups, settings.seed),
         )
         return Fitted(classifier, history)

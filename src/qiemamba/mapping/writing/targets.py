@@ -6,7 +6,7 @@ The tile engine, the writers and the export know a model's outputs only through 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from qiemamba.mapping.writing.writer import Layout
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+Outputs = TypeVar("Outputs", "Tensor", np.ndarray)
 
 TARGET_TAG = "TARGET"
 SHARE_STEPS = 250  # of a whole pixel. A share fits in a byte, far finer than any is known
@@ -38,8 +40,8 @@ class MapTarget(ABC):
         """Probabilities, fractions or the number, from a model's outputs (..., classes)."""
 
     @abstractmethod
-    def stored(self, outputs: "Tensor") -> np.ndarray:
-        """The map's (bands, rows, cols), from a model's outputs (rows, cols, classes)."""
+    def stored(self, outputs: np.ndarray) -> np.ndarray:
+        """The map's (bands, rows, cols), from a model's outputs (classes, rows, cols)."""
 
     @abstractmethod
     def layout(self, layer: str = "map") -> Layout:
@@ -82,9 +84,11 @@ class ClassTarget(MapTarget):
     def answers(self, outputs: "Tensor") -> "Tensor":
         return outputs.softmax(dim=-1)
 
-    def stored(self, outputs: "Tensor") -> np.ndarray:
-        best = outputs.max(dim=-1).indices  # several times faster than argmax
-        return np.array(self.classes.codes, self.classes.dtype)[best.short().cpu().numpy()[None]]
+    def stored(self, outputs: np.ndarray) -> np.ndarray:
+        best, codes = outputs.max(axis=0), np.zeros(outputs.shape[1:], self.classes.dtype)
+        for code, own in zip(self.classes.codes[::-1], outputs[::-1], strict=True):
+            np.putmask(codes, own == best, code)  # several times faster than argmax
+        return codes[None]
 
     def layout(self, layer: str = "map") -> Layout:
         return Layout.of(layer, self.classes)
@@ -130,10 +134,10 @@ class FractionTarget(AmountTarget):
     def answers(self, outputs: "Tensor") -> "Tensor":
         return outputs.softmax(dim=-1)
 
-    def stored(self, outputs: "Tensor") -> np.ndarray:
-        shares = outputs.permute(2, 0, 1).contiguous().softmax(dim=0)  # far quicker this way round
+    def stored(self, outputs: np.ndarray) -> np.ndarray:
+        totals = np.exp(outputs - outputs.max(axis=0)).cumsum(axis=0)
         # Rounding the running totals, and not the shares, keeps their sum exact.
-        totals = shares.cumsum(dim=0).mul_(SHARE_STEPS).round_().byte().cpu().numpy()
+        totals = (totals * (SHARE_STEPS / totals[-1])).round().astype("uint8")
         return np.diff(totals, axis=0, prepend=np.uint8(0))
 
     def layout(self, layer: str = "map") -> Layout:
@@ -172,13 +176,13 @@ class NumberTarget(AmountTarget):
     def contents(self) -> str:
         return f"the number {self.classes.names[0]}"
 
-    def answers(self, outputs: "Tensor") -> "Tensor":
-        return (self.mean + self.spread * outputs).clamp(*self.limits)
+    def answers(self, outputs: Outputs) -> Outputs:
+        return (self.mean + self.spread * outputs).clip(*self.limits)
 
-    def stored(self, outputs: "Tensor") -> np.ndarray:
+    def stored(self, outputs: np.ndarray) -> np.ndarray:
         step = 2.0 ** math.floor(math.log2(self.spread / STEPS_A_SPREAD))
         rounded = (self.answers(outputs) / step).round() * step
-        return rounded.clamp(*self.limits).permute(2, 0, 1).cpu().numpy()
+        return rounded.clip(*self.limits)
 
     def layout(self, layer: str = "map") -> Layout:
         (quantity,) = self.classes.names

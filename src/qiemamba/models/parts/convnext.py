@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qiemamba.models.base import Freezable
-from qiemamba.models.parts.layers import Linear, depthwise, inner, pointwise
+from qiemamba.models.parts.layers import Linear, depthwise, pointwise
+from qiemamba.models.windows import inner
 
 WIDTHS = (64, 128, 256, 384)
 

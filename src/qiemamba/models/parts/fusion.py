@@ -47,7 +47,7 @@ class ConfidenceFusion(nn.Module):
     def weights(self, sources: Sequence[Tensor]) -> list[Tensor]:
         """Each source's weight, (..., 1)."""
         if not self.confidence:
-            return [torch.full_like(source[..., :1], 1 / len(sources)) for source in sources]
+            return [torch.full_like(x.narrow(-1, 0, 1), 1 / len(sources)) for x in sources]
         pairs = zip(self.confidence, sources, strict=True)
         powers = [scorer(source).sigmoid().exp() for scorer, source in pairs]  # Eq. (37)
         total = sum(powers[1:], powers[0])

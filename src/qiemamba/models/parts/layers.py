@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qiemamba.models.windows import running_sums
+
 
 def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, by the fastest route for images of shape (batch, rows, cols, channels)."""
@@ -29,10 +31,6 @@ def depthwise(
     return images.permute(0, 2, 3, 1)
 
 
-def inner(x: Tensor, margin: int) -> Tensor:
-    return x[:, margin:-margin, margin:-margin] if margin else x
-
-
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return pointwise(x, self.weight, self.bias)
@@ -53,17 +51,28 @@ class Linear(nn.Linear):
 
     def then(self, second: "Linear") -> "Linear":
         """One frozen layer that does the work of both."""
-        both = Linear(self.in_features, second.out_features, device="meta")
-        both.weight = nn.Parameter(second.weight @ self.weight, requires_grad=False)
-        both.bias = nn.Parameter(second(self.bias), requires_grad=False)
-        return both
+        return Linear.frozen(second.weight @ self.weight, second(self.bias))
+
+    @classmethod
+    def frozen(cls, weight: Tensor, bias: Tensor) -> "Linear":
+        layer = cls(weight.shape[1], len(weight), device="meta")
+        layer.weight = nn.Parameter(weight, requires_grad=False)
+        layer.bias = nn.Parameter(bias, requires_grad=False)
+        return layer
 
 
-class Summed(nn.ModuleList):
-    """The sum of what two modules make of one input."""
+class Shortcut(nn.Module):
+    """`rest(first(x)) + shortcut(x)`, frozen. One product serves both layers that read `x`."""
+
+    def __init__(self, first: Linear, rest: nn.Module, shortcut: Linear) -> None:
+        super().__init__()
+        self.rest, self.widths = rest, (first.out_features, shortcut.out_features)
+        weight, bias = (first.weight, shortcut.weight), (first.bias, shortcut.bias)
+        self.both = Linear.frozen(torch.cat(weight), torch.cat(bias))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self[0](x).add_(self[1](x))
+        both, (hidden, outputs) = self.both(x), self.widths
+        return self.rest(both.narrow(-1, 0, hidden)).add_(both.narrow(-1, hidden, outputs))
 
 
 class BatchNorm(nn.BatchNorm1d):
@@ -88,19 +97,9 @@ def box_mean(x: Tensor, radius: int) -> Tensor:
     if not radius:
         return x
     if x.is_cpu and not torch.compiler.is_exporting():
-        return _running_sums(_running_sums(x, side, 1), side, 2).div_(side**2)
+        return running_sums(running_sums(x, side, 1), side, 2).div_(side**2)
     down = F.avg_pool2d(x.permute(0, 3, 1, 2), (side, 1), stride=1)
     return F.avg_pool2d(down, (1, side), stride=1).permute(0, 2, 3, 1)
-
-
-def _running_sums(x: Tensor, length: int, axis: int) -> Tensor:
-    """Each sum is made of two of half the length, which on a processor is faster than pooling."""
-    if length == 1:
-        return x
-    half, count = length // 2, x.shape[axis] - length + 1
-    halves = _running_sums(x, half, axis)
-    sums = halves.narrow(axis, 0, count) + halves.narrow(axis, length - half, count)
-    return sums.add_(x.narrow(axis, half, count)) if length % 2 else sums
 
 
 def initialise(

@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 
 from qiemamba.models.base import Batch, Sources
-from qiemamba.models.parts.layers import box_mean, inner
+from qiemamba.models.parts.layers import box_mean
+from qiemamba.models.windows import DESCRIPTOR_RADIUS, MEAN_RADII, inner
 from qiemamba.settings import WINDOW_SIDES
-
-MEAN_RADII = tuple(side // 2 for side in WINDOW_SIDES)
-MEAN_REACH = MEAN_RADII[-1]
 
 
 def windows_up_to(side: int) -> int:
@@ -46,3 +44,10 @@ def labelled_means(batches: Iterable[Batch], chosen: np.ndarray | None = None) -
         found.append(means)
         start = stop
     return torch.cat(found)
+
+
+def descriptors(sources: Sources, padding: int) -> Tensor:
+    """What applicability compares: local means (batch, rows, cols, channels), without padding."""
+    reach = min(padding, DESCRIPTOR_RADIUS)
+    channels = torch.cat(list(sources), dim=1).permute(0, 2, 3, 1)
+    return box_mean(inner(channels, padding - reach), reach)

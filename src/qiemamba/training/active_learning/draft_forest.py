@@ -11,8 +11,9 @@ from qiemamba.geo.indexing import indices_by_key
 from qiemamba.labels.pixels import Labels
 from qiemamba.models.baselines.forest import grown_forest
 from qiemamba.models.channels import PREPARATION
-from qiemamba.models.parts.means import MEAN_REACH, window_means
+from qiemamba.models.parts.means import window_means
 from qiemamba.models.prepare import Preparation
+from qiemamba.models.windows import MEAN_REACH
 from qiemamba.progress import track
 from qiemamba.scene.view import Block, View
 from qiemamba.settings import NetworkSettings

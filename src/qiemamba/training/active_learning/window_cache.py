@@ -7,7 +7,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from qiemamba.geo.grid import Window
-from qiemamba.models.parts.means import MEAN_REACH
+from qiemamba.models.windows import MEAN_REACH
 from qiemamba.scene.view import Block, View
 
 KEPT_BYTES = 384 * 2**20

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from qiemamba.assessment.applicability import MOST_CHECKED, Applicability
 from qiemamba.balancing import round_robin
 from qiemamba.classifier.classifier import Classifier
+from qiemamba.classifier.weights import Modules
 from qiemamba.labels.measurements import Measurements
 from qiemamba.labels.pixels import Labels
 from qiemamba.mapping.writing.targets import AmountTarget, FractionTarget, NumberTarget
@@ -21,8 +22,9 @@ from qiemamba.models.base import Network
 from qiemamba.models.channels import SpectralChannels
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import Seeded, choose_device
-from qiemamba.models.parts.means import MEAN_REACH, labelled_means, windows_up_to
+from qiemamba.models.parts.means import labelled_means, windows_up_to
 from qiemamba.models.prepare import Preparation
+from qiemamba.models.windows import MEAN_REACH
 from qiemamba.process import return_freed_memory
 from qiemamba.scene.joining import joined, moved_onto
 from qiemamba.scene.view import View
@@ -101,8 +103,7 @@ class AmountFitter(Fitter):
             classes=classes,
             amounts=taught.target,
             sensor=self.sensor,
-            preparation=preparation,
-            model=network,
+            weights=Modules(preparation, network),
             applicability=taught.applicability,
         )
         return Fitted(classifier, history)

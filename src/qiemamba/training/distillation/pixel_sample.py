@@ -11,8 +11,8 @@ from qiemamba.geo.indexing import indices_by_key
 from qiemamba.geo.sampling import SIDE, sample_windows
 from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import nearest
-from qiemamba.models.parts.means import MEAN_REACH
 from qiemamba.models.prepare import Preparation
+from qiemamba.models.windows import MEAN_REACH
 from qiemamba.progress import track
 from qiemamba.scene.view import View
 from qiemamba.training.fitting.squares import Square, means_of
