@@ -22,6 +22,7 @@ T = TypeVar("T")
 class Call:
     rereads: bool = False  # it keeps coming back to scattered ground, as training does
     inputs: dict[Path, None] = field(default_factory=dict)  # the user's files, in order
+    iterators: dict[object, list[Any]] = field(default_factory=dict)  # what each one gave
     ended: bool = False
 
     _kept: dict[object, Any] = field(default_factory=dict)

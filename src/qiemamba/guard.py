@@ -183,6 +183,8 @@ def refuse_clashes(outputs: Collection[Path]) -> None:
     folders = {folder for parent in {path.parent for path in outputs} for folder in _up(parent)}
     taken = inputs_are | {_folded(os.path.realpath(folder)) for folder in folders}
     for path in outputs:
+        if path.parts[:1] == ("~",):
+            raise OutputError(f"{path} would go in a folder named ~. Write the home folder out.")
         identities = _identities(path)
         if identities & taken and not os.path.isdir(path):
             raise OutputError(

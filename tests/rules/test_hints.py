@@ -139,3 +139,20 @@ def test_a_refusal_names_the_hint_and_the_item_of_a_list_that_has_it(folder):
     with pytest.raises(InputError, match="#bands= twice"):
         Scene.open(f"{folder}/cube.tif#bands=1-3#bands=2")
     assert Scene.open(f"{folder}/cube.tif#nodata=nan").pixels == ROWS * COLS
+
+
+def test_an_iterator_of_paths_is_read_as_their_list(folder):
+    codes, shapes = folder / "codes.tif", folder / "shapes.gpkg"
+    listed = qiemamba.evaluate([codes], zones=[shapes])
+    assert qiemamba.evaluate(iter([codes]), zones=iter([shapes])) == listed
+    assert qiemamba.inspect(folder.glob("cube.tif"))["pixels"] == ROWS * COLS
+    with pytest.raises(InputError, match="is empty"):
+        qiemamba.evaluate(folder.glob("none*.tif"))
+
+
+def test_slips_that_would_pass_unseen_are_refused(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="cannot use the hint"):
+        Scene.open(f"{folder}/cube.tif#bands=1,3-2")
+    with pytest.raises(qiemamba.OutputError, match="folder named ~"):
+        qiemamba.finish(folder / "codes.tif", "~/map.tif")

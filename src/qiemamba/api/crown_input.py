@@ -1,6 +1,5 @@
 """Crowns in the place of a map, as `sample` and `evaluate` take them."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -23,13 +22,13 @@ def are_crowns(given: Any) -> bool:
 
 def are_features(given: Any) -> bool:
     """Whether these are polygons or points, with no raster among them."""
-    if isinstance(given, Trees | Map | Iterator):  # to look into the last would use it up
+    if isinstance(given, Trees | Map):
         return False
     items, rasters = Source.of(given).items, RASTERS | PICTURES
     if any(item.in_memory for item in items):
         return all(item.is_frame for item in items)
     files = (file for item in items for file in item.entries({*VECTORS, *rasters}))
-    return all(holds_features(file, rasters) for file in files) and bool(items)
+    return all(holds_features(file, rasters) for file in files)
 
 
 def open_crowns(given: Any) -> "CrownLayer":

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from qiemamba.call import current_call
 from qiemamba.errors import InputError, without_secrets
 from qiemamba.formats.aliases import AnyPath, Array, Frame, XarrayDataset
 from qiemamba.formats.files import File
@@ -65,6 +66,8 @@ class Source:
     _used: set[tuple[str, str]] = field(default_factory=set, kw_only=True)
 
     def __post_init__(self) -> None:
+        if isinstance(self.data, list | tuple) and not self.data:
+            raise InputError("A list of files is empty. Check the pattern that it came from.")
         if self.z_unit is not None and self.z_unit not in Z_UNITS:
             raise InputError(f"z-unit is {self.z_unit!r}. Choose from {', '.join(Z_UNITS)}.")
         if self.clouds not in ("mask", "keep"):
@@ -77,7 +80,7 @@ class Source:
         if isinstance(given, Source):
             return given
         if not isinstance(given, str | os.PathLike):
-            return cls(list(given) if isinstance(given, Iterator) else given)
+            return cls(_listed(given) if isinstance(given, Iterator) else given)
         path, hints = os.fspath(given), dict[str, Any]()
         text = "#".join(map(_shown, path.split("#")))
         while _may_end_in_hint(path):
@@ -184,6 +187,12 @@ def open_input(given: Any, role: str) -> Iterator[Source]:
         refuse_unused(names, f"{item} takes no such hint as {role}")
 
 
+def _listed(paths: Iterator[Any]) -> list[Any]:
+    """An iterator's items. A call remembers them, since it may look at an input more than once."""
+    call = current_call()
+    return call.iterators.setdefault(paths, list(paths)) if call else list(paths)
+
+
 def _same(value: Any, plain: Any) -> bool:
     """`value == plain`, but False for a data frame, which would answer cell by cell."""
     return not hasattr(value, "iloc") and value == plain
@@ -221,6 +230,8 @@ def _band_list(text: str) -> tuple[int, ...]:
     bands: list[int] = []
     for span in text.split(","):
         first, _, last = span.partition("-")
+        if last and int(last) < int(first):
+            raise ValueError(span)
         bands += range(int(first), min(int(last or first), LIMITS["bands"] + 1) + 1)
     return tuple(bands)
 
