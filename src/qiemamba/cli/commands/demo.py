@@ -13,7 +13,7 @@ from qiemamba.mapping.writing.seals import Receipt, read_sealed_json, sealed_jso
 
 RESULTS = ("run", "map.tif", "confidence.tif")
 RECEIPT = ".demo"  # lists what the last demo left, which a new one may then replace
-ITS_FILES = ("simulated_*", "later/*", "wood/*", "run/*", "map.*", "confidence.*")
+ITS_FILES = ("simulated_*", "later/*", "coarse/*", "wood/*", "run/*", "map.*", "confidence.*")
 
 
 def demo(
