@@ -62,6 +62,7 @@ class Watch:
 
 
 _watches: ContextVar[tuple[Watch, ...]] = ContextVar("watches", default=())
+_is_reported: ContextVar[bool] = ContextVar("is_reported", default=True)
 
 
 def note(text: str) -> None:
@@ -93,8 +94,21 @@ def track(items: Iterable[T], step: str, total: int | None = None) -> Iterator[T
 
 
 @contextmanager
+def unreported() -> Iterator[None]:
+    """Keep the progress of some work to itself, because other work is being reported meanwhile."""
+    token = _is_reported.set(False)
+    try:
+        yield
+    finally:
+        _is_reported.reset(token)
+
+
+@contextmanager
 def _reporter(step: str, total: int | None) -> Iterator[Callable[[int], object]]:
     """Progress goes to the watches that ask for it, or else to a bar on the terminal."""
+    if not _is_reported.get():
+        yield lambda done: None
+        return
     listeners = [watch.on_progress for watch in _watches.get() if watch.on_progress]
     if listeners or not sys.stderr.isatty():
         yield lambda done: [listener(step, done, total) for listener in listeners]

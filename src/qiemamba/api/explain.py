@@ -139,7 +139,7 @@ class _Case:
 
     @cached_property
     def fits(self) -> list[HeldOut]:
-        return [HeldOut.of(self.fitter, split) for split in track(self.splits, "Fitting")]
+        return HeldOut.of_each(self.fitter, self.splits)
 
     def basis(self) -> str:
         """Which model is judged, and why."""

@@ -11,7 +11,6 @@ from qiemamba.assessment.metrics import Metrics
 from qiemamba.geo.grid import Grid
 from qiemamba.geo.layer import Pixels
 from qiemamba.models.declaration import Shape
-from qiemamba.progress import track
 from qiemamba.scene.regridding import SourceReader
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.training.fitter import Fitter
@@ -29,7 +28,7 @@ def benefit(name: str, fitter: Fitter, with_all: Sequence[HeldOut]) -> dict[str,
     """What the source adds to all the others. `with_all` are `fitter`'s own fits."""
     lacking = _without(name, fitter)
     splits = [fit.split for fit in with_all]
-    without = [HeldOut.of(lacking, split) for split in track(splits, f"Fitting without {name}")]
+    without = HeldOut.of_each(lacking, splits, f"Fitting without {name}")
     test, blocks = held_out(splits), bootstrap_blocks(splits)
     ours, theirs = _mapped(with_all), _mapped(without)
     scores = [Metrics.of(test.target, mapped, test.classes) for mapped in (ours, theirs)]

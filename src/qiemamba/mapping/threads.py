@@ -15,13 +15,13 @@ _LOCK = threading.Lock()
 
 
 @contextmanager
-def thread_pool() -> Iterator[tuple[ThreadPoolExecutor, int]]:
-    """A pool and its size. If torch is in use, each thread has its share of torch's."""
+def thread_pool(most: int = MOST_THREADS) -> Iterator[tuple[ThreadPoolExecutor, int]]:
+    """A pool of at `most` threads, and its size. Each has its share of torch's, if that is used."""
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
         with _LOCK:
             threads = cores()
-            workers = min(threads, MOST_THREADS)
+            workers = min(threads, most)
             pool = stack.enter_context(ThreadPoolExecutor(workers, "map"))
             if torch := sys.modules.get("torch"):
                 everyone = threading.Barrier(workers)

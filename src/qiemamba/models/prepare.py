@@ -49,7 +49,9 @@ class Examples(NamedTuple):
 
 
 def covariance(values: Tensor) -> Tensor:
-    return torch.atleast_2d(values.T.cov(correction=0))
+    """Of the columns. NumPy works out only half of it, and is several times as fast."""
+    centred = (values - values.mean(dim=0)).numpy()
+    return torch.from_numpy(centred.T @ centred / len(values))
 
 
 def leading_axes(matrix: Tensor, count: int) -> Tensor:

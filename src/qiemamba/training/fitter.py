@@ -1,11 +1,11 @@
 """From a scene and labels to a classifier, before any scoring."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from qiemamba.labels.pixels import Labels
 from qiemamba.labels.splits import spatial_blocks
 from qiemamba.models.base import Model, Network
 from qiemamba.models.declaration import Declaration, Shape
-from qiemamba.models.device import Seeded, choose_device
+from qiemamba.models.device import CPU, Seeded, choose_device
 from qiemamba.models.estimator import Estimator
 from qiemamba.models.parts.means import descriptors
 from qiemamba.models.prepare import Preparation
@@ -34,6 +34,9 @@ from qiemamba.training.fitting.batch_sources import WindowBatches
 from qiemamba.training.fitting.cropping import Cropping
 from qiemamba.training.fitting.crops import Crops, CropSet
 from qiemamba.training.fitting.loop import BatchSource, History, Trainer
+from qiemamba.training.together import together
+
+T = TypeVar("T")
 
 SCORING_SIDE = 96
 APPLICABILITY_BLOCK = 32
@@ -61,6 +64,14 @@ class Fitter:
         """A model like those that `fit` gives, to ask of its radius and its kind."""
         with Seeded(0).turn():
             return self.declared.untrained(self._shape(classes=2), self.settings)
+
+    def all_of(self, fits: Sequence[Callable[[], T]], step: str) -> list[T]:
+        """The results of several fits of this model, which share the cores if that is quicker."""
+        model = self.untrained
+        is_distilled = isinstance(model, Network) and model.distilled
+        if len(fits) > 1 and is_distilled and choose_device(self.device) == CPU:
+            return together(fits, step)
+        return [fit() for fit in fits]
 
     def _shape(self, classes: int) -> Shape:
         return Shape(list(self.view.counts.values()), classes)

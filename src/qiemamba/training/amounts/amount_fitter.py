@@ -147,7 +147,8 @@ class NumberBatches(SoftTargetBatches):
     """Soft targets that are numbers. Its accuracy is the share of variance explained."""
 
     def loss(self, network: Network, items: Tensor) -> BatchLoss:
-        error = F.mse_loss(network.from_means(self.means[items]).float(), self.probabilities[items])
+        means, wanted = self.drawn(items)
+        error = F.mse_loss(network.from_means(means).float(), wanted)
         return BatchLoss(error, 1 - error.detach())
 
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from qiemamba.balancing import balanced_draw
 from qiemamba.models.baselines.forest import grown_forest
@@ -74,20 +73,24 @@ def forest(training: TrainingSet, effort: float, seed: int) -> Teacher:
 
 def kernel(training: TrainingSet, effort: float, seed: int) -> Teacher:
     """Ridge regression on radial functions, centred on some of the pixels (Nystrom's method)."""
-    features = _flat(training.means)
+    features = _flat(training.means).numpy()
     drawn = balanced_draw(training.targets, seed)[: max(round(effort * CENTRES), FEWEST_CENTRES)]
     centres = features[drawn]
-    sharpness = KERNEL_SHARPNESS / features.var(dim=0, correction=0).sum().clamp(min=1e-6)
+    sharpness = KERNEL_SHARPNESS / max(float(features.var(axis=0).sum()), 1e-6)
 
-    def radial_basis(values: Tensor) -> Tensor:
-        return torch.cdist(values, centres).square_().mul_(-sharpness).clamp_(min=-30).exp_()
+    def radial_basis(values: np.ndarray) -> np.ndarray:
+        exponents = values @ (2 * sharpness * centres.T)
+        exponents -= sharpness * np.vecdot(centres, centres)
+        exponents -= sharpness * np.vecdot(values, values)[:, None]
+        return np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
 
-    design = radial_basis(features).double()
-    wanted = F.one_hot(torch.from_numpy(training.targets), training.classes).double()
-    penalty = KERNEL_RIDGE * radial_basis(centres) + 1e-5 * torch.eye(len(centres))
-    weights = torch.linalg.solve(design.T @ design + penalty, design.T @ wanted).float()
+    design = radial_basis(features).astype(float)
+    wanted = np.eye(training.classes)[training.targets]
+    penalty = KERNEL_RIDGE * radial_basis(centres) + 1e-5 * np.eye(len(centres))
+    weights = np.linalg.solve(design.T @ design + penalty, design.T @ wanted)
+    weights = (weights / KERNEL_TEMPERATURE).astype("float32")
     return _with_softmax(
-        lambda values: radial_basis(values) @ weights / KERNEL_TEMPERATURE, training.windows
+        lambda values: torch.from_numpy(radial_basis(values.numpy()) @ weights), training.windows
     )
 
 

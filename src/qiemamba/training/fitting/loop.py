@@ -20,6 +20,7 @@ from qiemamba.progress import note, track
 from qiemamba.settings import TrainingSettings
 from qiemamba.training.fitting.checkpoint import Checkpoint
 from qiemamba.training.fitting.schedule import Schedule, optimisers_for
+from qiemamba.training.together import turn_to_train
 
 FIX_NORMS_AT = 0.9  # of the way through training, batch normalisation's statistics are fixed
 POINTS_A_CURVE = 50
@@ -92,7 +93,7 @@ class Trainer:
         self.settings, self.device, self.seeded = settings, device, seeded
         with seeded.turn():
             source.set_up(device)
-        self.steps = source.steps
+        self.steps, self.parameters = source.steps, list(network.parameters())
         self.optimisers = optimisers_for(network, settings)
         self.schedule = Schedule(settings.schedule, self.optimisers, self.steps)
         self.scaler = torch.amp.GradScaler(enabled=device.type == "cuda")
@@ -110,6 +111,12 @@ class Trainer:
     def run(self, checkpoints: Path | None = None, observe: Observer | None = None) -> History:
         """With `checkpoints`, the same call resumes after an interruption."""
         checkpoint = self._resume(checkpoints) if checkpoints else None
+        with turn_to_train():
+            self._loop(checkpoint, observe)
+        self._finish()
+        return self.history
+
+    def _loop(self, checkpoint: Checkpoint | None, observe: Observer | None) -> None:
         history, records = self.history, []
         first = self.steps if history.cut_short else max(history.step, default=0)
         started = time.perf_counter() - history.seconds
@@ -126,8 +133,6 @@ class Trainer:
                     checkpoint.save(self._state(), history.seconds)
             if last:
                 break
-        self._finish()
-        return history
 
     def _finish(self) -> None:
         if self.best:
@@ -154,9 +159,10 @@ class Trainer:
             norm.training = step < FIX_NORMS_AT * self.steps
         with mixed_precision(self.device):
             loss, accuracy = self.source.loss(self.network, self._draw())
-        self.network.zero_grad()
+        for parameter in self.parameters:
+            parameter.grad = None
         self.scaler.scale(loss).backward()
-        gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
+        gradients = [p.grad for p in self.parameters if p.grad is not None]
         scale = self.scaler.get_scale()
         length = torch.nn.utils.get_total_norm(gradients, foreach=True) / scale
         for optimiser in self.optimisers:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ from qiemamba.training.protocol.scoring import (
 )
 from qiemamba.training.protocol.study import Study
 
+HOLDING_OUT = "Testing on held-out labels"
 QUARTERS = 4
 AMPLE_LABELS = 50_000  # with fewer, one held-out quarter is too little to go by
 FEWEST_GROUPS = 3  # that are held out, to calibrate on
@@ -62,6 +63,12 @@ class HeldOut:
         logits = labelled_logits(fitted.classifier, fitter.view, split.test, fitter.device)
         return cls(split, fitted, logits)
 
+    @classmethod
+    def of_each(
+        cls, fitter: Fitter, splits: Sequence[Split], step: str = HOLDING_OUT
+    ) -> list["HeldOut"]:
+        return fitter.all_of([partial(cls.of, fitter, split) for split in splits], step)
+
     @property
     def mapped(self) -> np.ndarray:
         """Each test pixel's mapped class, as a position among the test side's classes."""
@@ -81,13 +88,17 @@ class RunFits:
 
     @classmethod
     def of(cls, study: Study, fitter: Fitter, calibrates: bool = True) -> "RunFits":
-        scored = [HeldOut.of(fitter, split) for split in _scoring_splits(study, fitter)]
-        if study.kind_of_split(fitter.settings) == "blocks" or not scored:
-            on_blocks = scored or _blocks_beside_test_labels(study, fitter)
-            return cls(study, fitter, scored, on_blocks, fitter.fit(study.labels), study.labels)
-        on_blocks = _blocks_beside_test_labels(study, fitter) if calibrates else []
-        (only,) = scored  # its test side is never learned from
-        return cls(study, fitter, scored, on_blocks, only.fitted, only.split.train)
+        splits = _scoring_splits(study, fitter)
+        if study.kind_of_split(fitter.settings) == "blocks" or not splits:
+            blocks = splits or _blocks_beside_test_labels(study, fitter)
+            fits: list[Callable[[], Any]] = [partial(fitter.fit, study.labels)]
+            fits += [partial(HeldOut.of, fitter, split) for split in blocks]
+            kept, *on_blocks = fitter.all_of(fits, HOLDING_OUT)
+            return cls(study, fitter, on_blocks if splits else [], on_blocks, kept, study.labels)
+        blocks = _blocks_beside_test_labels(study, fitter) if calibrates else []
+        only, *on_blocks = HeldOut.of_each(fitter, [*splits, *blocks])
+        # Its test side is never learned from.
+        return cls(study, fitter, [only], on_blocks, only.fitted, only.split.train)
 
     @property
     def splits(self) -> list[Split]:
@@ -148,13 +159,12 @@ def _scoring_splits(study: Study, fitter: Fitter) -> list[Split]:
     return splits
 
 
-def _blocks_beside_test_labels(study: Study, fitter: Fitter) -> list[HeldOut]:
-    """Fits on blocks of the training labels, to calibrate on, since test labels must not be."""
+def _blocks_beside_test_labels(study: Study, fitter: Fitter) -> list[Split]:
+    """Blocks of the training labels, to calibrate on, since test labels must not be."""
     settings = fitter.settings
     if study.test is None or not fitter.declared.quick or settings.split == "none":
         return []
-    blocks = study.blocks(settings, fitter.untrained.radius, quarters_to_hold(study, fitter))
-    return [HeldOut.of(fitter, split) for split in blocks]
+    return study.blocks(settings, fitter.untrained.radius, quarters_to_hold(study, fitter))
 
 
 def quarters_to_hold(study: Study, fitter: Fitter) -> int:
