@@ -19,6 +19,7 @@ from qiemamba.errors import InputError
 from qiemamba.geo.sampling import cells, ranks
 from qiemamba.labels.pixels import Labels
 from qiemamba.mapping.engine import Task
+from qiemamba.parallel import side_by_side
 from qiemamba.progress import note, track
 from qiemamba.rules.plausibility import implausible
 from qiemamba.scene.joining import joined, moved_back
@@ -155,18 +156,20 @@ class _SampledGround:
     def read(
         cls, view: View, squares: Sequence[Task], comparer: Comparer, clouds: Clouds | None
     ) -> "_SampledGround":
-        places, blocks, halo = [], [], comparer.radius
-        for tile, window in track(squares, "Comparing the dates"):
-            block = view.read(tile, window, halo)
+        halo = comparer.radius
+
+        def compare(square: Task) -> tuple[Compared, np.ndarray]:
+            block = view.read(square.tile, square.window, halo)
             assert block is not None
             compared = comparer(block)
             is_clear = np.pad(block.valid, halo) & (compared.old >= 0)
             is_clear &= ~np.isin(compared.light, (Light.BRIGHT_BEFORE, Light.BRIGHT_AFTER))
             if clouds:
                 is_clear &= ~np.logical_or(*clouds.hidden(compared.light))
-            places.append(Task(tile, window.grown(halo)))
-            blocks.append((compared, is_clear))
-        return cls(view, places, blocks)
+            return compared, is_clear
+
+        blocks = list(track(side_by_side(compare, squares), "Comparing the dates", len(squares)))
+        return cls(view, [Task(tile, window.grown(halo)) for tile, window in squares], blocks)
 
     @property
     def pixels(self) -> int:

@@ -85,7 +85,9 @@ def _paired(
     contrast = np.square(steps).mean(axis=0)
 
     def listed(*parts: np.ndarray) -> np.ndarray:
-        return np.moveaxis(np.concatenate(parts), 0, 2)[chosen]
+        """(pixels, features), with each feature's values together in memory."""
+        features = np.concatenate(parts)
+        return features.reshape(len(features), chosen.size).compress(chosen.ravel(), axis=1).T
 
     return PixelPairs(listed(before), listed(means, steps), contrast[chosen], listed(after))
 

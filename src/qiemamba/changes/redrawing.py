@@ -103,7 +103,7 @@ class Redrawn:
         return self.findings.across(grid, tile).clip(-1)
 
     def __call__(self, grid: Grid, tile: int) -> Kinds:
-        state, new = self._tables[1:, self._read(grid, tile)]
+        state, new = self._tables[1:].take(self._read(grid, tile), axis=1)
         old = self.dates.earlier.kinds(grid).clip(NODATA)
         hidden_before, hidden_after = self._hidden(grid, tile)
         new = np.where((state == _Outcome.SAME) & ~hidden_before, old, new)

@@ -21,7 +21,7 @@ class StudentT:
     @classmethod
     def of(cls, centre: np.ndarray, scatter: np.ndarray) -> "StudentT":
         root = np.linalg.cholesky(scatter + LEAST_VARIANCE * np.eye(len(centre)))
-        whitening = np.linalg.inv(root).T.astype("float32")
+        whitening = np.linalg.inv(root).astype("float32")
         return cls(centre.astype("float32"), scatter, whitening, -np.log(root.diagonal()).sum())
 
     @classmethod
@@ -41,9 +41,9 @@ class StudentT:
 
     def distances(self, values: np.ndarray) -> np.ndarray:
         """Squared Mahalanobis distances."""
-        whitened = values @ self.whitening
-        whitened -= self.centre @ self.whitening
-        return np.einsum("pf,pf->p", whitened, whitened)
+        whitened = np.dot(self.whitening, values.T)  # unlike `@`, quick for one feature too
+        whitened -= (self.whitening @ self.centre)[:, None]
+        return np.einsum("fp,fp->p", whitened, whitened)
 
     def log_density(self, distances: np.ndarray) -> np.ndarray:
         power = (DEGREES_OF_FREEDOM + len(self.centre)) / 2

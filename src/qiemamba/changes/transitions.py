@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
@@ -19,6 +19,7 @@ from qiemamba.labels.colours import GREENS, spare_colours
 from qiemamba.mapping.class_codes import READ_SIDE
 from qiemamba.mapping.gaps import Gaps, GapTally
 from qiemamba.mapping.maps import Map
+from qiemamba.parallel import side_by_side
 
 NO_CHANGE, UNKNOWN = "No change", "unknown"
 NO_CHANGE_COLOUR, UNKNOWN_COLOUR = "#dcdcd6", "#000000"
@@ -121,8 +122,9 @@ class Transitions:
     def _gaps(self, tile: int, min_height_m: float) -> Gaps:
         grid = self.tiles[tile].grid
         tally = GapTally(grid, min_height_m)
-        for window in grid.window.pieces(READ_SIDE, READ_SIDE) if min_height_m else ():
-            new = self.sieved(tile, window).new
+        windows = list(grid.window.pieces(READ_SIDE, READ_SIDE)) if min_height_m else []
+        sieved = side_by_side(partial(self.sieved, tile), windows)
+        for window, (_, new, _) in zip(windows, sieved, strict=True):
             tally.add(window, new == GAP, (new < 0) | (new == len(self.classes)))
         return tally.total()
 
