@@ -92,8 +92,13 @@ def test_tune_searches_qie_on_spatial_folds(world, tmp_path, monkeypatch):
         return real(worker_state, trial)
 
     monkeypatch.setattr(runner, "run_trial", watched)
-    best = tune(world.scene, world.labels, out=tmp_path, max_steps=1, folds=2).settings
+    fixed = {"noise": 0.2, "dim": 8, "class_weight_power": 0.5}
+    best = tune(world.scene, world.labels, out=tmp_path, max_steps=1, folds=2, **fixed).settings
     table = rows(tmp_path / "search.csv")
+    assert {row["Setting"].split()[0] for row in table} == {"components", "entanglement"}
+    assert best.noise == 0.2
+    with pytest.raises(InputError, match="Nothing is left to search"):
+        tune(world.scene, world.labels, components=16, entanglement=1.0, **fixed)
     first = [row for row in table if row["Setting"].startswith("components")]
     winner = next(row for row in first if row["Chosen"])
     assert float(winner["Validation OA %"]) == max(float(row["Validation OA %"]) for row in first)
@@ -111,6 +116,8 @@ def test_every_table_and_data_figure_has_an_experiment():
     assert items == {f"table-{n}" for n in range(1, 16)} | {f"figure-{n}" for n in range(6, 18)}
     with pytest.raises(InputError, match="no table-99"):
         reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, ["table-99"])
+    with pytest.raises(InputError, match="seeds is 0"):
+        reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, seeds=0)
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)

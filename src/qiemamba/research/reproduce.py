@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.resources import files
 from typing import Any
 
@@ -27,7 +28,7 @@ from qiemamba.research.folder import map_patterns, results_folder
 from qiemamba.research.paper_figures import Findings
 from qiemamba.research.runner import Runner
 from qiemamba.research.trials import Draw, ModelSpec, Trial, seeds_from
-from qiemamba.research.tune import SequentialSearch, built_in, require_search
+from qiemamba.research.tune import SearchSpace, SequentialSearch, built_in, search_space
 from qiemamba.scene.scene import Scene, SceneInput
 from qiemamba.scene.view import HSI, LIDAR
 from qiemamba.settings import SettingValue
@@ -96,8 +97,9 @@ def reproduce(
     model = built_in(model) or qie_paper.MODEL.name
     preset = known if model == qie_paper.MODEL.name else None
     base = Settings.of(model, config or preset, **given)
-    require_search(base.model)
-    each_seed = seeds_from(base.seed, seeds or (1 if quick else 3))
+    space = search_space(base.model)
+    usual_seeds = 1 if quick else 3
+    each_seed = seeds_from(base.seed, usual_seeds if seeds is None else seeds)
     patterns = file_patterns(table for experiment in chosen for table in experiment.tables)
     if any(experiment.name == "comparison" for experiment in chosen):
         patterns += map_patterns([base.model, *PAPER_MODELS])
@@ -106,7 +108,7 @@ def reproduce(
         refuse_idle_settings(study, settings)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
         reported = _reported(known, base, study)
-        plan = _Reproduction(runner, runner.budgeted(base), each_seed, reported)
+        plan = _Reproduction(runner, runner.budgeted(base), space, each_seed, reported)
         possible = [experiment for experiment in chosen if plan.can_run(experiment)]
         runner.estimate([trial for experiment in possible for trial in plan.trials(experiment)])
         sections = [section for experiment in possible for section in plan.run(experiment)]
@@ -134,7 +136,7 @@ def _choose(items: Sequence[str]) -> list[Experiment]:
     asked = {
         item.lower().replace(" ", "-") for item in ([items] if isinstance(items, str) else items)
     }
-    known = [item for e in EXPERIMENTS for item in (e.name, *e.items)]
+    known = dict.fromkeys(item for e in EXPERIMENTS for item in (e.name, *e.items))
     if unknown := asked - {"all", *known}:
         raise InputError(
             f"There is no {', '.join(sorted(unknown))}. Choose from all, {', '.join(known)}."
@@ -153,6 +155,7 @@ def _paper_scene(scene: Scene, labels: LabelInput) -> str | None:
 class _Reproduction:
     runner: Runner
     base: Settings
+    space: SearchSpace
     seeds: range
     reported: dict[str, Any]
 
@@ -173,7 +176,11 @@ class _Reproduction:
         split = f"{split_text(study, self.base, splits)}, unless a table states its own"
         return facts(study, split, self.seeds, {self.base.model: self.base})
 
-    @property
+    @cached_property
+    def search(self) -> SequentialSearch:
+        return SequentialSearch.on(self.runner, self.base, self.space, self.seeds)
+
+    @cached_property
     def first_split(self) -> Split:
         return self.runner.splits(self.base, self.runner.radius(ModelSpec(self.base)))[0]
 
@@ -218,13 +225,13 @@ class _Reproduction:
 
     def trials(self, experiment: Experiment) -> list[Trial]:
         if experiment.name == "search":
-            return SequentialSearch.on(self.runner, self.base, self.seeds).rough_plan()
+            return self.search.rough_plan()
         return [trial for trials in self.arms(experiment).values() for trial in trials]
 
     def run(self, experiment: Experiment) -> list[Section]:
         reported = self.reported.get(experiment.name, {})
         if experiment.name == "search":
-            section, _ = SequentialSearch.on(self.runner, self.base, self.seeds).run(reported)
+            section, _ = self.search.run(reported)
             return [section]
         arms, items = self.arms(experiment), ", ".join(experiment.items).replace("-", " ").title()
         if experiment.show is None:

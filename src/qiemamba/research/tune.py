@@ -1,6 +1,6 @@
 """`tune`: the paper's sequential search (Table 7), which settles one setting after another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +28,8 @@ from qiemamba.wording import counted
 VALIDATION_SHARE = 0.2  # of the training pixels, under the random split
 QUICK_MODEL_FOLDS = 3
 MEAN, SD = "Validation OA %", "Validation OA SD"
+
+SearchSpace = Mapping[str, Sequence[Any]]  # each setting's values; the search starts at the first
 
 
 @one_call(rereads=True)
@@ -58,7 +60,7 @@ def tune(
     scene, labels, test_labels, seeds, config, quick, device, workers, scheduler, overwrite
         See `help(qiemamba)`.
     settings
-        See `help(qiemamba)`.
+        See `help(qiemamba)`. One that is given here keeps its value, and is not searched.
 
     Returns
     -------
@@ -72,14 +74,14 @@ def tune(
     True
     """
     base = Settings.of(built_in(model), config, **settings)
-    require_search(base.model)
+    space = search_space(base.model, fixed=[key for key in settings if settings[key] is not None])
     each_seed = seeds_from(base.seed, seeds)
     files = [*file_patterns(["search"]), "config.toml"]
     with results_folder(out, files, overwrite) as folder:
         study = Study.of(scene, labels, test_labels, base)
         refuse_idle_settings(study, settings)
         runner = Runner(study, folder, quick, device, Cluster(workers, scheduler))
-        search = SequentialSearch.on(runner, base, each_seed)
+        search = SequentialSearch.on(runner, base, space, each_seed)
         runner.estimate(search.rough_plan())
         section, chosen = search.run()
         selected_on = f"{base.selected_on} {search.footprint.text()}".strip()
@@ -107,29 +109,38 @@ def built_in(model: str | None) -> str | None:
     return model
 
 
-def require_search(model: str) -> None:
-    if not declaration_of(model).search:
-        searchable = " or ".join(name for name, declared in MODELS.items() if declared.search)
+def search_space(model: str, fixed: Collection[str] = ()) -> SearchSpace:
+    """The values that the model declares for a search, less the settings that are `fixed`."""
+    declared = declaration_of(model).search
+    if not declared:
+        searchable = " or ".join(name for name in MODELS if MODELS[name].search)
         raise InputError(
             f"The search and the experiments do not vary {model}. Choose {searchable}."
         )
+    space = {name: values for name, values in declared.items() if name not in fixed}
+    if not space:
+        raise InputError(f"Nothing is left to search. Leave out some of {', '.join(declared)}.")
+    return space
 
 
 @dataclass(frozen=True)
 class SequentialSearch:
     runner: Runner
     study: Study  # the labels that it may choose on
+    space: SearchSpace
     start: Settings
     draws: list[Draw]  # their test sides validate
     footprint: Footprint  # of those labels
 
     @classmethod
-    def on(cls, runner: Runner, settings: Settings, seeds: range) -> "SequentialSearch":
+    def on(
+        cls, runner: Runner, settings: Settings, space: SearchSpace, seeds: range
+    ) -> "SequentialSearch":
         """Set up a search that validates within the training side, and never sees the test side."""
         declared, radius = declaration_of(settings.model), runner.radius(ModelSpec(settings))
         outer = runner.splits(replace(settings, folds=1), radius)[0]
         study = replace(runner.study, labels=outer.train, test=None)
-        initial = {name: values[0] for name, values in declared.search.items()}
+        initial = {name: values[0] for name, values in space.items()}
         inner: dict[str, Any] = {
             "train_fraction": 1 - VALIDATION_SHARE,
             "train_per_class": 0,
@@ -139,7 +150,9 @@ class SequentialSearch:
             inner["folds"] = QUICK_MODEL_FOLDS
         start = runner.budgeted(replace(settings, **initial, **inner))
         footprint = Footprint.of_selection(study.labels, SplitRecipe.of(settings, radius))
-        return cls(runner, study, start, runner.draws(start, seeds, radius, study), footprint)
+        return cls(
+            runner, study, space, start, runner.draws(start, seeds, radius, study), footprint
+        )
 
     @property
     def split_text(self) -> str:
@@ -147,10 +160,6 @@ class SequentialSearch:
         return (
             f"within the {len(self.study.labels):,} labels that are not kept for testing, {inner}"
         )
-
-    @property
-    def space(self) -> Mapping[str, Sequence[Any]]:
-        return declaration_of(self.start.model).search
 
     def _trials(self, **changes: Any) -> list[Trial]:
         return [
