@@ -32,7 +32,14 @@ def test_stems_pair_one_to_one_so_that_most_have_a_crown():
 
 
 @pytest.mark.parametrize(
-    "column", [{"height": [15, 24]}, {"Tree height (ft)": ["49,2", "79"]}, {"ht": [None, 25]}]
+    "column",
+    [
+        {"height": [15, 24]},
+        {"Tree height (ft)": ["49,2", "79"]},
+        {"ht": [None, 25]},
+        {"height_in_feet": [49, 79]},
+        {"Height (metres)": [15, 24]},
+    ],
 )
 def test_heights_settle_which_stem_is_which(column):
     assert list(paired([2.2, 2.8]).crown) == [0, 1]
@@ -61,6 +68,15 @@ def test_a_tree_that_is_listed_twice_counts_once():
 def test_drawn_crowns_pair_by_the_overlap_of_their_boxes():
     shapes = [box(-2, -2, 5, 5), box(-1, 4, 2, 2), box(-10, 30, 20, 20)]
     assert list(paired(None, shapes).crown) == [0, -1, -1]
+
+
+def test_lines_and_groups_of_points_are_no_trees():
+    others = [shapely.multipoints(TOPS[:2]), shapely.linestrings(TOPS[1:])]
+    with Watch() as watch:
+        assert list(paired(None, [shapely.Point(X, Y), *others]).is_distinct) == [1, 0, 0]
+    assert "2 rows" in watch.notes[0]
+    with pytest.raises(InputError, match="no single point and no polygon"):
+        paired(None, others)
 
 
 def test_distances_are_on_the_ground_in_any_crs():

@@ -66,6 +66,7 @@ class Matches:
                 f"No tree of {reference.name} lies within {REACH_M} m of a crown of "
                 f"{layer.features.name}. Check its place and CRS."
             )
+        trees = replace(trees, height_m=partners.height_m)
         crown, places = partners.crown[rows], shapely.get_coordinates(shapely.centroid(shapes))
         fate = np.select(
             [crown >= 0, _beyond(shapes, layer.index, scale.min()), partners.is_hidden[rows]],

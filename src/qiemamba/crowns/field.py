@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import shapely
@@ -13,11 +14,16 @@ from qiemamba.formats.vectors.values import words
 from qiemamba.geo.grid import Tile
 from qiemamba.labels.measured_columns import numbers_in
 from qiemamba.rules.declared import leave_out
+from qiemamba.wording import counted
 
 HEIGHT_WORDS = {"height", "ht", "h", "hgt"}
 DIAMETER_WORDS = {"dbh", "diameter", "diam", "dia", "bhd", "girth", "gbh"}
+METRES_A_UNIT = Z_UNITS | dict.fromkeys(["feet", "foot"], Z_UNITS["ft"])
 # Only these may stand beside them, since a crown, a crown's base and an antenna have heights too.
-QUALIFIERS = {"tree", "stem", "total", "tot", "top", "field", "in", "ft", "m", "dm", "cm", "mm"}
+QUALIFIERS = {
+    "tree", "stem", "total", "tot", "top", "field", "in", "inch", "inches", "metres", "meters",
+    *METRES_A_UNIT,
+}  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +40,7 @@ class FieldTrees:
         """A height that is to be `predicted` is not read: pairs chosen by it would flatter it."""
         height = _column_of(features, HEIGHT_WORDS)
         height = None if height in predicted else height
-        unit = next((Z_UNITS[word] for word in words(height or "") if word in Z_UNITS), 1.0)
+        unit = next(filter(None, map(METRES_A_UNIT.get, words(height or ""))), 1.0)
         diameter = _column_of(features, DIAMETER_WORDS)
         return cls(features, height, unit * _sizes(features, height), _sizes(features, diameter))
 
@@ -45,13 +51,22 @@ class FieldTrees:
             inside[self.features.covered(tile.grid).feature] = True
         return inside
 
-    @property
+    @cached_property
     def distinct(self) -> np.ndarray:
-        """One row for each shape: of a tree's several stems or visits, the largest."""
+        """One row for each point or polygon: of a tree's several stems or visits, the largest."""
+        features = self.features
+        dimensions = shapely.get_dimensions(features.geometries)
+        is_tree = features.are_points | (dimensions == 2)
+        if not is_tree.any():
+            raise InputError(
+                f"{features.name} has no single point and no polygon. Give each tree a row of its "
+                "own, with its stem as a point or its crown as a polygon."
+            )
+        if others := np.sum(~is_tree & (dimensions >= 0)):
+            leave_out("lines and groups of points, which are no tree", [counted(others, "row")])
         largest_first = np.lexsort([-self.height_m, -self.diameter])  # and NaN last
-        shapes = self.features.geometries[largest_first]
-        rows = largest_first[~shapely.is_missing(shapes)]
-        written = shapely.to_wkb(self.features.geometries[rows])
+        rows = largest_first[is_tree[largest_first]]
+        written = shapely.to_wkb(features.geometries[rows])
         return np.sort(rows[np.unique(written, return_index=True)[1]])
 
 

@@ -71,6 +71,7 @@ class Partners:
     crown: np.ndarray  # its position among the outlines, or -1
     is_hidden: np.ndarray  # its size shows that it stands under another tree
     is_distinct: np.ndarray  # it has a shape, and is not a repeat of another row's
+    height_m: np.ndarray  # as measured, or NaN if the crowns show that the column is no height
     by: str  # what paired them, such as "distance and height"
 
     @property
@@ -118,6 +119,7 @@ def pair(trees: FieldTrees, outlines: Outlines) -> Partners:
         crown=crown,
         is_hidden=np.isin(everyone, stem[is_beneath]) & (crown < 0),
         is_distinct=np.isin(everyone, rows),
+        height_m=heights,
         by=f"{', '.join(others)} and {last}" if others else last,
     )
 
