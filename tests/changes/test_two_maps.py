@@ -14,6 +14,7 @@ from scipy import ndimage
 import qiemamba
 from qiemamba import InputError
 from qiemamba.changes import transitions
+from qiemamba.labels.classes import Classes
 
 
 def write_map(path, codes, names=(), transform=TRANSFORM, **tags):
@@ -33,6 +34,12 @@ def test_classes_match_by_name_on_the_later_grid(tmp_path):
     assert found.read().tolist() == [[1, 2, 1, 1, 0], [1, 0, 3, 1, 0]]
     assert found.changed_share == pytest.approx(2 / 7)
     assert "each 85.7% right could differ this much" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_class_named_unknown_is_told_from_ground_of_no_class():
+    classes = Classes.from_names(["Forest", "Unknown"])
+    legend, _ = transitions.change_legend(classes, np.array([[5, 1, 1], [0, 5, 0]]))
+    assert legend.names == ("No change", "Forest to Unknown", "Forest to no class")
 
 
 def test_the_maps_own_scores_bound_what_their_errors_could_make(tmp_path):

@@ -86,6 +86,12 @@ def test_some_classes_shares_leave_a_rest(tmp_path):
         read_measurements(table(tmp_path, "a;b", "90;80", "70;60"), TILES, "fractions", "a,b")
 
 
+def test_no_two_shares_have_one_name(tmp_path):
+    path = table(tmp_path, "tree;Other", "20;10", "0;45")
+    measured = read_measurements(path, TILES, "fractions", "tree,Other,tree,")
+    assert measured.classes.names == ("tree", "Other", "the rest")
+
+
 def test_polygons_give_the_shares_of_the_pixels_that_they_cover(tmp_path):
     shapes = [box(0, 0, 10, 12.5), box(0, 12.5, 10, 22.5), box(0, 20, 5, 5)]
     path = write_vector(tmp_path / "a.gpkg", shapes, cover=["roof", "tree", "roof"])

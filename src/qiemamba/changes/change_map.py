@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from qiemamba.changes.transitions import UNKNOWN, FromTo, kept_lost_gained
+from qiemamba.changes.transitions import FromTo, kept_lost_gained, names_with_unknown
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.maps import Map
@@ -51,7 +51,7 @@ class Change(Map):
 
     @property
     def cover_names(self) -> list[str]:
-        return [*self.covers.names, UNKNOWN]
+        return names_with_unknown(self.covers)
 
     def largest(self) -> list[tuple[int, int]]:
         """The changes that happened, as the positions of their two classes, the largest first."""

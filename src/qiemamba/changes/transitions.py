@@ -14,6 +14,7 @@ from qiemamba.errors import InputError
 from qiemamba.finishing import sieve
 from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.geo.raster import Raster
+from qiemamba.labels.class_matching import folded
 from qiemamba.labels.classes import Classes
 from qiemamba.labels.colours import GREENS, spare_colours
 from qiemamba.mapping.class_codes import READ_SIDE
@@ -155,12 +156,17 @@ def numbered_classes(count: int) -> Classes:
     return Classes(codes, tuple(map(str, codes)), (NO_CHANGE_COLOUR,) * count)
 
 
+def names_with_unknown(classes: Classes) -> list[str]:
+    """The classes' names, and then that of ground which none of them describes."""
+    return [*classes.names, "no class" if UNKNOWN in map(folded, classes.names) else UNKNOWN]
+
+
 def change_legend(classes: Classes, amounts: np.ndarray) -> tuple[Classes, np.ndarray]:
     """The change map's classes, and the position among them of each pair (old, new), or -1.
 
     The largest change into each class has that class's colour. No other is green, like a gain.
     """
-    names = [*classes.names, UNKNOWN]
+    names = names_with_unknown(classes)
     is_same = np.equal(*np.indices(amounts.shape))
     olds, news = np.nonzero((amounts > 0) & ~is_same)
     positions = np.where(is_same, 0, -1)

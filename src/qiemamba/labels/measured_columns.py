@@ -20,6 +20,7 @@ from qiemamba.formats.vectors.values import (
     words,
 )
 from qiemamba.labels.class_column import MEASURES
+from qiemamba.labels.class_matching import folded
 from qiemamba.progress import note
 from qiemamba.wording import counted, listed
 
@@ -55,7 +56,8 @@ def share_columns(features: Features, field: str | None) -> list[str]:
     Empty if the features have a class each, and no shares.
     """
     if field and not features.find_whole(field) and "," in field:
-        return [value_column(features, name.strip()) for name in field.split(",")]
+        names = filter(None, map(str.strip, field.split(",")))
+        return list(dict.fromkeys(value_column(features, name) for name in names))
     numeric = _numeric_columns(features)
     if field:
         name = features.find(field)
@@ -109,10 +111,13 @@ def class_names(columns: Sequence[str], with_rest: bool) -> list[str]:
     """Such as "tree" for tree_pct or "Tree cover (%)"."""
     marks = rf"^{SHARE_WORDS}[\s_.-]+|([\s_.(\[-]+{SHARE_WORDS}[)\]]?)+$"
     names = [re.sub(marks, "", column, flags=re.IGNORECASE) for column in columns]
-    if len(set(names) - {""}) < len(columns):
+    if len(set(map(folded, names)) - {""}) < len(columns):
         names = list(columns)
-    rest = f"not {names[0]}" if len(names) == 1 else OTHER if OTHER not in names else "the rest"
-    return [*names, rest] if with_rest else names
+    if not with_rest:
+        return names
+    if len(names) == 1:
+        return [*names, f"not {names[0]}"]
+    return [*names, "the rest" if OTHER in map(folded, names) else OTHER]
 
 
 def shares_in(
