@@ -296,3 +296,11 @@ def test_growing_fills_its_own_kind_and_stops_at_another(small):
     stroke = grown(small.scene.view, Canvas(small.scene.view), 18, 30, 0.3)
     rows, cols = (Y - stroke.centres[:, 1]).astype(int), (stroke.centres[:, 0] - X).astype(int)
     assert (small.kinds[rows, cols] == small.kinds[18, 30]).all() and len(rows) > 100
+
+
+def test_an_edit_of_what_has_gone_from_an_emptied_file_is_refused(small, tmp_path):
+    file = LabelFile(tmp_path / "labels.gpkg", small.scene.tiles)
+    with pytest.raises(QiemambaError, match="no class named Oak"):
+        file.restyle_class("Oak")
+    with pytest.raises(QiemambaError, match="no longer in the file"):
+        file.match_columns(1)

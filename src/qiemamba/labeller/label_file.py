@@ -116,8 +116,8 @@ class LabelFile:
                 painter.edit.update(painter.table, key, cells)
 
     def _mismatches(self, table: FeatureTable, contents: Contents, key: int) -> Row:
-        names = dict(zip(contents.keys, contents.names, strict=True))
-        own, row = names.pop(key, None), table.get(key) or {}
+        own, row = contents.names[contents.feature(key)], table.get(key) or {}
+        names = dict(zip(contents.keys, contents.names, strict=True)) | {key: None}
         users = (name for name in row if not is_pages_column(name, table, self.column))
         columns = [name for name in users if name != LIKELY]
         keys, *cells = zip(*table.select([table.key, *columns]), strict=True)
@@ -151,8 +151,8 @@ class LabelFile:
     def restyle_class(self, old: str, name: str | None = None, colour: str | None = None) -> str:
         """Rename or recolour a class. Returns its name as it is stored."""
         with self._editing() as painter:
-            legend = painter.contents.legend
-            others = [other for other in legend if other != _known(old, painter.contents)]
+            old, legend = _known(old, painter.contents), painter.contents.legend
+            others = [other for other in legend if other != old]
             name = old if name is None else self._usable(name, painter.table, others)
             if name != old:
                 self._refuse_fixed(old)
