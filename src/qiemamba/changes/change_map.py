@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from qiemamba.changes.transitions import FromTo, kept_lost_gained, names_with_unknown
+from qiemamba.changes.transitions import FromTo, change_name, kept_lost_gained, names_with_unknown
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.labels.classes import Classes
 from qiemamba.mapping.maps import Map
@@ -122,7 +122,7 @@ class Change(Map):
 
     def changes_table(self) -> Table:
         names, areas, pairs = self.cover_names, self.from_to.areas, self.largest()
-        rows = [(f"{names[old]} to {names[new]}", areas[old, new]) for old, new in pairs]
+        rows = [(change_name(names[old], names[new]), areas[old, new]) for old, new in pairs]
         if len(rows) > MOST_LISTED:
             rest = rows[MOST_LISTED - 1 :]
             rows[MOST_LISTED - 1 :] = [(f"{len(rest)} others", sum(area for _, area in rest))]
@@ -162,9 +162,13 @@ class Change(Map):
             "cloudy": self.in_unit(self.from_to.cloudy_area),
             "shift_px": self.shift_px,
             "changes": [
-                {"code": codes[f"{names[old]} to {names[new]}"], "from": names[old]}
-                | {"to": names[new], "pixels": int(pixels[old, new])}
-                | {"area": self.in_unit(areas[old, new])}
+                {
+                    "code": codes[change_name(names[old], names[new])],
+                    "from": names[old],
+                    "to": names[new],
+                    "pixels": int(pixels[old, new]),
+                    "area": self.in_unit(areas[old, new]),
+                }
                 for old, new in self.largest()
             ],
             "balance": self.balance_rows(kept_lost_gained(areas)),

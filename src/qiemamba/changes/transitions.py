@@ -161,6 +161,10 @@ def names_with_unknown(classes: Classes) -> list[str]:
     return [*classes.names, "no class" if UNKNOWN in map(folded, classes.names) else UNKNOWN]
 
 
+def change_name(old: str, new: str) -> str:
+    return f"{old} to {new}"
+
+
 def change_legend(classes: Classes, amounts: np.ndarray) -> tuple[Classes, np.ndarray]:
     """The change map's classes, and the position among them of each pair (old, new), or -1.
 
@@ -175,14 +179,9 @@ def change_legend(classes: Classes, amounts: np.ndarray) -> tuple[Classes, np.nd
     spare = spare_colours({NO_CHANGE_COLOUR, *GREENS, *(unused[new] for new in news.tolist())})
     largest_first = np.argsort(-amounts[olds, news], kind="stable")
     colours = {at: unused.pop(int(news[at]), "") or next(spare) for at in largest_first}
-    legend = Classes.from_names(
-        [
-            NO_CHANGE,
-            *(f"{names[old]} to {names[new]}" for old, new in zip(olds, news, strict=True)),
-        ],
-        [NO_CHANGE_COLOUR, *(colours[at] for at in range(len(olds)))],
-    )
-    return legend, positions
+    changes = [change_name(names[old], names[new]) for old, new in zip(olds, news, strict=True)]
+    in_order = [colours[at] for at in range(len(changes))]
+    return Classes.from_names([NO_CHANGE, *changes], [NO_CHANGE_COLOUR, *in_order]), positions
 
 
 @dataclass(frozen=True, eq=False)

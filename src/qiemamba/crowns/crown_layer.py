@@ -11,6 +11,7 @@ from affine import Affine
 from qiemamba.checking.reference import FINISHED_COLUMNS
 from qiemamba.checking.zones import Zones
 from qiemamba.crowns.field import FieldTrees
+from qiemamba.crowns.measures import crown_width
 from qiemamba.crowns.partners import REACH_M, Outlines, Partners, pair
 from qiemamba.crowns.plots import metres_a_unit
 from qiemamba.crowns.run_record import RunRecord
@@ -51,7 +52,7 @@ class CrownLayer:
         features = _without_empty_rows(placed(layer, [tile]))
         polygons, tops = features.geometries, _tops(features)
         areas_m2 = shapely.area(polygons) * metres_a_unit(tops, features.crs).prod()
-        widths_m = np.sqrt(4 * areas_m2 / np.pi)
+        widths_m = crown_width(areas_m2)
         if widths_m.max() > WIDEST_M or all(map(features.find, FINISHED_COLUMNS)):
             raise implausible(
                 f"{layer.name} has polygons up to {widths_m.max():,.0f} m wide that are no crowns.",

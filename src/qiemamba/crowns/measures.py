@@ -31,8 +31,13 @@ def measures(
         "top_y": np.asarray(y),
         "height_m": crowns.height_m.astype(float).round(2),
         "area_m2": areas.round(3),
-        "crown_width_m": np.sqrt(4 * areas / np.pi).round(2),
+        "crown_width_m": crown_width(areas).round(2),
     }
+
+
+def crown_width(area: np.ndarray) -> np.ndarray:
+    """The diameter of a circle of the same area."""
+    return np.sqrt(4 * area / np.pi)
 
 
 def return_metrics(crowns: Crowns, grid: Grid, read: Callable[[Grid], np.ndarray]) -> Columns:

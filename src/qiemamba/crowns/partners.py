@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from qiemamba.crowns.field import FieldTrees
-from qiemamba.crowns.measures import Columns
+from qiemamba.crowns.measures import Columns, crown_width
 from qiemamba.crowns.plots import metres_a_unit
 from qiemamba.rules.declared import leave_out
 from qiemamba.wording import counted
@@ -159,7 +159,7 @@ def _distances(points: np.ndarray, crowns: Outlines, crown: np.ndarray) -> np.nd
     """How many usual errors each stem is from a crown: from halfway between its top and middle."""
     polygons = crowns.polygons[crown]
     middles = (crowns.tops[crown] + shapely.get_coordinates(shapely.centroid(polygons))) / 2
-    width = np.sqrt(4 * shapely.area(polygons) / np.pi)
+    width = crown_width(shapely.area(polygons))
     usual = np.hypot(OFFSET_M, OFFSET_A_WIDTH * width)
     return np.hypot(*(shapely.get_coordinates(points) - middles).T) / usual
 

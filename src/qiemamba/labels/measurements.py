@@ -39,8 +39,14 @@ from qiemamba.labels.measured_rasters import (
     means_on,
     one_band,
 )
-from qiemamba.labels.pixels import Labels
-from qiemamba.labels.reading import NO_FEATURE, LabelFiles, namesakes, refuse_unused_field
+from qiemamba.labels.pixels import Labels, square_numbers
+from qiemamba.labels.reading import (
+    NO_FEATURE,
+    LabelFiles,
+    namesakes,
+    no_group_column,
+    refuse_unused_field,
+)
 from qiemamba.labels.shares import (
     FINER_FROM,
     class_shares,
@@ -131,15 +137,13 @@ class MeasuredFiles(ABC):
     def grouped(self, measured: Measurements, group_field: str | None) -> Measurements:
         """All the pieces, with the groups that a split must keep together."""
         if group_field:
-            raise InputError(
-                f"{self.name} is a raster, which has no columns. Leave out --group-field."
-            )
+            raise no_group_column(self.name)
         return measured
 
     def _entries(self, tile: Any, row: Any, col: Any, value: Any, **columns: Any) -> Measurements:
         """Unless `columns` say otherwise, each pixel is a plot."""
         tile, row, col = (np.array(c, "int32") for c in np.broadcast_arrays(tile, row, col))
-        own = (tile.astype("int64") << 42) + (row.astype("int64") << 21) + col
+        own = square_numbers(tile, row, col, side=1)
         columns = {"plot": own, "weight": np.ones(len(row)), "value": value} | columns
         target = value.argmax(axis=1).astype("int32")
         return Measurements(self.name, self.classes, self.tiles, tile, row, col, target, **columns)
@@ -394,15 +398,18 @@ class _Rasters(MeasuredFiles):
     def _pixels_a_cell(self) -> float:
         return fineness(self.layer.rasters, self.tiles[0].grid) ** -2
 
+    @property
+    def _is_coarser(self) -> bool:
+        return self._pixels_a_cell >= FINER_FROM**2
+
     def pieces(self) -> Iterator[Measurements]:
-        if self._pixels_a_cell < FINER_FROM**2:
+        if not self._is_coarser:
             yield from self._pixels()
         elif pixels := list(self._pixels()):
             yield self._in_cells(Measurements.joined(pixels))
 
     def _pixels(self) -> Iterator[Measurements]:
-        side = subpixels_for(self.layer.rasters, self.tiles[0].grid)
-        side = 1 if self._pixels_a_cell >= FINER_FROM**2 else side
+        side = 1 if self._is_coarser else subpixels_for(self.layer.rasters, self.tiles[0].grid)
         for tile, window, grid in self._windows(side * int(self.layer.count**0.5)):
             if not self.layer.touching(grid):
                 continue

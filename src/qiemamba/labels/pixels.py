@@ -148,18 +148,19 @@ class Labels:
         return connected_components(len(places), *np.concatenate(links, axis=1))[place]
 
     def squares(self, side: int) -> np.ndarray:
-        """For each pixel, a number for the square of its tile that it lies in."""
+        """For each pixel, a number for the square of its tile that it lies in.
+
+        Squares start at the corner of the tile's labels, so unlabelled borders change nothing.
+        """
         rows, cols = self.row.astype("int64"), self.col.astype("int64")
-        for members in indices_by_key(
-            self.tile
-        ):  # from the labels' own corner, whatever borders them
+        for members in indices_by_key(self.tile):
             rows[members] -= rows[members].min()
             cols[members] -= cols[members].min()
-        return _square_numbers(self.tile, rows, cols, side)
+        return square_numbers(self.tile, rows, cols, side)
 
     def fixed_squares(self, side: int) -> np.ndarray:
         """As `squares`, but from the tile's corner, so that other labels get the same numbers."""
-        return _square_numbers(self.tile, self.row, self.col, side)
+        return square_numbers(self.tile, self.row, self.col, side)
 
     def fixed_square(self, index: int, side: int) -> tuple[int, Window]:
         """The tile and window of one pixel's fixed square, which may reach past the tile."""
@@ -177,7 +178,8 @@ class Labels:
         return self.row[members] - window.row, self.col[members] - window.col
 
 
-def _square_numbers(tile: np.ndarray, row: np.ndarray, col: np.ndarray, side: int) -> np.ndarray:
+def square_numbers(tile: np.ndarray, row: np.ndarray, col: np.ndarray, side: int) -> np.ndarray:
+    """A number for each pixel's square, rising by tile and then in reading order."""
     tile, row, col = (column.astype("int64") for column in (tile, row, col))
     return (tile << 42) + (row // side << 21) + col // side
 

@@ -57,6 +57,10 @@ def refuse_unused_field(field: str | None, *read: "Labels | LabelFiles | None") 
         refuse_unused([f"--label-field {field}"], "the labels are a raster, which has no columns")
 
 
+def no_group_column(raster: str) -> InputError:
+    return InputError(f"{raster} is a raster, which has no columns. Leave out --group-field.")
+
+
 def _refuse_hundreds_of_classes(labels: Labels) -> None:
     """So many are believed only of a raster that names them, or a column that is named for them."""
     present = np.flatnonzero(labels.counts).tolist()
@@ -157,9 +161,7 @@ class LabelFiles:
 
     def whole(self, group_field: str | None = None) -> Labels:
         if group_field and not self.drawn:
-            raise InputError(
-                f"{self.name} is a raster, which has no columns. Leave out --group-field."
-            )
+            raise no_group_column(self.name)
         return self.gathered(self.pieces(), group_field)
 
     @property
