@@ -156,7 +156,7 @@ def _mixed(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class _Looks:
+class _Changed:
     """The density of the new date in each class that has unchanged ground, and in any other."""
 
     classes: dict[int, StudentT]
@@ -164,7 +164,7 @@ class _Looks:
     usual_distance: float
 
     @classmethod
-    def fit(cls, after: np.ndarray, old: np.ndarray, weights: np.ndarray) -> "_Looks":
+    def fit(cls, after: np.ndarray, old: np.ndarray, weights: np.ndarray) -> "_Changed":
         members = {int(old[own[0]]): own for own in indices_by_key(old) if weights[own].sum() >= 2}
         within, distances = np.zeros_like(after), np.zeros(len(old))
         for own in members.values():
@@ -183,9 +183,9 @@ class _Looks:
         """Each class's log density, and where it is implausible: both (classes, pixels)."""
         densities = np.full((classes, len(after)), IMPOSSIBLE, "float32")
         is_unlike = np.ones(densities.shape, bool)
-        for kind, look in self.classes.items():
-            distances = look.distances(after)
-            densities[kind] = look.log_density(distances)
+        for kind, distribution in self.classes.items():
+            distances = distribution.distances(after)
+            densities[kind] = distribution.log_density(distances)
             is_unlike[kind] = distances > STRANGE * self.usual_distance
         return densities, is_unlike
 
@@ -198,7 +198,7 @@ class ChangeModel:
     """
 
     unchanged: Sequence[_Unchanged | None]  # one for each source
-    looks: Sequence[_Looks]
+    changed: Sequence[_Changed]
     classes: int
 
     @classmethod
@@ -211,12 +211,12 @@ class ChangeModel:
         stays = trusted.astype("float32") + 1e-6
         robust = [np.ones_like(stays)] * len(sources)
         for turn in range(ROUNDS):
-            unchanged, looks = [], []
+            unchanged, changed = [], []
             for pixels, own in zip(sources, robust, strict=True):
                 fitting = pixels, old, stays * own, turn >= SHARED_ROUNDS
                 unchanged.append(_Unchanged.fit(*fitting) if pixels.before.shape[1] else None)
-                looks.append(_Looks.fit(pixels.after, old, stays * own))
-            model = cls(unchanged, looks, classes)
+                changed.append(_Changed.fit(pixels.after, old, stays * own))
+            model = cls(unchanged, changed, classes)
             evidence = model.weigh(sources, old)
             stays, robust = expit(-evidence.log_ratio - PRIOR_LOG_ODDS) + 1e-6, evidence.weights
         return model
@@ -225,8 +225,8 @@ class ChangeModel:
         by_class, ratios = np.zeros((2, self.classes, len(old)), "float32")
         is_unlike, weights = np.zeros(by_class.shape, bool), []
         to_unknown = np.full(len(old), IMPOSSIBLE, "float32")
-        for pixels, unchanged, looks in zip(sources, self.unchanged, self.looks, strict=True):
-            densities, unlike = looks.judge(pixels.after, self.classes)
+        for pixels, unchanged, changed in zip(sources, self.unchanged, self.changed, strict=True):
+            densities, unlike = changed.judge(pixels.after, self.classes)
             by_class += densities
             is_unlike |= unlike
             if unchanged is None:
@@ -235,7 +235,7 @@ class ChangeModel:
             stays, weight = unchanged.judge(pixels, old)
             weights.append(weight)
             ratios += densities - stays
-            anything = looks.anything.log_density(looks.anything.distances(pixels.after))
+            anything = changed.anything.log_density(changed.anything.distances(pixels.after))
             to_unknown = np.maximum(to_unknown, anything - stays + UNKNOWN_LOG_PRIOR)
         ratios[old, np.arange(len(old))] = IMPOSSIBLE
         to_another = ratios.max(axis=0) - math.log(max(self.classes - 1, 1))

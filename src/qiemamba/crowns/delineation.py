@@ -1,7 +1,9 @@
 """Crowns from the canopy's height and, where there is a cube, its spectra.
 
 A crown is high, bright and of one colour in the middle, and its rim is the opposite. These add up
-to a relief, whose peaks are the tops. Each cell joins the top that is cheapest to come from.
+to a relief, whose local maxima are the treetops. Crowns are then grown from them: each cell joins
+the top with the least-cost path to it.
+
 Every step looks a fixed distance, so a crown depends only on the cells within REACH of its top.
 Distances are in cells of about a metre.
 """
@@ -18,9 +20,9 @@ PIT_M, SPIKE_M = 2, 10  # how far one cell may lie below, or above, all its neig
 OVERTOPPED_M = 3  # below a cell nearby; any lower is simply another storey
 PEAK_REACH = 6  # how far a top looks for a higher one
 WIDE_STEPS = (1, 2, 4)  # of the broad blur that finds the middle of a level crown
-DEAREST = 14  # the most that a path from a top may cost; a step costs at least 1
+MOST_COST = 14  # the most that a path from a top may cost; a step costs at least 1
 EDGE = sum(WIDE_STEPS) + 1  # an array's border is felt this far in
-REACH = 2 * DEAREST + PEAK_REACH + EDGE
+REACH = 2 * MOST_COST + PEAK_REACH + EDGE
 COST_UNITS = 64  # to a step; costs are whole numbers, so that no rounding can differ
 TOP_BITS = 19
 SMALLEST_CELLS = 3
@@ -179,16 +181,16 @@ def _grown(
     One integer holds a path's cost above its top's number, so a minimum settles both.
     """
     assert len(tops) < 2**TOP_BITS
-    barred = np.where(canopy.ravel(), np.float32(0), np.float32(DEAREST))
+    barred = np.where(canopy.ravel(), np.float32(0), np.float32(MOST_COST))
     moves = []
     for index, step in enumerate(STEPS):
         here, there = pairs(step, canopy.shape[1])
         level = float(np.hypot(*step)) + (tuning.colour_cost * contrasts[index] if contrasts else 0)
         climb = tuning.climb_cost * (relief.ravel()[there] - relief.ravel()[here])
         for start, end, rise in ((here, there, climb), (there, here, -climb)):
-            cost = np.minimum(level + np.maximum(rise, 0) + barred[end], DEAREST)
+            cost = np.minimum(level + np.maximum(rise, 0) + barred[end], MOST_COST)
             moves.append((start, end, (cost * COST_UNITS).astype("int32") << TOP_BITS))
-    paths = np.full(canopy.size, (DEAREST * COST_UNITS) << TOP_BITS, "int32")
+    paths = np.full(canopy.size, (MOST_COST * COST_UNITS) << TOP_BITS, "int32")
     paths[tops] = np.arange(1, len(tops) + 1)
     before = np.empty(0, "int32")
     while not np.array_equal(paths, before):

@@ -15,7 +15,7 @@ from qiemamba.crowns.canopy import Canopy, PaddedPiece, SheetWindow
 from qiemamba.crowns.delineation import Crowns, Tuning, find_crowns, highest_cells
 from qiemamba.crowns.measures import Columns, measures, return_metrics, traits
 from qiemamba.crowns.rims import crown_polygons
-from qiemamba.crowns.stands import Whereabouts
+from qiemamba.crowns.stands import ZoneMembers
 from qiemamba.errors import InputError
 from qiemamba.formats.vectors import Features
 from qiemamba.geo.crs import convert, ground_steps
@@ -35,7 +35,7 @@ class Outlined(NamedTuple):
 
     polygons: np.ndarray  # in the CRS of the first tile
     columns: Columns
-    whereabouts: Whereabouts
+    members: ZoneMembers
     too_tall: int  # cells that no tree reaches
 
 
@@ -105,8 +105,10 @@ class Inventory:
         if self.namer:
             columns |= self.namer.species(grid, crowns.numbers, len(polygons))
         tops = rows + seen.window.row, cols + seen.window.col
-        where = Whereabouts.of(self.zones, sheets, piece, seen.heights[own], self.min_height, tops)
-        return Outlined(polygons, columns, where, int(is_too_tall[own].sum()))
+        members = ZoneMembers.of(
+            self.zones, sheets, piece, seen.heights[own], self.min_height, tops
+        )
+        return Outlined(polygons, columns, members, int(is_too_tall[own].sum()))
 
     def _own_crowns(self, piece: SheetWindow, seen: PaddedPiece, corner: tuple[int, int]) -> Crowns:
         crowns = find_crowns(seen.heights, seen.spectra, self.min_height, corner, self.tuning)

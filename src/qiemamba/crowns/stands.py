@@ -23,7 +23,7 @@ CANOPY = 0  # the one class of ground, beside gaps and nodata
 TOP_TREES_A_HECTARE = 100
 
 
-class Whereabouts(NamedTuple):
+class ZoneMembers(NamedTuple):
     """Which zones hold a window's trees and its ground. WHOLE holds all of them."""
 
     trees: dict[int, np.ndarray]
@@ -38,7 +38,7 @@ class Whereabouts(NamedTuple):
         heights: np.ndarray,
         min_height: float,
         tops: tuple[np.ndarray, np.ndarray],
-    ) -> "Whereabouts":
+    ) -> "ZoneMembers":
         """`heights` are the piece's own, and `tops` are rows and columns of its sheet."""
         grid, count = sheets[piece.sheet].grid.part(piece.window), len(tops[0])
         is_canopy = (heights >= min_height) & (heights > 0)

@@ -94,14 +94,14 @@ class InventoryWriter:
 
     def _tallied(self, windows: Iterator[Outlined]) -> Iterator[Outlined]:
         for window in windows:
-            columns, where = window.columns, window.whereabouts
+            columns, members = window.columns, window.members
             if self.inventory.zones:
-                columns["zone"] = where.zone_names(self.inventory.zones)
+                columns["zone"] = members.zone_names(self.inventory.zones)
             for allometry in self.allometries:
                 columns |= allometry.columns(columns)
-            for zone, rows in where.trees.items():
+            for zone, rows in members.trees.items():
                 self._tallies[zone].add(columns, rows)
-            for zone, ground in where.ground.items():
+            for zone, ground in members.ground.items():
                 self._tallies[zone].ground += ground
             for name in filter(columns.__contains__, TOP_COLUMNS):
                 self._tops[name].append(columns[name])

@@ -146,28 +146,28 @@ def quarters(labels: Labels, buffer: int, seed: int) -> Iterator[Split]:
 
     The first is the best single split. The others are searched for only when they are asked for.
     """
-    search = _BlockDealer(labels, buffer, seed, hands=4)
-    yield from search.splits(held=range(1), hands=range(4))
-    yield from search.splits(held=range(1, 4), hands=range(1, 4))
+    search = _FoldSearch(labels, buffer, seed, folds=4)
+    yield from search.splits(held=range(1), folds=range(4))
+    yield from search.splits(held=range(1, 4), folds=range(1, 4))
 
 
 def block_splits(labels: Labels, buffer: int, seed: int, folds: int | None = None) -> list[Split]:
     """Buffered blocks: the first of the `quarters`, or one split for each of `folds`."""
     if folds:
-        search = _BlockDealer(labels, buffer, seed, hands=folds)
-        return list(search.splits(held=range(folds), hands=range(folds)))
+        search = _FoldSearch(labels, buffer, seed, folds)
+        return list(search.splits(held=range(folds), folds=range(folds)))
     return list(islice(quarters(labels, buffer, seed), 1))
 
 
-class _BlockDealer:
-    """Shares blocks among folds (`hands`), so that classes are even and the buffer takes little.
+class _FoldSearch:
+    """Assigns blocks to folds, so that classes are even and the buffer takes little.
 
     It is a random search, on a sample of pixels from every class. It sees where labels are, and
     no imagery.
     """
 
-    def __init__(self, labels: Labels, buffer: int, seed: int, hands: int) -> None:
-        self.labels, self.buffer, self.share = labels, buffer, 1 / hands
+    def __init__(self, labels: Labels, buffer: int, seed: int, folds: int) -> None:
+        self.labels, self.buffer, self.share = labels, buffer, 1 / folds
         self.random = np.random.default_rng(seed)
         self.blocks = spatial_blocks(labels, block_side(buffer), MOST_BLOCKS)
         classes = indices_by_key(labels.target)
@@ -180,26 +180,26 @@ class _BlockDealer:
         self.weights = np.array([len(members) for members in classes]) / len(labels)
         places = (labels.position[members] for members in indices_by_key(self.blocks))
         self.near = np.array([_within(labels.position[sample], own, buffer) for own in places])
-        self.hand = self.random.permutation(len(self.near)) % hands  # of each block
+        self.fold = self.random.permutation(len(self.near)) % folds  # of each block
 
-    def splits(self, held: range, hands: range) -> Iterator[Split]:
-        """A split for each hand that is `held` out, after improving them by moves among `hands`."""
-        self._improve(held, hands)
-        for hand in held:
-            split = buffered(self.labels, self.hand[self.blocks] == hand, self.buffer)
+    def splits(self, held: range, folds: range) -> Iterator[Split]:
+        """A split for each fold that is `held` out, after improving them by moves among `folds`."""
+        self._improve(held, folds)
+        for fold in held:
+            split = buffered(self.labels, self.fold[self.blocks] == fold, self.buffer)
             if len(split.test):
                 yield split
 
-    def _improve(self, held: range, hands: range) -> None:
-        movable = np.flatnonzero(np.isin(self.hand, hands))
-        best = sum(self._cost(self.hand == hand) for hand in held)
+    def _improve(self, held: range, folds: range) -> None:
+        movable = np.flatnonzero(np.isin(self.fold, folds))
+        best = sum(self._cost(self.fold == fold) for fold in held)
         for _ in range(SEARCH_STEPS if len(movable) else 0):
-            trial = self.hand.copy()
+            trial = self.fold.copy()
             moved = movable[self.random.integers(len(movable), size=self.random.integers(1, 3))]
-            trial[moved] = self.random.integers(hands.start, hands.stop, size=len(moved))
-            cost = sum(self._cost(trial == hand) for hand in held)
+            trial[moved] = self.random.integers(folds.start, folds.stop, size=len(moved))
+            cost = sum(self._cost(trial == fold) for fold in held)
             if cost < best:
-                self.hand, best = trial, cost
+                self.fold, best = trial, cost
 
     def _cost(self, held: np.ndarray) -> float:
         """How bad it is to hold out these blocks. `test` and `train` are shares of each class."""
