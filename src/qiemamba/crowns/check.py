@@ -115,11 +115,9 @@ class CrownCheck(Result):
         row = {"Zone": stand.name, "Crowns": f"{stand.crowns:,}"}
         if found := stand.detection:
             counts = {"Found": found.found, "Missed": found.missed, "Extra": found.extra}
-            row |= {
-                name: f"{count:,}" for name, count in (counts | {"Hidden": found.hidden}).items()
-            }
-            if not (self.whole.detection and self.whole.detection.hidden):
-                del row["Hidden"]
+            if self.whole.detection and self.whole.detection.hidden:
+                counts["Hidden"] = found.hidden
+            row |= {name: f"{count:,}" for name, count in counts.items()}
         if (named := stand.species) and named.crowns:
             row["Species agree" if self.is_trained_on else "Species right"] = str(named)
         return row

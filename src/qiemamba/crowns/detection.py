@@ -156,12 +156,11 @@ class Detection:
 
     @classmethod
     def of(cls, fate: np.ndarray, block: np.ndarray) -> "Detection":
-        found, missed, extra, hidden, beyond, unchecked = np.bincount(
-            fate, None, len(Fate)
-        ).tolist()
-        trees, crowns = (np.isin(fate, [Fate.FOUND, other]) for other in (Fate.MISSED, Fate.EXTRA))
-        recall, precision = (
-            Share.of(fate[own] == Fate.FOUND, block[own]) for own in (trees, crowns)
-        )
+        counts = np.bincount(fate, minlength=len(Fate)).tolist()
+        found, missed, extra, hidden, beyond, unchecked = counts
+        is_found = fate == Fate.FOUND
+        trees, crowns = is_found | (fate == Fate.MISSED), is_found | (fate == Fate.EXTRA)
+        recall = Share.of(is_found[trees], block[trees])
+        precision = Share.of(is_found[crowns], block[crowns])
         f1 = 2 * found / (2 * found + missed + extra) if found + missed else None
         return cls(found, missed, extra, hidden, beyond, unchecked, *recall, *precision, f1)

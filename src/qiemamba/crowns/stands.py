@@ -158,9 +158,8 @@ def stem_counts(classes: Classes, mapped: np.ndarray, counts: "Counts | None") -
         for (code, name, _), count in zip(classes.legend, mapped, strict=True)
     ]
     if counts:
-        for row, (estimate, *interval) in zip(
-            rows, np.round(counts).astype(int).T.tolist(), strict=True
-        ):
+        by_class = np.round(counts).astype(int).T.tolist()
+        for row, (estimate, *interval) in zip(rows, by_class, strict=True):
             row["estimate"], row["interval"] = estimate, interval
     return rows
 

@@ -38,7 +38,8 @@ class Spectrum:
         skips, steps = np.diff(self.numbers[order]), np.abs(np.diff(self.axis[order]))
         usual_skip = max(np.quantile(skips, 0.75, method="higher"), 1)  # above 1 if resampled
         gaps = np.flatnonzero((skips > usual_skip) | (steps > JUMP * np.median(steps)))
-        widest = gaps[np.argsort(-steps[gaps], kind="stable")][: most and most - 1]
+        cuts = len(gaps) if most is None else max(most - 1, 0)
+        widest = gaps[np.argsort(-steps[gaps], kind="stable")][:cuts]
         return np.split(order, np.sort(widest) + 1)
 
     def groups(self, count: int) -> list[np.ndarray]:

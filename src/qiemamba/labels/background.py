@@ -70,25 +70,21 @@ def _background(raster: Raster, counts: Counter[int]) -> set[int]:
     if 0 in declared and not fill:
         return declared
     if 0 in suspects and (len(suspects) > 1 or 0 in named):
-        raise _unclear_background(raster, {code: counts[code] for code in suspects})
+        raise _unclear_background(raster, suspects, counts)
     if len(suspects) == 1 and suspects != [NODATA]:
         note(f"Took {suspects[0]} to mean unlabelled.")
         return {suspects[0], *declared}
-    if (
-        fill
-        and fill[-1] == max(counts)
-        and len(counts) > 2
-        and fill[0] not in {*declared, *raster.names}
-    ):
-        raise _unclear_background(raster, {code: counts[code] for code in suspects})
+    tops_several = len(counts) > 2 and max(counts) in fill  # as 255 does over 1, 2 and 3
+    if tops_several and fill[0] not in {*declared, *raster.names}:
+        raise _unclear_background(raster, suspects, counts)
     return declared
 
 
-def _unclear_background(raster: Raster, counts: dict[int, int]) -> InputError:
+def _unclear_background(raster: Raster, suspects: list[int], counts: Counter[int]) -> InputError:
     """The error for a raster with several usual backgrounds, of which the first is in doubt."""
     names = {NODATA: "nodata"} | {code: f"{code} ({name})" for code, name in raster.names.items()}
-    listing = ", ".join(f"{count} pixels of {names.get(c, c)}" for c, count in counts.items())
-    codes = [str(code) for code in counts if code != NODATA]
+    listing = ", ".join(f"{counts[code]} pixels of {names.get(code, code)}" for code in suspects)
+    codes = [str(code) for code in suspects if code != NODATA]
     return InputError(
         f"{raster.name} has {listing}, so {codes[0]} may be a class or may mean unlabelled. Add "
         f"#ignore={','.join(codes)} to its name if unlabelled, or "

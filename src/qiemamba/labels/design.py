@@ -59,12 +59,11 @@ class Ticket(NamedTuple):
             content = base64.b32decode(letters, casefold=True)
             check = content[:CHECK_BYTES]
             facts = _scrambled(content[CHECK_BYTES:], check)
-            ticket = cls(*LAYOUTS[version].unpack(facts))._replace(
-                of_crowns=version == CROWN_PREFIX
-            )
-            return ticket if _check(facts) == check else None
+            ticket = cls(*LAYOUTS[version].unpack(facts))
         except (ValueError, struct.error):
             return None
+        is_intact = _check(facts) == check
+        return ticket._replace(of_crowns=version == CROWN_PREFIX) if is_intact else None
 
 
 def crs_key(crs: str | None) -> int:

@@ -129,9 +129,8 @@ def _class_of_each(layers: Sequence[Features], chosen: ClassCells, paired: CodeN
     by_layer = []
     for layer, cells in zip(layers, chosen.cells, strict=True):
         ignored = {folded(paired.get(code, str(code))) for code in layer.ignored}
-        if paired and paired.keys() >= {
-            cell for cell in cells if isinstance(cell, int) and cell > 0
-        }:
+        codes = {cell for cell in cells if isinstance(cell, int) and cell > 0}
+        if paired and codes.issubset(paired):
             ignored.add("0")  # a shapefile's blank, where it is the one code without a name
         meanings = {cell: _meaning(cell, paired, ignored) for cell in set(cells)}
         by_layer.append([meanings[cell] for cell in cells])

@@ -40,6 +40,9 @@ class Dataset:
     url: str | None = None
     sha256: str | None = None
 
+    def names_for(self, role: str) -> tuple[str, ...]:
+        return *self.files.get(role, ()), *USUAL_NAMES[role]
+
 
 DATASETS = {
     "houston2013": Dataset(
@@ -151,25 +154,12 @@ def benchmark(name: str, folder: AnyPath | None = None) -> Benchmark:
         raise InputError(f"There is no benchmark {name!r}. Choose from {', '.join(DATASETS)}.")
     dataset, root = DATASETS[name], Path(folder) if folder else cache_folder() / "data" / name
     root = root / name if (root / name).is_dir() else root
-    if "hsi" not in _find(dataset, root) and dataset.url:
-        _download(dataset, root)
-    found = _find(dataset, root)
-    for role in ("hsi", "lidar", *(() if "all" in found else ("train", "test"))):
-        if role not in found:
-            names = dict.fromkeys(
-                n.split("#")[0] for n in (*dataset.files.get(role, ()), *USUAL_NAMES[role])
-            )
-            raise InputError(
-                f"{root} lacks {name}'s {role} file. Put {' or '.join(names)} there. "
-                f"{dataset.source}"
-            )
+    found = _files_of(name, root)
     cube = found.pop("hsi")
     scene = Scene.open(cube, found.pop("lidar"))
     shape = scene.tiles[0].stored.shape
-    if (
-        Path(str(cube.data)).name.lower() == USUAL_NAMES["hsi"][0].lower()
-        and shape != dataset.shape
-    ):
+    has_usual_name = Path(str(cube.data)).name.lower() == USUAL_NAMES["hsi"][0].lower()
+    if has_usual_name and shape != dataset.shape:
         raise implausible(
             f"{cube} has shape {shape}, but {name} has {dataset.shape}.",
             "it is another scene, since many go by that file name",
@@ -188,13 +178,30 @@ def benchmark(name: str, folder: AnyPath | None = None) -> Benchmark:
     return Benchmark(name, scene, parts["all"], parts.get("train"), parts.get("test"))
 
 
+def _files_of(name: str, root: Path) -> dict[str, Source]:
+    """The benchmark's file for each role, downloaded if that is needed and allowed."""
+    dataset = DATASETS[name]
+    if "hsi" not in _find(dataset, root) and dataset.url:
+        _download(dataset, root)
+    found = _find(dataset, root)
+    labels = ("all",) if "all" in found else ("train", "test")
+    for role in ("hsi", "lidar", *labels):
+        if role not in found:
+            files = dict.fromkeys(own.partition("#")[0] for own in dataset.names_for(role))
+            raise InputError(
+                f"{root} lacks {name}'s {role} file. Put {' or '.join(files)} there. "
+                f"{dataset.source}"
+            )
+    return found
+
+
 def _find(dataset: Dataset, root: Path) -> dict[str, Source]:
     present = {
         path.name.lower(): path for path in sorted(root.rglob("*"), key=lambda p: -len(p.parts))
     }
     found: dict[str, Source] = {}
-    for role, usual in USUAL_NAMES.items():
-        for candidate in (*dataset.files.get(role, ()), *usual):
+    for role in USUAL_NAMES:
+        for candidate in dataset.names_for(role):
             file, _, variable = candidate.partition("#")
             if file.lower() in present:
                 ignore = (0,) if role not in ("hsi", "lidar") else None

@@ -12,7 +12,12 @@ from qiemamba.models.base import Batch, Model
 from qiemamba.models.parts.quantum import Entangled, State
 from qiemamba.models.parts.statespace import QuantumMambaBlock, Scan
 from qiemamba.models.qie_paper import QiePaper
-from qiemamba.research import paper_statistics
+from qiemamba.research.paper_statistics import (
+    gaussian_information,
+    mean_cosine,
+    squared_mmd,
+    von_neumann_entropy,
+)
 from qiemamba.training.fitting.crops import Crops
 
 SOURCES = ("HSI", "LiDAR")
@@ -53,8 +58,8 @@ class DomainWatcher:
         _, join, tokens = _inside(network, windows.batch())
         for name, real, term in zip(SOURCES, tokens, join.superposition.terms(tokens), strict=True):
             pair = real.mean(dim=1), term.real.mean(dim=1)
-            self.curves.setdefault(f"{name} cosine", []).append(paper_statistics.mean_cosine(*pair))
-            self.curves.setdefault(f"{name} MMD", []).append(paper_statistics.squared_mmd(*pair))
+            self.curves.setdefault(f"{name} cosine", []).append(mean_cosine(*pair))
+            self.curves.setdefault(f"{name} MMD", []).append(squared_mmd(*pair))
 
 
 @torch.no_grad()
@@ -83,24 +88,16 @@ def theory(network: Model, batch: Batch) -> dict[str, Any]:
         torch.view_as_real(term.complex()).flatten(1) for term in join.superposition.terms(real)
     ]
     states = {"real": torch.cat(real, dim=1), "complex": join.superposition(real).complex()}
+    pure = {kind: round(von_neumann_entropy(state[:1]), 9) for kind, state in states.items()}
+    mixed = {kind: von_neumann_entropy(state) for kind, state in states.items()}
     block = paper.blocks[0]
     assert isinstance(block, QuantumMambaBlock) and isinstance(block.scan, Scan)
     quantum = [*join.parameters(), *paper.blocks.parameters()]
     found = {
-        "Classical mutual information (bits)": paper_statistics.gaussian_information(
-            real[0], real[1]
-        ),
-        "Quantum mutual information (bits)": paper_statistics.gaussian_information(
-            terms[0], terms[1]
-        ),
-        **{
-            f"Pure-state entropy, {k} (bits)": round(paper_statistics.von_neumann_entropy(v[:1]), 9)
-            for k, v in states.items()
-        },
-        **{
-            f"Mixed-state entropy, {k} (bits)": paper_statistics.von_neumann_entropy(v)
-            for k, v in states.items()
-        },
+        "Classical mutual information (bits)": gaussian_information(real[0], real[1]),
+        "Quantum mutual information (bits)": gaussian_information(terms[0], terms[1]),
+        **{f"Pure-state entropy, {kind} (bits)": bits for kind, bits in pure.items()},
+        **{f"Mixed-state entropy, {kind} (bits)": bits for kind, bits in mixed.items()},
         **_stability(block.scan, block.paths[0](join(tokens, True).real[:64])),
         "Parameters": sum(p.numel() for p in paper.parameters()),
         "Parameters of the quantum layers": sum(p.numel() for p in quantum),
