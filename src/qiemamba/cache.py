@@ -118,7 +118,7 @@ def _files_under(folder: Path) -> list[Path]:
 def stamp(path: Path) -> tuple[str, int, int, int]:
     """What changes when a file is edited or replaced."""
     status = path.stat()
-    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def digest(*parts: object) -> str:

@@ -92,7 +92,8 @@ def test_bands_of_bytes_are_not_taken_for_a_photograph(tmp_path, monkeypatch, ba
 
 
 @pytest.mark.parametrize("damaged", [(0, 0), (29, 39)], ids=["written", "unwritten"])
-def test_the_whole_file_is_read_back(tmp_path, damaged):
+def test_a_file_that_gdal_wrote_to_disk_is_read_back_whole(tmp_path, monkeypatch, damaged):
+    monkeypatch.setattr(writer, "MOST_BYTES_IN_MEMORY", 0)
     layout = Layout("float32", np.nan, ("height",))
     place = tuple((at, at + 1) for at in damaged)
     with (

@@ -5,7 +5,8 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from qiemamba.crowns.tally import Trees
-from qiemamba.formats.opening import PICTURES, RASTERS
+from qiemamba.formats.listing import PICTURES
+from qiemamba.formats.opening import RASTERS
 from qiemamba.formats.source import FrameInput, Source
 from qiemamba.formats.vectors import VECTORS, holds_features
 from qiemamba.mapping.maps import Map

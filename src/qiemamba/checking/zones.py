@@ -11,7 +11,8 @@ import shapely
 
 from qiemamba.checking.map_reader import Patch, Tally
 from qiemamba.errors import InputError
-from qiemamba.formats.opening import PICTURES, RASTERS
+from qiemamba.formats.listing import PICTURES
+from qiemamba.formats.opening import RASTERS
 from qiemamba.formats.source import Source, open_input
 from qiemamba.formats.vectors import Features, is_vector, read_features
 from qiemamba.formats.vectors.placing import REACH_M

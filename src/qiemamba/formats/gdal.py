@@ -45,6 +45,7 @@ SELDOM_RASTERS = {
 SUFFIXES = " ".join(f".{end}" for end in raster_driver_extensions() if end not in SELDOM_RASTERS)
 OTHER_HALVES = {".gri": ".grd", ".sgrd": ".sdat"}  # of R's and SAGA's grids
 SMALL_BYTES = 3 * 2**19  # such a file is read whole, and its neighbours find their halos in it
+FEWEST_PIXEL_BANDS = 16  # GDAL reads fewer as fast, unless opening the file is most of the work
 # A mask for each band, one for all, or one from a nodata colour. Others follow from the values.
 OWN_MASKS: Any = ([], [MaskFlags.per_dataset], [MaskFlags.per_dataset, MaskFlags.nodata])
 MOST_ALPHA_LEVELS = 16
@@ -75,7 +76,8 @@ def open_gdal(file: File, source: Source, expected: Expected) -> Raster:
             return open_bare_array(dataset, list(pages), source, expected)
         alphas = _alpha_bands(dataset, file, expected)
         indexes = tuple(index for index in dataset.indexes if index not in alphas)
-        store = None if alphas else pixel_store(dataset, file)
+        is_quicker = dataset.count >= FEWEST_PIXEL_BANDS or _size(dataset) <= SMALL_BYTES
+        store = pixel_store(dataset, file) if is_quicker and not alphas else None
         raster = replace(
             described(dataset, file, store or _store(dataset, file, indexes), indexes),
             block=_block(dataset, file, by_gdal=store is None),
@@ -233,8 +235,8 @@ def _holds_measurements(dataset: Any, index: int) -> bool:
     """Whether a band has many levels, and is mostly not opaque where it is not transparent."""
     samples: list[np.ndarray] = []
     windows = sample_windows([Window(0, 0, *dataset.shape)])
-    for _, (row, col, rows, cols) in islice(windows, MOST_ALPHA_WINDOWS):
-        values = dataset.read(index, window=((row, row + rows), (col, col + cols)))
+    for _, window in islice(windows, MOST_ALPHA_WINDOWS):
+        values = dataset.read(index, window=window.ranges)
         samples.append(values[values != 0])
     sample = np.concatenate(samples)
     return len(np.unique(sample)) > MOST_ALPHA_LEVELS and (sample < sample.max()).mean() > 0.5
@@ -257,7 +259,7 @@ def _palette(dataset: Any) -> dict[int, str]:
     if dataset.count > 1 or dataset.colorinterp[0] is not ColorInterp.palette:
         return {}
     entries = dataset.colormap(1).items()
-    return {code: "#" + bytes(rgba[:3] if rgba[3] else 3).hex() for code, rgba in entries}
+    return {code: "#" + bytes(rgba[:3] if rgba[3] else (0, 0, 0)).hex() for code, rgba in entries}
 
 
 def _band_names(
@@ -292,9 +294,8 @@ def _wavelength(dataset: Any, index: int, tags: dict[str, str]) -> float | None:
         return (float(tags["wavelengthmin"]) + float(tags["wavelengthmax"])) / 2
     text = _first(tags, "wavelength", "wavelengths", "central_wavelength", "centralwavelength")
     text = text or dataset.tags(index, ns="IMAGERY").get("CENTRAL_WAVELENGTH_UM")
-    if not text:
-        return None
-    return float(re.split(r"[\s a-df-zµ]", text.strip(), flags=re.IGNORECASE)[0].replace(",", "."))
+    number = re.match(r"\s*(\d*[.,]?\d+(?:e[-+]?\d+)?)", text or "", re.IGNORECASE)
+    return float(number[1].replace(",", ".")) if number else None
 
 
 def _lower(tags: dict[str, str]) -> dict[str, str]:

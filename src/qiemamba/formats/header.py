@@ -26,11 +26,8 @@ class Header:
     def beside(cls, data: File) -> "Header | None":
         """The ENVI header of `a.raw`, which is `a.raw.hdr` or `a.hdr`."""
         file = data.first_beside(data.basename, ".hdr") or data.companion(".hdr", ".Hdr")
-        if file is None or not file.head(64).lstrip(b"\xef\xbb\xbf \r\n").upper().startswith(
-            b"ENVI"
-        ):
-            return None
-        return cls.read(file)
+        opening = file.head(64).lstrip(b"\xef\xbb\xbf \r\n") if file else b""
+        return cls.read(file) if file and opening.upper().startswith(b"ENVI") else None
 
     @classmethod
     def read(cls, file: File) -> "Header":

@@ -112,9 +112,8 @@ class _Wanted:
         if self.takes_rasters and (path / ESRI_GRID_HEADER).is_file():
             return True
         is_zarr = ".zarr" in self.suffixes and any((path / n).is_file() for n in ZARR_INDEXES)
-        return is_zarr or path.suffix.lower() in {".gdb", ".zarr"}.intersection(self.suffixes) | {
-            ".crf"
-        }
+        folder_formats = {".crf", *{".gdb", ".zarr"}.intersection(self.suffixes)}
+        return is_zarr or path.suffix.lower() in folder_formats
 
     def _has_files(self, folder: Path) -> bool:
         return any(path.suffix.lower() in self.suffixes for path in folder.glob("*"))

@@ -13,7 +13,7 @@ from qiemamba.formats.arrays import open_memory
 from qiemamba.formats.expected import Expected
 from qiemamba.formats.files import File, LocalFile
 from qiemamba.formats.grouping import whole_cubes
-from qiemamba.formats.listing import PICTURES as PICTURES
+from qiemamba.formats.listing import PICTURES
 from qiemamba.formats.readers import READERS
 from qiemamba.formats.sensors.quality import Flag
 from qiemamba.formats.side_layers import without_side_files, without_side_rasters

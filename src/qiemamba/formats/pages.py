@@ -29,9 +29,8 @@ class PageStore:
         return open_dataset(f"GTIFF_DIR:{self.page}:{self.file.local()}")
 
     def read(self, window: Window) -> np.ndarray:
-        _, rows, cols = window.slices
         with self.open() as dataset:
-            return dataset.read(window=((rows.start, rows.stop), (cols.start, cols.stop)))
+            return dataset.read(window=window.ranges)
 
 
 def pages_of(dataset: Any, file: File) -> list[PageStore]:

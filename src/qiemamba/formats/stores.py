@@ -165,9 +165,9 @@ class GdalStore:
         else:
             out = np.empty((len(indexes), window.rows, window.cols), self.dtype)
         if len(set(dataset.dtypes)) == 1:
-            return dataset.read(indexes, window=_place(window), out=out)
+            return dataset.read(indexes, window=window.ranges, out=out)
         for index, band in zip(indexes, out, strict=True):
-            band[...] = dataset.read(index, window=_place(window))
+            band[...] = dataset.read(index, window=window.ranges)
         return out
 
     @contextmanager
@@ -220,12 +220,8 @@ class GdalMask:
 
     def read(self, window: Window) -> np.ndarray:
         with rasterio.Env(**GDAL_OPTIONS), dataset_of(self.file, **_options(self.file)) as dataset:
-            masks = dataset.read_masks(self.indexes, window=_place(window))
+            masks = dataset.read_masks(self.indexes, window=window.ranges)
         return masks.min(axis=0, keepdims=True)
-
-
-def _place(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
-    return (window.row, window.row + window.rows), (window.col, window.col + window.cols)
 
 
 def _options(file: File) -> dict[str, Any]:

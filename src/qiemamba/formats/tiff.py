@@ -15,7 +15,6 @@ from qiemamba.formats.inflating import inflate
 from qiemamba.geo.grid import Window
 from qiemamba.geo.store import Store
 
-FEWEST_BANDS = 16
 LARGEST_BLOCK = 2**30  # bytes
 
 
@@ -41,8 +40,7 @@ def pixel_store(dataset: Any, file: File) -> Store | None:
 def _holds_whole_pixels(dataset: Any, file: File) -> bool:
     return (
         dataset.driver == "GTiff"
-        and dataset.count >= FEWEST_BANDS
-        and dataset.interleaving is Interleaving.pixel
+        and (dataset.count == 1 or dataset.interleaving is Interleaving.pixel)
         and "NBITS" not in dataset.tags(1, ns="IMAGE_STRUCTURE")
         and file.head(2) == b"II"  # little-endian
     )

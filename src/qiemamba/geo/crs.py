@@ -102,8 +102,8 @@ def _ground_step(crs: str | None, x: Any, y: Any, dx: float, dy: float) -> np.nd
     if crs is None:
         return np.full((*x.shape, 3), np.nan)
     share = 1 / (metres_per_unit(crs) * np.hypot(dx, dy))  # measured over a metre either way
-    ahead = _in_space(crs, x + share * dx, y + share * dy)
-    behind = _in_space(crs, x - share * dx, y - share * dy)
+    ends = np.add.outer([share * dx, -share * dx], x), np.add.outer([share * dy, -share * dy], y)
+    ahead, behind = _in_space(crs, *ends)
     return (ahead - behind) / (2 * share)
 
 

@@ -64,6 +64,11 @@ class Window(NamedTuple):
         """An index for arrays of shape (..., rows, cols)."""
         return ..., slice(self.row, self.row + self.rows), slice(self.col, self.col + self.cols)
 
+    @property
+    def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The window as rasterio takes it."""
+        return (self.row, self.row + self.rows), (self.col, self.col + self.cols)
+
     def within(self, outer: "Window") -> tuple[Any, slice, slice]:
         """An index for this window in an array that holds `outer`."""
         return self.moved(-outer.row, -outer.col).slices

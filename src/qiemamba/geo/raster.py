@@ -60,9 +60,10 @@ class Raster(Tile):
         check_limit(self.name, "pixels a side", max(self.stored.shape), "Cut it into tiles.")
         block_bytes = self.block[0] * self.block[1] * self.count * np.dtype(self.dtype).itemsize
         check_limit(self.name, "bytes to load at once", block_bytes, "Save it with tiles.")
-        terms = np.hstack([self.scale, self.shift, self.stored.transform[:6]])
-        has_zero = self.stored.transform.is_degenerate or not np.any(self.scale)
-        if has_zero or not (np.abs(terms) < ABSURD).all():
+        scales, shifts = (x if isinstance(x, tuple) else (x,) for x in (self.scale, self.shift))
+        terms = *scales, *shifts, *self.stored.transform[:6]
+        has_zero = self.stored.transform.is_degenerate or not any(scales)
+        if has_zero or not all(abs(term) < ABSURD for term in terms):
             raise InputError(
                 f"{self.name} has a scale, an offset or a pixel size that is zero, absurd or no "
                 "number. Correct its metadata."

@@ -64,7 +64,7 @@ class Fill:
     def values(self, values: np.ndarray) -> np.ndarray:
         """Which single values of (bands, rows, cols) are fill."""
         fill = ~((values > self.floor) & (values <= self.ceiling))  # NaN is neither
-        if self.blank_code:
+        if self.blank_code:  # but not 0, as the docstring of `Raster.missing` says
             fill |= (values == self.blank_code).all(axis=0)
         for code in self.codes:
             fill |= values == code
@@ -124,7 +124,9 @@ def _telltale(band: np.ndarray, count: int) -> np.ndarray:
     if count > 1:
         telltale |= (band <= FILL_BELOW) | (band > np.float64(SUSPECT_ABOVE))
     if count >= FEWEST_FLAT_BANDS:
-        telltale |= (band < 0) | np.isin(band, FLAT_FILLS)
+        telltale |= band < 0
+        for fill in FLAT_FILLS:
+            telltale |= band == np.int32(fill)
     return telltale
 
 

@@ -8,7 +8,8 @@ import shapely
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected, Role
 from qiemamba.formats.files import File
-from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
+from qiemamba.formats.listing import PICTURES
+from qiemamba.formats.opening import RASTERS, open_rasters
 from qiemamba.formats.source import AreaInput, Source
 from qiemamba.formats.spectral_library import refuse_library
 from qiemamba.formats.vectors import VECTORS, Features, holds_features, read_layers

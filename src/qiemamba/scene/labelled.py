@@ -6,7 +6,8 @@ import numpy as np
 
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
-from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters
+from qiemamba.formats.listing import PICTURES
+from qiemamba.formats.opening import RASTERS, open_rasters
 from qiemamba.formats.source import Source
 from qiemamba.formats.vectors import is_vector
 from qiemamba.geo.grid import Window

@@ -10,7 +10,8 @@ from rasterio.features import rasterize
 from qiemamba.cache import digest
 from qiemamba.errors import InputError
 from qiemamba.formats.expected import Expected
-from qiemamba.formats.opening import PICTURES, RASTERS, open_rasters, paired
+from qiemamba.formats.listing import PICTURES
+from qiemamba.formats.opening import RASTERS, open_rasters, paired
 from qiemamba.formats.source import open_input
 from qiemamba.formats.vectors import Features, is_vector, read_features
 from qiemamba.geo.grid import Grid, Tile

@@ -82,13 +82,14 @@ class FileSink:
 
     def __init__(self, draft: Any, tile: Tile, layout: Layout) -> None:
         self.draft, self.tile, self.layout = draft, tile, layout
-        self.checksum = _Checksum(tile, layout)
+        self.checksum = None if draft.driver == "MEM" else _Checksum(tile, layout)
 
     def write(self, window: Window, values: np.ndarray) -> None:
         stored = self.tile.stored_window(window)
         values = np.ascontiguousarray(self.tile.as_stored(values), self.layout.dtype)
-        self.draft.write(values, window=_ranges(stored))
-        self.checksum.add(stored, values)
+        self.draft.write(values, window=stored.ranges)
+        if self.checksum:
+            self.checksum.add(stored, values)
 
     def tag(self, tags: Mapping[str, str]) -> None:
         self.draft.update_tags(**tags)
@@ -96,7 +97,7 @@ class FileSink:
 
 @contextmanager
 def geotiff(path: Path, tile: Tile, layout: Layout) -> Iterator[FileSink]:
-    """The file takes its name only once it is complete, and has read back as it was written."""
+    """The file takes its name only once it is known to be complete."""
     with (
         finished(path) as partial,
         writing(path, *GDAL_ERRORS),
@@ -107,15 +108,18 @@ def geotiff(path: Path, tile: Tile, layout: Layout) -> Iterator[FileSink]:
 
 @contextmanager
 def checked_cog(partial: Path, tile: Tile, layout: Layout) -> Iterator[FileSink]:
-    """Write a file in a scratch folder, by way of a draft that takes windows in any order."""
+    """Write a file in a scratch folder, by way of a draft that takes windows in any order.
+
+    GDAL only logs some failures to write, such as a disk that fills as a file closes. So a file
+    that is too large to make in memory is read back.
+    """
     with rasterio.Env(**GDAL_OPTIONS):
         with _draft(partial.with_name("draft"), tile, layout) as draft:
             _describe(draft, layout)
             sink = FileSink(draft, tile, layout)
             yield sink
             _compress(draft, partial)
-        # GDAL only logs some failures to write, such as a disk that fills as a file closes.
-        if _checksum_of(partial, tile, layout) != sink.checksum.value:
+        if sink.checksum and _checksum_of(partial, tile, layout) != sink.checksum.value:
             raise OSError("it does not read back as written")
 
 
@@ -204,9 +208,5 @@ def _checksum_of(path: Path, tile: Tile, layout: Layout) -> int:
     checksum = _Checksum(tile, layout)
     with open_dataset(path, "r", **PIXELS_ONLY) as written:
         for window in tile.stored.window.pieces(BLOCK_SIDE, BLOCK_SIDE):
-            checksum.add(window, written.read(window=_ranges(window)))
+            checksum.add(window, written.read(window=window.ranges))
     return checksum.value
-
-
-def _ranges(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
-    return (window.row, window.row + window.rows), (window.col, window.col + window.cols)

@@ -37,14 +37,17 @@ class Cropping:
     def affordable(
         cls, view: View, labels: Labels, radius: int, channels: int, seed: int
     ) -> "Cropping":
-        """The cropping that reads fewest pixels, with the labels thinned if memory needs it."""
-        cheapest = min((cls(view, labels, side, radius) for side in CROP_SIDES), key=cls.pixels)
-        excess = 4 * channels * cheapest.pixels() / MOST_CROP_BYTES
-        if excess <= 1:
-            return cheapest
+        """The cropping that reads least, with the labels thinned if memory needs it."""
+        each = [cls(view, labels, side, radius) for side in CROP_SIDES]
+        smallest, most_pixels = min(each, key=cls.pixels), MOST_CROP_BYTES / (4 * channels)
+        excess = smallest.pixels() / most_pixels
+        if excess <= 1 and radius:
+            return smallest
+        if excess <= 1:  # with no halo, the smallest would take a read for each pixel
+            return min((one for one in each if one.pixels() <= most_pixels), key=cls._reading_cost)
         labels = thinned(labels, int(len(labels) / excess), seed)
         note(f"To bound memory, this model learns from {len(labels):,} labelled pixels.")
-        return cls(view, labels, cheapest.side, radius)
+        return cls(view, labels, smallest.side, radius)
 
     @property
     def padded_side(self) -> int:
