@@ -135,7 +135,7 @@ def _is_run(given: object) -> "TypeGuard[AnyPath | Classifier]":
     if isinstance(given, str | os.PathLike):
         model = Path(given, "model.safetensors")
         return Path(given).suffix == ".safetensors" or os.path.isfile(model)
-    return hasattr(given, "preparation")  # a Classifier, whose import would load torch
+    return hasattr(given, "weights")  # a Classifier, whose import is slow
 
 
 def _our_amounts(given: Any) -> AmountReader | None:
