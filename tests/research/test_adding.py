@@ -1,5 +1,6 @@
 from functools import partial
 
+import numpy as np
 import pytest
 from helpers import simulated
 
@@ -21,7 +22,9 @@ class Net(torch.nn.Linear):
 
 @pytest.fixture
 def study(world, tmp_path):
-    def run(models, scene=world.scene, labels=world.labels, **changes):
+    sparse = world.truth * (np.indices(world.truth.shape) % 3 == 0).all(axis=0)
+
+    def run(models, scene=world.scene, labels=sparse, **changes):
         return compare(scene, labels, models, **{"out": tmp_path / "out"} | OPTIONS | changes)
 
     return run

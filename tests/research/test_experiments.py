@@ -10,6 +10,7 @@ from helpers import needs_dask, simulated
 from qiemamba import Scene, Settings, compare, reproduce, tune
 from qiemamba.errors import InputError, OutputError
 from qiemamba.labels.reading import read_labels
+from qiemamba.models import qie_paper
 from qiemamba.research import paper_statistics, runner
 from qiemamba.research import reproduce as reproduction
 from qiemamba.research.experiments import EXPERIMENTS
@@ -18,7 +19,7 @@ from qiemamba.training.protocol.study import Study
 TINY = {"dim": 16, "depths": (1, 1, 1, 1), "max_steps": 2, "batch_size": 4, "quick": True}
 ROWS = {
     "samples": 2, "decoherence": 14, "complexity": 4, "amplitudes": 3, "unitary": 2,
-    "decomposition": 2, "domain": 4, "search": 26, "learning-rate": 5, "batch-size": 5,
+    "decomposition": 2, "domain": 4, "search": 23, "learning-rate": 5, "batch-size": 5,
     "comparison": 5, "embeddings": 3, "ablation": 4, "theory": 22,
 }  # fmt: skip
 CUBE, HEIGHTS, TRUTH = simulated(12, 26)
@@ -121,7 +122,8 @@ def test_every_table_and_data_figure_has_an_experiment():
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
-def test_each_experiment_runs_on_a_tiny_scene(tmp_path, experiment):
+def test_each_experiment_runs_on_a_tiny_scene(tmp_path, experiment, monkeypatch):
+    monkeypatch.setitem(qie_paper.MODEL.search, "depths", [TINY["depths"]])
     results = reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, [experiment.name], out=tmp_path, **TINY)
     table = rows(tmp_path / f"{experiment.name}.csv")
     assert len(results.data[experiment.name]) == len(table)
