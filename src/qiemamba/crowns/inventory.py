@@ -1,9 +1,6 @@
 """Every crown of a scene as a polygon. A crown belongs to the window that holds its peak."""
 
-import os
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,13 +18,12 @@ from qiemamba.formats.vectors import Features
 from qiemamba.geo.crs import convert, ground_steps
 from qiemamba.geo.grid import first_pixel
 from qiemamba.lidar.height_kind import TALLEST_M
+from qiemamba.mapping.threads import thread_pool
 from qiemamba.parallel import in_order
 from qiemamba.progress import in_this_call, track
 
 if TYPE_CHECKING:
     from qiemamba.crowns.species import Namer
-
-MOST_THREADS = 4  # each holds a window, and Python's lock allows no more
 
 
 class Outlined(NamedTuple):
@@ -57,7 +53,7 @@ class Inventory:
         """All crowns, or at least those that lie `near` some features."""
         pieces = list(self.canopy.pieces() if near is None else self.canopy.pieces_around(near))
         work = in_this_call(self._outline)
-        with self._pool() as (pool, workers):
+        with thread_pool() as (pool, workers):
             outlined = in_order(lambda piece: pool.submit(work, piece), pieces, workers)
             yield from track(outlined, "Outlining crowns", len(pieces))
 
@@ -75,18 +71,6 @@ class Inventory:
                 "place and CRS, and that the LiDAR covers it."
             )
         return np.array(polygons, object), joined(columns)
-
-    @contextmanager
-    def _pool(self) -> Iterator[tuple[ThreadPoolExecutor, int]]:
-        if self.namer:
-            from qiemamba.mapping.threads import thread_pool  # which loads torch
-
-            with thread_pool() as sized:
-                yield sized
-        else:
-            workers = min(os.cpu_count() or 1, MOST_THREADS)
-            with ThreadPoolExecutor(workers) as pool:
-                yield pool, workers
 
     def _outline(self, piece: SheetWindow) -> Outlined:
         seen, sheets, crs = self.canopy.read(piece), self.canopy.sheets, self.canopy.crs
