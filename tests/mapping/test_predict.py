@@ -266,7 +266,7 @@ def test_running_out_of_device_memory_shrinks_the_piece(world, monkeypatch):
     of_stored = Preparation.of_stored
 
     def small_only(self, sources, scales):
-        if next(iter(sources)).shape[1:] > (50, 70):
+        if next(iter(sources))[0].size > 64 * 64:
             raise torch.OutOfMemoryError
         return of_stored(self, sources, scales)
 

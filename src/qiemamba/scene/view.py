@@ -116,6 +116,22 @@ class View:
 
     def read(self, tile: int, window: Window, halo: int = 0) -> Block | None:
         """The window and a halo, mirrored where no tile has data. None if the window has none."""
+        return self._complete(tile, window, halo) or self._mirrored(tile, window, halo)
+
+    def _complete(self, tile: int, window: Window, halo: int) -> Block | None:
+        """The usual block, which lies inside its tile and has data everywhere. Otherwise None."""
+        padded, sources = window.grown(halo), {}
+        if not halo or padded.overlap(self.tiles[tile].grid.window) != padded:
+            return None
+        for name in reversed(list(self.readers)):
+            sources[name], has_data = self.read_source(name, tile, padded)
+            if not has_data.all():
+                return None
+        valid = np.ones((window.rows, window.cols), bool)
+        return Block({name: sources[name] for name in self.readers}, valid)
+
+    def _mirrored(self, tile: int, window: Window, halo: int) -> Block | None:
+        """Filling a halo takes a wider margin to mirror from."""
         wide = window.grown(MARGIN_PER_REACH * halo)
         inside, crop = window.within(wide), window.grown(halo).within(wide)
         wholes, valid = {}, np.ones((wide.rows, wide.cols), bool)
