@@ -36,6 +36,7 @@ from qiemamba.scene.preview import Preview
 from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import LIDAR
 from qiemamba.training.fitter import Fitter
+from qiemamba.training.fitting.batch_sources import PIXELS_A_LOT
 from qiemamba.training.fitting.loop import default_steps
 from qiemamba.training.protocol.scoring import held_out
 from qiemamba.training.protocol.study import Study
@@ -43,7 +44,7 @@ from qiemamba.wording import counted
 
 QUICK_STEPS, QUICK_BATCH, QUICK_TEST_PIXELS = 20, 32, 500
 MAP_PIXELS, QUICK_MAP_PIXELS = 1_000_000, 2500
-LABELS_AN_ITEM, TEACHERS_SECONDS = 64, 4.0  # roughly, for a quick model
+TEACHERS_SECONDS = 3.0  # roughly, for a quick model
 
 
 class Runner:
@@ -143,7 +144,7 @@ class Runner:
         steps = settings.epochs * len(train) / settings.batch_size
         a_pixel, teachers = an_item / 4, 0.0
         if trial.spec.declared.quick:
-            steps, a_pixel, teachers = steps / LABELS_AN_ITEM, an_item / 1000, TEACHERS_SECONDS
+            steps, a_pixel, teachers = steps / PIXELS_A_LOT, an_item / 1000, TEACHERS_SECONDS
         steps = steps or default_steps(len(train), len(train.classes))
         training = (
             teachers + min(steps, settings.max_steps or steps) * settings.batch_size * an_item

@@ -23,7 +23,7 @@ from qiemamba.models.prepare import Preparation
 from qiemamba.models.windows import MEAN_RADII, MEAN_REACH
 from qiemamba.scene.library import Library
 from qiemamba.scene.view import HSI
-from qiemamba.training.distillation.distil import MOST_STEPS, STEPS
+from qiemamba.training.distillation.distil import usual_steps
 from qiemamba.training.distillation.ensemble import Ensemble
 from qiemamba.training.distillation.teachers import TrainingSet
 from qiemamba.training.fitter import Fitted, Fitter
@@ -69,7 +69,7 @@ class LibraryFitter:
         with seeded.turn():
             network = fitter.declared.build(Shape(preparation.channels, len(classes)), settings)
         assert isinstance(network, Network)
-        usual = min(STEPS * max(len(classes), 8) // 8, MOST_STEPS)
+        usual = usual_steps(len(classes))
         batches = SoftTargetBatches(taught, settings, planned_steps(settings, 1, usual))
         history = Trainer(network, batches, settings, device, seeded).run(None, None)
         groups = self.library.group[origins]

@@ -25,8 +25,8 @@ from qiemamba.training.fitting.crops import CropSet
 
 LABELLED_PIXELS = 30_000  # the most that the teachers learn from
 SAMPLED_PIXELS = 100_000  # of the scene, which get soft targets
-STEPS = 600  # for up to 8 classes
-MOST_STEPS = 1800
+STEPS = 300  # for up to 8 classes
+MOST_STEPS = 900
 FULL_EFFORT_SECONDS = 15
 LEAST_EFFORT = 0.04
 
@@ -48,9 +48,8 @@ class Distillation:
         Of `test`, only the places are read: none that is scored as unseen gets a soft target.
         """
         settings, seed = self.settings, self.settings.seed
-        usual = min(STEPS * max(len(labels.classes), 8) // 8, MOST_STEPS)
         epoch_steps = -(-len(labels) // (settings.batch_size * PIXELS_A_LOT))
-        steps = planned_steps(settings, epoch_steps, usual)
+        steps = planned_steps(settings, epoch_steps, usual_steps(len(labels.classes)))
         effort = self._effort(steps)
 
         training = _training_set(crops, labels, round(effort * LABELLED_PIXELS), seed)
@@ -79,6 +78,10 @@ class Distillation:
         """The share of the usual teachers' size and sample that a training this short can use."""
         seconds = self.settings.max_seconds or FULL_EFFORT_SECONDS
         return max(min(steps / STEPS, seconds / FULL_EFFORT_SECONDS, 1), LEAST_EFFORT)
+
+
+def usual_steps(classes: int) -> int:
+    return min(STEPS * max(classes, 8) // 8, MOST_STEPS)
 
 
 def _training_set(crops: CropSet, labels: Labels, most: int, seed: int) -> TrainingSet:
