@@ -13,19 +13,15 @@ from pathlib import Path
 
 import geopandas
 import numpy as np
-import platformdirs
 import rasterio
 import shapely
 from affine import Affine
-from bench import Bench
 from scipy.ndimage import distance_transform_edt, minimum_filter, uniform_filter
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold
-from speed import COMMAND
-from timing import timed
 
 import qiemamba
 from qiemamba.labels.measurements import read_measurements
@@ -347,28 +343,10 @@ def numbers(data: Path, seeds: int, only: list[str], peers: bool, intervals: lis
 # Speed
 
 
-def speed(data: Path) -> None:
-    """`predict` on 4 M pixels of 144 bands with heights, as a ratio to a model of 8 classes."""
-    with tempfile.TemporaryDirectory() as work:
-        bench = Bench(data, platformdirs.user_cache_path("qiemamba-benchmarks"), Path(work), 1)
-        plots, scene, lines = bench.plots(144), bench.scene(4), {}
-        small = qiemamba.Scene.open(plots / "hsi.tif", plots / "chm.tif")
-        labels = dict.fromkeys(("classes", "fractions"), plots / "labels.tif")
-        for target, given in (labels | {"number": plots / "chm.tif"}).items():
-            model = Path(work, f"{target}.safetensors")
-            qiemamba.train(small, given, out=model, target=target, split="none", max_steps=200)
-            sources = "--hsi", scene / "hsi.tif", "--lidar", scene / "chm.tif"
-            lines[target] = *COMMAND, "predict", model, *sources, "--out", "map.tif"
-        timings = timed(*lines.values())
-    for target, timing in zip(lines, timings, strict=True):
-        ratio = timing.seconds / timings[0].seconds
-        print(f"| {target} | {timing.seconds:.1f} s | {ratio:.2f} | {timing.megabytes:.0f} MB |")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("part", choices=["fractions", "numbers", "speed"])
+    parser.add_argument("part", choices=["fractions", "numbers"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", nargs="*", default=[], help="some of the scenes, by name")
     parser.add_argument("--no-peers", dest="peers", action="store_false")
@@ -376,7 +354,5 @@ if __name__ == "__main__":
     asked = parser.parse_args()
     if asked.part == "fractions":
         fractions(asked.data, asked.seeds, asked.only, asked.peers)
-    elif asked.part == "speed":
-        speed(asked.data.absolute())
     else:
         numbers(asked.data, asked.seeds, asked.only, asked.peers, asked.intervals)

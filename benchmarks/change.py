@@ -8,7 +8,6 @@ run until then. The peer maps the new date with the old model, and compares the 
 """
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 
@@ -18,7 +17,6 @@ import scenes
 import two_dates
 from affine import Affine
 from keeping import print_table, with_spread
-from timing import machine, run
 
 import qiemamba
 
@@ -123,49 +121,7 @@ def accuracy(data: Path) -> None:
     print_table(["Pair", "Old map", *both, *(f"{name}, planted" for name in both)], maps)
 
 
-def speed(data: Path, megapixels: float) -> list[str]:
-    """On a mosaic of real plots. The second date has other gains and noise, and 3% other plots."""
-    cubes, heights, codes = scenes.plots(data, 144)
-    random, side = np.random.default_rng(0), scenes.plots_a_side(megapixels)
-    first = random.integers(len(cubes), size=(side, side))
-    second = np.where(random.random(first.shape) < 0.03, np.roll(first, 1), first)
-    gains = np.linspace(1.2, 0.9, 144)[:, None, None]
-    later = (cubes * gains * random.normal(1, 0.03, cubes.shape)).astype(cubes.dtype)
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, command = Path(temporary), [sys.executable, "-m", "qiemamba"]
-        stacks = {"h0": cubes, "l0": heights, "h1": later, "l1": heights}
-        h0, l0, h1, l1 = (
-            scenes.write(
-                folder / f"{name}.tif", stack, second if "1" in name else first, tiled=True
-            )
-            for name, stack in stacks.items()
-        )
-        labels = scenes.write(folder / "labels.tif", codes, first[:12, :12])
-        model, old, scene = folder / "run", folder / "old.tif", ["--hsi", h0, "--lidar", l0]
-        training = run([*command, "train", *scene, "--labels", labels, "--out", model])
-        mapping = run([*command, "predict", model, *scene, "--out", old])
-        dates = ["--before-hsi", h0, "--before-lidar", l0, "--hsi", h1, "--lidar", l1]
-        outputs = ["--out", "change.tif", "--map-out", "new.tif", "--run-out", "run"]
-        seconds, megabytes = run([*command, "change", old, *dates, *outputs])
-    allowed = training[0] + 3 * mapping[0]
-    times = (f"{value:.0f} s" for value in (training[0], mapping[0], seconds))
-    return [f"{megapixels:g} M", *times, f"{seconds / allowed:.2f}", f"{megabytes:,.0f} MB"]
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--speed", type=float, nargs="+", metavar="MEGAPIXELS")
-    given = parser.parse_args()
-    if given.speed:
-        print(machine())
-        header = [
-            "Pixels",
-            "`train`",
-            "`predict`",
-            "`change`",
-            "Over one training and three mappings",
-        ]
-        print_table([*header, "Peak memory"], (speed(given.data, size) for size in given.speed))
-    else:
-        accuracy(given.data)
+    accuracy(parser.parse_args().data)

@@ -5,20 +5,21 @@ PYTHONPATH=src python benchmarks/networks.py [cpu|cuda]
 
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import oracle
 
 from qiemamba import Settings
+from qiemamba.classifier.on_torch import OnTorch
+from qiemamba.classifier.weights import Modules
+from qiemamba.mapping.threads import thread_pool
 from qiemamba.models.catalogue import MODELS
 from qiemamba.models.declaration import Shape
-from qiemamba.models.device import Seeded, choose_device, mixed_precision
-from qiemamba.models.parts.layers import pointwise
+from qiemamba.models.device import Seeded, choose_device
 from qiemamba.training.fitting.batch_sources import WindowBatches
 from qiemamba.training.fitting.crops import Crops
 from qiemamba.training.fitting.loop import Trainer
@@ -26,6 +27,7 @@ from qiemamba.training.fitting.loop import Trainer
 DEVICE = choose_device(sys.argv[1] if sys.argv[1:] else "auto")
 HOUSTON = Shape((144, 1), 15)
 HOUSTON_TRAINING_PIXELS = 2998
+PIECES = 16
 
 
 def seconds(function, repeats: int = 3) -> float:
@@ -41,34 +43,20 @@ def seconds(function, repeats: int = 3) -> float:
 
 def dense() -> float:
     """Pixels a second for `qie` with its preparation, a piece a thread as in the tile engine."""
-    preparation = MODELS["qie"].preparation(HOUSTON, Settings())
-    network = MODELS["qie"].untrained(HOUSTON, Settings())
-    preparation, network = preparation.to(DEVICE), network.frozen().to(DEVICE)
-    side, pieces, threads = (
-        (2048, 2, 1) if DEVICE.type == "cuda" else (224, 16, torch.get_num_threads())
-    )
-    hsi, lidar = (
-        torch.rand(1, side + 14, side + 14, n, device=DEVICE).permute(0, 3, 1, 2) for n in (144, 1)
-    )
+    qie = MODELS["qie"]
+    modules = Modules(qie.preparation(HOUSTON, Settings()), qie.untrained(HOUSTON, Settings()))
+    backend = modules.traced if DEVICE.type == "cpu" else OnTorch(modules, DEVICE)
+    side, random = backend.piece_side, np.random.default_rng(0)
+    images = (random.integers(1, 9999, (side + 14, side + 14, n), "int16") for n in HOUSTON.counts)
+    sources, wanted = [x.transpose(2, 0, 1) for x in images], np.ones((side, side), bool)
 
-    @torch.inference_mode()
-    def classify(_: object = None) -> None:
-        inputs = preparation((hsi, lidar), (1.0, 1.0))
-        with mixed_precision(DEVICE):
-            network(*inputs).max(dim=1)
+    def classify(_: int) -> None:
+        backend.logits(backend.prepared(sources, (1.0, 1.0)), wanted)
 
-    with FlopCounterMode(display=False) as counter:
-        classify()
-    x, weight = torch.rand(1, 128, 128, 512, device=DEVICE), torch.rand(512, 512, device=DEVICE)
-    limit = 2 * x.numel() * 512 / seconds(lambda: pointwise(x, weight), 10)
-    with ThreadPoolExecutor(threads, "map", torch.set_num_threads, (1,)) as pool:
-        each = seconds(lambda: list(pool.map(classify, range(pieces)))) / pieces
-    torch.set_num_threads(threads)
-    share = counter.get_total_flops() / each / limit
-    print(
-        f"qie maps {side**2 / each:,.0f} pixels a second: {share:.0%} of {limit / 1e9:.0f} GFLOPS"
-    )
-    return side**2 / each
+    with thread_pool() as (pool, _):
+        speed = PIECES * side**2 / seconds(lambda: list(pool.map(classify, range(PIECES))))
+    print(f"qie maps {speed:,.0f} pixels a second")
+    return speed
 
 
 def main() -> None:

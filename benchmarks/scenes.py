@@ -34,6 +34,7 @@ NEON_LAYOUTS = {
     "neon": {},
     "neon-compressed": {"chunks": (100, 23, 27), "compression": "gzip", "compression_opts": 1},
 }
+LABELLED_SHARE = 0.0063  # of the plots, which is about 63 in 4 M pixels
 CLASSES, PATCH, POINTS, CROWNS, ZONES = 8, 10, 50_000, 300, 100  # of the simulated labels
 
 
@@ -116,15 +117,53 @@ def write_training(folder: Path, data: Path, bands: int) -> None:
     choice = np.arange(63).reshape(7, 9)
     for name, stack in zip(("hsi", "chm", "labels"), plots(data, bands), strict=True):
         write(folder / f"{name}.tif", stack, choice)
+    write(folder / "labels-16.tif", codes_of(data, bands, 16), choice)
     write_cloud(folder / "c.laz", data, choice)
+
+
+def codes_of(data: Path, bands: int, classes: int) -> np.ndarray:
+    """The plots' 8 taxa or, for 16 classes, each of them split at its median height."""
+    _, heights, codes = plots(data, bands)
+    medians = [np.median(heights[codes == code]) for code in range(CLASSES + 1)]
+    is_split = (classes > CLASSES) & (codes > 0) & (heights > np.take(medians, codes))
+    return np.where(is_split, codes + CLASSES, codes)
+
+
+def _random_plots(megapixels: float, across: int | None = None) -> np.ndarray:
+    side = plots_a_side(megapixels)
+    shape = math.ceil(side**2 / (across or side)), across or side
+    return np.random.default_rng(0).integers(63, size=shape)
+
+
+def write_later_scene(folder: Path, data: Path, megapixels: float) -> None:
+    """A simulated second date of the plain scene: other gains and noise, and 3% other plots."""
+    cubes, heights, _ = plots(data, 144)
+    random, first = np.random.default_rng(1), _random_plots(megapixels)
+    second = np.where(random.random(first.shape) < 0.03, np.roll(first, 1), first)
+    gains = np.linspace(1.2, 0.9, 144)[:, None, None]
+    later = (cubes * gains * random.normal(1, 0.03, cubes.shape)).astype(cubes.dtype)
+    write(folder / "hsi.tif", later, second)
+    write(folder / "chm.tif", heights, second)
+
+
+def write_real_labels(folder: Path, data: Path, megapixels: float) -> None:
+    """On scattered plots of the plain scene: their crowns' taxa, and their mean heights."""
+    _, heights, codes = plots(data, 144)
+    choice, random = _random_plots(megapixels), np.random.default_rng(1)
+    is_labelled = random.random(choice.shape) < LABELLED_SHARE
+    with_blank = np.concatenate([codes, np.zeros_like(codes[:1])])
+    write(folder / "crowns.tif", with_blank, np.where(is_labelled, choice, -1), compress="deflate")
+    row, col = PLOT * np.argwhere(is_labelled).T
+    squares = shapely.box(X + col, Y - row - PLOT, X + col + PLOT, Y - row)
+    means = {"height": heights.mean(axis=(1, 2, 3))[choice[is_labelled]]}
+    write_layer(folder / "plots.gpkg", "plots", squares, means, CRS)
 
 
 def write_scene(folder: Path, data: Path, megapixels: float, bands: int, layout: str):
     """A scene of plots in random order: the cube, and the LiDAR."""
     cubes, heights, _ = plots(data, bands)
     side = plots_a_side(megapixels)
-    across = WIDE_PLOTS if layout == "wide-strips" else side
-    choice = np.random.default_rng(0).integers(63, size=(math.ceil(side**2 / across), across))
+    choice = _random_plots(megapixels, WIDE_PLOTS if layout == "wide-strips" else None)
     if layout == "small-tiles":  # of 60 x 60 pixels, which touch
         for name, stack in (("hsi", cubes), ("chm", heights)):
             (folder / name).mkdir()

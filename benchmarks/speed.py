@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py DATA [--rows NAME ...]
 
-A row of the mapping table is named MEGAPIXELS:BANDS:LAYOUT, and any such name may be given.
+A row of the mapping table is named MEGAPIXELS:BANDS:CLASSES:LAYOUT, and any such name may be given.
 """
 
 import argparse
@@ -12,36 +12,35 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import laspy
 import platformdirs
 import scenes
 from bench import Bench
-from timing import Line, Page, Timing, machine, run, timed
+from commands import COMMAND, WORK
+from timing import Line, Page, Timing, machine, timed
 
 import qiemamba
 
 HERE = Path(__file__).absolute().parent
 PYTHON = sys.executable
-COMMAND = PYTHON, "-m", "qiemamba"
-PREDICT = (
-    "import sys, qiemamba as q; q.load(sys.argv[1]).predict(q.Scene.open(*sys.argv[2:]), 'a.tif')"
-)
 OPEN = "import sys, qiemamba as q; q.Scene.open(*sys.argv[1:])"
 USUAL, LARGE, WITH_POINTS, HUGE = 4, 40, 3.3, 100  # megapixels
 
 MAPPING = (
-    "0.1:144:striped",
-    "4:144:striped",
-    "40:144:striped",
-    "4:144:compressed",
-    "4:144:neon-compressed",
-    "3.7:144:small-tiles",
-    "3.3:144:points",
-    "1:426:compressed-512",
-    "1:426:wide-strips",
+    "0.1:144:8:striped",
+    "4:144:8:striped",
+    "4:144:16:striped",
+    "40:144:8:striped",
+    "40:144:16:striped",
+    "4:144:8:compressed",
+    "4:144:8:neon-compressed",
+    "3.7:144:8:small-tiles",
+    "3.3:144:8:points",
+    "1:426:8:compressed-512",
+    "1:426:8:wide-strips",
 )
 LAYOUT_NAMES = {
     "striped": "plain GeoTIFF",
@@ -86,21 +85,22 @@ def lidr(script: str, *arguments: object) -> Line | None:
 
 
 def mapping_row(name: str, bench: Bench) -> list[str]:
-    size, count, layout = name.split(":")
-    bands, has_points = int(count), layout == "points"
+    size, *counts, layout = name.split(":")
+    (bands, classes), has_points = map(int, counts), layout == "points"
     scene, lidar = bench.scene(float(size), bands, layout), "c.laz" if has_points else "chm.tif"
     _, cube, _, chm = sources(scene)
     inputs = sources(scene, lidar) if has_points else sources(scene)
     out = "maps" if cube.is_dir() else "map.tif"
     encoded = scene / lidar if has_points else cube
     ours, forest, decoding = timed_or_none(
-        (*COMMAND, "predict", bench.model(bands, lidar), *inputs, "--out", out),
-        (PYTHON, HERE / "forest.py", bench.forest(bands), cube, chm, out),
+        (*COMMAND, "predict", bench.model(bands, lidar, classes), *inputs, "--out", out),
+        (PYTHON, HERE / "forest.py", bench.forest(bands, classes), cube, chm, out),
         (PYTHON, HERE / "decoding.py", encoded)
         if has_points or scenes.is_compressed(layout)
         else None,
     )
     described = f"{float(size) * bench.scale:g} M x {bands}, {LAYOUT_NAMES.get(layout, layout)}"
+    described += f", {classes} classes" * (classes != scenes.CLASSES)
     beside = seconds(forest), ratio(forest, ours), seconds(decoding), ratio(ours, decoding)
     return [described, seconds(ours), megabytes(ours), *beside, runs(ours, forest, decoding)]
 
@@ -125,76 +125,37 @@ def points_row(bench: Bench) -> list[str]:
     ]
 
 
-@cache
-def predicted(bench: Bench, size: float) -> Path:
-    """A map of all the ground."""
-    path, inputs = bench.work / f"map-{size}.tif", sources(bench.scene(size))
-    run((*COMMAND, "predict", bench.model(), *inputs, "--min-height", 0, "--out", path))
-    return path
-
-
-def command_line(name: str, bench: Bench, size: float) -> Line | None:
-    inputs, labels = sources(bench.scene(size)), bench.labels(size)
-    _, cube, _, chm = inputs
-    match name:
-        case "python":
-            return PYTHON, "-c", PREDICT, bench.model(), cube, chm
-        case "layers":
-            layers = "--confidence", "c.tif", "--applicability", "a.tif"
-            return *COMMAND, "predict", bench.model(), *inputs, "--out", "map.tif", *layers
-        case "inspect":
-            return *COMMAND, "inspect", *inputs
-        case "suggest":
-            return *COMMAND, "suggest", *inputs, "--count", 50, "--out", "a.gpkg"
-        case "trees":
-            return *COMMAND, "trees", "--lidar", chm, "--out", "a.gpkg"
-        case "lidr":
-            return lidr("lidr_crowns.R", chm, "a.gpkg")
-        case "species":
-            return *COMMAND, "trees", bench.model(), *inputs, "--out", "a.gpkg"
-        case "finish" | "polygons":
-            out = "a.tif" if name == "finish" else "a.gpkg"
-            return *COMMAND, "finish", predicted(bench, size), "--min-area", 25, "--out", out
-        case "sample":
-            return *COMMAND, "sample", labels / "map.tif", "--count", 1000, "--out", "a.gpkg"
-        case "zones":
-            zones = "--zones", labels / "zones.gpkg", "--report", "a.html"
-            return *COMMAND, "evaluate", labels / "map.tif", *zones
-    raise KeyError(name)
-
-
-COMMANDS = {  # what each is called, and whether it is timed on the large scene too
-    "python": ("`predict` from Python", False),
-    "layers": ("`predict` with confidence and applicability", False),
-    "inspect": ("`inspect`", True),
-    "suggest": ("`suggest`, 50 places", True),
-    "trees": ("`trees`, from LiDAR alone", True),
-    "lidr": ("lidR's crowns, from LiDAR alone", False),
-    "species": ("`trees`, with the cube and a run", True),
-    "finish": ("`finish --min-area 25`, to a raster", True),
-    "polygons": ("`finish --min-area 25`, to polygons", True),
-    "sample": ("`sample`, 1,000 points", True),
-    "zones": ("`evaluate`, with 100 zones and a report", True),
-}
-
-
-def command_row(name: str, bench: Bench) -> list[str] | None:
-    (described, on_large), line = COMMANDS[name], command_line(name, bench, USUAL)
-    if line is None:
+def crowns_row(bench: Bench) -> list[str] | None:
+    chm = bench.scene(USUAL) / "chm.tif"
+    if not (peer := lidr("lidr_crowns.R", chm, "a.gpkg")):
         return None
-    (usual,) = timed(line)
-    (large,) = timed(command_line(name, bench, LARGE), most_runs=1) if on_large else [None]
-    beside = seconds(large), megabytes(large), ratio(large, usual)
-    return [described, seconds(usual), megabytes(usual), *beside, runs(usual, large)]
+    ours, theirs = timed(WORK["trees"].lines(bench, USUAL)[0], peer)
+    beside = seconds(theirs), megabytes(theirs), ratio(theirs, ours), runs(ours, theirs)
+    return [f"{USUAL * bench.scale:g} M", seconds(ours), megabytes(ours), *beside]
+
+
+def command_row(name: str, bench: Bench) -> list[str]:
+    cells = [WORK[name].described]
+    for size in (USUAL, LARGE):
+        command, python = timed(*WORK[name].lines(bench, size), most_runs=1)
+        cells += [seconds(command), seconds(python), megabytes(command)]
+    return cells
+
+
+def training_row(bench: Bench) -> list[str]:
+    plots = bench.data / "idtrees"
+    inputs = "--hsi", plots / "hsi", "--lidar", plots / "chm"
+    labels = "--labels", plots / "crowns.gpkg", "--label-field", "taxon"
+    line = *COMMAND, "train", *inputs, *labels, "--out", "run"
+    ours, earlier = timed_or_none(
+        line, bench.earlier and ("env", f"PYTHONPATH={bench.earlier}", *line)
+    )
+    beside = seconds(earlier), ratio(ours, earlier), runs(ours, earlier)
+    return ["The 63 IDTReeS plots", seconds(ours), megabytes(ours), *beside]
 
 
 def labelled_line(name: str, bench: Bench) -> Line:
     match name:
-        case "train":
-            plots = bench.data / "idtrees"
-            inputs = "--hsi", plots / "hsi", "--lidar", plots / "chm"
-            labels = "--labels", plots / "crowns.gpkg", "--label-field", "taxon"
-            return *COMMAND, "train", *inputs, *labels, "--out", "run"
         case "train-neon" | "inspect-neon":
             inputs = sources(bench.scene(1, 426, "neon-compressed"))
             words = ("train", "--out", "run") if name == "train-neon" else ("inspect",)
@@ -213,7 +174,6 @@ def labelled_line(name: str, bench: Bench) -> Line:
 
 
 LABELLED = {
-    "train": "`train` on the 63 IDTReeS plots",
     "train-neon": "`train` on 300 scattered crowns of a gzipped NEON tile, 1 M x 426",
     "inspect-neon": "`inspect` with those crowns",
     "train-raster": f"`train` on {USUAL} M labelled pixels",
@@ -232,7 +192,9 @@ Row = tuple[str, Callable[[Bench], list[str] | None]]  # its table, and what mea
 ROWS: dict[str, Row] = {
     **{name: ("mapping", partial(mapping_row, name)) for name in MAPPING},
     "points": ("points", points_row),
-    **{name: ("commands", partial(command_row, name)) for name in COMMANDS},
+    **{name: ("commands", partial(command_row, name)) for name in WORK},
+    "lidr": ("crowns", crowns_row),
+    "train": ("training", training_row),
     **{name: ("labels", partial(labelled_row, name)) for name in LABELLED},
 }
 
@@ -245,8 +207,9 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="Of all sizes, for a trial.")
     kept = platformdirs.user_cache_path("qiemamba-benchmarks")
     parser.add_argument("--scenes", type=Path, default=kept, help="Where scenes are kept.")
+    parser.add_argument("--earlier", type=Path, help="The src of a release to time train beside.")
     args = parser.parse_args()
-    if unknown := [name for name in args.rows if name not in ROWS and name.count(":") != 2]:
+    if unknown := [name for name in args.rows if name not in ROWS and name.count(":") != 3]:
         parser.error(f"no row is named {unknown[0]}")
 
     page = Page(args.page)
@@ -260,7 +223,8 @@ def main() -> None:
     compileall.compile_dir(Path(qiemamba.__file__).parent, quiet=1)  # as installing does
     with tempfile.TemporaryDirectory() as work:
         os.environ["QIEMAMBA_CACHE"] = f"{work}/cache"
-        bench = Bench(args.data.absolute(), args.scenes.absolute(), Path(work), args.scale)
+        earlier = args.earlier and args.earlier.absolute()
+        bench = Bench(args.data.absolute(), args.scenes.absolute(), Path(work), args.scale, earlier)
         for name in args.rows:
             table, measure = ROWS.get(name, ("mapping", partial(mapping_row, name)))
             if cells := measure(bench):

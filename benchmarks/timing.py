@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MOST_RUNS = 3
-ENOUGH_S = 25  # a command whose runs have taken so long is not run again
+ENOUGH_S = 40  # a command whose runs have taken so long is not run again
 
 Line = Sequence[object]
 
