@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import shapely
 from affine import Affine
 from helpers import TRANSFORM, command, needs_dask, read, write_tif
 
@@ -12,6 +13,7 @@ from qiemamba import Scene, train
 from qiemamba.errors import InputError
 from qiemamba.mapping import cluster, engine
 from qiemamba.mapping import predict as predicting
+from qiemamba.mapping.writing.batches import stream_layer
 from qiemamba.training.fitting import loop
 
 
@@ -169,3 +171,13 @@ def test_workers_share_out_each_machines_cards():
     addresses = [f"tcp://{host}:{port}" for host in ("a", "b") for port in (8000, 8002, 8004)]
     share = cluster.Share(1, cluster.ranks(addresses))
     assert [share.card(address, 2) for address in addresses] == [0, 1, 0, 0, 1, 0]
+
+
+def test_what_stops_a_layers_batches_reaches_the_caller_as_it_is(tmp_path):
+    def batches():
+        yield shapely.points([(0, 0)]), {"id": np.array([1])}
+        raise KeyboardInterrupt
+
+    path = tmp_path / "a.gpkg"
+    with pytest.raises(KeyboardInterrupt):
+        stream_layer(path, path, "a", batches(), None, "Point", None)

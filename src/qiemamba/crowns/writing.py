@@ -21,7 +21,7 @@ from qiemamba.formats.vectors import Features
 from qiemamba.geo.grid import Tile
 from qiemamba.guard import writing
 from qiemamba.lidar.height_kind import TALLEST_M
-from qiemamba.mapping.writing.batches import write_in_batches
+from qiemamba.mapping.writing.batches import Batch, stream_layer, write_in_batches
 from qiemamba.process import return_freed_memory
 from qiemamba.rules.declared import leave_out
 from qiemamba.rules.plausibility import implausible
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from qiemamba.crowns.partners import Paired
 
 MOST_TOO_TALL = 0.05  # of the canopy
-NULLABLE_CODES = np.dtype(object, metadata={"declared": "int64"})
 TOP_COLUMNS = ("tree_id", "top_x", "top_y", "height_m", "crown_width_m", "kind")
 UNWRITTEN = ("kind", "chances", "traits")
 TOPS_AT_ONCE = 125_000
@@ -73,9 +72,12 @@ class InventoryWriter:
         return_freed_memory()
         self.tops = {name: np.concatenate(self._tops.pop(name)) for name in list(self._tops)}
         stands = self._zone_stands(zones) if zones else []
-        with writing(path, RuntimeError):
-            self._write_tops(partial, path.stem)
-            if zones:
+        tops = _layer_name("tops", path.stem)
+        stream_layer(
+            partial, path, tops, self._top_batches(), crs, "Point", {DERIVED_FROM: path.stem}
+        )
+        if zones:
+            with writing(path, RuntimeError):
                 _write_zones(partial, path.stem, zones, stands, crs)
         return Trees(
             path=path,
@@ -117,20 +119,18 @@ class InventoryWriter:
         for name, values in columns.items():
             if name == "kind" and self.classes:
                 fields["class"] = np.array([*self.classes.names, None], object)[values]
-                fields["class_code"] = np.array([*self.classes.codes, None], NULLABLE_CODES)[values]
+                fields["class_code"] = np.ma.array(
+                    np.take(self.classes.codes, values), mask=values < 0
+                )
             elif name not in UNWRITTEN:
                 fields[name] = values
         return fields
 
-    def _write_tops(self, file: Path, crowns: str) -> None:
-        layer, crs = _layer_name("tops", crowns), self.inventory.canopy.crs
+    def _top_batches(self) -> Iterator[Batch]:
         for start in range(0, len(self.tops["tree_id"]), TOPS_AT_ONCE):
             part = {name: own[start : start + TOPS_AT_ONCE] for name, own in self.tops.items()}
             points = shapely.points(part.pop("top_x"), part.pop("top_y"))
-            fields = self._with_class(part)
-            write_layer(
-                file, layer, points, fields, crs, "Point", start > 0, {DERIVED_FROM: crowns}
-            )
+            yield points, self._with_class(part)
 
     def _zone_stands(self, zones: Zones) -> list[Stand]:
         canopy = self.inventory.canopy
@@ -177,7 +177,7 @@ def _write_zones(
     shapes = zones.shapes.geometries if isinstance(zones.shapes, Features) else None
     are_areas = shapes is not None and np.isin(shapely.get_type_id(shapes), (3, 6)).all()
     kind, layer = "MultiPolygon" if are_areas else "Unknown", _layer_name("zones", crowns)
-    write_layer(file, layer, shapes, zone_columns(stands), crs, kind, False, {DERIVED_FROM: crowns})
+    write_layer(file, layer, shapes, zone_columns(stands), crs, kind, {DERIVED_FROM: crowns})
 
 
 def _layer_name(name: str, crowns: str) -> str:

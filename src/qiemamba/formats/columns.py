@@ -116,10 +116,9 @@ def write_layer(
     fields: Mapping[str, np.ndarray],
     crs: str | None,
     geometry_type: str = "Unknown",
-    append: bool = False,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Add a layer to a GeoPackage, or with `append` add features to one. Fails with RuntimeError.
+    """Add a layer to a GeoPackage. Fails with RuntimeError.
 
     A GeoPackage has no lists or times of day, so those become text, as do bytes.
     """
@@ -132,15 +131,23 @@ def write_layer(
         list(columns),
         field_mask=[column.null for column in columns.values()],
         gdal_tz_offsets={name: c.zones for name, c in columns.items() if c.zones is not None},
-        layer=layer,
-        driver="GPKG",
         geometry_type=None if geometries is None else geometry_type,
         promote_to_multi=geometry_type.startswith("Multi"),
-        crs=crs or NO_CRS,
-        append=append,
-        layer_metadata=dict(metadata) if metadata and not append else None,
-        dataset_options={"VERSION": GEOPACKAGE_VERSION},
+        **layer_options(layer, crs, metadata),
     )
+
+
+def layer_options(
+    layer: str, crs: str | None, metadata: Mapping[str, str] | None
+) -> dict[str, Any]:
+    """What pyogrio's writers are told of every layer."""
+    return {
+        "layer": layer,
+        "driver": "GPKG",
+        "crs": crs or NO_CRS,
+        "layer_metadata": dict(metadata) if metadata else None,
+        "dataset_options": {"VERSION": GEOPACKAGE_VERSION},
+    }
 
 
 @dataclass(frozen=True, eq=False)
