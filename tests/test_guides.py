@@ -3,6 +3,7 @@
 What a reader would answer, on the labelling page or in the field, comes from the simulation.
 """
 
+import runpy
 import zipfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import geopandas
 import numpy as np
 import pandas
 import pytest
-from helpers import read
+from helpers import ROOT, read
 from test_docs import blocks, commands_in
 
 import qiemamba
@@ -141,6 +142,8 @@ def test_the_demo_and_change(capsys):
     labels = ["--labels", "demo/simulated_labels.gpkg"]
     run(["train", "--from", "demo/run", *later, *labels, "--out", "adapted"])
     assert qiemamba.load("adapted").classes == qiemamba.load("demo/run").classes
+    (two_maps,) = (words for words in commands_in("docs/change.md") if "--after" in words)
+    run(two_maps)
     exec("".join(blocks("docs/change.md", "python")), {})
 
 
@@ -164,3 +167,10 @@ def test_the_examples_in_python():
     simulation.write_scenes(Path("demo"))
     exec("".join(blocks("docs/python.md", "python")), {})
     assert Path("maps/simulated_hsi.tif").exists()
+
+
+def test_one_script_makes_every_picture_and_each_is_small():
+    folder = ROOT / "docs/pictures"
+    pictures = [path for path in folder.iterdir() if path.suffix in (".png", ".jpg")]
+    assert {path.name for path in pictures} == set(runpy.run_path(folder / "make.py")["PICTURES"])
+    assert all(path.stat().st_size < 200_000 for path in pictures)
