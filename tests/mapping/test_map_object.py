@@ -99,3 +99,15 @@ def test_a_plot_has_each_colour_in_its_place(tmp_path, transform):
         x, y = axes.transData.transform(transform @ (col + 0.5, row + 0.5))
         assert to_hex(drawn[int(y), int(x)] / 255) == ("#ffffff", *COLOURS)[code]
     assert tuple(text.get_text() for text in axes.get_legend().get_texts()) == NAMES
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "hint"),
+    [("int16", -9999, ""), ("float32", np.nan, ""), ("uint8", 9, "#ignore=9")],
+)
+def test_another_programs_nodata_does_not_become_a_class(tmp_path, dtype, fill, hint):
+    codes = np.where(CODES, CODES - 1.0, fill).astype(dtype)
+    mapped = Map.open(f"{write_tif(tmp_path / 'theirs.tif', codes)}{hint}")
+    for given in (mapped.save(tmp_path / "saved.tif"), mapped.to_xarray()):
+        again = Map.open(given)
+        assert (again.classes.codes, again.nodata_pixels) == ((0, 1, 2), 2)

@@ -24,7 +24,7 @@ from qiemamba.formats.expected import Expected
 from qiemamba.formats.legends import legend_attributes
 from qiemamba.formats.opening import apart, open_rasters
 from qiemamba.formats.source import RasterInput, Source, open_input
-from qiemamba.geo.grid import Tile
+from qiemamba.geo.grid import Grid, Tile, Window
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
 from qiemamba.guard import protect, protected
@@ -183,6 +183,15 @@ class Map(Result):
         gaps = self.gaps[tile].tags if self.gaps and layer == "map" else {}
         return inherited_tags([self.rasters[layer][tile]]) | gaps
 
+    def _stored(self, layer: str, raster: Raster, window: Window) -> np.ndarray:
+        """A window as `predict` stores it. Another program's map has its own type and nodata."""
+        layout = self.target.layout(layer)
+        if not layout.classes:
+            return raster.read(window)
+        codes, has_class = raster.pixels(window)
+        nodata = np.array(layout.nodata, layout.dtype)
+        return np.where(has_class, codes, nodata).astype(layout.dtype, copy=False)
+
     def read(self, layer: str = "map", tile: int | str | None = None) -> np.ndarray:
         """Return a `layer` of one `tile` as an array on its cube's grid, with any classes first.
 
@@ -194,8 +203,8 @@ class Map(Result):
         ((180, 260), (8, 180, 260))
         """
         raster = self._rasters(layer)[self._index(layer, tile)]
-        values = raster.as_stored(raster.read(raster.grid.window))
-        if raster.scale != 1:
+        values = raster.as_stored(self._stored(layer, raster, raster.grid.window))
+        if self.target.layout(layer).scale != 1:
             values = np.where(values == raster.nodata, np.nan, raster.true_values(values))
         return np.array(values[0] if len(values) == 1 else values)
 
@@ -216,24 +225,16 @@ class Map(Result):
         True
         """
         index = self._index(layer, tile)
-        raster, values = self.rasters[layer][index], self.read(layer, index)
-        grid = raster.stored
-        axis, names = (
-            ("end", ("low", "high")) if layer == "interval" else ("class", self.classes.names)
-        )
+        values, layout = self.read(layer, index), self.target.layout(layer)
+        axis, names = "class", self.classes.names
+        if layer == "interval":
+            axis, names = "end", ("low", "high")
         coords: dict[str, Any] = {axis: list(names)} if values.ndim == 3 else {}
-        if grid.placed and grid.transform.b == grid.transform.d == 0:
-            coords["x"], _ = grid.xy(0.5, np.arange(grid.cols) + 0.5)
-            _, coords["y"] = grid.xy(np.arange(grid.rows) + 0.5, 0.5)
-        if grid.placed:
-            place = {
-                "GeoTransform": " ".join(str(float(term)) for term in grid.transform.to_gdal())
-            }
-            coords["spatial_ref"] = ((), 0, place | ({"crs_wkt": grid.crs} if grid.crs else {}))
+        coords |= _coordinates(self.rasters[layer][index].stored)
         dims = (axis, "y", "x")[-values.ndim :]
         attrs: dict[str, object] = {**self._tags(layer, index)}
-        attrs["_FillValue"] = np.nan if values.dtype.kind == "f" else raster.nodata
-        if self.target.layout(layer).classes:
+        attrs["_FillValue"] = np.nan if values.dtype.kind == "f" else layout.nodata
+        if layout.classes:
             attrs |= legend_attributes(self.classes.legend, values.dtype)
         return import_extra("xarray", "xarray").DataArray(values, coords, dims, layer, attrs)
 
@@ -280,7 +281,7 @@ class Map(Result):
                     with destinations.sink(layer, tile, layout) as sink:
                         sink.tag(tags[tile])
                         for window in raster.grid.window.pieces(READ_SIDE, READ_SIDE):
-                            sink.write(window, raster.read(window))
+                            sink.write(window, self._stored(layer, raster, window))
             destinations.commit()
         return Path(path)
 
@@ -335,7 +336,7 @@ class Map(Result):
 
         raster, file = self.rasters["map"][0], io.BytesIO()
         corner = next(raster.grid.window.pieces(2 * READ_SIDE, 2 * READ_SIDE))
-        positions = self.classes.positions(raster.read(corner)[0])
+        positions = self.classes.positions(self._stored("map", raster, corner)[0])
         Image.fromarray(self.classes.paint(positions)).save(file, "PNG")
         return file.getvalue()
 
@@ -346,6 +347,19 @@ class Map(Result):
         for colour in self.classes.colours:
             table = table.replace(f"<td>{colour}</td>", f'<td style="background:{colour}"></td>')
         return table
+
+
+def _coordinates(grid: Grid) -> dict[str, Any]:
+    """A grid's place, as rioxarray reads it. A rotated one has no `x` and `y`."""
+    if not grid.placed:
+        return {}
+    coords: dict[str, Any] = {}
+    if grid.transform.b == grid.transform.d == 0:
+        coords["x"], _ = grid.xy(0.5, np.arange(grid.cols) + 0.5)
+        _, coords["y"] = grid.xy(np.arange(grid.rows) + 0.5, 0.5)
+    place = {"GeoTransform": " ".join(str(float(term)) for term in grid.transform.to_gdal())}
+    coords["spatial_ref"] = ((), 0, place | ({"crs_wkt": grid.crs} if grid.crs else {}))
+    return coords
 
 
 MapInput = Map | RasterInput  # of class codes, from this program or another
