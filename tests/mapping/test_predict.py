@@ -184,6 +184,14 @@ def test_scenes_unlike_the_training_one_stop(world, tmp_path):
     assert np.mean(levelled == world.expected) > 0.99
 
 
+def test_the_scale_that_is_advised_suits_a_cube_that_is_resampled(world, tmp_path):
+    path = write_tif(tmp_path / "a.tif", world.cube, wavelengths=np.add(world.wavelengths, 4))
+    with rasterio.open(path, "r+") as dataset:
+        dataset.scales = [1e-4] * len(world.cube)
+    with pytest.raises(InputError, match="add #scale=1 to"):
+        world.classifier.predict(Scene.open(path, world.lidar))
+
+
 def test_an_offset_is_corrected_unless_overruled(world):
     """Here the spectra know of height, as real ones do."""
     cube = (world.cube + 40 * world.heights * (np.arange(20) < 9)[:, None, None]).astype("int16")

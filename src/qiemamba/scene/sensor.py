@@ -144,7 +144,7 @@ class Sensor:
             scene = replace(scene, lidar=self._as_learned(scene.lidar, scene))
         self._check_lidar(scene)
         view = self._view(scene, self._surface_bands_of(scene))
-        self._check_ranges(view)
+        self._check_ranges(scene, view)
         self._check_heights(view)
         return view
 
@@ -220,11 +220,11 @@ class Sensor:
                     "train another model at its resolution."
                 )
 
-    def _check_ranges(self, view: View) -> None:
+    def _check_ranges(self, scene: Scene, view: View) -> None:
         if self.brightness:
-            _check_brightness(view, HSI, self.brightness)
+            _check_brightness(scene, view, HSI, self.brightness)
         for name, extra in self.extra.items():
-            _check_brightness(view, name, extra.brightness)
+            _check_brightness(scene, view, name, extra.brightness)
         is_taken_on_trust = self.above_ground and not self.judges_heights
         lowest = np.percentile(view.sample_of(LIDAR)[0], 1) if is_taken_on_trust else 0
         if lowest > ELEVATIONS_FROM_M:
@@ -269,14 +269,14 @@ def _brightness(view: View, name: str) -> Brightness:
     return float(dark), float(bright)
 
 
-def _check_brightness(view: View, name: str, learned: Brightness) -> None:
+def _check_brightness(scene: Scene, view: View, name: str, learned: Brightness) -> None:
     dark, bright = learned
     found_dark, found_bright = _brightness(view, name)
     too_bright = found_dark > bright * BRIGHTNESS_TOLERANCE > 0
     too_dark = 0 < found_bright < dark / BRIGHTNESS_TOLERANCE
     if too_bright or too_dark:
         factor = 10.0 ** round(np.log10(bright / found_bright))
-        scale = factor * np.ravel(view.layers[name].rasters[0].scale)[0]
+        scale = factor * np.ravel(scene.rasters[name][0].scale)[0]  # a hint replaces the file's
         raise InputError(
             f"{view.sources[name]} has mean values of {found_dark:.4g} to {found_bright:.4g}, but "
             f"the model learned from {dark:.4g} to {bright:.4g}. If only the unit differs, "
