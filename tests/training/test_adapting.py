@@ -86,3 +86,23 @@ def test_a_model_of_format_3_adapts():
     scene, run = Scene.open(old / "hsi.tif", old / "chm.tif"), ROOT / "tests/format-3/run"
     adapted = train(scene, old / "labels.tif", start_from=run, **GENTLY)
     torch.testing.assert_close(adapted.model.head.out.weight, load(run).model.head.out.weight)
+
+
+class HeadsApart(torch.nn.Module):
+    """Its hidden width, and its number of layers, follow the classes."""
+
+    def __init__(self, bands, lidar_bands, classes):
+        super().__init__()
+        self.hidden = torch.nn.Linear(bands, 4 * classes)
+        self.heads = torch.nn.ModuleList(torch.nn.Linear(4 * classes, 1) for _ in range(classes))
+
+    def forward(self, hsi, lidar):
+        return torch.cat([head(self.hidden(hsi.flatten(1))) for head in self.heads], dim=1)
+
+
+def test_a_network_whose_shape_follows_its_classes_keeps_the_weights_that_fit(world):
+    first = train(world.scene, world.labels, model=HeadsApart, split="none", max_steps=3)
+    again = train(world.scene, world.labels, start_from=first, **GENTLY)
+    torch.testing.assert_close(again.model.state_dict(), first.model.state_dict())
+    fewer = train(world.scene, world.truth * (world.truth != 2), start_from=first, **GENTLY)
+    assert fewer.classes.codes == (1, 3)
