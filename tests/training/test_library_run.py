@@ -59,6 +59,7 @@ def test_labels_on_the_ground_give_it_a_score(files):
     [
         ("chm.tif", {}, "--lidar would have no effect"),
         (None, {"split": "random"}, "--split random would have no effect"),
+        (None, {"points": "stems", "offset": "none", "min_height": 0}, "^points would have no"),
         (None, {"model": "forest"}, "needs each label's surroundings"),
     ],
 )

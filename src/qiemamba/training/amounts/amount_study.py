@@ -28,6 +28,7 @@ from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import HSI, View
 from qiemamba.settings import ProtocolSettings, SettingValue
 from qiemamba.training.amounts.mixing import Endmembers, true_values_at
+from qiemamba.training.protocol.idle_settings import changed
 from qiemamba.training.protocol.study import Study, apart_from_test, refuse_second_split
 from qiemamba.wording import counted
 
@@ -84,15 +85,10 @@ class AmountStudy(Study):
 
     def refuse_idle(self, given: Mapping[str, SettingValue]) -> None:
         """Stop at those of a call's own settings that these labels give no effect."""
-
-        def changed(names: Iterable[str]) -> list[str]:
-            return [
-                name for name in names if given.get(name) not in (None, getattr(Settings, name))
-            ]
-
-        refuse_unused(changed(OF_CLASSES), "it is for learning classes, and not amounts")
+        refuse_unused(changed(given, *OF_CLASSES), "it is for learning classes, and not amounts")
         if self.pure:
-            idle = changed(OF_HOLDING_OUT) or ["--split random"] * (given.get("split") == "random")
+            idle = changed(given, *OF_HOLDING_OUT)
+            idle += ["--split random"] * (given.get("split") == "random")
             refuse_unused(idle, "pure spectra are all mixed, and none is held out")
             if given.get("window") not in (None, 1, Settings.window):
                 refuse_unused(["window"], "a model of pure spectra reads the pixel alone")

@@ -14,6 +14,17 @@ from qiemamba.scene.view import HSI
 from qiemamba.settings import FEW_BANDS
 from qiemamba.training.protocol.study import Study
 
+TURNED_OFF = {"offset": "none", "min_height": 0, "points": "pixels", "discriminants": 0}
+
+
+def changed(given: Mapping[str, Any], *names: str) -> list[str]:
+    """Those of these settings that a call gives, other than at their default or turned off."""
+    return [
+        name
+        for name in names
+        if given.get(name) not in (None, getattr(Settings, name), TURNED_OFF.get(name))
+    ]
+
 
 def refuse_idle_settings(study: Study, given: Mapping[str, Any]) -> None:
     """For `train`, `compare`, `tune` and `reproduce`. `given` are the call's own settings."""
@@ -22,12 +33,9 @@ def refuse_idle_settings(study: Study, given: Mapping[str, Any]) -> None:
     shapes = (labels.features for labels in (study.labels, study.test) if labels is not None)
     if given.get("points") == "stems" and not any(own and own.are_points.any() for own in shapes):
         refuse_unused(["--points stems"], "no label is a point")
-
-    def changed(*names: str) -> list[str]:
-        return [name for name in names if given.get(name) not in (None, getattr(Settings, name))]
-
     counts = study.view.counts
     if counts[HSI]:
-        refuse_unused(changed("height_steps"), "heights are cut into steps only without a cube")
+        idle = changed(given, "height_steps")
+        refuse_unused(idle, "heights are cut into steps only without a cube")
     elif all(counts[name] <= FEW_BANDS for name in study.sensor.extra):
-        refuse_unused(changed("components", "discriminants"), "there is no cube")
+        refuse_unused(changed(given, "components", "discriminants"), "there is no cube")

@@ -29,10 +29,19 @@ from qiemamba.scene.sensor import Sensor
 from qiemamba.scene.view import HSI, View
 from qiemamba.training.fitter import Fitted, Fitter, labelled_logits
 from qiemamba.training.library_fitter import LibraryFitter, classes_of
+from qiemamba.training.protocol.idle_settings import changed
+from qiemamba.training.protocol.study import refuse_second_split
 
 QUARTERS = 4
 NO_GROUND = "The model learned from a spectral library, and no ground was tested."
-FOR_THE_GROUND = ("offset", "min_height", "train_fraction", "train_per_class", "height_steps")
+FOR_THE_GROUND = (
+    "offset",
+    "min_height",
+    "points",
+    "train_fraction",
+    "train_per_class",
+    "height_steps",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +63,11 @@ class LibraryStudy:
         given: Mapping[str, Any],
     ) -> "LibraryStudy":
         """`given` are the call's own settings, of which those that have no use are refused."""
-        idle = [n for n in FOR_THE_GROUND if given.get(n) not in (None, getattr(Settings, n))]
+        idle = changed(given, *FOR_THE_GROUND)
         idle += ["--split random"] * (settings.split == "random")
         refuse_unused(idle, "a spectral library has no place on the ground")
         refuse_unused_heights(scene, given.get("heights"))
-        if test_labels is not None:
-            refuse_unused(["--folds"] * (settings.folds > 1), "--test-labels is a split of its own")
+        refuse_second_split(test_labels, settings)
         field, group_field = settings.label_field or None, settings.group_field or None
         library = read_library(labels, scene.announced(), field, group_field)
         if len(library.classes) < 2:
