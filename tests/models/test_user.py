@@ -90,6 +90,7 @@ def test_a_wrong_name_is_explained(folder, name, message):
         ("radius = 1", "radius = = 1", r"SyntaxError.*net.py, line 4"),
         ("import torch", "import torchh", r"No module named 'torchh' \(line 1 of .*net.py\)"),
         ("import torch", "raise SystemExit(2)", r"SystemExit: 2 \(line 1 of"),
+        ("class Net(", "Net = torch.zeros\nclass Other(", "does not build a network"),
         ("lidar_bands, classes", "classes", r"cannot be built from .* = \(5, 1, 3\): TypeError"),
         ("radius = 1", "radius = 1.5", "has the radius 1.5"),
         ("LazyLinear(", "Linear(7, ", r"\(4, 5, 3, 3\) and \(4, 1, 3, 3\).*line 11 of .*net.py"),

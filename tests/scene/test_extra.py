@@ -89,3 +89,7 @@ def test_onnx_takes_it_by_name(world, third, tmp_path):
     expected = classifier.predict(third.scene, probabilities=True).read("probabilities")
     np.testing.assert_allclose(session.run(None, feed)[0][0], expected, atol=2e-3)
     assert "radar" in json.loads(session.get_modelmeta().custom_metadata_map["sensor"])["extra"]
+
+
+def test_a_year_names_a_source_as_its_text_does(world):
+    assert list(Scene.open(world.hsi, extra={2020: world.lidar}).sources) == ["hsi", "2020"]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from qiemamba import Scene, Watch
-from qiemamba.scene.offset import measure_offset
+from qiemamba import InputError, Scene, Watch
+from qiemamba.scene.offset import aligned, measure_offset
 
 
 def plantation(spacing, shift=(0, 0), in_rows=False):
@@ -38,3 +38,11 @@ def test_an_offset_that_cannot_be_measured_is_mentioned(shift, notes):
     with Watch() as watch:
         assert measure_offset(view).correction == (0, 0)
     assert sum("--offset" in note for note in watch.notes) == notes
+
+
+def test_an_offset_is_any_pair_of_numbers_and_nothing_else():
+    view = plantation(8)
+    assert aligned(view, np.array([1, -2])).offset == (1, -2)
+    for wrong in (5, None, (1, None), "1"):
+        with pytest.raises(InputError, match="ROWS,COLS"):
+            aligned(view, wrong)

@@ -153,3 +153,9 @@ def test_a_label_is_judged_mostly_by_the_models_that_did_not_learn_from_it():
     )
     own, other = 2**0.5 * np.array([5 / 6, 1 / 6]) + 0.05
     assert doubts.doubt[4] == pytest.approx(own / (own + other))
+
+
+def test_a_list_in_which_a_shape_was_erased_is_saved_again(tmp_path):
+    edited = write_vector(tmp_path / "edited.gpkg", [box(0, 0, 5, 5), None], doubt=[0.9, 0.1])
+    DoubtfulLabels.read(edited).write(tmp_path / "again.gpkg")
+    assert DoubtfulLabels.read(tmp_path / "again.gpkg").fields["doubt"].tolist() == [0.9, 0.1]

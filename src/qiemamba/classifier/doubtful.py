@@ -51,7 +51,7 @@ class DoubtfulLabels:
             return cls(shapely.from_wkb(layer.wkb), layer.fields, usable_crs(layer.crs))
 
     def write(self, path: Path) -> None:
-        kinds = frozenset(shape.geom_type for shape in self.geometries)
+        kinds = frozenset(shape.geom_type for shape in self.geometries if shape is not None)
         kind = next(iter(kinds)) if len(kinds) == 1 else MIXED_TYPES.get(kinds, "Unknown")
         with finished(path) as partial, writing(path, RuntimeError):
             write_layer(partial, path.stem, self.geometries, self.fields, self.crs, kind)

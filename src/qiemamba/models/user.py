@@ -137,6 +137,8 @@ def _declare_network(name: str, factory: Factory) -> Declaration:
     """Its inputs are scaled to [0, 1]. It takes extra sources if it is built with `extra_bands`."""
     if isinstance(inspect.unwrap(factory), nn.Module):
         raise UsersFault(f"{name} is already built. Give its class, or a function that builds it.")
+    with users_code(f"{name} does not build a network", f"Write {FORMS}"):
+        parameters = inspect.signature(factory).parameters
 
     def build(shape: Shape, _: NetworkSettings) -> UserNetwork:
         return UserNetwork(name, factory, shape)
@@ -147,6 +149,6 @@ def _declare_network(name: str, factory: Factory) -> Declaration:
         build,
         reads=lambda _: TRAINING,
         recipe=PLAIN_RECIPE,
-        takes_extra="extra_bands" in inspect.signature(factory).parameters,
+        takes_extra="extra_bands" in parameters,
         needs_every_source=True,
     )

@@ -18,6 +18,7 @@ from qiemamba.geo.sampling import sample_windows
 from qiemamba.progress import note
 from qiemamba.rules.given import refuse_unused
 from qiemamba.scene.view import HSI, LIDAR, Sampled, View
+from qiemamba.settings import Shift
 
 REACH = 7  # the largest shift tried, in pixels
 BAND_GROUPS = 12
@@ -111,14 +112,14 @@ def _note_if_misaligned(explained: np.ndarray) -> None:
         )
 
 
-def aligned(view: View, offset: str | tuple[float, float], kept: KeptOffset | None = None) -> View:
+def aligned(view: View, offset: Shift, kept: KeptOffset | None = None) -> View:
     """The view with its LiDAR moved by whole pixels: "auto", "none" or "ROWS,COLS"."""
-    if offset == "auto" and kept and kept.belongs_to(view):
+    if str(offset) != "auto":
+        shift = _parse(offset)
+    elif kept and kept.belongs_to(view):
         shift = kept.shift
-    elif offset == "auto":
-        shift = measure_offset(view).correction
     else:
-        shift = (0, 0) if offset == "none" else _parse(offset)
+        shift = measure_offset(view).correction
     if LIDAR not in view.layers and any(shift):
         refuse_unused(["--offset"], "there is no LiDAR to move")
     if shift == view.offset:
@@ -127,13 +128,15 @@ def aligned(view: View, offset: str | tuple[float, float], kept: KeptOffset | No
     return view.changed(LIDAR, offset=shift)
 
 
-def _parse(offset: str | tuple[float, float]) -> tuple[int, int]:
+def _parse(offset: Shift) -> tuple[int, int]:
+    if str(offset) == "none":
+        return 0, 0
     try:
         parts = offset.split(",") if isinstance(offset, str) else offset
         rows, cols = (round(float(part)) for part in parts)
         if max(abs(rows), abs(cols)) <= 100:
             return rows, cols
-    except (ValueError, OverflowError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(f"The offset {offset!r} is not auto, none or ROWS,COLS within 100 pixels.")
 

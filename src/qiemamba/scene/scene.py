@@ -192,7 +192,7 @@ def _checked(extra: Mapping[str, RasterInput]) -> Mapping[str, RasterInput]:
                 f"An extra source cannot be named {name!r}. Use letters, digits, _ and -, "
                 f"and none of {', '.join(RESERVED_NAMES)}."
             )
-    return extra
+    return {str(name): data for name, data in extra.items()}  # as a model's file keeps them
 
 
 def _open_cubes(sources: Mapping[str, Source], expected: Expected) -> list[Raster]:
