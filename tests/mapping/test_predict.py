@@ -13,7 +13,7 @@ import torch
 from affine import Affine
 from helpers import CRS, TRANSFORM, X, Y, box, read, write_tif, write_vector
 
-from qiemamba import Scene, Source, evaluate, train
+from qiemamba import Scene, Source, Watch, evaluate, train
 from qiemamba.classifier.on_torch import OnTorch
 from qiemamba.classifier.predictor import Predictor
 from qiemamba.errors import InputError, OutputError
@@ -141,6 +141,12 @@ def test_nodata_and_masks(world, tmp_path):
         mapped = world.classifier.predict(scene, mask=mask)
         assert mapped.counts.sum() == 35 * 46 == 72 * 96 - mapped.nodata_pixels
         np.testing.assert_array_equal(mapped.read()[12:40, 11:50], world.expected[12:40, 11:50])
+
+
+def test_a_masks_further_bands_are_listed_as_left_out(world):
+    with Watch() as watch:
+        world.classifier.predict(world.scene, mask=np.stack([world.truth] * 3))
+    assert "Left out further bands of the mask: 2, 3." in watch.notes
 
 
 def test_a_mask_that_was_burned_with_zero_stops(world, tmp_path):

@@ -17,10 +17,13 @@ from qiemamba.formats.vectors import Features, is_vector, read_features
 from qiemamba.geo.grid import Grid, Tile
 from qiemamba.geo.layer import Layer
 from qiemamba.geo.raster import Raster
+from qiemamba.rules.declared import leave_out
 from qiemamba.rules.given import refuse_unused
 
 
 class Mask:
+    """Says which pixels of any grid are to be mapped. Its `key` changes when they do."""
+
     def __init__(self, given: Any, tiles: Sequence[Tile]) -> None:
         self.area: Features | Layer
         with open_input(given, "a mask") as source:
@@ -33,6 +36,7 @@ class Mask:
                 self.area = Layer(paired(open_rasters(source, expected), tiles))
                 self.area.require_overlap(tiles)
                 self.key = digest(self.area)
+                leave_out("further bands of the mask", range(2, self.area.count + 1))
                 if not any(map(_selects_any, self.area.rasters)):
                     raise InputError(
                         f"{source} has no pixel but 0 and nodata, so it leaves nothing to map. "
