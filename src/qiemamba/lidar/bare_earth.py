@@ -15,6 +15,7 @@ from scipy import ndimage
 
 from qiemamba.geo.grid import Grid, Window
 from qiemamba.geo.layer import Layer
+from qiemamba.lidar.blocks import block_keys
 from qiemamba.lidar.cells import bounding, joined
 from qiemamba.lidar.ground import opened
 from qiemamba.lidar.height_kind import CANOPY_STARTS_BY_M, heights_on
@@ -26,7 +27,6 @@ RADII = 17  # in cells: things up to 100 m wide are removed, which is wider than
 FIRST_DROP_M, LAST_DROP_M, DROP_A_RADIUS_M = 0.8, 2.5, 0.4
 SPREADS = (1, 3, 10)  # in cells, of the Gaussian weights that the planes are fitted with
 TREND_SPREAD = 8  # of the plane that is taken off before filtering, so that slopes hide nothing
-BLOCK = 256  # cells a side
 MOST_BLOCKS_KEPT = 64  # of each step
 
 Read = Callable[[Window], np.ndarray]
@@ -102,12 +102,10 @@ def _in_kept_blocks(compute: Read) -> Read:
 
     def read(window: Window) -> np.ndarray:
         values = np.empty((window.rows, window.cols), "float32")
-        for row in range(window.row // BLOCK * BLOCK, window.row + window.rows, BLOCK):
-            for col in range(window.col // BLOCK * BLOCK, window.col + window.cols, BLOCK):
-                block = Window(row, col, BLOCK, BLOCK)
-                common = block.overlap(window)
-                assert common is not None
-                values[common.within(window)] = kept(block)[common.within(block)]
+        for key in block_keys(window):
+            common = key.window.overlap(window)
+            assert common is not None
+            values[common.within(window)] = kept(key.window)[common.within(key.window)]
         return values
 
     return read

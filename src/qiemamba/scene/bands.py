@@ -83,12 +83,16 @@ class Bands:
         if None in found:
             names = self.kept_nm or [band + 1 for band in self.kept]
             lacking = [name for name, band in zip(names, found, strict=True) if band is None]
-            raise InputError(
-                f"{cube.name} lacks {len(lacking)} of the {len(found)} bands that the model needs "
-                f"({min(lacking):g} to {max(lacking):g}{' nm' if self.kept_nm else ''}), or marks "
-                "them bad. Train on the bands that both cubes have, chosen with #bands=."
-            )
+            raise self.lacked_by(cube, lacking)
         return replace(cube, selection=tuple(band for band in found if band is not None))
+
+    def lacked_by(self, cube: Raster, lacking: Sequence[float]) -> InputError:
+        """The error for a cube without some of these bands, given by wavelength or by number."""
+        return InputError(
+            f"{cube.name} lacks {len(lacking)} of the {len(self.kept)} bands that the model needs "
+            f"({min(lacking):g} to {max(lacking):g}{' nm' if self.kept_nm else ''}), or marks "
+            "them bad. Train on the bands that both cubes have, chosen with #bands=."
+        )
 
 
 def is_interpolable(ours: Sequence[float], theirs: Sequence[float]) -> bool:

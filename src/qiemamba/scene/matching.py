@@ -30,8 +30,10 @@ READ_SIDE = 256
 
 
 def reference_of(view: View, labels: "Labels") -> FlightSample | None:
-    """The sample of its flight that a model keeps, to match other flights to."""
-    # Half from the labelled ground, and half from any, since a new flight will show both.
+    """The sample of its flight that a model keeps, to match other flights to.
+
+    Half is from the labelled ground, if there is any. A new flight will show other ground too.
+    """
     if view.counts[HSI] < FEWEST_BANDS:
         return None
     spectra, classes = [], []
@@ -40,7 +42,7 @@ def reference_of(view: View, labels: "Labels") -> FlightSample | None:
         cube, _ = view.read_source(HSI, tile, window)
         spectra.append(cube[:, *drawn.places(members, window)].T * np.float32(view.scales[HSI]))
         classes.append(drawn.target[members])
-    spectra.append(sampled_spectra(view, KEPT_SPECTRA // 2))
+    spectra.append(sampled_spectra(view, KEPT_SPECTRA // 2 if labels else KEPT_SPECTRA))
     classes.append(np.full(len(spectra[-1]), UNLABELLED))
     distinct, first = np.unique(np.concatenate(spectra), axis=0, return_index=True)
     return FlightSample.of(distinct, np.concatenate(classes)[first])

@@ -51,7 +51,7 @@ def on_bands(cube: Raster, bands: Bands) -> Raster:
     offered, firsts = np.unique(np.array(cube.wavelength_nm)[good], return_index=True)
     if len(offered) < 2 or _distances(wanted, offered).max() <= SAME_WITHIN * _spacing(wanted):
         return bands.select(cube)
-    _require_cover(cube, wanted, offered)
+    _require_cover(cube, bands, offered)
     weights = _weights(wanted, offered)
     used = np.flatnonzero(weights.any(axis=0))
     note(f"Resampled spectra to the model's {len(wanted)} wavelengths.")
@@ -107,7 +107,8 @@ def _distances(wanted: np.ndarray, offered: np.ndarray) -> np.ndarray:
     return np.abs(np.subtract.outer(wanted, offered)).min(axis=1)
 
 
-def _require_cover(cube: Raster, wanted: np.ndarray, offered: np.ndarray) -> None:
+def _require_cover(cube: Raster, bands: Bands, offered: np.ndarray) -> None:
+    wanted = np.array(bands.kept_nm)
     if _spacing(offered) > COARSEST * _spacing(wanted):
         raise InputError(
             f"{cube.name} has bands {_spacing(offered):.3g} nm apart, but the model learned from "
@@ -115,13 +116,8 @@ def _require_cover(cube: Raster, wanted: np.ndarray, offered: np.ndarray) -> Non
         )
     inside = (wanted >= offered[0]) & (wanted <= offered[-1])
     reach = np.where(inside, INTO_A_GAP, PAST_AN_END) * max(_spacing(wanted), _spacing(offered))
-    lacking = wanted[_distances(wanted, offered) > reach]
-    if len(lacking):
-        raise InputError(
-            f"{cube.name} lacks {len(lacking)} of the {len(wanted)} bands that the model needs "
-            f"({lacking.min():g} to {lacking.max():g} nm), or marks them bad. "
-            "Train on the bands that both cubes have, chosen with #bands=."
-        )
+    if lacking := wanted[_distances(wanted, offered) > reach].tolist():
+        raise bands.lacked_by(cube, lacking)
 
 
 def _weights(wanted: np.ndarray, offered: np.ndarray) -> np.ndarray:

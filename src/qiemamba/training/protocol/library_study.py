@@ -18,15 +18,13 @@ from qiemamba.labels.reading import read_labels
 from qiemamba.labels.splits import interval_blocks
 from qiemamba.models.base import Network
 from qiemamba.rules.given import refuse_unused
-from qiemamba.scene.flight_sample import KEPT_SPECTRA, UNLABELLED, FlightSample
-from qiemamba.scene.flights import sampled_spectra
 from qiemamba.scene.heights import refuse_unused_heights
 from qiemamba.scene.labelled import on_data
 from qiemamba.scene.library import Library, read_library
-from qiemamba.scene.matching import FEWEST_BANDS
+from qiemamba.scene.matching import reference_of
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.sensor import Sensor
-from qiemamba.scene.view import HSI, View
+from qiemamba.scene.view import View
 from qiemamba.training.fitter import Fitted, Fitter, labelled_logits
 from qiemamba.training.library_fitter import LibraryFitter, classes_of
 from qiemamba.training.protocol.idle_settings import changed
@@ -108,7 +106,8 @@ class LibraryStudy:
             library=metrics.get("library"),
         )
         record_verdict(metrics)
-        finished = replace(classifier, metrics=metrics, reference=self._flight(), learned_on="")
+        reference = reference_of(self.view, self.no_labels)  # the scene's flight, not the library's
+        finished = replace(classifier, metrics=metrics, reference=reference, learned_on="")
         return Fitted(finished, history)
 
     def _on_ground(self, classifier: Classifier, fitter: Fitter) -> Metrics:
@@ -140,13 +139,6 @@ class LibraryStudy:
         )
         metrics.update(library=dict(score), unscored=_in_words(score, settings.group_field))
         return metrics
-
-    def _flight(self) -> FlightSample | None:
-        """Other flights are matched to this scene, and not to the library."""
-        if self.view.counts[HSI] < FEWEST_BANDS:
-            return None
-        spectra = np.unique(sampled_spectra(self.view, KEPT_SPECTRA), axis=0)
-        return FlightSample.of(spectra, np.full(len(spectra), UNLABELLED))
 
 
 def _dealt(library: Library, folds: int, seed: int) -> np.ndarray:
