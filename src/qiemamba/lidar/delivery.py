@@ -144,9 +144,11 @@ def _open_clouds(source: Source, cubes: Sequence[Raster]) -> tuple[Sequence[Tile
     clouds = open_clouds(source.entries(CLOUDS), source, cubes[0].grid.crs if cubes else None)
     cubes = with_crs(cubes, clouds[0].grid.crs)
     terrain = _named_ground(source, cubes or clouds) if source.dtm else None
-    tiles, layer = (
-        (cubes, on_tiles(clouds, cubes, terrain)) if cubes else on_own_tiles(clouds, terrain)
-    )
+    tiles: Sequence[Tile] = cubes
+    if cubes:
+        layer = on_tiles(clouds, cubes, terrain)
+    else:
+        tiles, layer = on_own_tiles(clouds, terrain)
     if clouds[0].states_unit:
         layer = Layer([replace(r, units=("m",) * r.count) for r in layer.rasters], alone=True)
     return tiles, layer, RECIPE

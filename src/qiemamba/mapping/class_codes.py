@@ -105,7 +105,9 @@ def background_codes(
     if names and bare - found <= {*USUAL_FILLS, *TOP_VALUES}:  # the legend names every other code
         found |= bare
     elif all(map(_declares_no_fill, rasters)) and len(held) > 2:  # a mask's 255 is its class
-        found |= {top for top in TOP_VALUES if top == max(held) in bare and top - 1 not in held}
+        top = max(held)
+        if top in TOP_VALUES and top in bare and top - 1 not in held:
+            found.add(top)
     leave_out("codes of the map that stand for no class", sorted(found.intersection(held)))
     return found
 

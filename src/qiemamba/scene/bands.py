@@ -126,13 +126,12 @@ def usable_bands(cubes: Sequence[Raster]) -> Bands:
             "cubes. Give cubes from one sensor."
         )
     are_good = np.array([first.bands[band] not in first.bad_bands for band in order])
-    are_flags = np.array(
-        [is_quality(bands.names[band]) for band in order] if bands.names else False
-    )
+    are_flags = np.array([bool(bands.names) and is_quality(bands.names[band]) for band in order])
+    are_flags &= not are_flags.all()  # a source of nothing else is meant as it is
     leave_out_bands("bands that are marked bad", bands, order[~are_good])
     leave_out_bands("bands that some cubes lack, or mark bad", bands, order[are_good & ~shared])
-    leave_out_bands("bands of flags or angles", bands, order[shared & are_flags & ~are_flags.all()])
-    kept = order[shared & (~are_flags | are_flags.all())]
+    leave_out_bands("bands of flags or angles", bands, order[shared & are_flags])
+    kept = order[shared & ~are_flags]
     if len(kept):
         bands = replace(bands, kept=tuple(kept.tolist()))
         are_varying = _varying([bands.select(cube) for cube in cubes])

@@ -106,10 +106,12 @@ def refuse_unused_heights(scene: Scene, heights: str | None) -> None:
 
 def further_surface_bands(lidar: Layer) -> tuple[int, ...]:
     """The bands after the first that hold elevations."""
-    samples = {
-        b: HeightSample.of(first_band(lidar.rasters, b).rasters) for b in range(1, lidar.count)
-    }
-    return tuple(b for b, one in samples.items() if _is_smooth(one) and one.kind() == SURFACE)
+
+    def is_surface(band: int) -> bool:
+        sample = HeightSample.of(first_band(lidar.rasters, band).rasters)
+        return _is_smooth(sample) and sample.kind() == SURFACE
+
+    return tuple(filter(is_surface, range(1, lidar.count)))
 
 
 def _is_smooth(sample: HeightSample) -> bool:

@@ -23,6 +23,7 @@ from qiemamba.scene.regridding import AlignedReader, CubeReader, HeightReader, S
 from qiemamba.scene.units_of_tiles import require_one_unit
 from qiemamba.scene.view import HSI, LIDAR, Block, View
 from qiemamba.settings import FEW_BANDS
+from qiemamba.wording import counted
 
 RESERVED_NAMES = (HSI, LIDAR, "probabilities")  # the last is an exported model's output
 
@@ -60,7 +61,7 @@ class Scene:
         address, an array or a `Source`.
 
         >>> qiemamba.Scene.open("demo/wood/hsi.tif", "demo/wood/chm.tif")
-        Scene(1 tiles, 16,500 pixels, from demo/wood/hsi.tif and demo/wood/chm.tif)
+        Scene(1 tile, 16,500 pixels, from demo/wood/hsi.tif and demo/wood/chm.tif)
         """
         if hsi is None and lidar is None:
             raise InputError("There is nothing to classify. Give --hsi, --lidar or both.")
@@ -177,7 +178,9 @@ class Scene:
         return " and ".join(map(str, self.sources.values()))
 
     def __repr__(self) -> str:
-        return f"Scene({len(self.tiles)} tiles, {self.pixels:,} pixels, from {self.name})"
+        return (
+            f"Scene({counted(len(self.tiles), 'tile')}, {self.pixels:,} pixels, from {self.name})"
+        )
 
 
 SceneInput = Scene | RasterInput  # a cube alone will do

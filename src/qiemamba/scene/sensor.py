@@ -28,6 +28,7 @@ from qiemamba.scene.heights import (
 from qiemamba.scene.scene import Scene
 from qiemamba.scene.view import HSI, LIDAR, View
 from qiemamba.settings import ProtocolSettings
+from qiemamba.wording import counted
 
 PIXEL_TOLERANCE = 0.25
 BRIGHTNESS_TOLERANCE = 6  # a factor
@@ -260,7 +261,7 @@ def _nominal_pixel_m(grid: Grid) -> float | None:
 
 
 def _kind(bands: int, recipe: str | None) -> str:
-    return f"point clouds ({recipe})" if recipe else f"a raster of {bands} bands"
+    return f"point clouds ({recipe})" if recipe else f"a raster of {counted(bands, 'band')}"
 
 
 def _brightness(view: View, name: str) -> Brightness:

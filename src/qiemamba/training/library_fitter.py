@@ -89,9 +89,8 @@ class LibraryFitter:
         again = np.resize(chosen, max(FEWEST_COPIES, len(chosen)))
         pixels = self.fitter.view.sample_of(HSI).T
         share = MOST_MIXED * random.random((len(again), 1))
-        mixed = (1 - share) * self.library.spectra[again] + share * random.choice(
-            pixels, len(again)
-        )
+        others = random.choice(pixels, len(again))
+        mixed = (1 - share) * self.library.spectra[again] + share * others
         mixed *= random.lognormal(0, BRIGHTNESS_SPREAD, (len(again), 1))
         spectra = np.concatenate([self.library.spectra[chosen], mixed], dtype="float32")
         order = random.permutation(len(spectra))

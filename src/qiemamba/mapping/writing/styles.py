@@ -77,9 +77,8 @@ def as_primaries(colours: Mapping[int, str]) -> list[int]:
 def category_names(classes: Classes) -> bytes | None:
     """GDAL's own list of names, for programs other than QGIS. None if it would be of no use."""
     root = Element("PAMDataset")
-    return (
-        as_sealed_file(root) if add_names(child(root, "PAMRasterBand", band=1), classes) else None
-    )
+    has_names = add_names(child(root, "PAMRasterBand", band=1), classes)
+    return as_sealed_file(root) if has_names else None
 
 
 def add_names(band: Element, classes: Classes) -> bool:
