@@ -37,7 +37,7 @@ class _StampedRaster(BlockRaster):
 
 
 class Entry:
-    """The cached features for one request. Damage is mended, even in the middle of a call."""
+    """The cached features for one request. A damaged entry is rebuilt, even during a call."""
 
     def __init__(self, request: Request) -> None:
         self.request, self.key = request, digest(RECIPE, LAYOUT, request)

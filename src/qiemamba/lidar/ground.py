@@ -61,7 +61,7 @@ def ground_cells(lowest: np.ndarray, climbs: bool) -> np.ndarray:
 
 
 def _is_low_noise(lowest: np.ndarray) -> np.ndarray:
-    """Ground seen through a canopy has company at its own height. A stray low return has not."""
+    """Which cells' lowest returns are low noise: unlike ground, few near them are as low."""
     close = _windows(lowest, 1).reshape(*lowest.shape, 9)
     level = np.sort(close)[..., 4]  # the median, with empty cells counted as high
     is_unbroken = (np.abs(close - level[..., None]) <= NOISE_DEPTH_M / 2).sum(axis=-1) > 4
@@ -78,7 +78,7 @@ def _is_low_noise(lowest: np.ndarray) -> np.ndarray:
 def ceilings(highest: np.ndarray) -> np.ndarray:
     """For each cell's highest return, the level above which returns there are strays.
 
-    A treetop has company not far below it. A bird or a wisp of haze has not.
+    A treetop has other returns not far below it. A bird or a wisp of haze has not.
     """
     close = ndimage.minimum_filter(np.nan_to_num(highest, nan=np.inf), 5)
     suspect = highest > close + STRAY_GAP_M

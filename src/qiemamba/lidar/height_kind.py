@@ -75,7 +75,10 @@ class HeightSample:
         return np.concatenate([[], *(square[_is_open(square)] for square in self.squares)])
 
     def _has_ground_off_zero(self, highest_m: float, cells: float) -> bool:
-        """Open ground is smooth and wide, so most canopy models pass without the search for it."""
+        """Whether more than so many `cells` of open ground lie well above or below zero.
+
+        Open ground is smooth and wide. That quick test spares most canopy models the full search.
+        """
 
         def is_much(ground: np.ndarray) -> bool:
             return bool(np.sum((ground < -AT_ZERO_M) | (ground > highest_m)) > cells)

@@ -63,7 +63,7 @@ def kind_in(words: str) -> str | None:
 
 
 def named_kind(raster: Raster) -> str | None:
-    """By the raster's own name, or else its folder's."""
+    """What the raster's file name, or else its folder's, says that it holds."""
     path = PurePath(raster.name)
     by_folder = kind_in(path.parent.name)
     return kind_in(path.stem) or (None if by_folder == BY_PRODUCT else by_folder)
@@ -168,7 +168,7 @@ def _uncovered(rasters: list[Raster], better: list[Raster]) -> list[Raster]:
 
 
 def _kinds(rasters: Sequence[Raster]) -> list[str | None]:
-    """By name. Rasters of one extent that their names do not tell apart go by their values."""
+    """Each raster's kind by name or, where names leave those of one extent alike, by value."""
     kinds = list(map(named_kind, rasters))
     if len(rasters) == 1 or not all(raster.grid.placed for raster in rasters):
         return kinds
@@ -187,7 +187,7 @@ def _kinds(rasters: Sequence[Raster]) -> list[str | None]:
 
 
 def _kinds_by_value(twins: Sequence[Raster]) -> list[str | None]:
-    """Nothing, if all are of one kind, as are two flights or a raster and its patch."""
+    """The kinds of rasters of one extent. All None if they are alike, as two flights are."""
     kinds = [_clear_kind(HeightSample.of([raster])) for raster in twins]
     if not {ABOVE_GROUND, SURFACE} <= set(kinds):
         kinds = [None] * len(twins)

@@ -68,7 +68,7 @@ def _part_of(model: Layer, own: Grid, window: Window) -> np.ndarray:
 
 
 def _interpolated(read: Callable[[Window], np.ndarray], cells: Grid, grid: Grid) -> np.ndarray:
-    """Bilinearly, from those of the four nearest cells that are not NaN."""
+    """The cells' values on `grid`, interpolated bilinearly among those that are not NaN."""
     window = cells.footprint(grid).grown(1)
     values = read(window)
     rows, cols = _positions(grid, cells.part(window))
@@ -80,7 +80,7 @@ def _interpolated(read: Callable[[Window], np.ndarray], cells: Grid, grid: Grid)
 
 
 def _positions(grid: Grid, cells: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Of the pixels' centres among those of the cells. For parallel grids, a column and a row."""
+    """Each pixel centre's fractional (row, col) among the cells' centres, to be broadcast."""
 
     def among_cells(rows: Any, cols: Any) -> np.ndarray:
         exact = np.array(cells.pixels(*grid.xy(rows + 0.5, cols + 0.5), grid.crs))

@@ -78,7 +78,9 @@ class Parcels:
 
 
 def polygon_votes(mapped: Map, features: Features) -> Votes:
-    """Confidence is the calibrated probability of the pixels that vote for the commonest class,
+    """Each feature's majority class.
+
+    Confidence is the calibrated probability of the pixels that vote for the commonest class,
     summed and divided by all the feature's pixels. It is NaN if the map has no confidence layer.
     """
     count = len(mapped.classes)

@@ -53,7 +53,7 @@ class Bands:
         return [None if band in cube.bad_bands else band for band in found]
 
     def _by_name(self, cube: Raster) -> list[int] | None:
-        """A cube with fewer bands may have lost just those that were dropped."""
+        """The places of the kept bands, by name. A cube with fewer bands needs only those."""
         if not self.names:
             return None
         needed = range(self.count) if len(cube.bands) >= self.count else sorted(self.kept)
@@ -154,7 +154,7 @@ def leave_out_bands(what: str, bands: Bands, dropped: np.ndarray) -> None:
 
 
 def wavelengths_of(cube: Raster) -> tuple[float, ...] | None:
-    """Of the bands that it offers."""
+    """The wavelengths of the cube's selected bands, if it states any."""
     return tuple(cube.wavelength_nm[band] for band in cube.bands) if cube.wavelength_nm else None
 
 

@@ -1,4 +1,4 @@
-"""Where labels meet a scene."""
+"""Checking labels against a scene: its band axis, its nodata and its heights."""
 
 from typing import Any
 

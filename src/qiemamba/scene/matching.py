@@ -54,7 +54,7 @@ class Matched(NamedTuple):
 
 
 def matched(view: View, reference: FlightSample | None) -> Matched:
-    """With gains fitted for each flight. Without a reference, the view is left as it is."""
+    """The view with gains fitted for each flight. Without a reference, it is left as it is."""
     return with_gains(view, reference, fitted_gains(view, reference) if reference else {})
 
 
@@ -83,7 +83,7 @@ def _note_left_alone(view: View, tiles: Tiles, doubt: Doubt) -> None:
 
 
 def matched_as(view: View, reference: FlightSample | None, maps: Sequence[Raster]) -> Matched:
-    """With the gains that earlier maps record. Each tile takes those of the nearest map."""
+    """The view with the gains that earlier maps record. Each tile takes the nearest map's."""
     for earlier in maps:
         if not reference or earlier.tags.get(REFERENCE_TAG) != reference.key:
             raise InputError(

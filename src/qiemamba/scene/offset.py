@@ -114,7 +114,7 @@ def _note_if_misaligned(explained: np.ndarray) -> None:
 
 def aligned(view: View, offset: Shift, kept: KeptOffset | None = None) -> View:
     """The view with its LiDAR moved by whole pixels: "auto", "none" or "ROWS,COLS"."""
-    if str(offset) != "auto":
+    if str(offset) != "auto":  # as text, since an array would be compared item by item
         shift = _parse(offset)
     elif kept and kept.belongs_to(view):
         shift = kept.shift

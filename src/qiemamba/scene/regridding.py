@@ -11,9 +11,10 @@ from qiemamba.lidar.terrain import Terrain
 
 @dataclass(frozen=True)
 class SourceReader:
-    """A source that was left out: it has no bands, and hides no ground. Subclasses have a layer.
+    """Reads one source on a tile's grid. This base class stands for a source that was left out.
 
-    True values are `scale` times those read. A reader's repr identifies what it reads.
+    That has no bands, and is valid everywhere. True values are `scale` times those read.
+    A reader's repr identifies what it reads.
     """
 
     layer: Layer | None = None

@@ -46,6 +46,8 @@ class Extra:
 
 @dataclass(frozen=True, kw_only=True)
 class Sensor:
+    """The bands, units, pixel size and kind of heights that a model learned from."""
+
     bands: Bands | None  # of the cube
     brightness: Brightness | None
     pixel_m: float | None
@@ -57,7 +59,7 @@ class Sensor:
     extra: Mapping[str, Extra] = field(default_factory=dict)
     pixel_is_nominal: bool = False  # `pixel_m` is as the CRS draws it, not as it is on the ground
     lidar_names: tuple[str, ...] = ()  # of a LiDAR raster's bands, where it names them
-    # It reads LiDAR as formats 1 to 3 do: bands in the file's order, surfaces levelled by an
+    # The model reads LiDAR as formats 1 to 3 do: bands in the file's order, surfaces levelled by an
     # opening, and points without a search for strays.
     plain_heights: bool = True
     judges_heights: bool = False  # each raster that it maps is levelled only if it is a surface
@@ -122,7 +124,7 @@ class Sensor:
         return self.has_canopy or 0 in self.surface_bands
 
     def min_height(self, asked: float) -> float:
-        """`asked` in metres, if a model that reads this way can tell which ground is lower."""
+        """A minimum height in metres, checked. Stops if the model reads no heights above ground."""
         height = ProtocolSettings(min_height=asked).min_height
         if isinstance(height, str):
             raise InputError("Give --min-height in metres, or leave it out.")
@@ -173,7 +175,7 @@ class Sensor:
         return Layer([in_order_of(self.lidar_names, raster) for raster in lidar.rasters])
 
     def _surface_bands_of(self, scene: Scene) -> tuple[int, ...]:
-        """Those to level. Where the raster does not show its kind, it is of the model's own."""
+        """The LiDAR bands to level. A raster of unclear kind is read as the model's own was."""
         if not scene.lidar or scene.recipe or not self.has_heights:
             return self.surface_bands
         is_judged = self.judges_heights or has_ground_model(scene.lidar)

@@ -115,7 +115,7 @@ class AmountFitter(Fitter):
         test: Labels | None,
         random: np.random.Generator,
     ) -> Taught:
-        """Of `test`, only the places are read, so that the network learns nothing there."""
+        """Soft targets from teachers that are fitted to the plots. None lies near `test`."""
         measured, seed = cropping.labels, self.settings.seed
         assert isinstance(measured, Measurements)
         crops, in_order = cropping.streamed(preparation)
@@ -177,7 +177,10 @@ def _near(
 
 
 def _number(measured: Measurements, spread: float) -> NumberTarget:
-    """An extreme that several plots share, such as 100% cover, is taken for a limit. So is 0."""
+    """The number's limits, and the range that its map shows.
+
+    An extreme that several plots share, such as 100% cover, is taken for a limit. So is 0.
+    """
     values = measured.values[:, 0].astype(float)
     least, most, beyond = values.min(), values.max(), BEYOND * np.ptp(values)
     low = least if np.sum(values == least) > 2 else least - beyond
@@ -191,6 +194,7 @@ def _number(measured: Measurements, spread: float) -> NumberTarget:
 
 
 def _in_strata(measured: Labels) -> Labels:
+    """The measurements, with each one's quantile range as its class."""
     assert isinstance(measured, Measurements)
     values = measured.value[:, 0]
     edges = np.quantile(values, np.arange(1, STRATA) / STRATA)
@@ -221,7 +225,7 @@ def _from_mixtures(
 def _like_mixtures(
     channels: np.ndarray, shares: np.ndarray, random: np.random.Generator
 ) -> Applicability:
-    """Applicability compares means over neighbours, so each mixture is averaged with two others."""
+    """The area of applicability. It compares window means, so mixtures are averaged in threes."""
     members = random.integers(len(channels), size=(MOST_CHECKED, 3))
     parts = random.dirichlet([0.5] * 3, MOST_CHECKED).astype("float32")
     means, mixed = (np.einsum("nm,nmk->nk", parts, own[members]) for own in (channels, shares))

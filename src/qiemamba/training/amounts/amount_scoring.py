@@ -50,7 +50,7 @@ class HeldOutValues:
 
     @classmethod
     def joined(cls, parts: Sequence["HeldOutValues"], names: Sequence[str]) -> "HeldOutValues":
-        """`names` stand for the parts' own, if there are no parts."""
+        """All the parts' plots together. `names` are used only if there are no parts."""
         if not parts:
             return cls(names, *np.zeros((3, 0, len(names))))
         columns = zip(*((own.measured, own.predicted, own.baseline) for own in parts), strict=True)

@@ -43,9 +43,9 @@ OF_HOLDING_OUT = ("folds", "group_field", "train_fraction", "noise")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AmountStudy(Study):
-    """Its `labels` and `test` are `Measurements`, but for `pure` spectra.
+    """A study of fractions or of a number, whose `labels` and `test` are `Measurements`.
 
-    Then `labels` are the pixels that gave those or, for a library, a few of any ground.
+    With `pure` spectra, `labels` are the pure pixels or, for a library, a sample of the scene.
     """
 
     pure: Endmembers | None = None
@@ -142,7 +142,7 @@ class _Reader:
         return self._usable(labels).present()
 
     def to_test_on(self, given: LabelInput, known: Labels, library: Library | None) -> Measurements:
-        """From the column that `known` came from or, without that, from the one found."""
+        """Test measurements, from the column that `known` came from if the file has it."""
         try:
             test = self._measured(given, self.settings.label_field or known.field)
         except InputError:

@@ -96,7 +96,7 @@ class Unmixers:
         return lambda values: regression(self.band_features(values))
 
     def _doubted(self, pure: Endmembers) -> Endmembers:
-        """A labelled pixel is seldom pure, least of all if it looks like another class too."""
+        """The pixels, with their shares moved towards cross-validated estimates: few are pure."""
         kinds, shares = pure.shares.argmax(axis=1), pure.shares.copy()
         has_others = np.bincount(kinds)[kinds] >= DOUBT_FOLDS
         folds = np.where(has_others, rank_in_group(kinds) % DOUBT_FOLDS, -1)
@@ -126,7 +126,7 @@ def _network(features: np.ndarray, shares: np.ndarray, seed: int) -> Transform:
 def _kernel_ridge(
     features: np.ndarray, shares: np.ndarray, sharpness: float = KERNEL_SHARPNESS
 ) -> Transform:
-    """On radial functions, centred on the first of the mixtures (Nyström's method)."""
+    """Kernel ridge regression, with RBFs centred on the first mixtures (Nyström's method)."""
     centres, mean = torch.from_numpy(features[:CENTRES]), shares.mean(axis=0)
     sharpness /= max(features.var(axis=0).sum(), 1e-6)
 
