@@ -1,6 +1,6 @@
 """Fractions and numbers beside their peers, on the same labels and the same test ground.
 
-python benchmarks/amounts.py DATA fractions|numbers|speed [--seeds 3] [--only NAME...]
+python benchmarks/amounts.py DATA fractions|numbers [--seeds 3] [--only NAME...]
 """
 
 import argparse
@@ -338,9 +338,6 @@ def numbers(data: Path, seeds: int, only: list[str], peers: bool, intervals: lis
         runs = [number_errors(cases[name](seed), count, seed, *asked) for seed in range(seeds)]
         cells = (f"{key} {spread([run[key] for run in runs], 2)} |" for key in runs[0])
         print(f"| {name} | {count} |", *cells, flush=True)
-
-
-# Speed
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """How well `change` finds change, on real and simulated pairs of dates, and what it costs.
 
-    python benchmarks/change.py DATA                  accuracy
-    python benchmarks/change.py DATA --speed 4 40     time and memory, at so many million pixels
+    python benchmarks/change.py DATA
 
 Settings were chosen on the pairs marked "tuned", with other planted changes. The rest were not
 run until then. The peer maps the new date with the old model, and compares the two maps.

@@ -147,9 +147,8 @@ def training_row(bench: Bench) -> list[str]:
     inputs = "--hsi", plots / "hsi", "--lidar", plots / "chm"
     labels = "--labels", plots / "crowns.gpkg", "--label-field", "taxon"
     line = *COMMAND, "train", *inputs, *labels, "--out", "run"
-    ours, earlier = timed_or_none(
-        line, bench.earlier and ("env", f"PYTHONPATH={bench.earlier}", *line)
-    )
+    theirs = bench.earlier and ("env", f"PYTHONPATH={bench.earlier}", *line)
+    ours, earlier = timed_or_none(line, theirs)
     beside = seconds(earlier), ratio(ours, earlier), runs(ours, earlier)
     return ["The 63 IDTReeS plots", seconds(ours), megabytes(ours), *beside]
 

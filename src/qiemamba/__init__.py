@@ -60,7 +60,7 @@ All examples go on from these, with the simulated files that `qiemamba demo` wri
 
 import lazy_loader
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The names of `__init__.pyi` are imported on first use, so that the command starts without torch.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -22,7 +22,9 @@ _blas_limit, _blas_users = ExitStack(), set[object]()
 
 def cores() -> int:
     """How many threads to compute on: as many as torch, or as OpenMP's own rule gives."""
-    if torch := sys.modules.get("torch"):
+    if sys.modules.get("torch"):
+        import torch  # which waits, if another thread is still importing it
+
         return torch.get_num_threads()
     asked = os.environ.get("OMP_NUM_THREADS", "")
     if asked.isdecimal() and int(asked):
@@ -57,7 +59,7 @@ def _numpys_blas() -> Any:
 
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on the machine's cores, within the caller's context. Stopping early wastes little."""
-    threads = min(os.cpu_count() or 1, MOST_THREADS)
+    threads = min(cores(), MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         yield from in_order(
             lambda item: pool.submit(copy_context().run, work, item), items, threads

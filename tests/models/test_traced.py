@@ -18,7 +18,7 @@ from qiemamba.models import drivers, qie
 from qiemamba.models.base import Batch
 from qiemamba.models.declaration import Shape
 from qiemamba.models.device import CPU
-from qiemamba.models.graph import OPERATIONS
+from qiemamba.models.graph import OPERATIONS, Graph
 from qiemamba.parallel import one_blas_thread
 
 CASES = {
@@ -87,3 +87,8 @@ def test_torch_is_asked_for_a_gpu_wherever_there_is_a_driver(world, monkeypatch)
     monkeypatch.setattr("qiemamba.classifier.on_torch.OnTorch", lambda _, device: device.type)
     assert backend_for(world.classifier, "auto") == "cuda"
     assert backend_for(world.classifier, "cpu") is world.classifier.weights.traced
+
+
+def test_a_graph_can_name_only_the_known_operations():
+    with pytest.raises(ValueError, match="no operation load"):
+        Graph(["v0"], {}, [{"operation": "load", "arguments": ["v0"], "options": {}}])

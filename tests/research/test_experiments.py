@@ -121,6 +121,13 @@ def test_every_table_and_data_figure_has_an_experiment():
         reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, seeds=0)
 
 
+def test_a_config_files_own_split_is_used(tmp_path):
+    (tmp_path / "own.toml").write_text('split = "blocks"\nfolds = 2')
+    given = {"config": tmp_path / "own.toml", "out": tmp_path / "out", **TINY}
+    results = reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, ["table-1"], **given)
+    assert "block" in results.summary()
+
+
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
 def test_each_experiment_runs_on_a_tiny_scene(tmp_path, experiment, monkeypatch):
     monkeypatch.setitem(qie_paper.MODEL.search, "depths", [TINY["depths"]])

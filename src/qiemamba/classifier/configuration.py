@@ -156,6 +156,12 @@ def layered_for_each(
     return Settings(**{**_defaults(lead), **shared}), each
 
 
+def written_in(config: Config) -> Mapping[str, Any]:
+    """The settings that a user wrote in a file. A run's own lists all, whether chosen or not."""
+    file = _File.read(config)
+    return {} if file.version else file.values
+
+
 def unread(model: str, values: Mapping[str, Any]) -> list[str]:
     """The names in `values` that differ from the model's defaults, and that it would not read."""
     defaults = _defaults(model)

@@ -33,6 +33,10 @@ class Graph:
     constants: Mapping[str, np.ndarray]
     nodes: Sequence[Node]
 
+    def __post_init__(self) -> None:
+        if unknown := {node["operation"] for node in self.nodes} - OPERATIONS.keys():
+            raise ValueError(f"there is no operation {min(unknown)}")
+
     def __call__(self, *inputs: Sequence[np.ndarray] | float, order: Order = "F") -> np.ndarray:
         """The last node's result, as (channels, pixels).
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from qiemamba.models.base import Model
-from qiemamba.models.graph import OPERATIONS, Graph, Node
+from qiemamba.models.graph import Graph, Node
 from qiemamba.models.prepare import PixelStep, Preparation
 from qiemamba.models.qie import Qie
 from qiemamba.models.traced import TracedModel
@@ -60,7 +60,6 @@ class _Recorder(TorchFunctionMode):
             return result
         if result is args[0] and not name.endswith("_"):  # such as dropout, once trained
             return result
-        assert name in OPERATIONS, f"NumPy has no operation {name}"
         options = dict((kwargs or {}).items() - IDLE_OPTIONS.items())
         node = {"operation": name, "arguments": self._written(args), "options": options}
         self.nodes.append(node | {"result": self.vary(result)})

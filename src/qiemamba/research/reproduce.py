@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from qiemamba.call import one_call
-from qiemamba.classifier.configuration import Settings, unread
+from qiemamba.classifier.configuration import Settings, unread, written_in
 from qiemamba.errors import InputError
 from qiemamba.formats.aliases import AnyPath
 from qiemamba.labels.inputs import LabelInput
@@ -92,8 +92,9 @@ def reproduce(
     """
     scene = Scene.of(scene)
     chosen, known = _choose(items), _paper_scene(scene, labels)
-    has_own_split = test_labels is not None or settings.get("folds") not in (None, 1)
-    given = {"split": "blocks" if has_own_split else "random"} | settings
+    asked = {**written_in(config), **{k: v for k, v in settings.items() if v is not None}}
+    has_own_split = test_labels is not None or asked.get("folds", 1) != 1
+    given = settings | {"split": asked.get("split", "blocks" if has_own_split else "random")}
     model = built_in(model) or qie_paper.MODEL.name
     preset = known if model == qie_paper.MODEL.name else None
     base = Settings.of(model, config or preset, **given)

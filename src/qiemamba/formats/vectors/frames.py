@@ -29,7 +29,8 @@ def read(source: Source) -> Features:
 
 def read_parquet(file: File, source: Source) -> list[Features]:
     """GeoParquet, or a plain table with coordinates. The GDAL of pyogrio has no driver for them."""
-    parquet = import_extra("pyarrow.parquet", "geopandas")
+    from pyarrow import parquet  # slow to import
+
     geopandas = import_extra("geopandas", "geopandas")
     path = file.local()
     if b"geo" in (parquet.read_schema(path).metadata or {}):
