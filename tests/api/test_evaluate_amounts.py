@@ -8,7 +8,7 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
-from helpers import X, Y, box, write_tif, write_vector
+from helpers import X, Y, box, read, write_tif, write_vector
 
 import qiemamba
 from qiemamba import InputError
@@ -114,6 +114,8 @@ def test_a_random_sample_corrects_the_mean(tmp_path):
     result = qiemamba.evaluate(mapped, labels, probability_sample=True)
     low, high = result.area[0]["interval"]
     assert result.claim == "map" and low < truth.mean() < high < low + 1
+    errors = read(mapped)[rows, cols] - truth[rows, cols]
+    assert high - low == pytest.approx(2 * 1.984 * errors.std(ddof=1) / 10, rel=1e-3)  # Student's t
 
 
 def test_many_pixels_are_scored_on_a_fair_draw(tmp_path, monkeypatch):

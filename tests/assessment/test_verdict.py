@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from qiemamba.assessment import intervals
 from qiemamba.assessment.intervals import block_intervals
 from qiemamba.assessment.metrics import Metrics
-from qiemamba.assessment.verdict import Claim, judge, record_verdict
+from qiemamba.assessment.verdict import Claim, _classes, judge, record_verdict
 from qiemamba.labels.classes import Classes
 
 FAIR = [[90, 10, 0], [5, 90, 5], [0, 10, 90]]
@@ -163,3 +163,10 @@ def test_equal_maps_are_seldom_told_apart_on_few_blocks(monkeypatch):
         apart.append(low > 0 or high < 0)
     assert np.mean(apart) <= 0.08
     assert block_intervals(truth, ours, block // 3, theirs) is None
+
+
+def test_a_class_that_a_random_sample_never_found_is_not_called_untested():
+    matrix, area = [[90, 5, 5], [5, 90, 5], [0, 0, 0]], [{"pixels": 100}] * 3
+    assert "Not tested: road." in _classes(checked(matrix, area=area))
+    said = _classes(checked(matrix, area=area, estimates={}))
+    assert said == ["Mapped, but found at no point of the sample: road."]

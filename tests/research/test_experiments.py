@@ -123,9 +123,8 @@ def test_every_table_and_data_figure_has_an_experiment():
 
 def test_a_config_files_own_split_is_used(tmp_path):
     (tmp_path / "own.toml").write_text('split = "blocks"\nfolds = 2')
-    given = {"config": tmp_path / "own.toml", "out": tmp_path / "out", **TINY}
-    results = reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, ["table-1"], **given)
-    assert "block" in results.summary()
+    with pytest.raises(InputError, match="too close together"):  # for blocks, but not for random
+        reproduce(Scene.open(CUBE, HEIGHTS), TRUTH, config=tmp_path / "own.toml", **TINY)
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)

@@ -1,6 +1,7 @@
 """`evaluate` for a map of fractions or of a number."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ def amount_evaluation(
     reader: AmountReader, pairs: Pairs, zones: Zones | None, random_sample: bool
 ) -> AmountEvaluation:
     whole, parts = reader.totals(zones)
+    if random_sample:  # its plots were drawn one by one, however close they lie
+        pairs = replace(pairs, blocks=np.arange(len(pairs.blocks)))
     result = AmountEvaluation.of(
         reader.target, pairs.names, pairs.measured, pairs.predicted, pairs.blocks
     )

@@ -428,10 +428,13 @@ def _classes(scores: Scores) -> list[str]:
     tested = _column(scores, "support") > 0
     mapped = [row["pixels"] > 0 for row in scores["area"]] if "area" in scores else True
     weak = np.array([row["f1"] is not None and row["f1"] < 0.5 for row in scores["per_class"]])
+    # A random sample has points wherever a class is mapped, and none of them was that class.
+    refuted = ~tested & ("estimates" in scores) & np.any(scores["confusion_matrix"], axis=0)
     groups = {
+        "Mapped, but found at no point of the sample": refuted,
         "Weak, being often missed or mistaken": weak & ~hardly_tested(scores),
         "Too few test pixels to judge": tested & hardly_tested(scores),
-        "Not tested": ~tested & mapped,
+        "Not tested": ~tested & mapped & ~refuted,
     }
     return [f"{title}: {_names(scores, own)}." for title, own in groups.items() if own.any()]
 

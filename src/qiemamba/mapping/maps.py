@@ -295,7 +295,8 @@ class Map(Result):
                 f"{self.min_height_m:g} m and are left blank as gaps."
             )
         if self.unlike_share is not None:
-            sentences.append(f"About {self.unlike_share:.0%} are unlike anything in training.")
+            some = "Under 1%" if self.unlike_share < 0.01 else f"About {self.unlike_share:.0%}"
+            sentences.append(f"{some} are unlike anything in training.")
         return "\n".join([" ".join(sentences), *self.remarks])
 
     def tables(self) -> list[Table]:

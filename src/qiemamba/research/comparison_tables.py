@@ -38,7 +38,7 @@ def comparison_sections(
     differences = Section(
         "differences",
         f"Each model against {leader}",
-        _difference_rows(data, leader),
+        _difference_rows(data, leader, runner.quick),
         "Intervals come from a block bootstrap of all runs' test pixels, with the same "
         "draws for both models. They leave out training's randomness, which the SDs show."
         + (f" {blocks} blocks are too few for a firm verdict." if blocks < FEW_BLOCKS else ""),
@@ -131,14 +131,14 @@ def _summarise(study: Study, runs: list[Outcome], leader: list[Outcome]) -> Metr
     return metrics
 
 
-def _difference_rows(data: Mapping[str, Metrics], leader: str) -> list[list[Any]]:
+def _difference_rows(data: Mapping[str, Metrics], leader: str, quick: bool) -> list[list[Any]]:
     rows: list[list[Any]] = [["Model", "Score", "Lead in points", "95% from", "95% to", "Verdict"]]
     for name, metrics in list(data.items())[1:]:
         for key, short in list(SUMMARY.items())[:2]:
             lead = 100 * (metrics[key] - data[leader][key])
             interval = (metrics["lead_over_first"] or {}).get(key)
             cut_short = [model for model in (name, leader) if data[model]["cut_short"]]
-            said = _verdict(interval, cut_short)
+            said = "no verdict: a quick trial" if quick else _verdict(interval, cut_short)
             if shortcomings(data[leader]):
                 said = "no verdict: too little was tested"
             rows.append([name, short, lead, *_in_points(interval), said])

@@ -34,4 +34,4 @@ def inspect(
     found = qiemamba.inspect(scene, known, label_field=label_field, heights=heights or "auto")
     if picture:
         found.save_picture(picture, overwrite=overwrite)
-    show(found, as_json=as_json)
+    show(found, *([f"Picture: {picture}"] if picture else []), as_json=as_json)
