@@ -245,7 +245,7 @@ def test_the_interval_holds_nine_in_ten_of_other_plots(site, biomass, tmp_path):
     assert np.array_equal((low <= read(out)) & (read(out) <= high), np.isfinite(site.biomass))
 
 
-def test_runs_survive_pickling_and_describe_themselves(site, biomass):
+def test_runs_survive_pickling_and_describe_themselves(site, biomass, cover):
     again = pickle.loads(pickle.dumps(biomass.model))
     assert again.key == biomass.model.key == qiemamba.load(site.folder / "biomass").key
     assert "the number agb" in qiemamba.inspect(site.folder / "biomass").summary()

@@ -127,6 +127,13 @@ class Preparation(nn.Module):
         parts = zip(self.steps, sources, scales, strict=True)
         return [step(source, scale) for step, source, scale in parts]
 
+    def of_pixels(self, values: np.ndarray) -> np.ndarray:
+        """(pixels, channels), from every source's true values side by side. `qie`'s steps only."""
+        steps = [step for step in self.steps if isinstance(step, PixelStep)]
+        sources = torch.from_numpy(values).split([step.bands for step in steps], dim=1)
+        channels = [step.of_pixels(x, 1.0) for step, x in zip(steps, sources, strict=True)]
+        return torch.cat(channels, dim=1).numpy()
+
     def of_stored(self, sources: Iterable[np.ndarray], scales: Iterable[float]) -> Sources:
         """Prepare one block, whose sources are (bands, rows, cols) of any type."""
         device, prepared = self.classes.device, []

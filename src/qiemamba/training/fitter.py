@@ -126,6 +126,18 @@ class Fitter:
         )
         return Fitted(classifier, history)
 
+    def student(
+        self, batches: BatchSource, settings: Settings, preparation: Preparation, outputs: int
+    ) -> tuple[Modules, History]:
+        """A new network, trained on soft targets that other teachers than `fit`'s have given."""
+        device = choose_device(self.device)
+        seeded = Seeded(settings.seed, device)
+        with seeded.turn():
+            network = self.declared.build(Shape(preparation.channels, outputs), settings)
+        assert isinstance(network, Network)
+        history = Trainer(network, batches, settings, device, seeded).run(self.checkpoints)
+        return Modules(preparation, network), history
+
     def _batch_source(
         self,
         view: View,

@@ -14,11 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from qiemamba.assessment.applicability import Applicability
 from qiemamba.classifier.classifier import Classifier
 from qiemamba.classifier.configuration import trainable
-from qiemamba.classifier.weights import Modules
 from qiemamba.models.base import Batch, Network
 from qiemamba.models.channels import NEARBY
 from qiemamba.models.declaration import Shape
-from qiemamba.models.device import Seeded, choose_device
 from qiemamba.models.prepare import Preparation
 from qiemamba.models.windows import MEAN_RADII, MEAN_REACH
 from qiemamba.scene.library import Library
@@ -28,7 +26,6 @@ from qiemamba.training.distillation.ensemble import Ensemble
 from qiemamba.training.distillation.teachers import TrainingSet
 from qiemamba.training.fitter import Fitted, Fitter
 from qiemamba.training.fitting.batch_sources import SoftTargetBatches, SoftTargets, planned_steps
-from qiemamba.training.fitting.loop import Trainer
 from qiemamba.training.fitting.squares import Square, means_of
 
 FEWEST_COPIES, MOST_SPECTRA = 1500, 20_000  # in all, that the teachers learn from
@@ -52,32 +49,28 @@ class LibraryFitter:
         fitter, classes = self.fitter, self.library.classes
         settings = trainable(fitter.settings)
         settings = replace(settings, **fitter.declared.settled(settings, len(classes)))
-        random, device = np.random.default_rng(settings.seed), choose_device(fitter.device)
+        random = np.random.default_rng(settings.seed)
         origins, spectra = self._copies(random.permutation(chosen)[:MOST_SPECTRA], random)
         targets = self.library.target[origins]
 
         shape = Shape(list(fitter.view.counts.values()), len(classes))
         preparation = fitter.declared.preparation(shape, settings)
         preparation.fit(self._textured(spectra[:MOST_TEXTURED], targets[:MOST_TEXTURED], random))
-        training = TrainingSet(_channels(preparation, spectra)[:, None], targets, len(classes))
+        training = TrainingSet(preparation.of_pixels(spectra)[:, None], targets, len(classes))
         ensemble = Ensemble.fit(
             training, earlier=None, power=settings.class_weight_power, effort=1, seed=settings.seed
         )
         taught = self._soft_targets(ensemble, training, preparation, random)
 
-        seeded = Seeded(settings.seed, device)
-        with seeded.turn():
-            network = fitter.declared.build(Shape(preparation.channels, len(classes)), settings)
-        assert isinstance(network, Network)
         usual = usual_steps(len(classes))
         batches = SoftTargetBatches(taught, settings, planned_steps(settings, 1, usual))
-        history = Trainer(network, batches, settings, device, seeded).run(None, None)
+        weights, history = fitter.student(batches, settings, preparation, len(classes))
         groups = self.library.group[origins]
         classifier = Classifier(
             settings=settings,
             classes=classes,
             sensor=fitter.sensor,
-            weights=Modules(preparation, network),
+            weights=weights,
             applicability=Applicability.fit(training.means[:, 0], targets, groups, settings.seed),
         )
         return Fitted(classifier, history)
@@ -143,14 +136,7 @@ class LibraryFitter:
             [SCENE_SHARE / len(real), (1 - SCENE_SHARE) / len(synthetic)],
             [len(real), len(synthetic)],
         )
-        columns = means, ensemble(means[:, :1]), weights
-        return SoftTargets(*(torch.from_numpy(column).float() for column in columns))
-
-
-def _channels(preparation: Preparation, spectra: np.ndarray) -> np.ndarray:
-    """(spectra, channels)."""
-    pixels = torch.from_numpy(spectra)[:, :, None, None]
-    return preparation([pixels, pixels[:, :0]], [1.0, 1.0])[0][:, :, 0, 0].contiguous().numpy()
+        return SoftTargets.of(means, ensemble(means[:, :1]), weights)
 
 
 @torch.no_grad()
@@ -158,5 +144,5 @@ def classes_of(classifier: Classifier, spectra: np.ndarray) -> np.ndarray:
     """The class of each spectrum, as if it filled its whole window."""
     network = classifier.model.frozen()
     assert isinstance(network, Network)
-    channels = torch.from_numpy(_channels(classifier.preparation, spectra))
+    channels = torch.from_numpy(classifier.preparation.of_pixels(spectra))
     return network.from_means(channels[:, None].repeat(1, len(MEAN_RADII), 1)).argmax(1).numpy()

@@ -3,25 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from qiemamba.assessment.applicability import MOST_CHECKED, Applicability
 from qiemamba.balancing import round_robin
 from qiemamba.classifier.classifier import Classifier
-from qiemamba.classifier.weights import Modules
 from qiemamba.labels.measurements import Measurements
 from qiemamba.labels.pixels import Labels
 from qiemamba.mapping.writing.targets import AmountTarget, FractionTarget, NumberTarget
 from qiemamba.models.base import Network
 from qiemamba.models.channels import SpectralChannels
-from qiemamba.models.declaration import Shape
-from qiemamba.models.device import Seeded, choose_device
 from qiemamba.models.parts.means import labelled_means, windows_up_to
 from qiemamba.models.prepare import Preparation
 from qiemamba.models.windows import MEAN_REACH
@@ -40,7 +35,7 @@ from qiemamba.training.fitting.batch_sources import (
     planned_steps,
 )
 from qiemamba.training.fitting.cropping import Cropping
-from qiemamba.training.fitting.loop import BatchLoss, Trainer
+from qiemamba.training.fitting.loop import BatchLoss
 
 STEPS = 400
 MEASURED_PIXELS = 20_000  # the most that the teachers learn from
@@ -77,7 +72,7 @@ class AmountFitter(Fitter):
         settings = replace(self.settings, **self.declared.settled(self.settings, len(classes)))
         if self.pure:  # a mixture has no surroundings
             settings = replace(settings, window=1)
-        random, device = np.random.default_rng(settings.seed), choose_device(self.device)
+        random = np.random.default_rng(settings.seed)
         preparation = self.declared.preparation(self._shape(classes=1), settings)
         labels = _affordable(labels, random)
         channels = sum(preparation.channels)
@@ -89,21 +84,17 @@ class AmountFitter(Fitter):
         else:
             taught = self._from_plots(cropping, preparation, test, random)
 
-        seeded = Seeded(settings.seed, device)
-        with seeded.turn():
-            network = self.declared.build(Shape(preparation.channels, len(classes)), settings)
-        assert isinstance(network, Network)
         epoch_steps = math.ceil(len(labels) / (settings.batch_size * PIXELS_A_LOT))
         steps = planned_steps(settings, epoch_steps, STEPS)
         source = NumberBatches if isinstance(taught.target, NumberTarget) else SoftTargetBatches
         batches = source(taught.soft_targets, settings, steps)
-        history = Trainer(network, batches, settings, device, seeded).run(self.checkpoints)
+        weights, history = self.student(batches, settings, preparation, len(classes))
         classifier = Classifier(
             settings=settings,
             classes=classes,
             amounts=taught.target,
             sensor=self.sensor,
-            weights=Modules(preparation, network),
+            weights=weights,
             applicability=taught.applicability,
         )
         return Fitted(classifier, history)
@@ -161,8 +152,7 @@ def _affordable(labels: Labels, random: np.random.Generator) -> Labels:
 def _soft_targets(means: np.ndarray, answers: np.ndarray, real: int) -> SoftTargets:
     """The first pixels are `real`. Together they are drawn as often as the synthetic ones."""
     counts = real, len(means) - real
-    columns = means, answers, np.repeat(np.divide(0.5, counts), counts)
-    return SoftTargets(*(torch.from_numpy(column).float() for column in columns))
+    return SoftTargets.of(means, answers, np.repeat(np.divide(0.5, counts), counts))
 
 
 def _near(
@@ -205,7 +195,7 @@ def _from_mixtures(
     pure: Endmembers, view: View, preparation: Preparation, random: np.random.Generator
 ) -> Taught:
     """The teachers' shares for the scene's own pixels, and for the mixtures."""
-    channels_of = partial(_channels, preparation, list(view.counts.values()))
+    channels_of = preparation.of_pixels
     blocks = filter(None, (view.read(part.tile, part.window) for part in view.sample))
     parts = [true_values_at(block, view, *block.valid.nonzero()) for block in blocks]
     scene = random.permutation(np.concatenate(parts))[:SAMPLED_PIXELS]
@@ -230,12 +220,6 @@ def _like_mixtures(
     parts = random.dirichlet([0.5] * 3, MOST_CHECKED).astype("float32")
     means, mixed = (np.einsum("nm,nmk->nk", parts, own[members]) for own in (channels, shares))
     return Applicability.fit(means, mixed.argmax(axis=1), np.arange(MOST_CHECKED), seed=0)
-
-
-def _channels(preparation: Preparation, counts: list[int], values: np.ndarray) -> np.ndarray:
-    """(pixels, channels), from every source's true values side by side."""
-    sources = torch.from_numpy(values)[:, :, None, None].split(counts, dim=1)
-    return torch.cat(list(preparation(sources, [1.0] * len(counts))), dim=1)[:, :, 0, 0].numpy()
 
 
 def _ranks(preparation: Preparation) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Soft targets: the ensemble's probabilities at real pixels, and at synthetic ones."""
 
 import numpy as np
-import torch
 
 from qiemamba.training.distillation.ensemble import Ensemble
 from qiemamba.training.distillation.label_propagation import propagated
@@ -57,12 +56,11 @@ def soft_targets(
     inherited = (1 - dense) * agreement**AGREEMENT_POWER
     synthetic_targets += inherited * (targets[origins] - synthetic_targets)
 
-    columns = (
+    return SoftTargets.of(
         np.concatenate([means, synthetic]),
         np.concatenate([targets, synthetic_targets]),
         np.concatenate([(1 - share) * weights, np.full(count, share / count)]),
     )
-    return SoftTargets(*(torch.from_numpy(column).float() for column in columns))
 
 
 def _sampling_weights(targets: np.ndarray, sampled: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -25,6 +26,10 @@ class SoftTargets(NamedTuple):
     means: Tensor  # (pixels, radii, channels)
     probabilities: Tensor  # (pixels, classes)
     sampling_weights: Tensor  # (pixels,): how often each is drawn
+
+    @classmethod
+    def of(cls, *columns: np.ndarray) -> "SoftTargets":
+        return cls(*(torch.from_numpy(column).float() for column in columns))
 
 
 def planned_steps(settings: TrainingSettings, epoch_steps: int, usual: int) -> int:
