@@ -28,8 +28,8 @@ AFTER = simulation.true_cover(simulation.later_things())
 @pytest.fixture(autouse=True)
 def short_trainings_in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(distil, "MOST_STEPS", 50)
-    monkeypatch.setattr(amount_fitter, "STEPS", 120)
+    monkeypatch.setattr(distil, "MOST_STEPS", 80)
+    monkeypatch.setattr(amount_fitter, "STEPS", 200)
     monkeypatch.setattr(runner, "QUICK_STEPS", 1)
     monkeypatch.setattr(runner, "QUICK_TEST_PIXELS", 64)
 

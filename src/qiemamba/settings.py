@@ -202,7 +202,7 @@ class TrainingSettings(Group):
     epochs: int = setting(0, "Passes over the labels; 0 for the usual length")
     max_steps: int = setting(0, "Shorten the schedule to this many steps; 0 for no limit")
     max_seconds: float = setting(0.0, "Shorten it to this time, which is not repeatable")
-    batch_size: int = setting(8, "Windows a step or, for `qie`, lots of 128 pixels", least=2)
+    batch_size: int = setting(8, "Windows a step or, for `qie`, lots of 64 pixels", least=2)
     optimiser: str = setting("adamw", "The optimiser", "adamw", "adam", "sgd")
     learning_rate: float = setting(0.02, "The peak learning rate", least=1e-12, most=10)
     encoder_learning_rate: float = setting(0.0, "A separate rate outside the quantum layers")

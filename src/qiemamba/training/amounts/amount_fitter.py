@@ -37,7 +37,7 @@ from qiemamba.training.fitting.batch_sources import (
 from qiemamba.training.fitting.cropping import Cropping
 from qiemamba.training.fitting.loop import BatchLoss
 
-STEPS = 400
+STEPS = 800
 MEASURED_PIXELS = 20_000  # the most that the teachers learn from
 SAMPLED_PIXELS = SYNTHETIC_PIXELS = 30_000  # that the network learns their answers at
 STRATA = 4  # ranges of a number, which stand for classes in the area of applicability

@@ -25,8 +25,8 @@ from qiemamba.training.fitting.crops import CropSet
 
 LABELLED_PIXELS = 30_000  # the most that the teachers learn from
 SAMPLED_PIXELS = 100_000  # of the scene, which get soft targets
-STEPS = 300  # for up to 8 classes
-MOST_STEPS = 900
+STEPS = 400  # for up to 8 classes
+MOST_STEPS = 1200
 FULL_EFFORT_SECONDS = 15
 LEAST_EFFORT = 0.04
 

@@ -14,7 +14,7 @@ from qiemamba.training.fitting.augment import Augmenter
 from qiemamba.training.fitting.crops import Crops
 from qiemamba.training.fitting.loop import BatchLoss, default_steps
 
-PIXELS_A_LOT = 128  # of soft targets, for each unit of `batch_size`
+PIXELS_A_LOT = 64  # of soft targets, for each unit of `batch_size`
 VALIDATION_SHARE = 0.05
 WINDOWS_AT_ONCE = 256
 MOST_DRAWN = 400_000  # soft targets. A longer training goes through them again

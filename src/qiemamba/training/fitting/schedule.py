@@ -13,6 +13,7 @@ from qiemamba.settings import TrainingSettings
 
 FINAL_RATE = 1e-6
 WARM_UP = 0.15  # of the steps
+DISTILLING_BETAS = (0.9, 0.95)  # in a few hundred steps, Adam must forget its first gradients soon
 PATIENCE = 25  # epochs
 OPTIMISERS: dict[str, Callable[..., Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),
@@ -28,10 +29,10 @@ def optimisers_for(network: Network, settings: TrainingSettings) -> list[Optimiz
     by_rate: dict[float, list[nn.Parameter]] = defaultdict(list)
     for parameter in network.parameters():
         by_rate[settings.learning_rate if parameter in quantum else encoder_rate].append(parameter)
-    return [
-        OPTIMISERS[settings.optimiser](parameters, rate, weight_decay=settings.weight_decay)
-        for rate, parameters in by_rate.items()
-    ]
+    optimiser = partial(OPTIMISERS[settings.optimiser], weight_decay=settings.weight_decay)
+    if network.distilled and settings.optimiser != "sgd":
+        optimiser = partial(optimiser, betas=DISTILLING_BETAS)
+    return [optimiser(parameters, rate) for rate, parameters in by_rate.items()]
 
 
 def _one_cycle(optimiser: Optimizer, steps: int) -> lr_scheduler.LRScheduler:
