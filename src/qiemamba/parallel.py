@@ -21,11 +21,7 @@ _blas_limit, _blas_users = ExitStack(), set[object]()
 
 
 def cores() -> int:
-    """How many threads to compute on: as many as torch, or as OpenMP's own rule gives."""
-    if sys.modules.get("torch"):
-        import torch  # which waits, if another thread is still importing it
-
-        return torch.get_num_threads()
+    """How many cores the process may use: `OMP_NUM_THREADS`, or else all that it can run on."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     if asked.isdecimal() and int(asked):
         return int(asked)

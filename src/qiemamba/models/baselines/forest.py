@@ -4,11 +4,11 @@ import warnings
 from typing import Any
 
 import numpy as np
-import torch
 
 from qiemamba.models.channels import CHANNEL_SETTINGS, PREPARATION
 from qiemamba.models.declaration import Declaration
 from qiemamba.models.estimator import Estimator
+from qiemamba.parallel import cores
 
 TREES = 100
 
@@ -20,7 +20,7 @@ def grown_forest(
     from sklearn.ensemble import ExtraTreesClassifier
 
     forest = ExtraTreesClassifier(
-        trees, min_samples_split=fewest, n_jobs=torch.get_num_threads(), random_state=seed
+        trees, min_samples_split=fewest, n_jobs=cores(), random_state=seed
     )
     with warnings.catch_warnings():  # scikit-learn's threads race to restore the filters
         forest.fit(features, targets)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from qiemamba.parallel import one_blas_thread, side_by_side
 from qiemamba.progress import track
 from qiemamba.training.distillation.teachers import Teacher, TrainingSet, density, forest, kernel
 
@@ -65,9 +66,11 @@ class Ensemble:
 
     def __call__(self, means: np.ndarray) -> np.ndarray:
         """Probabilities (pixels, classes), from window means (pixels, radii, channels)."""
-        starts = track(range(0, len(means), PIXELS_AT_ONCE), "Asking the teachers")
-        parts = (self.logits(means[start : start + PIXELS_AT_ONCE]) for start in starts)
-        return np.concatenate([softmax(SOFTENING * logits, axis=1) for logits in parts])
+        starts = range(0, len(means), PIXELS_AT_ONCE)
+        parts = side_by_side(self.logits, (means[at : at + PIXELS_AT_ONCE] for at in starts))
+        with one_blas_thread():
+            logits = np.concatenate(list(track(parts, "Asking the teachers", len(starts))))
+        return softmax(SOFTENING * logits, axis=1)
 
     def logits(self, means: np.ndarray) -> np.ndarray:
         probabilities = np.stack([member.teacher(means) for member in self.members])

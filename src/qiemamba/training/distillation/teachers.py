@@ -7,8 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.special import softmax
 
 from qiemamba.balancing import balanced_draw
 from qiemamba.models.baselines.forest import grown_forest
@@ -59,12 +58,12 @@ def forest(training: TrainingSet, effort: float, seed: int) -> Teacher:
     """Extra trees, which are good at telling apart the very fields and roofs that were labelled."""
     trees = max(round(effort * TREES), FEWEST_TREES)
     fewest = max(len(training) // MOST_LEAVES, 2)
-    grown = grown_forest(_flat(training.means).numpy(), training.targets, seed, trees, fewest)
+    grown = grown_forest(_flat(training.means), training.targets, seed, trees, fewest)
     windows = training.windows
 
     def teacher(means: np.ndarray) -> np.ndarray:
         probabilities = np.zeros((len(means), training.classes), "float32")
-        probabilities[:, grown.classes_] = grown.predict_proba(_flat(means[:, :windows]).numpy())
+        probabilities[:, grown.classes_] = grown.predict_proba(_flat(means[:, :windows]))
         sharpened = probabilities**FOREST_SHARPENING
         return sharpened / sharpened.sum(axis=1, keepdims=True)
 
@@ -73,7 +72,7 @@ def forest(training: TrainingSet, effort: float, seed: int) -> Teacher:
 
 def kernel(training: TrainingSet, effort: float, seed: int) -> Teacher:
     """Ridge regression on radial functions, centred on some of the pixels (Nystrom's method)."""
-    features = _flat(training.means).numpy()
+    features = _flat(training.means)
     drawn = balanced_draw(training.targets, seed)[: max(round(effort * CENTRES), FEWEST_CENTRES)]
     centres = features[drawn]
     sharpness = KERNEL_SHARPNESS / max(float(features.var(axis=0).sum()), 1e-6)
@@ -89,41 +88,40 @@ def kernel(training: TrainingSet, effort: float, seed: int) -> Teacher:
     penalty = KERNEL_RIDGE * radial_basis(centres) + 1e-5 * np.eye(len(centres))
     weights = np.linalg.solve(design.T @ design + penalty, design.T @ wanted)
     weights = (weights / KERNEL_TEMPERATURE).astype("float32")
-    return _with_softmax(
-        lambda values: torch.from_numpy(radial_basis(values.numpy()) @ weights), training.windows
-    )
+    return _with_softmax(lambda values: radial_basis(values) @ weights, training.windows)
 
 
 def density(training: TrainingSet, effort: float, seed: int) -> Teacher:
     """A Student's t distribution for each class, of the pixel alone. Good at thin things."""
-    pixels, channels = _flat(training.means[:, :1]).double(), training.means.shape[2]
-    targets, counts = torch.from_numpy(training.targets), torch.from_numpy(training.counts)
-    centres = pixels.new_zeros(training.classes, channels).index_add_(0, targets, pixels)
-    centres /= counts.clamp(min=1)[:, None]
-    residuals = pixels - centres[targets]
-    scatters = torch.stack(
-        [part.T @ part for part in residuals[targets.argsort()].split([*counts])]
-    )
-    own = scatters / counts.clamp(min=1)[:, None, None]
-    trust = OWN_COVARIANCE * counts.double() / (counts + channels / 2)
-    covariances = torch.lerp(scatters.sum(dim=0) / len(training), own, trust[:, None, None])
+    pixels, counts = training.means[:, 0].astype(float), training.counts
+    channels, sizes = pixels.shape[1], counts.clip(1)
+    members = [pixels[training.targets == kind] for kind in range(training.classes)]
+    centres = np.array([own.sum(axis=0) for own in members]) / sizes[:, None]
+    residuals = (own - centre for own, centre in zip(members, centres, strict=True))
+    scatters = np.array([own.T @ own for own in residuals])
+    shared, own = scatters.sum(axis=0) / len(training), scatters / sizes[:, None, None]
+    trust = OWN_COVARIANCE * counts / (counts + channels / 2)
     ridge = DENSITY_RIDGE + SCARCITY_RIDGE * channels / len(training)
-    roots = torch.linalg.cholesky(covariances + ridge * torch.eye(channels))
-    peaks = (counts.log() - roots.diagonal(dim1=1, dim2=2).log().sum(dim=1)).float()
-    shapes = list(zip(centres.float(), torch.linalg.inv(roots).mT.float(), strict=True))
+    covariances = shared + trust[:, None, None] * (own - shared) + ridge * np.eye(channels)
+    roots = np.linalg.cholesky(covariances)
+    priors = np.where(counts > 0, np.log(sizes), -np.inf)
+    peaks = (priors - np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)).astype("float32")
+    whitenings = np.linalg.inv(roots).mT.astype("float32")
+    shapes = list(zip(centres.astype("float32"), whitenings, strict=True))
 
-    def logits(values: Tensor) -> Tensor:
-        distances = [((values - centre) @ whiten).square().sum(dim=1) for centre, whiten in shapes]
-        tails = (torch.stack(distances, dim=1) / DEGREES_OF_FREEDOM).log1p()
+    def logits(values: np.ndarray) -> np.ndarray:
+        whitened = ((values - centre) @ whiten for centre, whiten in shapes)
+        distances = np.stack([np.einsum("pc,pc->p", own, own) for own in whitened], axis=1)
+        tails = np.log1p(distances / DEGREES_OF_FREEDOM)
         return (peaks - (DEGREES_OF_FREEDOM + channels) / 2 * tails) / DENSITY_TEMPERATURE
 
     return _with_softmax(logits, windows=1)
 
 
-def _flat(means: np.ndarray) -> Tensor:
-    return torch.from_numpy(means).flatten(1)
+def _flat(means: np.ndarray) -> np.ndarray:
+    return means.reshape(len(means), means.shape[1] * means.shape[2])
 
 
-def _with_softmax(logits: Callable[[Tensor], Tensor], windows: int) -> Teacher:
+def _with_softmax(logits: Callable[[np.ndarray], np.ndarray], windows: int) -> Teacher:
     """A teacher from `logits`, which reads the means of the narrowest `windows` windows."""
-    return lambda means: logits(_flat(means[:, :windows])).softmax(dim=1).numpy()
+    return lambda means: softmax(logits(_flat(means[:, :windows])), axis=1)
