@@ -161,7 +161,8 @@ def test_help_follows_the_job_and_shows_no_python_types(capsys):
 def test_a_plain_predict_imports_none_of_the_slow_libraries(world, tmp_path):
     inputs = "--hsi", world.hsi, "--lidar", world.lidar, "--out", tmp_path / "map.tif"
     line = sys.executable, "-X", "importtime", "-m", "qiemamba", "predict", world.run, *inputs
+    line += "--device", "cpu"
     listing = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     imported = set(re.findall(r"\| +(scipy\.\w+|\w+)", listing))
-    assert "torch" in imported
+    assert "rasterio" in imported and "torch" not in imported
     assert not imported & {"scipy.sparse", "scipy.special", "sklearn", "matplotlib", "pyogrio"}

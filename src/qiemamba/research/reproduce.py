@@ -210,6 +210,7 @@ class _Reproduction:
             if unread(settings.model, arm):
                 continue  # `qie` lacks some of the paper's options
             with suppress(InputError):  # and one of its variants
+                declaration_of(settings.model).check(replace(settings, **arm))
                 arms[", ".join(map(label, arm.values()))] = [
                     Trial(ModelSpec(replace(settings, seed=seed, **arm)), split, experiment.probe)
                     for seed, split in draws
