@@ -7,7 +7,7 @@ demo: .venv/ready
 	$(BIN)/qiemamba demo
 
 test: .venv/ready
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .
