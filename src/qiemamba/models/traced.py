@@ -1,4 +1,4 @@
-"""Mapping with `qie` in NumPy, which is as fast as torch on a processor and starts far sooner."""
+"""Mapping with `qie` in NumPy: on a processor, nearly as fast as torch, and far sooner to start."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
